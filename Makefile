@@ -1,0 +1,67 @@
+# With PG_CONFIG this is an ordinary PGXS makefile.  Without it, the same
+# targets use the patched server that "make postgres" builds.
+# "make help" lists the targets that scripts/*.mk add.
+
+srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+export PG_MAJOR ?= 18
+
+MODULE_big = nvwal
+EXTENSION = nvwal
+DATA = nvwal--1.0.sql
+PGFILEDESC = "nvwal - durable commits into a WAL buffer on persistent memory"
+
+# src/common is linked into both the module and pg_nvwal.
+objects_in = $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/$(1)/*.c))
+COMMON_OBJS := $(call objects_in,src/common)
+TOOL_OBJS := $(call objects_in,src/pg_nvwal)
+OBJS := nvwal.o $(call objects_in,src) $(COMMON_OBJS)
+
+PG_CPPFLAGS = -I$(srcdir)/src
+SHLIB_LINK = -lpmem
+SCRIPTS_built := $(if $(TOOL_OBJS),pg_nvwal)
+EXTRA_CLEAN = $(TOOL_OBJS) .built-for
+
+.DEFAULT_GOAL := all
+
+ifdef PG_CONFIG
+
+PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
+ifeq ($(wildcard $(PGXS)),)
+$(error "$(PG_CONFIG)" is not the pg_config of a server with development files. \
+	Correct PG_CONFIG, or leave it out to have a server built)
+endif
+
+# The tests need nvwal preloaded, so installcheck starts servers of its own.
+NO_INSTALLCHECK = 1
+include $(PGXS)
+
+installcheck:
+	@$(srcdir)/scripts/stage.sh --installed '$(PG_CONFIG)' scripts/test.sh $(TESTS)
+
+$(OBJS) $(TOOL_OBJS): .built-for $(wildcard $(srcdir)/src/*.h $(srcdir)/src/*/*.h)
+
+# Refuses a server without the hook; changes when the server does.
+.built-for: FORCE
+	@mkdir -p $(sort $(dir $(OBJS) $(TOOL_OBJS)))
+	@$(srcdir)/scripts/check-server.sh '$(PG_CONFIG)' $@
+
+pg_nvwal: $(TOOL_OBJS) $(COMMON_OBJS)
+	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_EX) -L$(pkglibdir) -lpgcommon -lpgport -lpmem -lm -o $@
+
+.PHONY: FORCE
+
+else
+
+all install uninstall installcheck: postgres
+	@$(MAKE) --no-print-directory -f $(srcdir)/Makefile $@ \
+		PG_CONFIG="$$($(srcdir)/scripts/postgres.sh --print-prefix optimised)/bin/pg_config"
+
+clean:
+	rm -f $(OBJS) $(OBJS:.o=.bc) $(MODULE_big).so $(SCRIPTS_built) $(EXTRA_CLEAN)
+
+.NOTPARALLEL:
+.PHONY: all install uninstall installcheck clean
+
+endif
+
+include $(wildcard $(srcdir)/scripts/*.mk)

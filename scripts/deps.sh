@@ -1,0 +1,50 @@
+#!/bin/bash
+# Install the Debian packages that a job needs, or print the command that does.
+#
+# Usage: deps.sh GROUP...    (build, test, demo, bench, lint)
+
+source "$(dirname "$0")/lib.sh"
+
+declare -A groups=(
+	[build]="build-essential bison flex pkg-config perl patch bzip2 curl ca-certificates ccache
+		libpmem-dev libreadline-dev zlib1g-dev libicu-dev liblz4-dev libzstd-dev libssl-dev
+		libipc-run-perl"
+	[test]="strace e2fsprogs xfsprogs clang libclang-rt-dev procps python3"
+	[demo]="procps"
+	[bench]="python3"
+	[lint]="clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
+)
+
+wanted=()
+for group in "$@"; do
+	[[ -v groups[$group] ]] ||
+		die "there is no group of dependencies named \"$group\"" "The groups are: ${!groups[*]}."
+	read -r -d '' -a packages <<<"${groups[$group]}" || true
+	wanted+=("${packages[@]}")
+done
+
+if ! command -v dpkg-query >/dev/null; then
+	say "This is not a Debian system; assuming that it has the equivalents of: ${wanted[*]}"
+	exit 0
+fi
+
+installed=$(dpkg-query --show --showformat '${db:Status-Status} ${Package}\n')
+missing=()
+for package in "${wanted[@]}"; do
+	grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+done
+((${#missing[@]} > 0)) || exit 0
+
+((EUID == 0)) ||
+	die "some packages are missing, and only root can install them" \
+		"Run: sudo sh -c 'apt-get update && apt-get install -y --no-install-recommends ${missing[*]}'"
+
+open_cache
+lock packages
+say "Installing ${missing[*]}"
+log=$cache/packages.log
+# One unreachable repository fails the update, yet ours may well be there.
+apt-get update >"$log" 2>&1 || true
+DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 \
+	install -y --no-install-recommends "${missing[@]}" >>"$log" 2>&1 </dev/null ||
+	die_with_log "$log" "could not install the missing packages"

@@ -1,0 +1,98 @@
+# shellcheck shell=bash
+# Shared by every script: messages, the cache and the user who runs servers.
+
+set -euo pipefail
+shopt -s inherit_errexit nullglob
+umask 022
+
+# Whatever was said to the outer make is not meant for the makes we start.
+unset MAKEFLAGS MAKELEVEL MFLAGS DESTDIR CDPATH
+
+scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck disable=SC2034 # for the scripts that source this file
+checkout=$(dirname "$scripts")
+export PG_MAJOR=${PG_MAJOR:-18}
+
+# Progress goes to stderr, because stdout carries a script's result.
+say() {
+	printf '==> %s\n' "$*" >&2
+}
+
+# die CAUSE [HINT]
+die() {
+	printf 'error: %s\n' "$1" >&2
+	[[ $# -lt 2 ]] || printf 'hint: %s\n' "$2" >&2
+	exit 1
+}
+
+# die_with_log LOG CAUSE
+die_with_log() {
+	tail -n 30 "$1" >&2
+	die "$2" "The whole log is \"$1\"."
+}
+
+# require_plain_path PATH VARIABLE: for the places where PostgreSQL is built.
+require_plain_path() {
+	[[ $1 != *[[:space:]\'\"\\\$\`\#%:\;\&\|\(\)\<\>*?,=]* ]] ||
+		die "PostgreSQL's makefiles cannot work in \"$1\"" \
+			"Set $2 to a path without spaces or shell punctuation."
+}
+
+if [[ -n ${NVWAL_CACHE:-} ]]; then
+	cache=$(realpath -m -- "$NVWAL_CACHE")
+elif ((EUID == 0)); then
+	cache=/var/cache/nvwal
+else
+	cache=/var/tmp/nvwal-cache-$EUID
+fi
+
+# Create the cache.  We run programs from it, so it must be our own.
+open_cache() {
+	require_plain_path "$cache" NVWAL_CACHE
+	mkdir -p "$cache" 2>/dev/null && [[ -O $cache && -w $cache ]] ||
+		die "the cache \"$cache\" cannot be written, or belongs to another user" \
+			"Set NVWAL_CACHE to a directory of your own."
+	mkdir -p "$cache/$PG_MAJOR"
+}
+
+# lock NAME: hold that part of the cache until this (sub)shell ends.
+lock() {
+	local fd
+	exec {fd}>"$cache/$1.lock"
+	flock --nonblock "$fd" && return
+	say "Waiting for another process that is working on $cache/$1"
+	flock "$fd"
+}
+
+# Set pinned_version, pinned_sha256 and debian_suite for PG_MAJOR.
+read_release() {
+	local major known=()
+	# shellcheck disable=SC2034 # for the caller
+	while read -r major pinned_version pinned_sha256 debian_suite; do
+		[[ $major != "$PG_MAJOR" ]] || return 0
+		[[ $major != [0-9]* ]] || known+=("$major")
+	done <"$scripts/releases.txt"
+	die "PostgreSQL \"$PG_MAJOR\" is not supported" "Set PG_MAJOR to one of: ${known[*]}."
+}
+
+sha256_of() {
+	sha256sum <"$1" | cut -d ' ' -f 1
+}
+
+# "${as_server_user[@]}" COMMAND...: PostgreSQL refuses to run as root.
+as_server_user=()
+# shellcheck disable=SC2034 # for the scripts that source this file
+if ((EUID == 0)); then
+	export NVWAL_TEST_USER=${NVWAL_TEST_USER:-nobody}
+	[[ $(id -u -- "$NVWAL_TEST_USER" 2>/dev/null) == [1-9]* ]] ||
+		die "\"$NVWAL_TEST_USER\" is not an unprivileged user" \
+			"Set NVWAL_TEST_USER to an existing user other than root."
+	as_server_user=(setpriv --reuid "$NVWAL_TEST_USER" --regid "$(id -g "$NVWAL_TEST_USER")"
+		--init-groups env "USER=$NVWAL_TEST_USER" "LOGNAME=$NVWAL_TEST_USER")
+else
+	unset NVWAL_TEST_USER
+fi
+
+give_to_server_user() {
+	((EUID != 0)) || chown -R "$NVWAL_TEST_USER:" "$@"
+}

@@ -1,0 +1,144 @@
+#!/bin/bash
+# Build PostgreSQL with the core hook, in the cache.
+#
+# Usage: postgres.sh [OPTION...] optimised|assert
+#   --patch FILE      apply this patch instead of patches/$PG_MAJOR.patch
+#   --copy-to DIR     then copy the installation to DIR, where it works as well
+#   --print-prefix    only print where it is, or will be, installed
+#
+# The build tree stays beside the installation, as "build".  A changed patch is
+# swapped in that tree, so that only what it touches is compiled again.
+
+source "$(dirname "$0")/lib.sh"
+
+patch_file=$checkout/patches/$PG_MAJOR.patch
+copy_to=
+print_prefix=false
+while [[ ${1:-} == --* ]]; do
+	case $1 in
+	--patch) patch_file=${2:?--patch needs a file} && shift ;;
+	--copy-to) copy_to=${2:?--copy-to needs a directory} && shift ;;
+	--print-prefix) print_prefix=true ;;
+	*) die "unknown option \"$1\"" "The options are listed at the top of $0." ;;
+	esac
+	shift
+done
+
+flavour=${1:-}
+home=$cache/$PG_MAJOR/$flavour
+build=$home/build
+prefix=$home/install
+log=$home/build.log
+
+options=(--prefix "$prefix" --enable-debug --enable-depend --enable-tap-tests
+	--with-lz4 --with-zstd --with-ssl=openssl)
+directories=(. contrib)
+case $flavour in
+optimised) options+=(CFLAGS=-O2) ;;
+assert)
+	options+=(CFLAGS=-O1 --enable-cassert --enable-injection-points)
+	directories+=(src/test/modules/injection_points)
+	;;
+*) die "there is no build named \"$flavour\"" "Choose \"optimised\" or \"assert\"." ;;
+esac
+
+read_release
+if $print_prefix; then
+	echo "$prefix"
+	exit 0
+fi
+
+# Start from clean source.  "configured" is written last and vouches for the tree.
+start_afresh() {
+	rm -rf "$home/configured" "$home/applied.patch" "$build"
+	(lock "$PG_MAJOR/source" && cp -a "$source_tree" "$build")
+	apply_patch
+	say "Configuring PostgreSQL $PG_MAJOR ($flavour) in $home"
+	(cd "$build" && ./configure "${options[@]}") >>"$log" 2>&1 ||
+		die_with_log "$log" "could not configure PostgreSQL"
+	echo "$configuration" >"$home/configured"
+}
+
+# run_patch TREE OPTION...
+run_patch() {
+	patch --strip 1 --force --no-backup-if-mismatch --directory "$@"
+}
+
+apply_patch() {
+	run_patch "$build" --silent <"$home/wanted.patch"
+	cp "$home/wanted.patch" "$home/applied.patch"
+}
+
+swap_patch() {
+	say "The patch has changed"
+	rm "$home/configured"
+	run_patch "$build" --silent --reverse <"$home/applied.patch"
+	apply_patch
+	echo "$configuration" >"$home/configured"
+}
+
+# Try the patch on the clean source first, so that a bad one spoils no build.
+check_patch() {
+	local report
+	report=$(run_patch "$source_tree" --dry-run <"$home/wanted.patch" 2>&1) && return
+	echo "$report" >&2
+	die "\"$patch_file\" does not apply to the source in \"$source_tree\"" \
+		"It is made for unpatched PostgreSQL $pinned_version; set PG_SOURCE to that."
+}
+
+# Copy make's output to the log, with a sign of life every ten seconds.
+show_progress() {
+	local line files=0 shown=$SECONDS
+	while IFS= read -r line; do
+		printf '%s\n' "$line"
+		[[ $line != *' -c -o '* ]] || ((++files))
+		if ((SECONDS - shown >= 10)); then
+			shown=$SECONDS
+			printf '    %d files compiled (a full build has about 1400), %d s\n' "$files" "$SECONDS" >&2
+		fi
+	done >>"$log"
+}
+
+compile_and_install() {
+	local directory
+	say "Building PostgreSQL $PG_MAJOR ($flavour); the first time takes a few minutes"
+	for directory in "${directories[@]}"; do
+		make -C "$build/$directory" -j "$(nproc)" all && make -C "$build/$directory" install || exit
+	done 2>&1 | show_progress || {
+		# A parallel make goes on after an error, so the log's end may not show it.
+		grep -m 10 -A 2 -E ': (fatal )?error: |undefined reference|No space left|\*\*\* ' "$log" >&2 || true
+		die "could not build PostgreSQL" "The whole log is \"$log\"."
+	}
+	say "Installed PostgreSQL $PG_MAJOR ($flavour) in $prefix"
+}
+
+[[ -r $patch_file ]] ||
+	die "the patch \"$patch_file\" does not exist" "PG_MAJOR must name one of the files in patches/."
+"$scripts/deps.sh" build
+source_tree=$("$scripts/source.sh")
+lock "$PG_MAJOR/$flavour"
+mkdir -p "$home"
+
+# Through PATH and not CC, or every extension built later would need ccache too.
+export PATH=/usr/lib/ccache:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
+export CCACHE_BASEDIR=$build CCACHE_NOHASHDIR=1
+
+# Work from a copy: the patch may be edited while we build.
+cp "$patch_file" "$home/wanted.patch"
+configuration="$(<"$source_tree.id") ${options[*]}"
+key="$configuration ${directories[*]} $(sha256_of "$home/wanted.patch")"
+
+if [[ ! -x $prefix/bin/postgres || $(cat "$home/installed" 2>/dev/null) != "$key" ]]; then
+	check_patch
+	rm -f "$home/installed" "$log"
+	if [[ $(cat "$home/configured" 2>/dev/null) != "$configuration" ]]; then
+		start_afresh
+	elif ! cmp -s "$home/wanted.patch" "$home/applied.patch"; then
+		swap_patch
+	fi
+	compile_and_install
+	echo "$key" >"$home/installed"
+fi
+
+# Still under the lock, so that nobody's rebuild is half way through.
+[[ -z $copy_to ]] || cp -a --reflink=auto --no-target-directory "$prefix" "$copy_to"

@@ -1,0 +1,201 @@
+# How the scripts get, verify, patch and build PostgreSQL.  A toy source tree,
+# a mock apt and a web server on loopback stand in for the real ones.
+
+use strict;
+use warnings FATAL => 'all';
+
+use Digest::SHA;
+use File::Path qw(make_path);
+use IO::Socket::INET;
+use IPC::Run;
+use POSIX ();
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $top = PostgreSQL::Test::Utils::tempdir_short();
+my $checkout = "$top/my chéckout";
+my $caches = 0;
+
+sub write_file
+{
+	my ($path, $text) = @_;
+	make_path($path =~ s{/[^/]*$}{}r);
+	unlink $path;
+	append_to_file($path, $text);
+	chmod 0755, $path;
+	return;
+}
+
+# Returns the tarball's checksum.  "make install" installs the file "greeting".
+sub toy_release
+{
+	my ($version, $tarball) = @_;
+	my $tree = "$top/trées here/postgresql-$version";
+	write_file("$tree/greeting", "stock\n");
+	write_file("$tree/contrib/Makefile", "all install:\n");
+	write_file("$tree/configure",
+		"#!/bin/sh\nPACKAGE_VERSION='$version'\necho prefix=\$2 >prefix.mk\n"
+	);
+	write_file("$tree/Makefile",
+			"include prefix.mk\nall:\ninstall:\n"
+		  . "\tinstall -D greeting \$(prefix)/bin/postgres\n");
+	make_path($tarball =~ s{/[^/]*$}{}r);
+	system_or_bail('tar', '-cjf', $tarball, '-C', "$top/trées here",
+		"postgresql-$version");
+	return Digest::SHA->new(256)->addfile($tarball)->hexdigest;
+}
+
+sub set_patch
+{
+	my ($from, $to) = @_;
+	write_file("$checkout/patches/18.patch",
+		"--- a/greeting\n+++ b/greeting\n@@ -1 +1 @@\n-$from\n+$to\n");
+	return;
+}
+
+# Returns the pid and URL of a server for the files under a directory.
+sub serve
+{
+	my ($root) = @_;
+	my $socket = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 5)
+	  or die "could not listen: $!";
+	my $pid = fork() // die "could not fork: $!";
+	return ($pid, 'http://127.0.0.1:' . $socket->sockport) if $pid;
+
+	alarm $PostgreSQL::Test::Utils::timeout_default;
+	while (my $client = $socket->accept)
+	{
+		my ($path) = <$client> =~ /^GET (\S+)/;
+		1 while <$client> =~ /\S/;
+		print $client -f "$root$path"
+		  ? "HTTP/1.0 200 OK\r\n\r\n" . slurp_file("$root$path")
+		  : "HTTP/1.0 404 Not Found\r\n\r\n";
+		close $client;
+	}
+	POSIX::_exit(0);
+}
+
+sub new_cache
+{
+	$ENV{NVWAL_CACHE} = "$top/cache" . ++$caches;
+	return;
+}
+
+# Returns what the build said, after "OK" or "FAILED".
+sub build
+{
+	my (%env) = @_;
+	local @ENV{ keys %env } = values %env;
+	my $ok = IPC::Run::run([ "$checkout/scripts/postgres.sh", 'optimised' ],
+		'>&', \my $output);
+	return ($ok ? 'OK' : 'FAILED') . "\n$output";
+}
+
+sub installed
+{
+	return slurp_file("$ENV{NVWAL_CACHE}/18/optimised/install/bin/postgres");
+}
+
+my $tarball = "$top/www/v18.1/postgresql-18.1.tar.bz2";
+my $sha = toy_release('18.1', $tarball);
+my $other = "$top/óther: one/postgresql-18.2.tar.bz2";
+my $other_sha = toy_release('18.2', $other);
+toy_release('17.5', "$top/postgresql-17.5.tar.bz2");
+write_file("$top/www/damaged/v18.1/postgresql-18.1.tar.bz2", 'garbage');
+
+make_path($checkout);
+system_or_bail('cp', '-r', 'scripts', $checkout);
+write_file("$checkout/scripts/releases.txt", "18 18.1 $sha sid\n");
+write_file("$checkout/scripts/deps.sh", "#!/bin/sh\n");
+set_patch('stock', 'patched');
+
+# The mock mirror lists 18.1, 18.2 and 18.3, and serves only $SERVED.
+write_file("$top/bin/apt-cache",
+	"#!/bin/sh\nprintf 'Version: %s-1\\n' 18.1 18.2 18.3\n");
+write_file("$top/bin/apt-get", <<'END');
+#!/bin/sh
+case $* in
+indextargets*) echo 'sid main file:/mirror' ;;
+*update) ;;
+*"postgresql-18=$SERVED-1") cp "$FILE" "postgresql-18_$SERVED.orig.tar.bz2" ;;
+*) exit 100 ;;
+esac
+END
+
+my ($web_server, $url) = serve("$top/www");
+END { kill 'KILL', $web_server if $web_server; }
+
+delete @ENV{qw(PG_SOURCE PG_SOURCE_SHA256 SERVED)};
+$ENV{PATH} = "$top/bin:$ENV{PATH}";
+$ENV{PG_MAJOR} = 18;
+$ENV{PG_DOWNLOAD_URL} = $url;
+$ENV{no_proxy} = '127.0.0.1';
+
+new_cache();
+like(
+	build(),
+	qr/^OK.*Downloading \Q$url\E/s,
+	'the source is downloaded when Debian serves none');
+is(installed(), "patched\n", 'the patched server is installed');
+is(build(), "OK\n", 'a second run has nothing to do');
+
+set_patch('stock', 'changed');
+unlike(build(), qr/FAILED|Configuring/, 'a changed patch keeps the tree');
+is(installed(), "changed\n", 'a changed patch is built');
+
+set_patch('absent', 'broken');
+like(
+	build(),
+	qr/^FAILED.*greeting.*does not apply/s,
+	'a patch that does not apply says where');
+set_patch('stock', 'changed');
+is(build(), "OK\n", 'a bad patch leaves the last build alone');
+
+new_cache();
+like(build(PG_DOWNLOAD_URL => "$url/damaged"),
+	qr/^FAILED.*SHA-256.*hint:/s, 'a damaged download is refused');
+like(
+	build(PG_DOWNLOAD_URL => "$url/missing"),
+	qr/^FAILED.*hint:.*PG_SOURCE/s,
+	'with no source anywhere, the hint is PG_SOURCE');
+like(build(SERVED => '18.1', FILE => $other),
+	qr/^FAILED.*SHA-256/s,
+	"Debian's copy of our release must have our checksum");
+like(
+	build(SERVED => '18.2', FILE => $other),
+	qr/^OK.*18\.1-1.*18\.3-1.*Unpacking postgresql-18_18\.2/s,
+	'versions that are listed but not served are passed over');
+
+new_cache();
+unlike(
+	build(PG_SOURCE => $tarball),
+	qr/FAILED|Downloading/,
+	'PG_SOURCE can be a tarball');
+like(
+	build(PG_SOURCE => $other),
+	qr/^FAILED.*hint:.*PG_SOURCE_SHA256/s,
+	'an unknown tarball needs its checksum');
+like(build(PG_SOURCE => $other, PG_SOURCE_SHA256 => $other_sha),
+	qr/^OK.*Configuring/s, 'another source is built afresh');
+like(build(PG_SOURCE => "$top/trées here/postgresql-18.1"),
+	qr/^OK.*Configuring/s, 'PG_SOURCE can be a tree');
+is(slurp_file("$top/trées here/postgresql-18.1/greeting"),
+	"stock\n", 'that tree is not patched');
+is(build(), "OK\n", 'the source is kept once PG_SOURCE is unset');
+
+for my $case (
+	[ PG_SOURCE => "$top/trées here/postgresql-17.5", 'not PostgreSQL 18' ],
+	[ PG_SOURCE => "$top/www", "is not PostgreSQL's source" ],
+	[ PG_SOURCE => "$top/nothing", 'does not exist' ],
+	[ PG_MAJOR => '9', 'is not supported' ],
+	[ NVWAL_CACHE => "$top/a b", 'cannot work in' ],
+	[ NVWAL_CACHE => "$tarball/below", 'cannot be written' ])
+{
+	my ($variable, $value, $cause) = @$case;
+	like(
+		build($variable => $value),
+		qr/^FAILED.*\Q$cause\E.*hint:.*$variable/s,
+		"bad $variable: $cause");
+}
+
+done_testing();

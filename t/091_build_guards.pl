@@ -1,0 +1,53 @@
+# A build that cannot work stops early, and says how to go on.
+
+use strict;
+use warnings FATAL => 'all';
+
+use Cwd qw(getcwd);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $top = PostgreSQL::Test::Utils::tempdir_short();
+
+sub write_program
+{
+	my ($name, $text) = @_;
+	append_to_file("$top/$name", "#!/bin/sh\n$text\n");
+	chmod 0755, "$top/$name";
+	return;
+}
+
+# The real server, but for its headers.
+write_program('pg_config_without_hook',
+	qq{[ "\$1" = --includedir-server ] && echo $top || pg_config "\$@"});
+mkdir "$top/build";
+my @make = ('make', '-C', "$top/build", '-f', getcwd() . '/Makefile');
+
+command_fails_like(
+	[ @make, "PG_CONFIG=$top/pg_config_without_hook" ],
+	qr/lacks the core hook.*hint: Run "make install" without PG_CONFIG/s,
+	'a server without the hook');
+command_fails_like(
+	[ @make, "PG_CONFIG=$top/absent" ],
+	qr/is not the pg_config of a server/,
+	'a PG_CONFIG that does not exist');
+
+{
+	local $ENV{NVWAL_CACHE} = "$top/cache";
+	command_like(
+		[ @make, '-s', 'print-pg-config' ],
+		qr{\A\Q$top\E/cache/\d+/optimised/install/bin/pg_config\n\z},
+		'print-pg-config prints only the path');
+}
+
+{
+	write_program('dpkg-query', 'echo installed procps');
+	local $ENV{PATH} = "$top:$ENV{PATH}";
+	command_ok([ 'scripts/deps.sh', 'demo' ], 'nothing is missing');
+	command_fails_like(
+		[ 'scripts/deps.sh', 'demo', 'bench' ],
+		qr/hint: Run: sudo .*apt-get install .*-recommends python3'$/,
+		'without root, the command for just the missing packages');
+}
+
+done_testing();
