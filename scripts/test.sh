@@ -1,0 +1,74 @@
+#!/bin/bash
+# Run the SQL tests with pg_regress, then the TAP tests with prove.
+#
+# Usage: stage.sh scripts/test.sh [sql/NAME.sql | TAP-FILE]...
+#
+# With no file named, that is all of sql/*.sql and t/*.pl.  NVWAL_JOBS (2) and
+# PROVE_FLAGS go to prove.
+
+source "$(dirname "$0")/lib.sh"
+
+[[ -n ${NVWAL_STAGE:-} ]] || die "this script needs a stage" "Run \"make test\"."
+work=$NVWAL_STAGE/work
+logs=$NVWAL_STAGE/logs
+pgxs_source=$(dirname "$(dirname "$(pg_config --pgxs)")")
+
+(($# > 0)) || set -- sql/*.sql t/*.pl
+sql_tests=()
+tap_tests=()
+for file in "$@"; do
+	[[ -f $file ]] || die "there is no test \"$file\"" "Name tests from the top of the checkout, as in TESTS=t/001_name.pl."
+	case $file in
+	*.sql) sql_tests+=("$(basename "$file" .sql)") ;;
+	*) tap_tests+=("$file") ;;
+	esac
+done
+[[ ${#tap_tests[@]} == 0 || -d $pgxs_source/test/perl ]] ||
+	die "this server was installed without PostgreSQL's Perl test modules" \
+		"Configure it with --enable-tap-tests, or run \"make test\"."
+
+prepare() {
+	local pgtap
+	pgtap=${PGTAP_SQL:-$("$scripts/pgtap.sh" pg_config)}
+	export PGTAP_SQL=$work/pgtap.sql
+	install -m 644 "$pgtap" "$PGTAP_SQL"
+
+	export HOME=$work PG_REGRESS=$pgxs_source/test/regress/pg_regress
+	export INITDB_TEMPLATE=$work/initdb-template
+	"${as_server_user[@]}" initdb --auth trust --no-sync --no-instructions --lc-messages=C \
+		--pgdata "$INITDB_TEMPLATE" >"$logs/initdb.log" 2>&1 ||
+		die_with_log "$logs/initdb.log" "could not run initdb"
+}
+
+run_sql_tests() {
+	"${as_server_user[@]}" mkdir "$work/regress-ring"
+	cat >"$work/regress.conf" <<-CONF
+		shared_preload_libraries = 'nvwal'
+		nvwal.directory = '$work/regress-ring'
+		nvwal.medium = emulated
+		nvwal.size = 1MB
+		wal_level = logical
+	CONF
+	"${as_server_user[@]}" "$PG_REGRESS" --bindir= --inputdir=. --outputdir="$logs/regress" \
+		--temp-instance="$work/regress" --temp-config="$work/regress.conf" \
+		--dbname=contrib_regression "${sql_tests[@]}" && return
+	head -n 100 "$logs/regress/regression.diffs" 2>/dev/null
+	return 1
+}
+
+run_tap_tests() {
+	local flags
+	read -r -a flags <<<"${PROVE_FLAGS:-}"
+	export PERL5LIB=$PWD/t:$pgxs_source/test/perl${PERL5LIB:+:$PERL5LIB}
+	export TESTLOGDIR=$logs TESTDATADIR=$work PGPORT=65432 enable_injection_points=no
+	[[ $(pg_config --configure) != *--enable-injection-points* ]] || enable_injection_points=yes
+	prove --norc --timer --jobs "${NVWAL_JOBS:-2}" --exec scripts/tap.sh "${flags[@]}" "${tap_tests[@]}"
+}
+
+prepare
+sql_passed=true
+tap_passed=true
+((${#sql_tests[@]} == 0)) || run_sql_tests || sql_passed=false
+((${#tap_tests[@]} == 0)) || run_tap_tests || tap_passed=false
+$sql_passed || die "the SQL tests failed" "Their differences and results are in \"$logs/regress\"."
+$tap_passed
