@@ -1,0 +1,60 @@
+#!/bin/bash
+# Check the formatting and run each language's linter; report all that fail.
+#
+# Usage: lint.sh [FILE...]
+
+source "$(dirname "$0")/lib.sh"
+source "$scripts/files.sh"
+
+failed=()
+
+# check NAME COMMAND...
+check() {
+	say "$1"
+	"${@:2}" || failed+=("$1")
+}
+
+check_perl_format() {
+	local file status=0
+	for file in "${perl_files[@]}"; do
+		perltidy --profile=.perltidyrc --standard-error-output --standard-output "$file" |
+			diff -u --label "$file" --label "$file, formatted" "$file" - || status=1
+	done
+	return "$status"
+}
+
+# Against the headers of the server with assertions, so that it sees them.
+run_clang_tidy() {
+	local prefix file
+	"$scripts/postgres.sh" assert || return
+	prefix=$("$scripts/postgres.sh" --print-prefix assert)
+	for file in "${c_files[@]}"; do
+		[[ $file == *.h ]] || printf '%s\0' "$file"
+	done | xargs -0 -r -P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- \
+		-D_GNU_SOURCE -fno-caret-diagnostics -I. -Isrc \
+		-isystem "$("$prefix/bin/pg_config" --includedir-server)" \
+		-isystem "$("$prefix/bin/pg_config" --includedir)"
+}
+
+cd "$checkout"
+"$scripts/deps.sh" lint
+classify_files "$@"
+
+if ((${#c_files[@]} > 0)); then
+	check clang-format clang-format --dry-run --Werror "${c_files[@]}"
+	check clang-tidy run_clang_tidy
+fi
+if ((${#perl_files[@]} > 0)); then
+	check perltidy check_perl_format
+	check perlcritic perlcritic --quiet --profile .perlcriticrc "${perl_files[@]}"
+fi
+if ((${#python_files[@]} > 0)); then
+	use_python_tools
+	check "ruff format" ruff format --quiet --diff "${python_files[@]}"
+	check "ruff check" ruff check --quiet "${python_files[@]}"
+	check mypy mypy --strict --no-error-summary "${python_files[@]}"
+fi
+((${#shell_files[@]} == 0)) || check shellcheck shellcheck "${shell_files[@]}"
+
+((${#failed[@]} == 0)) ||
+	die "these checks failed: $(printf '%s, ' "${failed[@]}" | sed 's/, $//')" "\"make format\" mends the formatting."
