@@ -19,7 +19,7 @@ OBJS := nvwal.o $(call objects_in,src) $(COMMON_OBJS)
 PG_CPPFLAGS = -I$(srcdir)/src
 SHLIB_LINK = -lpmem
 SCRIPTS_built := $(if $(TOOL_OBJS),pg_nvwal)
-EXTRA_CLEAN = $(TOOL_OBJS) .built-for
+EXTRA_CLEAN = $(TOOL_OBJS) .built-for .deps
 
 .DEFAULT_GOAL := all
 
@@ -57,7 +57,7 @@ all install uninstall installcheck: postgres
 		PG_CONFIG="$$($(srcdir)/scripts/postgres.sh --print-prefix optimised)/bin/pg_config"
 
 clean:
-	rm -f $(OBJS) $(OBJS:.o=.bc) $(MODULE_big).so $(SCRIPTS_built) $(EXTRA_CLEAN)
+	rm -rf $(OBJS) $(OBJS:.o=.bc) $(MODULE_big).so $(SCRIPTS_built) $(EXTRA_CLEAN)
 
 .NOTPARALLEL:
 .PHONY: all install uninstall installcheck clean
