@@ -1,0 +1,45 @@
+/*-------------------------------------------------------------------------
+ *
+ * binding.h
+ *	  Settle what a stopped cluster owes to a ring.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_BINDING_H
+#define NVWAL_BINDING_H
+
+#include "catalog/pg_control.h"
+#include "common/decision.h"
+#include "common/walscan.h"
+
+/* The cluster in the working directory, and what its operator has said. */
+typedef struct Cluster
+{
+	const ControlFileData *control;
+	const char *ring_directory; /* or NULL */
+	const char *ring_file;		/* use this in place of the marker's; or NULL */
+	uint64 discard_nonce;		/* or 0 */
+	bool discard_any;
+	bool archiving;
+} Cluster;
+
+typedef struct Binding
+{
+	const Cluster *cluster;
+	Marker marker;
+	RingFile ring; /* the ring in question, locked if possible */
+	uint64 nonce;  /* its nonce, or 0 if that is unknown */
+	bool is_stale; /* pg_control is newer than the ring */
+	WalScanResult scan;
+	Evidence evidence;
+	Action action;
+} Binding;
+
+extern void binding_examine(Binding *binding, const Cluster *cluster);
+extern void binding_settle(Binding *binding);
+extern void binding_check_standby(const ControlFileData *control);
+
+/* in refusal.c */
+extern void binding_refuse(const Binding *binding, int elevel);
+
+#endif
