@@ -1,0 +1,94 @@
+/*-------------------------------------------------------------------------
+ *
+ * nvwal.c
+ *	  Durable commits into a WAL buffer on persistent memory.
+ *
+ * This file plugs the module into the server.  docs/design.md explains the whole.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "nvwal.h"
+#include "stats.h"
+
+PG_MODULE_MAGIC;
+
+static void
+on_event(WalProviderEvent event)
+{
+	switch (event)
+	{
+		case WAL_PROVIDER_END_OF_RECOVERY:
+			lifecycle_end_of_recovery();
+			break;
+		case WAL_PROVIDER_SHUTDOWN:
+			lifecycle_deactivate(STATE_STOPPED);
+			break;
+		case WAL_PROVIDER_END_OF_STREAM:
+			standby_end_of_stream();
+			break;
+		case WAL_PROVIDER_BUFFERS_FULL:
+			if (ring_is_active() && !settings_staged())
+				stats_add(STAT_RING_FULL, 1);
+			break;
+		case WAL_PROVIDER_DETACH:
+			startup_detach();
+			break;
+	}
+}
+
+static void
+on_flushed(XLogRecPtr upto, TimeLineID timeline)
+{
+	if (AmWalReceiverProcess())
+		standby_flushed(upto, timeline);
+	else
+		commit_flushed(upto);
+}
+
+static const WalProviderCallbacks callbacks = {
+	.buffer_pages = startup_buffer_pages,
+	.shmem_init = startup_shmem_init,
+	.event = on_event,
+	.persist = commit_persist,
+	.persisted = commit_persisted,
+	.flushed = on_flushed,
+	.read = reader_read,
+	.received = standby_received,
+	.persist_received = standby_persist,
+	.write_mode = segwrite_mode,
+	.write = segwrite_write,
+};
+
+/* Touches no file: "postgres -C" runs this beside a live server. */
+void
+_PG_init(void)
+{
+	if (&WalProviderApiVersion == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("nvwal needs a server with the WAL provider hook"),
+				errhint("Build one with \"make postgres\" in nvwal's source, or apply its patches/%s.patch to your own build.",
+						PG_MAJORVERSION));
+	if (WalProviderApiVersion != WAL_PROVIDER_API_VERSION)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("nvwal was built for version %d of the WAL provider hook, but the server has version %d",
+					   WAL_PROVIDER_API_VERSION, WalProviderApiVersion),
+				errhint("Build the server and nvwal from the same release of nvwal."));
+
+	/* The SQL functions explain themselves if we were not preloaded. */
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+	if (WalProvider != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("another WAL provider is already loaded"),
+				errhint("Keep only one of them in \"shared_preload_libraries\"."));
+
+	settings_define();
+	shmem_install_hooks();
+	if (settings_want_ring() || nvwal_write_method == WRITE_MMAP)
+		watchdog_register();
+	WalProvider = &callbacks;
+}

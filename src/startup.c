@@ -1,0 +1,136 @@
+/*-------------------------------------------------------------------------
+ *
+ * startup.c
+ *	  Settle the old ring and make the new one, as shared memory is created.
+ *
+ * There is one ring per lifetime of shared memory.  The postmaster maps it, and
+ * its children inherit the mapping and with it the flock, which is therefore
+ * held for exactly as long as anyone could still store to the ring.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+
+#include "common/binding.h"
+#include "common/fileops.h"
+#include "miscadmin.h"
+#include "nvwal.h"
+#include "storage/ipc.h"
+
+Ring nvwal_ring;
+RingFile nvwal_file;
+StartReport nvwal_start_report;
+
+int
+startup_buffer_pages(void)
+{
+	return settings_want_ring() && !settings_staged() ? nvwal_size_mb * (1024 * 1024 / XLOG_BLCKSZ) : 0;
+}
+
+/* Let go of the ring, or the log collector would pin it across a restart. */
+void
+startup_detach(void)
+{
+	if (nvwal_ring.base == NULL)
+		return;
+	munmap(nvwal_ring.base, RING_DATA_OFFSET + nvwal_ring.size);
+	nvwal_ring.base = NULL;
+	ringfile_close(&nvwal_file);
+}
+
+/*
+ * The postmaster is done with shared memory.  After a crash that is not to be
+ * trusted, so the files alone say whether the ring is still needed.
+ */
+static void
+release_ring(int code, Datum arg)
+{
+	startup_detach();
+	if (path_exists(MARKER_DIR))
+		return;
+	ringfile_open(&nvwal_file, pstrdup(nvwal_file.path));
+	ringfile_lock(&nvwal_file, true);
+	if (ringfile_is_empty(&nvwal_file))
+		ringfile_remove(&nvwal_file);
+	ringfile_close(&nvwal_file);
+}
+
+static void
+create_ring(const char *directory, const ControlFileData *control)
+{
+	RingHeader header = {
+		.magic = RING_MAGIC,
+		.version = RING_VERSION,
+		.system_identifier = control->system_identifier,
+		.size = (uint64) nvwal_size_mb << 20,
+		.page_size = XLOG_BLCKSZ,
+		.segment_size = control->xlog_seg_size,
+	};
+
+	if (!ring_owner_of(".", &header.owner))
+		file_error("stat", DataDir);
+	while (header.nonce == 0)
+		if (!pg_strong_random(&header.nonce, sizeof(header.nonce)))
+			ereport(FATAL, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate a nonce for the ring"));
+
+	nvwal_ring.base = ringfile_create(&nvwal_file, directory, &header, nvwal_medium);
+	nvwal_ring.size = header.size;
+	nvwal_ring.medium = nvwal_medium;
+	on_shmem_exit(release_ring, 0);
+	sigbus_watch_ring();
+
+	ereport(LOG,
+			errmsg("nvwal uses ring file \"%s\": %d MB, medium %s, mode %s", nvwal_file.path,
+				   nvwal_size_mb, medium_name(nvwal_medium), settings_mode_name()));
+}
+
+static void
+report_outcome(const Binding *binding)
+{
+	if (binding->action == ACTION_APPLY || binding->action == ACTION_APPLY_BORROWED)
+	{
+		nvwal_start_report.recovered_from = binding->ring.start;
+		nvwal_start_report.recovered_to = binding->ring.end;
+	}
+	else if (binding->action == ACTION_DISCARD)
+		nvwal_start_report.discarded_nonce = binding->nonce;
+}
+
+char *
+startup_shmem_init(const ControlFileData *control)
+{
+	Cluster cluster = {
+		.control = control,
+		.ring_directory = nvwal_directory[0] ? make_absolute_path(nvwal_directory) : NULL,
+		.discard_nonce = nvwal_discard_nonce,
+		.archiving = control->state == DB_IN_ARCHIVE_RECOVERY ?
+						 XLogArchiveMode == ARCHIVE_MODE_ALWAYS :
+						 XLogArchiveMode != ARCHIVE_MODE_OFF,
+	};
+	Binding binding;
+	char *directory = NULL;
+
+	/* Whatever can be refused is, before anything changes. */
+	binding_examine(&binding, &cluster);
+	if (binding.action == ACTION_REFUSE)
+		binding_refuse(&binding, FATAL);
+	if (settings_want_ring())
+		directory = directory_check();
+	segcheck_settings();
+
+	binding_settle(&binding);
+	ringfile_close(&binding.ring);
+	free(unconstify(char *, cluster.ring_directory));
+	nvwal_start_report = (StartReport){0};
+	report_outcome(&binding);
+	binding_check_standby(control);
+
+	if (directory == NULL)
+		return NULL;
+	directory_tidy(directory);
+	create_ring(directory, control);
+	pfree(directory);
+	return settings_staged() ? NULL : nvwal_ring.base + RING_DATA_OFFSET;
+}
