@@ -1,0 +1,189 @@
+/*-------------------------------------------------------------------------
+ *
+ * cluster.c
+ *	  The commands on a cluster: status, drain and discard.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/binding.h"
+#include "common/controldata_utils.h"
+#include "common/file_perm.h"
+#include "common/fileops.h"
+#include "pg_nvwal/pg_nvwal.h"
+
+/* Go to the data directory, and read its control file. */
+static Cluster
+enter_cluster(const Options *options)
+{
+	Cluster cluster = {.ring_file = options->ring_file, .archiving = true};
+	struct stat st;
+	bool crc_ok;
+
+	if (options->data_directory == NULL)
+		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
+	cluster.ring_directory = configured_ring_directory(options);
+	if (chdir(options->data_directory) != 0 || stat(".", &st) != 0)
+		file_error("enter data directory", options->data_directory);
+	if (!path_exists("global/pg_control"))
+		ereport(FATAL, errmsg("\"%s\" is not a data directory", options->data_directory),
+				errhint("Name the directory that holds global/pg_control."));
+	SetDataDirectoryCreatePerm((int) st.st_mode);
+	umask(pg_mode_mask);
+
+	cluster.control = get_controlfile(".", &crc_ok);
+	if (!crc_ok || cluster.control->pg_control_version != PG_CONTROL_VERSION)
+		ereport(FATAL, errmsg("the control file is damaged, or not from PostgreSQL %s", PG_MAJORVERSION),
+				errhint("Use the pg_nvwal of the cluster's major version."));
+	return cluster;
+}
+
+/* The server's pid, or 0.  A copied postmaster.pid names another directory. */
+static long
+running_server(void)
+{
+	FILE *file = fopen("postmaster.pid", "re");
+	char line[MAXPGPATH];
+	struct stat named;
+	struct stat here;
+	long pid = 0;
+
+	if (file == NULL && errno != ENOENT)
+		file_error("open file", "postmaster.pid");
+	if (file == NULL)
+		return 0;
+	if (fgets(line, sizeof(line), file) != NULL)
+		pid = labs(strtol(line, NULL, 10));
+	if (fgets(line, sizeof(line), file) != NULL)
+	{
+		line[strcspn(line, "\n")] = '\0';
+		if (stat(line, &named) == 0 && stat(".", &here) == 0 &&
+			(named.st_dev != here.st_dev || named.st_ino != here.st_ino))
+			pid = 0;
+	}
+	fclose(file);
+	return pid > 0 && kill((pid_t) pid, 0) == 0 ? pid : 0;
+}
+
+static char *
+lsn_text(XLogRecPtr lsn)
+{
+	return lsn ? psprintf("%X/%X", LSN_FORMAT_ARGS(lsn)) : NULL;
+}
+
+static void
+print_status(const Options *options, const Binding *binding, const char *state, const char *summary)
+{
+	const RingFile *ring = &binding->ring;
+	bool has_range = binding->action == ACTION_APPLY || binding->action == ACTION_APPLY_BORROWED;
+
+	output_begin(options->json);
+	output_text("state", state);
+	output_text("summary", summary);
+	output_text("detail", last_detail);
+	output_text("hint", last_hint);
+	output_text("ring_file", ring->path);
+	output_text("nonce", binding->nonce ? psprintf(NONCE_FORMAT, NONCE_ARG(binding->nonce)) : NULL);
+	output_text("medium", binding->marker.nonce && binding->evidence.marker == MARKER_OK &&
+								  binding->marker.medium < NUM_MEDIA ?
+							  medium_name(binding->marker.medium) :
+							  NULL);
+	output_text("start_lsn", lsn_text(has_range ? ring->start : 0));
+	output_text("end_lsn", lsn_text(has_range ? ring->end : 0));
+	if (has_range || binding->action == ACTION_START)
+		output_number("undrained_bytes", has_range && ring->end > ring->start ? ring->end - ring->start : 0);
+	else
+		output_text("undrained_bytes", NULL);
+	output_end();
+}
+
+int
+command_status(const Options *options)
+{
+	Cluster cluster = enter_cluster(options);
+	Binding binding = {.action = ACTION_REFUSE};
+	long pid = running_server();
+
+	if (pid != 0)
+	{
+		print_status(options, &binding, "running", psprintf("the server is running, with pid %ld; query nvwal_status", pid));
+		return EXIT_RUNNING;
+	}
+
+	binding_examine(&binding, &cluster);
+	switch (binding.action)
+	{
+		case ACTION_START:
+			print_status(options, &binding, "clean", "no commits are in a ring; any server can open this cluster");
+			return EXIT_OK;
+		case ACTION_APPLY:
+		case ACTION_APPLY_BORROWED:
+			print_status(options, &binding, "in_ring", ringfile_is_empty(&binding.ring) ? "the ring is empty, but still bound; start the server with nvwal, or run \"pg_nvwal drain\"" : "commits are in the ring; start the server with nvwal, or run \"pg_nvwal drain\"");
+			return EXIT_IN_RING;
+		case ACTION_SET_ASIDE:
+			print_status(options, &binding, "restored",
+						 "the data directory was restored or reset, so the ring will not be applied; \"pg_nvwal drain\" unbinds it");
+			return EXIT_IN_RING;
+		case ACTION_DISCARD:
+			print_status(options, &binding, "volatile_lost",
+						 "the volatile ring is gone; start the server with nvwal, or run \"pg_nvwal discard\"");
+			return EXIT_IN_RING;
+		case ACTION_REFUSE:
+			break;
+	}
+	binding_refuse(&binding, DEBUG1);
+	print_status(options, &binding, "refused", last_message);
+	return EXIT_REFUSED;
+}
+
+static void
+refuse_running(const char *detail)
+{
+	ereport(FATAL, errmsg("the server is running"), errdetail("%s", detail),
+			errhint("Stop it first.  A running server drains with \"SELECT nvwal_drain()\"."));
+}
+
+static int
+settle(const Options *options, bool discard)
+{
+	Cluster cluster = enter_cluster(options);
+	Binding binding;
+	struct stat st;
+	long pid = running_server();
+
+	if (stat(".", &st) != 0 || st.st_uid != geteuid())
+		ereport(FATAL, errmsg("only the owner of the data directory can change it"),
+				errhint("Run pg_nvwal as the user that runs the server."));
+	if (pid != 0)
+		refuse_running(psprintf("Its pid is %ld.", pid));
+	cluster.discard_any = discard;
+	binding_examine(&binding, &cluster);
+
+	/* The pid means nothing across containers, but the lock does. */
+	if (binding.evidence.own && binding.ring.condition == RING_LOCKED)
+		refuse_running("A process holds the lock of its ring.");
+	if (binding.action == ACTION_DISCARD && !discard)
+		ereport(FATAL, errmsg("volatile ring file \"%s\" is gone, so there is nothing to drain", binding.ring.path),
+				errhint("Accept the loss of the last commits with \"pg_nvwal discard\"."));
+
+	binding_settle(&binding);
+	printf("No commits are in a ring%s.\n", binding.action == ACTION_START ? "" : " now");
+	return EXIT_OK;
+}
+
+int
+command_drain(const Options *options)
+{
+	return settle(options, false);
+}
+
+int
+command_discard(const Options *options)
+{
+	return settle(options, true);
+}

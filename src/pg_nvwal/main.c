@@ -1,0 +1,128 @@
+/*-------------------------------------------------------------------------
+ *
+ * main.c
+ *	  pg_nvwal: look after rings and markers while the server is stopped.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "common/logging.h"
+#include "getopt_long.h"
+#include "pg_nvwal/pg_nvwal.h"
+
+#define TRY_HELP errhint("Try \"pg_nvwal --help\" for more information.")
+
+typedef struct Command
+{
+	const char *name;
+	int (*run)(const Options *options);
+	const char *argument; /* what it takes, or NULL */
+	bool argument_is_optional;
+	bool takes_ring;
+	bool takes_json;
+} Command;
+
+static const Command commands[] = {
+	{"status", command_status, .takes_ring = true, .takes_json = true},
+	{"drain", command_drain, .takes_ring = true},
+	{"discard", command_discard},
+	{"probe", command_probe, "directory", .takes_json = true},
+	{"list", command_list, "directory", .argument_is_optional = true, .takes_json = true},
+	{"remove", command_remove, "nonce"},
+};
+
+static void
+usage(void)
+{
+	printf("pg_nvwal looks after the nvwal ring of a stopped PostgreSQL cluster.\n"
+		   "\nUsage:\n"
+		   "  pg_nvwal status  [-D DATADIR] [--ring FILE] [--json]   are commits in a ring?\n"
+		   "  pg_nvwal drain   [-D DATADIR] [--ring FILE]            move them to pg_wal\n"
+		   "  pg_nvwal discard [-D DATADIR]                          accept their loss\n"
+		   "  pg_nvwal probe   DIR [--json]                          which medium is DIR?\n"
+		   "  pg_nvwal list    DIR [--json]                          whose rings are in DIR?\n"
+		   "  pg_nvwal remove  NONCE [--directory DIR]               delete an unneeded ring\n"
+		   "\nOptions:\n"
+		   "  -D, --pgdata=DATADIR  data directory (default: PGDATA)\n"
+		   "      --directory=DIR   ring directory (default: the cluster's nvwal.directory)\n"
+		   "      --ring=FILE       the ring, if it is no longer where the marker says\n"
+		   "      --json            print JSON, one object a line\n"
+		   "  -V, --version         output version information, then exit\n"
+		   "  -?, --help            show this help, then exit\n"
+		   "\nThe exit status is 0 on success and 1 on an error.  \"status\" gives 2 if the\n"
+		   "cluster is bound to a ring, 3 if it would refuse to start, 4 if it is running.\n");
+}
+
+static void
+parse_options(int argc, char **argv, Options *options)
+{
+	static const struct option known[] = {
+		{"pgdata", required_argument, NULL, 'D'},
+		{"directory", required_argument, NULL, 'd'},
+		{"ring", required_argument, NULL, 'r'},
+		{"json", no_argument, NULL, 'j'},
+		{"version", no_argument, NULL, 'V'},
+		{"help", no_argument, NULL, 'h'},
+		{NULL, 0, NULL, 0},
+	};
+	const char *data_directory = getenv("PGDATA");
+	int c;
+
+	for (int i = 1; i < argc; i++)
+		if (strcmp(argv[i], "-?") == 0)
+			argv[i] = "--help";
+	while ((c = getopt_long(argc, argv, "D:V", known, NULL)) != -1)
+		switch (c)
+		{
+			case 'D':
+				data_directory = optarg;
+				break;
+			case 'd':
+				options->ring_directory = make_absolute_path(optarg);
+				break;
+			case 'r':
+				options->ring_file = make_absolute_path(optarg);
+				break;
+			case 'j':
+				options->json = true;
+				break;
+			case 'V':
+				puts("pg_nvwal (nvwal) 1.0 for PostgreSQL " PG_VERSION);
+				exit(EXIT_OK);
+			case 'h':
+				usage();
+				exit(EXIT_OK);
+			default:
+				ereport(FATAL, errmsg("invalid command line"), TRY_HELP);
+		}
+	if (data_directory != NULL && data_directory[0] != '\0')
+		options->data_directory = make_absolute_path(data_directory);
+}
+
+int
+main(int argc, char **argv)
+{
+	Options options = {.program = argv[0]};
+	const Command *command = NULL;
+
+	pg_logging_init(argv[0]);
+	parse_options(argc, argv, &options);
+	if (optind == argc)
+		ereport(FATAL, errmsg("no command specified"), TRY_HELP);
+	for (size_t i = 0; i < lengthof(commands); i++)
+		if (strcmp(commands[i].name, argv[optind]) == 0)
+			command = &commands[i];
+	if (command == NULL)
+		ereport(FATAL, errmsg("unrecognized command \"%s\"", argv[optind]), TRY_HELP);
+
+	if (++optind < argc && command->argument != NULL)
+		options.argument = argv[optind++];
+	else if (command->argument != NULL && !command->argument_is_optional)
+		ereport(FATAL, errmsg("command \"%s\" needs a %s", command->name, command->argument), TRY_HELP);
+	if (optind < argc)
+		ereport(FATAL, errmsg("too many command-line arguments (first is \"%s\")", argv[optind]), TRY_HELP);
+	if ((options.ring_file != NULL && !command->takes_ring) || (options.json && !command->takes_json))
+		ereport(FATAL, errmsg("command \"%s\" does not take %s", command->name, options.json && !command->takes_json ? "--json" : "--ring"), TRY_HELP);
+	return command->run(&options);
+}

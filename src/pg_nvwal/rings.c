@@ -1,0 +1,145 @@
+/*-------------------------------------------------------------------------
+ *
+ * rings.c
+ *	  The commands on a ring directory: list and remove.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/fileops.h"
+#include "common/marker.h"
+#include "common/ringfile.h"
+#include "pg_nvwal/pg_nvwal.h"
+
+typedef struct Verdict
+{
+	const char *state;
+	const char *keep_because; /* NULL if the file may be removed */
+} Verdict;
+
+static RingEntry *
+list_directory(const char *directory, int *count)
+{
+	RingEntry *entries;
+
+	if (directory == NULL)
+		ereport(FATAL, errmsg("no ring directory specified"),
+				errhint("Name it with --directory, or use -D for a cluster that sets \"nvwal.directory\"."));
+	entries = ringfile_list(directory, count);
+	if (entries == NULL)
+		file_error("open directory", directory);
+	return entries;
+}
+
+/* Would the ring's owner, if it is still there, use the ring at its next start? */
+static bool
+is_needed(const RingFile *file)
+{
+	Marker marker;
+
+	if (!ringfile_is_owned_by(file, file->header.owner.path))
+		return false;
+	if (chdir(file->header.owner.path) != 0)
+		return true;
+	switch (marker_read(&marker))
+	{
+		case MARKER_ABSENT:
+			return !ringfile_is_empty(file);
+		case MARKER_OK:
+			return marker.nonce == file->header.nonce;
+		default:
+			return true;
+	}
+}
+
+/* Open and lock a ring, and say what it is. */
+static Verdict
+judge(RingFile *file, const RingEntry *entry)
+{
+	ringfile_open(file, entry->path);
+	ringfile_lock(file, false);
+	if (file->condition == RING_LOCKED)
+		return (Verdict){"in_use", "A running server is using it."};
+	if (file->condition == RING_DENIED)
+		return (Verdict){"inaccessible", file->problem};
+	if (file->condition == RING_NEWER)
+		return (Verdict){"newer_format", file->problem};
+	if (entry->orphan)
+		return (Verdict){"orphan", NULL};
+	if (!file->has_header)
+		return (Verdict){"damaged", NULL};
+	if (is_needed(file))
+		return (Verdict){"needed", "Its data directory has crashed, and needs it to start."};
+	return (Verdict){"abandoned", NULL};
+}
+
+int
+command_list(const Options *options)
+{
+	int count;
+	RingEntry *entries = list_directory(options->argument ? make_absolute_path(options->argument) :
+															configured_ring_directory(options),
+										&count);
+
+	for (int i = 0; i < count; i++)
+	{
+		RingFile file;
+		Verdict verdict = judge(&file, &entries[i]);
+		struct stat st;
+
+		if (i > 0 && !options->json)
+			putchar('\n');
+		output_begin(options->json);
+		output_text("nonce", psprintf(NONCE_FORMAT, NONCE_ARG(entries[i].nonce)));
+		output_text("state", verdict.state);
+		output_text("owner", file.has_header ? file.header.owner.path : NULL);
+		output_text("ring_file", file.path);
+		output_number("file_bytes", stat(file.path, &st) == 0 ? st.st_size : 0);
+		if (file.condition == RING_OK)
+			output_number("undrained_bytes", ringfile_is_empty(&file) ? 0 : file.end - file.start);
+		else
+			output_text("undrained_bytes", NULL);
+		output_end();
+		ringfile_close(&file);
+	}
+	if (count == 0 && !options->json)
+		printf("There are no ring files.\n");
+	return EXIT_OK;
+}
+
+int
+command_remove(const Options *options)
+{
+	const char *directory = configured_ring_directory(options);
+	RingEntry *entries;
+	uint64 nonce;
+	int count;
+
+	if (!parse_nonce(options->argument, &nonce))
+		ereport(FATAL, errmsg("\"%s\" is not a nonce", options->argument),
+				errhint("A nonce has 16 hexadecimal digits.  \"pg_nvwal list\" shows them."));
+	entries = list_directory(directory, &count);
+	for (int i = 0; i < count; i++)
+	{
+		RingFile file;
+		Verdict verdict;
+
+		if (entries[i].nonce != nonce)
+			continue;
+		verdict = judge(&file, &entries[i]);
+		if (verdict.keep_because != NULL)
+			ereport(FATAL, errmsg("will not remove ring file \"%s\"", file.path),
+					errdetail("%s", verdict.keep_because),
+					errhint("A clean stop of its server removes it, and so does \"pg_nvwal drain\" after a crash."));
+		if (unlink(file.path) != 0)
+			file_error("remove file", file.path);
+		printf("Removed \"%s\".\n", file.path);
+		return EXIT_OK;
+	}
+	ereport(FATAL, errmsg("there is no ring " NONCE_FORMAT " in \"%s\"", NONCE_ARG(nonce), directory),
+			errhint("\"pg_nvwal list\" shows the rings in a directory."));
+}
