@@ -1,0 +1,108 @@
+"""A variant's servers: kept running, measured a round at a time, and checked."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+
+from catalog import Variant, Workload
+from failure import BenchError
+from server import Server, Site
+
+# A round counts as the ring's only if this share of its commits went there.
+MIN_RING_SHARE = 0.9
+STANDBY_TIMEOUT_SECONDS = 120
+
+
+class Cluster:
+    def __init__(self, name: str, variant: Variant, site: Site) -> None:
+        self.name = name
+        self.primary = Server(name, variant.primary, site)
+        self.standby = Server(f"{name}-standby", variant.standby, site) if variant.standby else None
+
+    def start(self, overrides: Mapping[str, str], cleanup: ExitStack) -> None:
+        cleanup.callback(self.primary.destroy)
+        self.primary.create()
+        self.primary.start(overrides)
+        if self.primary.node.ring or (self.standby and self.standby.node.ring):
+            self.primary.sql("CREATE EXTENSION nvwal")
+        if self.standby:
+            cleanup.callback(self.standby.destroy)
+            self.standby.create(self.primary)
+            self.standby.start(overrides)
+            self.primary.sql(
+                "ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()"
+            )
+        self._settle()
+
+    def prepare(self, workload: Workload) -> None:
+        if workload.scale:
+            self.primary.pgbench("--initialize", f"--scale={workload.scale}")
+        self.primary.sql(*workload.setup)
+        self._settle()
+
+    def measure(self, workload: Workload, clients: int, seconds: int) -> float:
+        """Run one round, and return its commits per second."""
+        self.primary.sql(*workload.before_round)
+        ring_commits_before = self._ring_commits()
+        output = self.primary.pgbench(
+            "--no-vacuum",
+            "--protocol=prepared",
+            f"--client={clients}",
+            f"--jobs={min(clients, max(1, (os.cpu_count() or 1) // 2))}",
+            f"--time={seconds}",
+            "--file=-" if workload.script else "--builtin=tpcb-like",
+            stdin=workload.script or "",
+        )
+        self._settle()
+
+        commits = figure(output, "actually processed: ") * workload.commits_per_script
+        in_ring = self._ring_commits() - ring_commits_before
+        if self.primary.node.ring and in_ring < MIN_RING_SHARE * commits:
+            raise self._refusal(self.primary, f"it took {in_ring} of {commits:.0f} commits")
+        return figure(output, "tps = ") * workload.commits_per_script
+
+    def _ring_commits(self) -> int:
+        if not self.primary.node.ring:
+            return 0
+        return int(self.primary.sql("SELECT ring_commits FROM pg_stat_nvwal"))
+
+    def _settle(self) -> None:
+        """Leave no replay to run into a rival's round, and check that the rings are active."""
+        if self.standby:
+            self._wait_for_standby()
+            # A commit that waits for its own replay waits for all that came before.
+            self.primary.sql(
+                "SET synchronous_commit = remote_apply",
+                "SELECT pg_logical_emit_message(true, 'bench', '')",
+            )
+        for server in (self.primary, self.standby):
+            if server and server.node.ring:
+                status = server.sql("SELECT active, inactive_reason FROM nvwal_status")
+                active, _, reason = status.partition("|")
+                if active != "t":
+                    raise self._refusal(server, reason)
+
+    def _wait_for_standby(self) -> None:
+        deadline = time.monotonic() + STANDBY_TIMEOUT_SECONDS
+        while self.primary.sql("SELECT sync_state FROM pg_stat_replication") != "sync":
+            if time.monotonic() > deadline:
+                raise BenchError(f'the standby of "{self.name}" is not synchronous', "See its log.")
+            time.sleep(0.02)
+
+    def _refusal(self, server: Server, reason: str) -> BenchError:
+        return BenchError(
+            f'the ring was not in use on "{server.name}", so there is nothing to report: {reason}',
+            f'Check --set and the server\'s log, or leave "{self.name}" out with --variants.',
+        )
+
+
+def figure(output: str, label: str) -> float:
+    """The number after a label in pgbench's report."""
+    match = re.search(re.escape(label) + r"([0-9.]+)", output)
+    if not match:
+        raise BenchError(f"pgbench reported no result:\n{output}", "Try longer rounds.")
+    return float(match[1])

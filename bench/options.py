@@ -1,0 +1,100 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from catalog import VARIANTS, WORKLOADS, Variant, Workload
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number of at least 1')
+    return int(text)
+
+
+def positives(text: str) -> list[int]:
+    return [positive(part) for part in text.split(",")]
+
+
+def setting(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"([\w.]+)=(.*)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f'"{text}" is not NAME=VALUE, as in nvwal.size=16MB')
+    return match[1], match[2]
+
+
+def names_from(catalog: Mapping[str, object]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = list(catalog) if text == "all" else text.split(",")
+        for name in names:
+            if name not in catalog:
+                raise argparse.ArgumentTypeError(
+                    f'there is no "{name}"; choose from {", ".join(catalog)}, or all'
+                )
+        return [name for name in catalog if name in names]
+
+    return parse
+
+
+def result_file(text: str) -> Path:
+    """Check now, and not after minutes of measuring, that the result can be written."""
+    path = Path(os.environ.get("NVWAL_CALLER_DIR", ".")) / text
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f'cannot write "{path}"; name another file')
+    return path
+
+
+def listing(title: str, catalog: Mapping[str, Variant | Workload]) -> str:
+    return f"{title} (* by default):\n" + "".join(
+        f"  {'*' if entry.default else ' '} {name:<20}{entry.description}\n"
+        for name, entry in catalog.items()
+    )
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="make bench",
+        usage="make bench BENCH='[OPTION...]'",
+        description="Measure the ring against its baselines, in short interleaved rounds.",
+        epilog=listing("variants", VARIANTS) + "\n" + listing("workloads", WORKLOADS),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add(
+        "--variants",
+        type=names_from(VARIANTS),
+        default=[name for name, variant in VARIANTS.items() if variant.default],
+        metavar="A,B",
+        help='from the list below, or "all"',
+    )
+    add(
+        "--workloads",
+        type=names_from(WORKLOADS),
+        default=[name for name, workload in WORKLOADS.items() if workload.default],
+        metavar="A,B",
+        help='from the list below, or "all"',
+    )
+    add("--clients", type=positives, metavar="N,M", help="default: each workload's own")
+    add("--rounds", type=positive, default=9, metavar="N", help="default: %(default)s")
+    add("--seconds", type=positive, default=1, metavar="N", help="a round; default: %(default)s")
+    add(
+        "--set",
+        type=setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a setting for every server; may be repeated",
+    )
+    add(
+        "--json",
+        type=result_file,
+        default="bench-results.json",
+        metavar="FILE",
+        help="where every round is written; default: %(default)s",
+    )
+    return parser.parse_args()

@@ -1,0 +1,110 @@
+"""One throwaway PostgreSQL server, reached through a private Unix socket."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import pwd
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from catalog import COMMON_SETTINGS, Node
+from failure import BenchError
+
+# These only name the sockets; nothing listens on TCP.
+PORTS = itertools.count(5432)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the servers keep their files."""
+
+    disk: Path
+    device: Path
+    logs: Path
+    medium: str
+
+
+def run(*command: str | Path, stdin: str = "", as_owner: bool = False) -> str:
+    """Return a program's output.  Under root, as_owner runs it as the servers' user."""
+    prefix = []
+    if as_owner and os.geteuid() == 0:
+        user = pwd.getpwnam(os.environ["NVWAL_TEST_USER"])
+        prefix = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--init-groups"]
+    done = subprocess.run(
+        [*prefix, *command], input=stdin, capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode != 0:
+        raise BenchError(f"{command[0]} failed:\n{done.stderr.strip()}", "See the servers' logs.")
+    return done.stdout.strip()
+
+
+def quote(value: str) -> str:
+    """Quote a value for postgresql.conf."""
+    return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+class Server:
+    def __init__(self, name: str, node: Node, site: Site) -> None:
+        self.name = name
+        self.node = node
+        self.site = site
+        self.port = str(next(PORTS))
+        self.data = site.disk / name
+        self.wal = site.device / f"{name}-wal"
+        self.log = site.logs / f"bench-{name}.log"
+        self.address = ("--host", str(site.disk), "--port", self.port, "--username", "bench")
+
+    def create(self, primary: Server | None = None) -> None:
+        """Make a new cluster, or a standby of the given one."""
+        options = ["--pgdata", str(self.data), "--no-sync"]
+        if self.node.wal_on_device:
+            options += ["--waldir", str(self.wal)]
+        if primary:
+            options += [*primary.address, "--write-recovery-conf", "--checkpoint=fast"]
+        else:
+            options += ["--username=bench", "--auth=trust", "--locale=C", "--encoding=UTF8"]
+        run("pg_basebackup" if primary else "initdb", *options, as_owner=True)
+
+    def start(self, overrides: Mapping[str, str]) -> None:
+        settings = {
+            **COMMON_SETTINGS,
+            "listen_addresses": "",
+            "port": self.port,
+            "unix_socket_directories": str(self.site.disk),
+            "unix_socket_permissions": "0700",
+        }
+        if self.node.ring:
+            settings["shared_preload_libraries"] = "nvwal"
+            settings["nvwal.directory"] = str(self.site.device)
+            settings["nvwal.medium"] = self.site.medium
+        settings.update({**self.node.settings, **overrides})
+        (self.data / "postgresql.conf").write_text(
+            "".join(f"{name} = {quote(value)}\n" for name, value in settings.items()),
+            encoding="utf-8",
+            errors="surrogateescape",
+        )
+        try:
+            run("pg_ctl", "start", "--pgdata", self.data, "--log", self.log, as_owner=True)
+        except BenchError:
+            last_lines = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
+            raise BenchError(
+                f'server "{self.name}" did not start:\n{last_lines}',
+                "Check --set, and that NVWAL_DIR is on the medium that NVWAL_MEDIUM names.",
+            ) from None
+
+    def destroy(self) -> None:
+        if (self.data / "postmaster.pid").exists():
+            run("pg_ctl", "stop", "--pgdata", self.data, "--mode=immediate", as_owner=True)
+        shutil.rmtree(self.data, ignore_errors=True)
+        shutil.rmtree(self.wal, ignore_errors=True)
+
+    def sql(self, *statements: str) -> str:
+        commands = [f"--command={statement}" for statement in statements]
+        return run("psql", "-XAtq", "--set=ON_ERROR_STOP=1", *self.address, *commands, "postgres")
+
+    def pgbench(self, *options: str, stdin: str = "") -> str:
+        return run("pgbench", *self.address, *options, "postgres", stdin=stdin)

@@ -1,0 +1,60 @@
+# The demo and the benchmark run to the end, and the benchmark reports only
+# what it can stand behind.  Their figures mean nothing on a test server.
+
+use strict;
+use warnings FATAL => 'all';
+
+use JSON::PP;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $top = PostgreSQL::Test::Utils::tempdir_short();
+my $device = "$top/Zoë's device";
+my $json = "$top/résults 1.json";
+mkdir $device;
+delete $ENV{NVWAL_KEEP};
+@ENV{qw(NVWAL_TMPDIR NVWAL_DIR NVWAL_MEDIUM)} = ($top, $device, 'emulated');
+
+my @stage = qw(scripts/stage.sh --installed pg_config --ring);
+my @bench = (
+	@stage, qw(python3 bench/run.py --workloads loop --rounds 2),
+	'--json', $json);
+
+command_checks_all(
+	[ @stage, 'scripts/demo.sh', 1 ],
+	0,
+	[
+		qr/EMULATED/,
+		qr/Every acknowledged commit came back/,
+		qr/hit_ratio +\|/
+	],
+	[qr/\A\z/],
+	'demo');
+
+command_fails_like(
+	[ @bench, '--variants', 'ring', '--set', 'nvwal.directory=' ],
+	qr/the ring was not in use/,
+	'bench refuses a server without a ring');
+command_fails_like(
+	[ @bench, '--variants', 'ring', '--set', 'synchronous_commit=off' ],
+	qr/the ring was not in use.*it took \d+ of/,
+	'bench refuses commits that bypass the ring');
+command_fails_like(
+	[ @bench, '--variants', 'rign' ],
+	qr/there is no "rign"; choose from .*ring/,
+	'bench lists the variants for a misspelt one');
+ok(!-e $json, 'a refused run writes no result');
+
+command_checks_all(
+	[ @bench, '--variants', 'ring,async' ],
+	0, [ qr/was emulated/, qr{ring / async +\d+\.\d\d} ],
+	[qr/round 2 of 2/], 'bench');
+
+my $result = decode_json(slurp_file($json))->{results}[0];
+my ($ring, $async) = @{ $result->{commits_per_second} }{qw(ring async)};
+my $median = ($ring->[0] / $async->[0] + $ring->[1] / $async->[1]) / 2;
+is(scalar @$ring, 2, 'the warm-up is not reported');
+cmp_ok(abs($result->{ratios}[0]{median} - $median),
+	'<', 1e-9, 'ratios are taken within each round');
+
+done_testing();
