@@ -372,6 +372,82 @@ sub refuses
 	return $log;
 }
 
+# Make this primary's commits wait for these standbys, or with '' for none.
+sub wait_for_standbys
+{
+	my ($self, $names) = @_;
+	$self->sql("ALTER SYSTEM SET synchronous_standby_names = '$names'");
+	$self->reload;
+	return $self->until_true(($names ? '' : 'NOT ')
+		. "EXISTS (SELECT FROM pg_stat_replication WHERE sync_state = 'sync')"
+	);
+}
+
+# Wait until an SQL expression is true; die after the timeout.
+sub until_true
+{
+	my ($self, $expr) = @_;
+	$self->poll_query_until('postgres', "SELECT $expr")
+	  or croak 'timed out waiting on ' . $self->name . " for $expr";
+	return;
+}
+
+# Wait until this standby has replayed all that the primary has committed.
+sub catch_up
+{
+	my ($self, $primary) = @_;
+	my $lsn = $primary->lsn('flush');
+	return $self->until_true("pg_last_wal_replay_lsn() >= '$lsn'");
+}
+
+# Assert that the ring under test is the one that this standby acknowledges from.
+sub expect_standby_ring
+{
+	my ($self, $primary) = @_;
+	my $medium = $self->{nvwal}{medium};
+	my $mode = $self->{nvwal}{mode}
+	  // ($medium eq 'block' ? 'staged' : 'mapped');
+	my $commit = sub {
+		$primary->sql(
+			"SET synchronous_commit = local; SELECT pg_logical_emit_message(true, 'nvwal', '')"
+		);
+		$self->catch_up($primary);
+	};
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	# It takes an fsync of streamed WAL to activate the ring.
+	eventually('an active ring',
+		sub { $commit->(); $self->status('active') eq 't' });
+	my $before = $self->counter('ring_commits');
+	$commit->();
+	return is(
+		$self->sql(
+			"SELECT active, medium, mode, ring_commits > $before FROM nvwal_status, pg_stat_nvwal"
+		),
+		"t|$medium|$mode|t",
+		$self->name
+		  . " acknowledges from a ring on medium $medium in mode $mode");
+}
+
+# Crash a standby whose drain is paused.  Its walreceiver has written the
+# undrained WAL without syncing it, so zero that, as a power cut may.
+sub crash_losing_undrained
+{
+	my ($self) = @_;
+	my ($from, $to, $timeline, $size) = split /\|/, $self->sql(<<'SQL');
+SELECT drained_lsn - '0/0', persisted_lsn - '0/0', received_tli, bytes_per_wal_segment
+FROM nvwal_status, pg_stat_wal_receiver, pg_control_init()
+SQL
+	$self->crash;
+	my $segment = sprintf '%08X%08X%08X', $timeline, $from >> 32,
+	  ($from & 0xFFFFFFFF) / $size;
+	patch_file(
+		$self->data_dir . "/pg_wal/$segment",
+		$from % $size,
+		"\0" x ($to - $from));
+	return $to - $from;
+}
+
 sub pg_nvwal
 {
 	my ($self, $command, @arguments) = @_;
