@@ -1,7 +1,7 @@
 #!/bin/bash
 # Install the Debian packages that a job needs, or print the command that does.
 #
-# Usage: deps.sh GROUP...    (build, test, demo, bench, lint)
+# Usage: deps.sh GROUP...    (build, test, dax, demo, bench, lint)
 
 source "$(dirname "$0")/lib.sh"
 
@@ -10,6 +10,7 @@ declare -A groups=(
 		libpmem-dev libreadline-dev zlib1g-dev libicu-dev liblz4-dev libzstd-dev libssl-dev
 		libipc-run-perl"
 	[test]="strace e2fsprogs xfsprogs clang libclang-rt-dev procps python3"
+	[dax]="qemu-system-x86 busybox-static cpio e2fsprogs xz-utils"
 	[demo]="procps"
 	[bench]="python3"
 	[lint]="clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
