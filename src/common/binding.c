@@ -18,7 +18,7 @@
 
 /* Without a marker to go by, look for a ring of ours that may hold WAL. */
 static void
-find_own_ring(RingFile *ring, const Cluster *cluster)
+find_own_ring(RingFile *ring, const Cluster *cluster, uint64 except_nonce)
 {
 	int count = 0;
 	RingEntry *entries = cluster->ring_directory ? ringfile_list(cluster->ring_directory, &count) : NULL;
@@ -26,7 +26,7 @@ find_own_ring(RingFile *ring, const Cluster *cluster)
 
 	for (int i = 0; i < count && !found; i++)
 	{
-		if (entries[i].orphan)
+		if (entries[i].orphan || entries[i].nonce == except_nonce)
 			continue;
 		ringfile_open(ring, entries[i].path);
 		if (ringfile_is_owned_by(ring, ".") &&
@@ -110,7 +110,7 @@ binding_examine(Binding *binding, const Cluster *cluster)
 	else if (evidence->marker == MARKER_OK)
 		open_marked_ring(ring, cluster, &binding->marker);
 	else
-		find_own_ring(ring, cluster);
+		find_own_ring(ring, cluster, 0);
 
 	evidence->restored = path_exists(BACKUP_LABEL_FILE) ||
 						 control->state == DB_SHUTDOWNED || control->state == DB_SHUTDOWNED_IN_RECOVERY;
@@ -137,6 +137,31 @@ binding_examine(Binding *binding, const Cluster *cluster)
 }
 
 static void
+set_aside(RingFile *ring)
+{
+	ringfile_orphan(ring);
+	ereport(LOG, errmsg("nvwal set the ring aside as \"%s\"", ring->path));
+}
+
+/*
+ * Remove the marker.  If it came from a backup, the history that the backup
+ * replaced may have left another ring, which would stop a later start.
+ */
+static void
+unbind(const Binding *binding)
+{
+	RingFile other;
+
+	for (find_own_ring(&other, binding->cluster, binding->nonce); other.fd >= 0;
+		 find_own_ring(&other, binding->cluster, binding->nonce))
+	{
+		set_aside(&other);
+		ringfile_close(&other);
+	}
+	marker_remove();
+}
+
+static void
 apply(Binding *binding)
 {
 	RingFile *ring = &binding->ring;
@@ -147,7 +172,7 @@ apply(Binding *binding)
 	/* Redo comes next, and new WAL may reuse the ring's last positions. */
 	if (binding->action == ACTION_APPLY)
 		ringfile_empty(ring);
-	marker_remove();
+	unbind(binding);
 	if (binding->action == ACTION_APPLY)
 		ringfile_remove(ring);
 
@@ -167,11 +192,8 @@ let_go(Binding *binding)
 
 	/* The ring first: without its marker it would stop the next start. */
 	if (binding->evidence.own && ring->condition != RING_LOCKED)
-	{
-		ringfile_orphan(ring);
-		ereport(LOG, errmsg("nvwal set the ring aside as \"%s\"", ring->path));
-	}
-	marker_remove();
+		set_aside(ring);
+	unbind(binding);
 }
 
 static TimeLineID
@@ -222,7 +244,9 @@ discard(Binding *binding)
 					   LSN_FORMAT_ARGS(control->checkPoint)),
 				errhint("Make sure that pg_wal is mounted and complete.  If it is lost too, restore a backup."));
 
-	slots = discard_beyond(binding->scan.resume_at);
+	/* A volatile ring is shown to nobody, and a standby gets the same WAL again. */
+	slots = discard_beyond(binding->scan.resume_at,
+						   !binding->evidence.is_volatile && control->state != DB_IN_ARCHIVE_RECOVERY);
 	let_go(binding);
 	warn_of_discard(binding, binding->scan.resume_at, slots);
 	pfree(slots);

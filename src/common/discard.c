@@ -37,6 +37,7 @@ typedef struct SlotFile
 typedef struct Discard
 {
 	XLogRecPtr end_of_wal;
+	bool was_decoded;
 	StringInfoData kept_slots;
 } Discard;
 
@@ -94,6 +95,7 @@ visit_slot(Discard *discard, const char *path, const char *name)
 	char other[MAXPGPATH];
 	SlotFile slot;
 	XLogRecPtr position;
+	bool is_logical;
 	int fd;
 
 	/* This leaves out the marker, and slots that are half made or dropped. */
@@ -108,15 +110,22 @@ visit_slot(Discard *discard, const char *path, const char *name)
 	close(fd);
 
 	position = Max(slot.data.restart_lsn, slot.data.confirmed_flush);
-	if (position <= discard->end_of_wal)
+	is_logical = OidIsValid(slot.data.database);
+	if (position > discard->end_of_wal)
+		ereport(WARNING,
+				errmsg("dropping replication slot \"%s\", which is at %X/%X, past the end of the WAL",
+					   name, LSN_FORMAT_ARGS(position)),
+				errhint("Rebuild the %s that used it.", is_logical ? "subscriber" : "standby"));
+	else if (is_logical && discard->was_decoded)
+		/* The file lags the subscriber, which resumes from its own position. */
+		ereport(WARNING,
+				errmsg("dropping replication slot \"%s\", whose subscriber may be past the end of the WAL", name),
+				errhint("Rebuild the subscriber that used it."));
+	else
 	{
 		appendStringInfo(&discard->kept_slots, "%s\"%s\"", discard->kept_slots.len ? ", " : "", name);
 		return;
 	}
-	ereport(WARNING,
-			errmsg("dropping replication slot \"%s\", which is at %X/%X, past the end of the WAL",
-				   name, LSN_FORMAT_ARGS(position)),
-			errhint("Rebuild the %s that used it.", OidIsValid(slot.data.database) ? "subscriber" : "standby"));
 
 	/* As core drops one: the next start removes the renamed directory. */
 	snprintf(other, sizeof(other), "%s.tmp", path);
@@ -125,11 +134,14 @@ visit_slot(Discard *discard, const char *path, const char *name)
 		file_error("rename", path);
 }
 
-/* Returns the names of the slots that remain, as a list for a message. */
+/*
+ * "was_decoded" says that subscribers may have seen WAL that is now to be
+ * replaced.  Returns the names of the slots that remain, for a message.
+ */
 char *
-discard_beyond(XLogRecPtr end_of_wal)
+discard_beyond(XLogRecPtr end_of_wal, bool was_decoded)
 {
-	Discard discard = {.end_of_wal = end_of_wal};
+	Discard discard = {.end_of_wal = end_of_wal, .was_decoded = was_decoded};
 
 	initStringInfo(&discard.kept_slots);
 	sweep(&discard, XLOGDIR "/summaries", visit_summary);

@@ -10,6 +10,6 @@
 
 #include "access/xlogdefs.h"
 
-extern char *discard_beyond(XLogRecPtr end_of_wal);
+extern char *discard_beyond(XLogRecPtr end_of_wal, bool was_decoded);
 
 #endif
