@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "access/xlog.h"
 #include "common/binding.h"
 #include "common/controldata_utils.h"
 #include "common/file_perm.h"
@@ -148,6 +149,17 @@ refuse_running(const char *detail)
 			errhint("Stop it first.  A running server drains with \"SELECT nvwal_drain()\"."));
 }
 
+/* Across containers the pid and the path mean nothing, but the inode does. */
+static bool
+ring_is_in_use_here(const RingFile *ring)
+{
+	RingOwner here;
+
+	return ring->condition == RING_LOCKED && ring->has_header && ring_owner_of(".", &here) &&
+		   here.inode == ring->header.owner.inode && here.birth_time == ring->header.owner.birth_time &&
+		   !path_exists(BACKUP_LABEL_FILE);
+}
+
 static int
 settle(const Options *options, bool discard)
 {
@@ -164,9 +176,8 @@ settle(const Options *options, bool discard)
 	cluster.discard_any = discard;
 	binding_examine(&binding, &cluster);
 
-	/* The pid means nothing across containers, but the lock does. */
-	if (binding.evidence.own && binding.ring.condition == RING_LOCKED)
-		refuse_running("A process holds the lock of its ring.");
+	if (ring_is_in_use_here(&binding.ring))
+		refuse_running("A process holds the lock of its ring.  If this is a snapshot of a running server, use \"nvwal.discard_ring\".");
 	if (binding.action == ACTION_DISCARD && !discard)
 		ereport(FATAL, errmsg("volatile ring file \"%s\" is gone, so there is nothing to drain", binding.ring.path),
 				errhint("Accept the loss of the last commits with \"pg_nvwal discard\"."));

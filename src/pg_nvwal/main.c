@@ -21,6 +21,7 @@ typedef struct Command
 	bool argument_is_optional;
 	bool takes_ring;
 	bool takes_json;
+	bool takes_force;
 } Command;
 
 static const Command commands[] = {
@@ -29,7 +30,7 @@ static const Command commands[] = {
 	{"discard", command_discard},
 	{"probe", command_probe, "directory", .takes_json = true},
 	{"list", command_list, "directory", .argument_is_optional = true, .takes_json = true},
-	{"remove", command_remove, "nonce"},
+	{"remove", command_remove, "nonce", .takes_force = true},
 };
 
 static void
@@ -42,11 +43,12 @@ usage(void)
 		   "  pg_nvwal discard [-D DATADIR]                          accept their loss\n"
 		   "  pg_nvwal probe   DIR [--json]                          which medium is DIR?\n"
 		   "  pg_nvwal list    DIR [--json]                          whose rings are in DIR?\n"
-		   "  pg_nvwal remove  NONCE [--directory DIR]               delete an unneeded ring\n"
+		   "  pg_nvwal remove  NONCE [--directory DIR] [--force]     delete an unneeded ring\n"
 		   "\nOptions:\n"
 		   "  -D, --pgdata=DATADIR  data directory (default: PGDATA)\n"
 		   "      --directory=DIR   ring directory (default: the cluster's nvwal.directory)\n"
 		   "      --ring=FILE       the ring, if it is no longer where the marker says\n"
+		   "      --force           remove a ring whose data directory cannot be found\n"
 		   "      --json            print JSON, one object a line\n"
 		   "  -V, --version         output version information, then exit\n"
 		   "  -?, --help            show this help, then exit\n"
@@ -62,6 +64,7 @@ parse_options(int argc, char **argv, Options *options)
 		{"directory", required_argument, NULL, 'd'},
 		{"ring", required_argument, NULL, 'r'},
 		{"json", no_argument, NULL, 'j'},
+		{"force", no_argument, NULL, 'f'},
 		{"version", no_argument, NULL, 'V'},
 		{"help", no_argument, NULL, 'h'},
 		{NULL, 0, NULL, 0},
@@ -87,6 +90,9 @@ parse_options(int argc, char **argv, Options *options)
 			case 'j':
 				options->json = true;
 				break;
+			case 'f':
+				options->force = true;
+				break;
 			case 'V':
 				puts("pg_nvwal (nvwal) 1.0 for PostgreSQL " PG_VERSION);
 				exit(EXIT_OK);
@@ -98,6 +104,13 @@ parse_options(int argc, char **argv, Options *options)
 		}
 	if (data_directory != NULL && data_directory[0] != '\0')
 		options->data_directory = make_absolute_path(data_directory);
+}
+
+static void
+reject_option(const Command *command, const char *option, bool misplaced)
+{
+	if (misplaced)
+		ereport(FATAL, errmsg("command \"%s\" does not take %s", command->name, option), TRY_HELP);
 }
 
 int
@@ -122,7 +135,8 @@ main(int argc, char **argv)
 		ereport(FATAL, errmsg("command \"%s\" needs a %s", command->name, command->argument), TRY_HELP);
 	if (optind < argc)
 		ereport(FATAL, errmsg("too many command-line arguments (first is \"%s\")", argv[optind]), TRY_HELP);
-	if ((options.ring_file != NULL && !command->takes_ring) || (options.json && !command->takes_json))
-		ereport(FATAL, errmsg("command \"%s\" does not take %s", command->name, options.json && !command->takes_json ? "--json" : "--ring"), TRY_HELP);
+	reject_option(command, "--ring", options.ring_file != NULL && !command->takes_ring);
+	reject_option(command, "--json", options.json && !command->takes_json);
+	reject_option(command, "--force", options.force && !command->takes_force);
 	return command->run(&options);
 }

@@ -23,6 +23,7 @@ typedef struct Options
 	const char *ring_file;
 	const char *argument;
 	bool json;
+	bool force;
 } Options;
 
 /* cluster.c */

@@ -19,6 +19,7 @@ typedef struct Verdict
 {
 	const char *state;
 	const char *keep_because; /* NULL if the file may be removed */
+	bool can_force;
 } Verdict;
 
 static RingEntry *
@@ -35,20 +36,16 @@ list_directory(const char *directory, int *count)
 	return entries;
 }
 
-/* Would the ring's owner, if it is still there, use the ring at its next start? */
+/* Would the data directory that we are in use the ring at its next start? */
 static bool
 is_needed(const RingFile *file)
 {
 	Marker marker;
 
-	if (!ringfile_is_owned_by(file, file->header.owner.path))
-		return false;
-	if (chdir(file->header.owner.path) != 0)
-		return true;
 	switch (marker_read(&marker))
 	{
 		case MARKER_ABSENT:
-			return !ringfile_is_empty(file);
+			return ringfile_is_owned_by(file, ".") && !ringfile_is_empty(file);
 		case MARKER_OK:
 			return marker.nonce == file->header.nonce;
 		default:
@@ -72,6 +69,8 @@ judge(RingFile *file, const RingEntry *entry)
 		return (Verdict){"orphan", NULL};
 	if (!file->has_header)
 		return (Verdict){"damaged", NULL};
+	if (chdir(file->header.owner.path) != 0 || access("global/pg_control", F_OK) != 0)
+		return (Verdict){"owner_not_found", "Its data directory is not to be seen, but may be unmounted, moved or in a container.", true};
 	if (is_needed(file))
 		return (Verdict){"needed", "Its data directory has crashed, and needs it to start."};
 	return (Verdict){"abandoned", NULL};
@@ -131,10 +130,10 @@ command_remove(const Options *options)
 		if (entries[i].nonce != nonce)
 			continue;
 		verdict = judge(&file, &entries[i]);
-		if (verdict.keep_because != NULL)
+		if (verdict.keep_because != NULL && !(verdict.can_force && options->force))
 			ereport(FATAL, errmsg("will not remove ring file \"%s\"", file.path),
 					errdetail("%s", verdict.keep_because),
-					errhint("A clean stop of its server removes it, and so does \"pg_nvwal drain\" after a crash."));
+					errhint("%s", verdict.can_force ? "If that cluster is gone for good, use --force." : "A clean stop of its server removes it, and so does \"pg_nvwal drain\" after a crash."));
 		if (unlink(file.path) != 0)
 			file_error("remove file", file.path);
 		printf("Removed \"%s\".\n", file.path);
