@@ -26,6 +26,8 @@
 #define NONCE_DIGITS 16
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 
+#define MAX_BAD_FILES 8
+
 /* How long a dying server, or someone taking a look, may hold a lock. */
 #define LOCK_PATIENCE_MS 2000
 
@@ -110,7 +112,7 @@ ringfile_list(const char *directory, int *count)
 /*
  * Give every byte of a new ring a written block.  A hole would be a SIGBUS on
  * a full filesystem, and an unwritten extent a journal commit on first use.
- * Writing also clears bad blocks on persistent memory.
+ * Writing also finds bad blocks, or clears them where the platform can.
  */
 static bool
 fill_file(int fd, const RingHeader *header)
@@ -121,6 +123,9 @@ fill_file(int fd, const RingHeader *header)
 
 	/* The header goes first, so that a crash leaves a file we know as ours. */
 	memcpy(first, header, sizeof(*header));
+	errno = posix_fallocate(fd, 0, sizeof(first));
+	if (errno != 0)
+		return false;
 	errno = ENOSPC;
 	if (pwrite(fd, first, sizeof(first), 0) != sizeof(first))
 		return false;
@@ -136,11 +141,32 @@ fill_file(int fd, const RingHeader *header)
 	return fsync(fd) == 0;
 }
 
+/* One try.  A failure leaves errno set, and the file open but nameless. */
+static char *
+try_create(RingFile *file, Medium medium)
+{
+	char *base = NULL;
+	int saved_errno;
+
+	file->fd = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	if (file->fd < 0)
+		return NULL;
+	if (flock(file->fd, LOCK_EX) == 0 && fill_file(file->fd, &file->header))
+		base = medium_map(medium, file->fd, RING_DATA_OFFSET + file->header.size);
+	saved_errno = errno;
+	if (base == NULL)
+		unlink(file->path);
+	errno = saved_errno;
+	return base;
+}
+
 /* Create, lock and map an empty ring.  A failure leaves no file behind. */
 char *
 ringfile_create(RingFile *file, const char *directory, const RingHeader *header, Medium medium)
 {
-	char *base = NULL;
+	int bad_files[MAX_BAD_FILES];
+	int bad_count = 0;
+	char *base;
 
 	memset(file, 0, sizeof(*file));
 	file->header = *header;
@@ -149,23 +175,23 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 	snprintf(file->path, sizeof(file->path), "%s/" UINT64_FORMAT "-" NONCE_FORMAT RING_SUFFIX,
 			 directory, header->system_identifier, NONCE_ARG(header->nonce));
 
-	file->fd = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-	if (file->fd >= 0 && flock(file->fd, LOCK_EX) == 0 && fill_file(file->fd, &file->header))
-		base = medium_map(medium, file->fd, RING_DATA_OFFSET + header->size);
+	/* A file that hit a bad block stays open, so the next one gets other blocks. */
+	while ((base = try_create(file, medium)) == NULL && errno == EIO && file->fd >= 0 && bad_count < MAX_BAD_FILES)
+	{
+		bad_files[bad_count++] = file->fd;
+		ereport(WARNING, errmsg("ring directory \"%s\" has a bad block; trying other blocks", directory),
+				errhint("\"ndctl list --media-errors\" shows the bad blocks of persistent memory."));
+	}
 	if (base == NULL)
 	{
-		int saved_errno = errno;
+		bool no_room = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
 
-		if (file->fd >= 0)
-			unlink(file->path);
-		errno = saved_errno;
 		ereport(FATAL, errcode_for_file_access(),
-				errmsg("could not create ring file \"%s\" of %d MB: %m",
-					   file->path, (int) (header->size >> 20)),
-				saved_errno == ENOSPC || saved_errno == EDQUOT || saved_errno == EFBIG ?
-					errhint("Lower \"nvwal.size\" or free some space.  \"pg_nvwal list\" shows rings that were left behind.") :
-					errhint("Check \"nvwal.directory\" and the filesystem that it is on."));
+				errmsg("could not create ring file \"%s\" of %d MB: %m", file->path, (int) (header->size >> 20)),
+				errhint("%s", no_room ? "Lower \"nvwal.size\" or free some space.  \"pg_nvwal list\" shows rings that were left behind." : "Check \"nvwal.directory\" and the device that it is on."));
 	}
+	while (bad_count > 0)
+		close(bad_files[--bad_count]);
 	sync_directory(directory);
 	return base;
 }
