@@ -119,6 +119,9 @@ extern void startup_detach(void);
 extern char *directory_check(void);
 extern void directory_tidy(const char *directory);
 
+/* earlylog.c */
+extern void earlylog_record(bool on);
+
 /* sigbus.c */
 extern void sigbus_watch_ring(void);
 
@@ -150,6 +153,7 @@ extern void watchdog_register(void);
 /* segcheck.c: set in the postmaster, and inherited by its children */
 extern uint32 segment_sector_size;
 extern Medium segment_medium;
+extern bool segment_may_be_shared;
 
 extern void segcheck_settings(void);
 extern bool segcheck_is_allocated(int fd);

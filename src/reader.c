@@ -46,8 +46,20 @@ read_buffers(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, Time
 bool
 reader_read(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline, WALReadError *error)
 {
-	if (RecoveryInProgress() || timeline != GetWALInsertionTimeLine() || lsn + count > GetXLogWriteRecPtr())
+	XLogRecPtr readable;
+
+	if (RecoveryInProgress() || timeline != GetWALInsertionTimeLine())
 		return read_files(state, buf, lsn, count, timeline, error);
+
+	/* An extension may ask for a whole page, beyond what is there to read. */
+	readable = GetXLogWriteRecPtr();
+	if (lsn >= readable)
+		return read_files(state, buf, lsn, count, timeline, error);
+	if (count > readable - lsn)
+	{
+		memset(buf + (readable - lsn), 0, count - (readable - lsn));
+		count = readable - lsn;
+	}
 
 	while (count > 0)
 	{

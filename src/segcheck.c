@@ -26,6 +26,7 @@
 
 uint32 segment_sector_size = DEFAULT_SECTOR_SIZE;
 Medium segment_medium = MEDIUM_BLOCK;
+bool segment_may_be_shared;
 
 static void
 refuse(const char *why, const char *hint)
@@ -81,6 +82,7 @@ check_overwrites_in_place(int fd)
 		!(fs.f_type == TMPFS_MAGIC && nvwal_write_method == WRITE_MMAP))
 		refuse("Its filesystem may be copy-on-write: only ext4 and XFS are known to overwrite in place.",
 			   "Set \"nvwal.write_method\" to direct or stock.");
+	segment_may_be_shared = fs.f_type == XFS_SUPER_MAGIC;
 }
 
 /* A partition has no queue of its own, so try its disk's too. */
@@ -137,8 +139,8 @@ segcheck_settings(void)
 }
 
 /*
- * Is every block of a segment written and its own?  Only then does a direct
- * write leave no metadata to sync.  A sparse or reflinked copy fails this.
+ * Is every block of a segment written?  Only then does a direct
+ * write leave no metadata to sync.  A sparse copy fails this.
  */
 bool
 segcheck_is_allocated(int fd)

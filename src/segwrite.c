@@ -97,6 +97,19 @@ segwrite_prefault(void)
 	}
 }
 
+/*
+ * On XFS a plain "cp" can make a reflink of the open segment at any moment,
+ * and writes then move blocks.  O_DSYNC syncs that, and is otherwise free on a
+ * write-through device.
+ */
+static int
+open_flags(void)
+{
+	int flags = O_RDWR | O_CLOEXEC | (is_direct() ? O_DIRECT : 0);
+
+	return nvwal_write_method == WRITE_OPEN_DIRECT && segment_may_be_shared ? flags | O_DSYNC : flags;
+}
+
 static void
 open_segment(XLogSegNo number, TimeLineID timeline, bool is_first_write)
 {
@@ -110,7 +123,7 @@ open_segment(XLogSegNo number, TimeLineID timeline, bool is_first_write)
 	segment.number = number;
 	segment.timeline = timeline;
 	XLogFilePath(segment.path, timeline, number, wal_segment_size);
-	segment.fd = BasicOpenFile(segment.path, O_RDWR | O_CLOEXEC | (is_direct() ? O_DIRECT : 0));
+	segment.fd = BasicOpenFile(segment.path, open_flags());
 	if (segment.fd < 0)
 		write_error("open file");
 	segment.is_allocated = nvwal_write_method == WRITE_OPEN_DIRECT && segcheck_is_allocated(segment.fd);
@@ -224,7 +237,7 @@ needs_own_sync(void)
 	if (!enableFsync || nvwal_write_method == WRITE_MMAP)
 		return false;
 	if (nvwal_write_method == WRITE_OPEN_DIRECT)
-		return !segment.is_allocated;
+		return !segment.is_allocated && !segment_may_be_shared;
 	return wal_sync_method == WAL_SYNC_METHOD_OPEN || wal_sync_method == WAL_SYNC_METHOD_OPEN_DSYNC;
 }
 

@@ -112,6 +112,8 @@ startup_shmem_init(const ControlFileData *control)
 	Binding binding;
 	char *directory = NULL;
 
+	earlylog_record(true);
+
 	/* Whatever can be refused is, before anything changes. */
 	binding_examine(&binding, &cluster);
 	if (binding.action == ACTION_REFUSE)
@@ -127,10 +129,12 @@ startup_shmem_init(const ControlFileData *control)
 	report_outcome(&binding);
 	binding_check_standby(control);
 
-	if (directory == NULL)
-		return NULL;
-	directory_tidy(directory);
-	create_ring(directory, control);
-	pfree(directory);
-	return settings_staged() ? NULL : nvwal_ring.base + RING_DATA_OFFSET;
+	if (directory != NULL)
+	{
+		directory_tidy(directory);
+		create_ring(directory, control);
+		pfree(directory);
+	}
+	earlylog_record(false);
+	return startup_buffer_pages() > 0 ? nvwal_ring.base + RING_DATA_OFFSET : NULL;
 }
