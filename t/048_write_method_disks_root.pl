@@ -99,37 +99,55 @@ is_refused(
 works('stock', 'on ramfs');
 $_->remove for $disk, $journalled;
 
-# Writing to a hole or a shared block changes metadata, which needs a sync.
-$disk = Rig::Disk->new(type => 'xfs');
-$disk->set_write_cache('write through');
-$node->move_wal_to($disk);
-$node->configure(ring_dir => '');
-for my $case (
-	[ sparse => qw(fallocate --dig-holes) ],
-	[ reflinked => qw(cp --reflink=always --target-directory), $disk->path ])
+# A write to a hole or to a shared block changes metadata, which needs a sync.
+sub segments
 {
-	my ($kind, @command) = @$case;
+	return grep { -f } glob $node->data_dir . '/pg_wal/*';
+}
+
+sub survives_cut
+{
+	my ($name, $meanwhile) = @_;
+	$node->start;
+	$node->expect_setup;
+	my $session = $node->client;
+	my $insert =
+	  "INSERT INTO t (note) SELECT '$name' FROM generate_series(1, 100)";
+	$session->rows($insert);
+	$meanwhile->() if $meanwhile;
+	$session->rows($insert) for 2 .. 10;
+	$node->cut_power('abrupt');
+	$node->start;
+	is($node->count_of($name), 1000, "$name loses nothing to a power cut");
+	$node->stop;
+	return;
+}
+
+$node->configure(ring_dir => '');
+$node->set(wal_recycle => 'off');
+for my $type (qw(ext4 xfs))
+{
+	$disk = Rig::Disk->new(type => $type);
+	$disk->set_write_cache('write through');
+	$node->move_wal_to($disk);
 	for my $method (qw(open_direct mmap))
 	{
-		my $name = "$method on a $kind segment";
-		$node->set('nvwal.write_method' => $method, wal_recycle => 'off');
+		$node->set('nvwal.write_method' => $method);
 		$node->start;
 		$node->sql('SELECT pg_switch_wal()');
 		$node->stop;
-		system_or_bail(@command, $_)
-		  for grep { -f } glob $node->data_dir . '/pg_wal/*';
+		system_or_bail(qw(fallocate --dig-holes), $_) for segments();
 		$node->sync;
+		survives_cut("$method on a sparse segment on $type");
+		next if $type ne 'xfs';
 
-		$node->start;
-		$node->expect_setup;
-		$node->sql(
-			"INSERT INTO t (note) SELECT '$name' FROM generate_series(1, 100);\n"
-			  x 10);
-		$node->cut_power('abrupt');
-		$node->start;
-		is($node->count_of($name), 1000,
-			"$name loses nothing to a power cut");
-		$node->stop;
+		survives_cut(
+			"$method on a segment that is reflinked while in use",
+			sub {
+				system_or_bail(qw(cp --reflink=always),
+					segments(), $disk->path);
+				$node->sync;
+			});
 	}
 }
 

@@ -1,0 +1,208 @@
+# A ring that is lost with the power costs the last commits and nothing else: the
+# server says so first, is consistent after a discard, and no logical slot or
+# incremental backup skips the changes that reuse the lost WAL positions.
+use strict;
+use warnings FATAL => 'all';
+
+use Rig::Node;
+
+use File::Path qw(remove_tree);
+use NvwalTest  qw(eventually lsn_number);
+use PostgreSQL::Test::Utils;
+use Rig::Cycles qw(chance cycles pick repeat tally);
+use Rig::Decoder;
+use Rig::Ledger;
+use Test::More;
+
+my $CYCLES_PER_BACKUP = 50;
+my $DROPPED =
+  qr/WARNING:  dropping replication slot "decoder".*\n.*HINT:  Rebuild the subscriber/;
+
+my $node = Rig::Node->create(
+	'main',
+	disk => Rig::Disk->new,
+	settings => { summarize_wal => 'on' });
+$node->start;
+my $ledger = Rig::Ledger->new($node);
+my $decoder = Rig::Decoder->new($node, $ledger);
+my $restored = Rig::Node->new('restored');
+$restored->configure;
+my $backup = take_backup();
+
+sub take_backup
+{
+	my (@options) = @_;
+	my $path = Rig::Disk::directory();
+	system_or_bail(
+		qw(pg_basebackup --no-sync --checkpoint=fast), @options,
+		'--dbname' => $node->connstr,
+		'--pgdata' => $path);
+	return $path;
+}
+
+# Add an increment to the last backup, and compare the sum with the ledger.
+sub check_incremental_backup
+{
+	my $increment = take_backup("--incremental=$backup/backup_manifest");
+	my $sum = Rig::Disk::directory();
+	system_or_bail(qw(pg_combinebackup --no-sync --output),
+		$sum, $backup, $increment);
+	remove_tree($backup, $increment, $restored->data_dir);
+	$backup = $sum;
+	system_or_bail('cp', '-a', $backup, $restored->data_dir);
+	$restored->start;
+	$ledger->check_copy($restored, 'an incremental backup has every change');
+	$restored->stop;
+	return;
+}
+
+# Cut the power, lose the ring, and start without it.  Returns what was logged.
+sub cut_and_discard
+{
+	my ($cuts_in_recovery) = @_;
+	$node->cut_power;
+	$node->lose_ring;
+	my $offset = -s $node->logfile;
+	ok($node->accept_loss, 'the server refuses to start without its ring');
+	$node->cut_power_in_recovery for 1 .. $cuts_in_recovery;
+
+	# A start that got far enough has made a new ring, which is lost as well.
+	$node->lose_ring;
+	$node->start if $node->accept_loss;
+	return slurp_file($node->logfile, $offset);
+}
+
+# New transactions take the lost positions, and the slot has to deliver them.
+sub check_slot
+{
+	my ($log) = @_;
+	if (!$decoder->has_slot)
+	{
+		like($log, $DROPPED, 'the slot was dropped with a warning');
+		tally('slots dropped', 1);
+		$decoder->create_slot;
+	}
+	$ledger->run($node, 4, 'small');
+	$ledger->finish;
+	$decoder->check;
+	return;
+}
+
+sub commit_in_ring_only
+{
+	my ($count) = @_;
+	$node->pause_drain;
+	$ledger->run($node, $count, 'small');
+	$ledger->finish;
+	return;
+}
+
+my $cycles = cycles(25, 300);
+repeat(
+	'ring lost',
+	$cycles,
+	sub {
+		my ($cycle) = @_;
+		$ledger->run_until_cut($node);
+		$node->shuffle_settings;
+		$node->configure(mode => pick(qw(mapped mapped staged)));
+		my $log = cut_and_discard(pick(0, 0, 0, 0, 1, 2));
+		tally('commits lost', $ledger->check_recovery($node, may_lose => 1));
+		check_slot($log);
+		return if ($cycle + 1) % $CYCLES_PER_BACKUP && $cycle + 1 < $cycles;
+		check_incremental_backup();
+		tally('incremental backups', 1);
+	});
+ok(tally('commits lost'), 'some commits were only in the ring');
+
+note 'a slot that is saved at a position which only the ring holds';
+$node->set(shared_buffers => '32MB', wal_buffers => undef);
+$node->restart;
+$node->sql(<<'SQL');
+SELECT pg_create_physical_replication_slot('behind', true);
+SELECT pg_create_logical_replication_slot('saved_early', 'test_decoding');
+SQL
+commit_in_ring_only(20);
+$node->expect_setup;
+$node->sql(<<'SQL');
+SELECT pg_replication_slot_advance('saved_early', pg_current_wal_lsn());
+SELECT pg_replication_slot_advance('decoder', pg_current_wal_lsn());
+SELECT pg_copy_logical_replication_slot('decoder', 'ahead');
+SQL
+my $log = cut_and_discard(0);
+ok($ledger->check_recovery($node, may_lose => 1), 'commits were lost');
+like(
+	$log,
+	qr/WARNING:  dropping replication slot "ahead", which is at \S+, past the end of the WAL/,
+	'a slot past the end of the WAL is dropped');
+like(
+	$log,
+	qr/WARNING:  dropping replication slot "saved_early"/,
+	'so is a logical slot whose file lags its consumer');
+like(
+	$log,
+	qr/discarded ring .*\n.*Check the users of these slots: .*"behind"/,
+	'a physical slot before the end is named');
+is( $node->sql(
+		"SELECT slot_name FROM pg_replication_slots WHERE slot_name <> 'decoder'"
+	),
+	'behind',
+	'and kept');
+$node->sql("SELECT pg_drop_replication_slot('behind')");
+check_slot($log);
+
+# A summary ends at a checkpoint's redo point.  So begin a slow checkpoint, whose
+# first pages need no WAL, after WAL that stays in the ring.
+note 'a WAL summary that ends at a position which only the ring holds';
+$node->sql(<<'SQL');
+CHECKPOINT;
+CREATE TABLE slow_to_write AS SELECT repeat('x', 1000) FROM generate_series(1, 2000);
+SQL
+my $summarized = 'SELECT max(end_lsn) FROM pg_available_wal_summaries()';
+my $observer = $node->client;
+my ($checkpointer) = $node->children(qr/checkpointer/);
+my $session = $node->client;
+$node->pause_drain;
+kill 'STOP', $checkpointer;
+$session->submit("SELECT pg_backup_start('slow', fast => false)");
+eventually(
+	'the request for a checkpoint',
+	sub {
+		$observer->rows(
+			"SELECT FROM pg_stat_activity WHERE wait_event = 'CheckpointStart'"
+		);
+	});
+my $filler = $observer->text(
+	"SELECT pg_logical_emit_message(false, 'filler', repeat('x', 300000))");
+kill 'CONT', $checkpointer;
+eventually(
+	'the checkpoint to pause',
+	sub {
+		$observer->rows(
+			"SELECT FROM pg_stat_activity WHERE wait_event = 'CheckpointWriteDelay'"
+		);
+	});
+$observer->rows("SELECT pg_logical_emit_message(true, 'commit', '')");
+eventually(
+	'the summary',
+	sub {
+		$observer->rows('SELECT pg_reload_conf()');    # wakes the summarizer
+		lsn_number($observer->text($summarized)) >= lsn_number($filler);
+	});
+ok( $node->status("drained_lsn < '$filler'") eq 't',
+	'a summary covers WAL that is not in pg_wal');
+
+# The summarizer does not sync its files, but the kernel may write them.
+my $summaries = $node->data_dir . '/pg_wal/summaries';
+system_or_bail('sync', glob("$summaries/*"), $summaries);
+$log = cut_and_discard(0);
+$ledger->check_recovery($node, may_lose => 1);
+cmp_ok(lsn_number($node->sql($summarized)),
+	'<', lsn_number($filler), 'that summary is gone');
+$ledger->run($node, 8, 'small');
+$ledger->finish;
+check_incremental_backup();
+$node->expect_setup;
+$node->stop;
+
+done_testing();
