@@ -1,0 +1,132 @@
+# A standby acknowledges WAL from its own ring, and has it back after a crash.
+use strict;
+use warnings FATAL => 'all';
+
+use NvwalTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $primary = NvwalTest->create('primary');
+$primary->load_pgtap;
+my $standby = $primary->standby('standby', conf => 'fsync = on');
+$standby->expect_standby_ring($primary);
+$primary->wait_for_standbys('standby');
+isnt(
+	$standby->status('nonce'),
+	$primary->status('nonce'),
+	'each node has a ring of its own');
+is(scalar $standby->ring_files, 2, 'in the directory that they share');
+
+# Crash both nodes, and see that the standby alone has the commits.
+sub survives_alone
+{
+	my ($note, $name) = @_;
+	my $lost = $standby->crash_losing_undrained;
+	$primary->crash;
+	ok(!$standby->pg_wal_has($note), "$name: only the ring has the commits");
+	$standby->starts_with(qr/nvwal restored [1-9]\d* bytes/,
+		"$name: the ring is applied");
+	$standby->until_true(
+		"pg_last_wal_replay_lsn() >= recovered_to_lsn FROM nvwal_status");
+	$standby->pgtap(
+		"is(count(*), 10::bigint, '$name: every acknowledged commit is back') FROM t WHERE note = '$note'",
+		"cmp_ok(recovered_bytes, '>=', ${lost}::bigint, '$name: the undrained range was restored') FROM nvwal_status",
+		"is(inactive_reason, 'in recovery, and no WAL is being streamed', '$name: the ring waits for a stream') FROM nvwal_status"
+	);
+	$primary->start;
+	$standby->expect_standby_ring($primary);
+	return;
+}
+
+for
+  my $ring ([qw(emulated mapped)], [qw(emulated staged)], [qw(block staged)])
+{
+	my ($medium, $mode) = @$ring;
+	my $name = "$medium, $mode";
+	$standby->stop;
+	ok(!-e $standby->marker, 'a clean stop removes the marker');
+	is(scalar $standby->ring_files, 1, 'and the ring');
+	$standby->configure(medium => $medium, mode => $mode);
+	$standby->start;
+	$standby->expect_standby_ring($primary);
+
+	$standby->pause_drain;
+	my $drained = $standby->sql('SELECT nvwal_drain()');
+	$standby->sql('SELECT pg_stat_nvwal_reset()');
+	my $note = $primary->commit_in_ring;
+	my $committed = $primary->status('persisted_lsn');
+	$standby->pgtap(
+		"is(drained_lsn, '$drained', '$name: acknowledging synced nothing') FROM nvwal_status",
+		"cmp_ok(persisted_lsn, '>=', '$committed', '$name: the commits are persisted') FROM nvwal_status",
+		"is(undrained_bytes::numeric, persisted_lsn - drained_lsn, '$name: and counted as undrained') FROM nvwal_status",
+		"cmp_ok(ring_commits, '>=', 10::bigint, '$name: each was a flush to the ring') FROM pg_stat_nvwal",
+		"is(fallback_commits + ring_full, 0::bigint, '$name: none was declined') FROM pg_stat_nvwal",
+		"cmp_ok(persist_bytes::numeric, '>=', pg_lsn '$committed' - '$drained', '$name: their bytes are counted') FROM pg_stat_nvwal"
+	);
+	survives_alone($note, $name);
+}
+
+note 'draining';
+$standby->stop;
+$standby->configure(medium => 'emulated', mode => 'mapped', size => '1MB');
+$standby->start;
+$standby->expect_standby_ring($primary);
+$standby->pause_drain;
+$primary->commit_in_ring;
+my $persisted = $standby->status('persisted_lsn');
+$standby->pgtap(
+	"cmp_ok(drained_lsn, '<', '$persisted', 'some WAL is undrained') FROM nvwal_status",
+	"cmp_ok(nvwal_drain(), '>=', '$persisted', 'nvwal_drain() returns a position past it')",
+	"cmp_ok(drained_lsn, '>=', '$persisted', 'and has drained it') FROM nvwal_status"
+);
+$primary->commit_in_ring;
+$persisted = $standby->status('persisted_lsn');
+$standby->resume_drain;
+ok( $standby->poll_query_until(
+		'postgres', "SELECT drained_lsn >= '$persisted' FROM nvwal_status"),
+	'a standby drains by itself');
+
+note 'a message that does not fit';
+$primary->resume_drain;
+$standby->pause_drain;
+$standby->sql('SELECT pg_stat_nvwal_reset()');
+$primary->sql(
+	"SELECT pg_logical_emit_message(true, 'big', repeat('x', 3000000))");
+$standby->pgtap(
+	"cmp_ok(ring_full, '>', 0::bigint, 'the ring was full') FROM pg_stat_nvwal",
+	"cmp_ok(fallback_commits, '>', 0::bigint, 'so the segment was synced') FROM pg_stat_nvwal",
+	"cmp_ok(undrained_bytes, '<=', size_bytes, 'the ring holds no more than fits') FROM nvwal_status"
+);
+$standby->sql('SELECT nvwal_drain()');
+survives_alone($primary->commit_in_ring, 'after a full ring');
+
+note 'laps of the ring, a new segment and a restartpoint';
+$standby->pause_drain;
+$primary->sql(<<'SQL');
+SELECT pg_switch_wal();
+CHECKPOINT;
+SELECT pg_logical_emit_message(true, 'lap', repeat('x', 100000)) FROM generate_series(1, 25);
+SQL
+$standby->catch_up($primary);
+$standby->sql('CHECKPOINT; SELECT nvwal_drain()');
+survives_alone($primary->commit_in_ring, 'after a restartpoint');
+
+note 'acknowledged WAL that is not replayed yet';
+$standby->pause_drain;
+$standby->sql('SELECT pg_wal_replay_pause()');
+$standby->until_true("pg_get_wal_replay_pause_state() = 'paused'");
+my $note = $primary->commit_in_ring;
+is($standby->count_of($note), 0, 'replay is behind');
+survives_alone($note, 'with replay paused');
+
+note 'the end of a stream';
+$standby->pause_drain;
+$primary->commit_in_ring;
+$primary->crash;
+$standby->until_true('NOT active FROM nvwal_status');
+is($standby->status('undrained_bytes'),
+	0, 'the ring is drained when the primary goes away');
+$standby->stop;
+ok(!-e $standby->marker, 'and no marker is left');
+
+done_testing();

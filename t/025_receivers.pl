@@ -1,0 +1,104 @@
+# pg_receivewal is served from the ring, and each walsender's hits are shown.
+use strict;
+use warnings FATAL => 'all';
+
+use IPC::Run;
+use NvwalTest qw(eventually read_binary);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = NvwalTest->create(
+	'main',
+	size => '1MB',
+	init => [ extra => ['--wal-segsize=1'] ],
+	conf => 'wal_keep_size = 128MB');
+$node->load_pgtap;
+
+my @receivers;
+END { local $? = 0; $_->kill_kill(grace => 1) for @receivers }
+
+sub receive
+{
+	my ($name, @options) = @_;
+	my $directory = PostgreSQL::Test::Utils::tempdir($name);
+	push @receivers,
+	  IPC::Run::start(
+		[
+			'pg_receivewal', '--no-loop',
+			'--directory' => $directory,
+			'--dbname' => $node->connstr . " application_name=$name",
+			@options
+		]);
+	$node->until_true(
+		"state = 'streaming' FROM pg_stat_replication WHERE application_name = '$name'"
+	);
+	return $directory;
+}
+
+sub reader
+{
+	my ($name) = @_;
+	return
+	  "FROM pg_stat_nvwal_readers JOIN pg_stat_replication USING (pid) WHERE application_name = '$name'";
+}
+
+for my $mode (qw(mapped staged))
+{
+	$node->stop;
+	$node->configure(mode => $mode, conf => 'wal_buffers = 1MB');
+	$node->start;
+	$node->expect_ring;
+	$node->sql('SELECT pg_switch_wal()');
+
+	note 'pg_receivewal --synchronous';
+	my $directory = receive('prompt', '--synchronous');
+	$node->wait_for_standbys('prompt');
+	my $slow = receive('slow', '--no-sync');
+	$node->sql('SELECT pg_stat_nvwal_reset()');
+	my $note = $node->commit_in_ring;
+	my ($partial) = glob "$directory/*.partial";
+	cmp_ok(scalar(() = read_binary($partial) =~ /$note/g),
+		'>=', 10, "$mode: pg_receivewal has the commits before pg_wal does");
+	$node->pgtap(
+		"is(backend_type, 'walsender', '$mode: its walsender is listed') "
+		  . reader('prompt'),
+		"is(hit_ratio, 1::float8, '$mode: and read no file') "
+		  . reader('prompt'));
+	$node->wait_for_standbys('');
+	$node->resume_drain;
+	(shift @receivers)->kill_kill;
+
+	note 'a receiver that is lapped again and again';
+	for my $round (1 .. 3)
+	{
+		$receivers[0]->signal('STOP');
+		$node->sql(<<'SQL' x 6);
+SELECT pg_logical_emit_message(true, 'large', string_agg(md5(random()::text), ''))
+FROM generate_series(1, 12000);
+SQL
+		$receivers[0]->signal('CONT');
+		$node->sql("INSERT INTO t (note) VALUES ('small');\n" x 20);
+	}
+	my $last = $node->sql('SELECT pg_walfile_name(pg_switch_wal() - 1)');
+	eventually('the last segment', sub { -f "$slow/$last" });
+	$node->pgtap(
+		"cmp_ok(buffer_read_bytes, '>', 0::bigint, '$mode: it had hits') "
+		  . reader('slow'),
+		"cmp_ok(file_read_bytes, '>', 0::bigint, '$mode: and misses') "
+		  . reader('slow'));
+
+	my @segments = grep { /^[0-9A-F]{24}$/ } slurp_dir($slow);
+	cmp_ok(scalar @segments, '>', 5, "$mode: it received many segments");
+	is_deeply(
+		[
+			grep {
+				read_binary("$slow/$_") ne
+				  read_binary($node->data_dir . "/pg_wal/$_")
+			} @segments
+		],
+		[],
+		"$mode: which equal those in pg_wal");
+	(shift @receivers)->kill_kill;
+}
+
+done_testing();
