@@ -123,7 +123,14 @@ extern void directory_tidy(const char *directory);
 extern void earlylog_record(bool on);
 
 /* sigbus.c */
-extern void sigbus_watch_ring(void);
+typedef enum MappingKind
+{
+	MAPPING_RING,
+	MAPPING_SEGMENT,
+	NUM_MAPPINGS,
+} MappingKind;
+
+extern void sigbus_watch(MappingKind kind, const char *base, size_t size, const char *path);
 
 /* lifecycle.c */
 extern void lifecycle_activate(TimeLineID timeline, XLogRecPtr lsn, bool streaming);

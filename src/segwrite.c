@@ -135,6 +135,7 @@ open_segment(XLogSegNo number, TimeLineID timeline, bool is_first_write)
 	segment.mapping = medium_map(segment_medium, segment.fd, wal_segment_size);
 	if (segment.mapping == NULL)
 		write_error("map file");
+	sigbus_watch(MAPPING_SEGMENT, segment.mapping, wal_segment_size, segment.path);
 }
 
 static void

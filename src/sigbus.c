@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * sigbus.c
- *	  Name the ring when a bad block in it kills a process.
+ *	  Name the file when a bad block in one of our mappings kills a process.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,30 +12,45 @@
 
 #include "nvwal.h"
 
+static struct
+{
+	const char *base;
+	size_t size;
+	const char *path;
+} mappings[NUM_MAPPINGS];
+
 /* The signal is reset on entry, so the process dies as it would have. */
 static void
 handle_sigbus(int signo, siginfo_t *info, void *context)
 {
-	uintptr_t offset = (uintptr_t) info->si_addr - (uintptr_t) nvwal_ring.base;
-
-	if (nvwal_ring.base != NULL && info->si_code > 0 && offset < RING_DATA_OFFSET + nvwal_ring.size)
+	for (int kind = 0; kind < NUM_MAPPINGS && info->si_code > 0; kind++)
 	{
-		/* ereport is not safe here; PostgreSQL's own snprintf takes no lock. */
+		size_t offset = (uintptr_t) info->si_addr - (uintptr_t) mappings[kind].base;
 		char line[MAXPGPATH + 200];
-		int length = snprintf(line, sizeof(line),
-							  "nvwal: bus error at offset %zu of ring file \"%s\": it has a bad block, or was truncated\n",
-							  (size_t) offset, nvwal_file.path);
-		ssize_t written pg_attribute_unused() = write(STDERR_FILENO, line, length);
+		int length;
+
+		if (offset >= mappings[kind].size)
+			continue;
+
+		/* ereport is not safe here; PostgreSQL's own snprintf takes no lock. */
+		length = snprintf(line, sizeof(line),
+						  "nvwal: bus error at offset %zu of %s file \"%s\": its device failed there, or it was truncated\n",
+						  offset, kind == MAPPING_RING ? "ring" : "segment", mappings[kind].path);
+		if (write(STDERR_FILENO, line, length) < 0)
+			break;
 	}
 	raise(signo);
 }
 
-/* Called in the postmaster, whose children inherit the handler. */
+/* Watch a mapping in this process and its children.  "path" must stay valid. */
 void
-sigbus_watch_ring(void)
+sigbus_watch(MappingKind kind, const char *base, size_t size, const char *path)
 {
 	struct sigaction action = {.sa_sigaction = handle_sigbus, .sa_flags = SA_SIGINFO | SA_RESETHAND};
 
+	mappings[kind].base = base;
+	mappings[kind].size = size;
+	mappings[kind].path = path;
 	sigemptyset(&action.sa_mask);
 	if (sigaction(SIGBUS, &action, NULL) != 0)
 		elog(FATAL, "could not install a handler for SIGBUS: %m");

@@ -79,7 +79,7 @@ create_ring(const char *directory, const ControlFileData *control)
 	nvwal_ring.size = header.size;
 	nvwal_ring.medium = nvwal_medium;
 	on_shmem_exit(release_ring, 0);
-	sigbus_watch_ring();
+	sigbus_watch(MAPPING_RING, nvwal_ring.base, RING_DATA_OFFSET + nvwal_ring.size, nvwal_file.path);
 
 	ereport(LOG,
 			errmsg("nvwal uses ring file \"%s\": %d MB, medium %s, mode %s", nvwal_file.path,

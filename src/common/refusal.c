@@ -122,9 +122,14 @@ binding_refuse(const Binding *binding, int elevel)
 {
 	char or_discard[200];
 
-	snprintf(or_discard, sizeof(or_discard),
-			 "Otherwise accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT "', or promote a standby instead.",
-			 NONCE_ARG(binding->nonce));
+	if (binding->cluster->control->state == DB_IN_ARCHIVE_RECOVERY)
+		snprintf(or_discard, sizeof(or_discard),
+				 "Otherwise set nvwal.discard_ring = '" NONCE_FORMAT "', and let this standby stream that WAL again.",
+				 NONCE_ARG(binding->nonce));
+	else
+		snprintf(or_discard, sizeof(or_discard),
+				 "Otherwise accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT "', or promote a standby instead.",
+				 NONCE_ARG(binding->nonce));
 
 	if (binding->evidence.marker != MARKER_OK)
 		refuse_marker(binding, elevel, or_discard);

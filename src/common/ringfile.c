@@ -213,6 +213,16 @@ read_bytes(RingFile *file, void *buf, size_t count, off_t offset)
 {
 	ssize_t done = read_at(file->fd, buf, count, offset);
 
+	/* On DAX a read fails as a whole, so go by blocks to find the bad one. */
+	while ((size_t) done < count)
+	{
+		size_t wanted = Min(count - done, (size_t) (4096 - (offset + done) % 4096));
+		ssize_t got = read_at(file->fd, (char *) buf + done, wanted, offset + done);
+
+		done += got;
+		if ((size_t) got < wanted)
+			break;
+	}
 	if ((size_t) done == count)
 		return true;
 	if (errno == 0)
