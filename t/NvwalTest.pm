@@ -12,7 +12,7 @@ use Digest::SHA;
 use Exporter   qw(import);
 use File::Find qw(find);
 use IPC::Run;
-use PostgreSQL::Test::Utils;
+use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
 use Time::HiRes qw(usleep);
 

@@ -1,0 +1,168 @@
+# Going on without a ring loses its commits, and nothing that knew of them stays.
+use strict;
+use warnings FATAL => 'all';
+
+use File::Path qw(rmtree);
+use NvwalTest  qw(eventually lsn_number patch_file);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = NvwalTest->create('main', conf => 'summarize_wal = on');
+my $data = $node->data_dir;
+$node->load_pgtap;
+$node->sql(<<'SQL');
+SELECT pg_create_logical_replication_slot(name, 'test_decoding') FROM unnest('{behind,ahead}'::text[]) name;
+SELECT pg_create_physical_replication_slot('physical_behind', true);
+INSERT INTO t (note) VALUES ('drained');
+CHECKPOINT;
+SQL
+eventually('a summary',
+	sub { $node->sql('SELECT count(*) FROM pg_available_wal_summaries()') });
+my @summaries = glob "$data/pg_wal/summaries/*.summary";
+
+# Decoding past a running-transactions record saves the slot and a snapshot.
+my $note = $node->commit_in_ring;
+$node->sql(<<'SQL');
+SELECT pg_log_standby_snapshot();
+INSERT INTO t (note) VALUES ('last');
+SELECT count(*) FROM pg_logical_slot_get_changes('ahead', NULL, NULL);
+SQL
+my ($ring, $nonce, $drained, $persisted) = split /\|/,
+  $node->status('ring_file, nonce, drained_lsn, persisted_lsn');
+$node->crash;
+
+sub snapshots_past
+{
+	return grep {
+		m{/(\w+)-(\w+)\.snap$} && lsn_number("$1/$2") >= lsn_number($drained)
+	} glob "$data/pg_logical/snapshots/*";
+}
+ok(snapshots_past(), 'a logical snapshot is past the end of pg_wal');
+
+# The summarizer's timing is not ours to steer, so its file is made by hand.
+my $summary = sprintf "$data/pg_wal/summaries/%08X%016X%016X.summary", 1,
+  map { lsn_number($_) } $drained, $persisted;
+append_to_file($summary, '');
+
+unlink $ring;
+$node->append_conf('postgresql.conf', "nvwal.discard_ring = ' \U$nonce\E '");
+rename "$data/pg_wal", "$data/unmounted" or die "rename: $!";
+mkdir "$data/pg_wal";
+$node->refuses(
+	qr/cannot discard the ring, because pg_wal lacks the last checkpoint/,
+	'a discard without pg_wal');
+rename "$data/unmounted", "$data/pg_wal" or die "rename: $!";
+
+my $log = $node->starts_with(
+	qr/WARNING:  discarded ring $nonce, and any commits after $drained.*must be rebuilt.*Promoting a standby/s,
+	'the discard is announced');
+like(
+	$log,
+	qr/dropping replication slot "ahead".*Rebuild the subscriber/s,
+	'so is the slot that goes');
+like(
+	$log,
+	qr/dropping replication slot "behind", whose subscriber may be past/,
+	'and the one whose file may lag its subscriber');
+like(
+	$log,
+	qr/Check the users of these slots: "physical_behind"/,
+	'and the one that stays');
+$node->pgtap(
+	"results_eq('SELECT note FROM t', ARRAY['drained'], 'what was drained is there, and no more')",
+	"is(discarded_nonce, '$nonce', 'the status names the ring') FROM nvwal_status",
+	"set_eq('SELECT slot_name FROM pg_replication_slots', ARRAY['physical_behind']::name[], 'no slot can skip changes')"
+);
+ok(!snapshots_past() && !-e $summary,
+	'so are the snapshot and the summary past the end');
+is( scalar(grep { -e } @summaries),
+	scalar @summaries,
+	'earlier summaries stay');
+
+note 'the setting, forgotten, does not discard the next ring';
+($note) = $node->crash_with_commits;
+$node->start;
+is($node->count_of($note), 10, 'the commits are there');
+
+for my $case (
+	[ 'an intact ring', sub { } ],
+	[ 'a ring without its marker', sub { rmtree($node->marker) } ],
+	[ 'a truncated ring', sub { truncate $ring, 9000 } ])
+{
+	($note, $ring, $nonce) = $node->crash_with_commits;
+	$case->[1]->();
+	$node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
+	$node->starts_with(qr/discarded ring $nonce/,
+		"$case->[0] can be discarded");
+	is($node->count_of($note), 0, 'it is not applied');
+	ok(unlink($ring =~ s/\.ring$/.orphan/r), 'and is kept as an orphan');
+}
+
+note 'a volatile ring';
+my $tmpfs =
+  File::Temp::tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1);
+$node->stop;
+$node->configure(medium => 'volatile', ring_dir => "$tmpfs/made/on demand/");
+$node->start;
+$node->expect_ring;
+$node->sql(
+	"SELECT pg_create_logical_replication_slot('behind', 'test_decoding')");
+($note) = $node->crash_with_commits;
+$node->start;
+is($node->count_of($note), 10, 'its commits survive a crash of the server');
+
+$note = $node->commit_in_ring;
+is( $node->status(
+		'pg_current_wal_flush_lsn() = drained_lsn AND pg_current_wal_lsn() = persisted_lsn'
+	),
+	't',
+	'they do not count as flushed');
+unlike(
+	$node->sql(
+		"SELECT data FROM pg_logical_slot_get_changes('behind', NULL, NULL)"),
+	qr/$note/,
+	'and decoding does not see them');
+$node->crash;
+rmtree("$tmpfs/made");
+is(($node->pg_nvwal('drain'))[0],
+	1, 'pg_nvwal drain does not pass a loss off as a drain');
+$node->starts_with(
+	qr/WARNING:  volatile ring file .* is gone.*has not rebooted/s,
+	'without it, the server warns and starts');
+is( $node->count_of($note) . '|'
+	  . $node->sql('SELECT count(*) FROM pg_replication_slots'),
+	'0|2',
+	'without those commits, but with its slots');
+
+# Give the marker another boot id, and the CRC-32C to go with it.
+$node->crash_with_commits;
+rmtree("$tmpfs/made");
+my $marker = substr NvwalTest::read_binary($node->marker . '/binding'), 0, -4;
+substr $marker, 32, 4, 'xxxx';
+my $crc = 0xFFFFFFFF;
+for my $byte (unpack 'C*', $marker)
+{
+	$crc ^= $byte;
+	$crc = $crc >> 1 ^ ($crc & 1) * 0x82F63B78 for 1 .. 8;
+}
+patch_file(
+	$node->marker . '/binding',
+	0,
+	$marker . pack 'L',
+	$crc ^ 0xFFFFFFFF);
+$node->append_conf('postgresql.conf',
+	"logging_collector = on\nlog_filename = 'collected'");
+$node->starts_with(
+	qr/is gone.*The machine has rebooted/s,
+	'after a reboot the warning says so');
+ok( eventually(
+		'the collector',
+		sub {
+			slurp_file("$data/log/collected") =~
+			  /WARNING:  volatile ring.*rebooted.*nvwal uses ring file/s;
+		}),
+	'also in the collected log');
+$node->expect_ring;
+$node->stop;
+
+done_testing();

@@ -1,0 +1,188 @@
+# Every WAL reader sees commits that are only in the ring, and is served from
+# the buffers when it keeps up.
+use strict;
+use warnings FATAL => 'all';
+
+use IPC::Run;
+use NvwalTest qw(eventually read_binary);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = NvwalTest->create(
+	'main',
+	size => '1MB',
+	conf =>
+	  "max_prepared_transactions = 2\nsummarize_wal = on\nwal_keep_size = 256MB",
+	init => [ extra => ['--wal-segsize=1'] ]);
+$node->sql(<<'SQL');
+CREATE EXTENSION pg_walinspect;
+SELECT pg_create_logical_replication_slot(name, 'test_decoding') FROM unnest('{decode,advance}'::text[]) name;
+SQL
+
+note 'with the WAL writer paused';
+$node->sql(
+	"BEGIN; INSERT INTO t (note) VALUES ('prepared'); PREPARE TRANSACTION 'p'"
+);
+my $from = $node->sql('SELECT pg_current_wal_lsn()');
+my $note = $node->commit_in_ring;
+my $to = $node->sql('SELECT pg_current_wal_lsn()');
+is( $node->sql(
+		"SELECT count(*) FROM pg_logical_slot_get_changes('decode', NULL, NULL) WHERE data ~ '$note'"
+	),
+	10,
+	'SQL decoding sees every commit');
+is( $node->sql(
+		"SELECT end_lsn FROM pg_replication_slot_advance('advance', '$to')"),
+	$to,
+	'a slot advances over them');
+is( $node->sql(
+		"SELECT count(*) FROM pg_get_wal_records_info('$from', '$to') WHERE record_type = 'COMMIT'"
+	),
+	10,
+	'pg_walinspect sees them');
+ok( $node->poll_query_until(
+		'postgres',
+		"SELECT pending_lsn >= '$to' FROM pg_get_wal_summarizer_state()"),
+	'so does the summarizer');
+ok(!$node->pg_wal_has($note), 'none of which drained the ring');
+$node->sql("COMMIT PREPARED 'p'");
+is($node->count_of('prepared'), 1, 'COMMIT PREPARED finds its record');
+
+$note = $node->commit_in_ring;
+$node->sql("SELECT count(*) FROM pg_ls_dir('pg_wal')");
+ok($node->pg_wal_has($note), 'a file access function drains first');
+
+note 'a logical walsender that goes from files to the ring and back';
+my $rows = 0;
+my $burst = sub {
+	my ($count) = @_;
+	$node->sql(
+		"INSERT INTO t (note) SELECT 'row ' || n || repeat(' ', 900) FROM generate_series($rows + 1, $rows + $count) n"
+	);
+	$rows += $count;
+};
+$burst->(2500);
+my $changes = PostgreSQL::Test::Utils::tempdir() . '/changes';
+my $receiver = IPC::Run::start(
+	[
+		'pg_recvlogical', '-d', $node->connstr('postgres'),
+		'-S', 'decode', '--start', '--no-loop', '-f', $changes
+	]);
+my $caught_up = sub {
+	eventually(
+		'the decoded rows',
+		sub { -e $changes && slurp_file($changes) =~ /'row $rows .*\nCOMMIT/ }
+	);
+};
+$caught_up->();
+my $sender = $node->sql('SELECT pid FROM pg_stat_replication');
+for (1 .. 2)
+{
+	for (1 .. 5) { $burst->(300); $caught_up->() }
+	kill 'STOP', $sender;
+	$burst->(1300);
+	kill 'CONT', $sender;
+	$caught_up->();
+}
+is_deeply(
+	[ slurp_file($changes) =~ /'row (\d+)/g ],
+	[ 1 .. $rows ],
+	'every change came once, in order');
+is( $node->sql(
+		'SELECT buffer_reads > 0 AND file_reads > 0 FROM pg_stat_nvwal_readers JOIN pg_stat_replication USING (pid)'
+	),
+	't',
+	'from both places');
+$receiver->kill_kill;
+
+note 'a slow physical receiver of large records';
+my $received = PostgreSQL::Test::Utils::tempdir();
+$receiver = IPC::Run::start(
+	[
+		'pg_receivewal', '-d',
+		$node->connstr . ' application_name=pg_receivewal',
+		'-D', $received, '--synchronous', '--no-loop'
+	]);
+$sender = eventually(
+	'streaming',
+	sub {
+		$node->sql(
+			"SELECT pid FROM pg_stat_replication WHERE application_name = 'pg_receivewal' AND state = 'streaming'"
+		);
+	});
+for my $size (300_000, 2_500_000, 1_040_000, 5000, 1_100_000)
+{
+	kill 'STOP', $sender;
+	$node->sql(
+		"SELECT pg_logical_emit_message(true, '', (SELECT string_agg(md5(n || '$size'), '') FROM generate_series(1, $size / 32) n))"
+	);
+	kill 'CONT', $sender;
+	$node->wait_for_catchup('pg_receivewal', 'flush');
+}
+$node->sql('SELECT pg_switch_wal()');
+$node->wait_for_catchup('pg_receivewal', 'flush');
+my @segments = grep { /^\w{24}$/ } slurp_dir($received);
+cmp_ok(scalar @segments, '>=', 5, 'it received whole segments');
+is_deeply(
+	[
+		grep {
+			read_binary("$received/$_") ne
+			  read_binary($node->data_dir . "/pg_wal/$_")
+		} @segments
+	],
+	[],
+	'which equal those in pg_wal');
+is( $node->sql(
+		"SELECT buffer_reads > 0 AND file_reads > 0 FROM pg_stat_nvwal_readers WHERE pid = $sender"
+	),
+	't',
+	'with both hits and misses');
+$receiver->kill_kill;
+$node->stop;
+
+note 'a standby that keeps up';
+$node = NvwalTest->create('primary', size => '64MB');
+$node->load_pgtap;
+system_or_bail('pgbench', '-i', '-q', $node->connstr('postgres'));
+my $standby = $node->standby('standby', size => '1MB');
+my $inserts = PostgreSQL::Test::Utils::tempdir() . '/inserts.sql';
+append_to_file($inserts, "INSERT INTO t (note) VALUES (repeat('x', 300));\n");
+
+for my $case (
+	[ 'inserts', 0.99, '-f', $inserts ],
+	[ 'pgbench', 0.95 ],
+	[ 'inserts without a ring', 0.99, '-f', $inserts ])
+{
+	my ($name, $ratio, @script) = @$case;
+	if ($name =~ /without/)
+	{
+		$node->configure(ring_dir => '', conf => 'wal_buffers = 4MB');
+		$node->restart;
+	}
+	$node->wait_for_replay_catchup($standby);
+	$node->sql('SELECT pg_stat_nvwal_reset()');
+	system_or_bail('pgbench', '-n', '-c2', '-t2000', '-Mprepared', @script,
+		$node->connstr('postgres'));
+	$node->wait_for_replay_catchup($standby);
+	$node->pgtap(
+		"cmp_ok(hit_ratio, '>=', ${ratio}::float8, 'served from the buffers under $name') FROM pg_stat_nvwal_readers JOIN pg_stat_replication USING (pid)"
+	);
+	note "$name: hit ratio " . $node->counter('hit_ratio');
+	next if $name ne 'pgbench';
+
+	$note = $node->commit_in_ring;
+	$node->wait_for_replay_catchup($standby);
+	$standby->pgtap(
+		"is(count(*), 10::bigint, 'has commits that are only in the primary''s ring') FROM t WHERE note = '$note'"
+	);
+	$node->crash;
+	$node->start;
+}
+$standby->pgtap(
+	"is(count(*), 8010::bigint, 'has every insert') FROM t",
+	"is(sum(abalance), (SELECT sum(delta) FROM pgbench_history), 'and balanced accounts') FROM pgbench_accounts"
+);
+$standby->stop;
+$node->stop;
+
+done_testing();
