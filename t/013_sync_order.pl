@@ -1,0 +1,188 @@
+# Each sync that durability rests on is made, in its place, even with fsync off.
+# No power cut shows them all: a journalling filesystem orders much by itself.
+use strict;
+use warnings FATAL => 'all';
+
+use NvwalTest qw(eventually);
+use NvwalUnit qw(read_trace trace_environment);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = NvwalTest->create(
+	'main',
+	size => '3MB',
+	conf => "archive_mode = on\nmax_prepared_transactions = 1",
+	init => [ extra => ['--wal-segsize=1'] ]);
+$node->stop;
+local %ENV = trace_environment();
+
+# The steps of the matching calls, with repeats folded.
+sub steps
+{
+	my ($filter) = @_;
+	my @steps;
+	for (grep { $filter->() } read_trace())
+	{
+		push @steps, $_->{step} unless @steps && $steps[-1] eq $_->{step};
+	}
+	return join ', ', @steps;
+}
+
+sub our_files
+{
+	return steps(
+		sub { $_->{caller} eq 'nvwal' && $_->{step} !~ /^pmem|PROBE/ });
+}
+
+my $create = 'write NONCE.ring, sync NONCE.ring, sync RING_DIR';
+my $bind =
+  'mkdir MARKER.tmp, write binding, sync binding, sync MARKER.tmp, rename MARKER, sync pg_replslot';
+my $unbind = 'rename MARKER.tmp, sync pg_replslot, unlink binding';
+my $scan = 'sync pg_wal, sync SEGMENT';
+
+$node->start;
+my $reset =
+  'pmem_flush end, pmem_flush header, pmem_flush start, pmem_flush end';
+like(
+	steps(sub { $_->{caller} eq 'nvwal' }),
+	qr/$create, .*$reset, $bind$/,
+	'a start makes the ring durable, then the marker');
+$node->stop;
+is( our_files(),
+	"$unbind, unlink NONCE.ring",
+	'a stop durably removes the marker before the ring');
+
+$node->start;
+$node->pause_drain;
+$node->sql(
+	"SELECT pg_switch_wal(); CHECKPOINT; SELECT pg_logical_emit_message(true, '', repeat('x', 1200000))"
+);
+my $first = $node->sql('SELECT redo_wal_file FROM pg_control_checkpoint()');
+$node->crash;
+unlink grep { m{/(\w{24})$} && $1 gt $first }
+  glob $node->data_dir . '/pg_wal/*';
+read_trace();
+$node->start;
+is( our_files(),
+	join(', ',
+		$scan,
+		'write SEGMENT, sync SEGMENT, sync archive_status',
+		'write xlogtemp.nvwal, sync xlogtemp.nvwal, rename SEGMENT, sync pg_wal',
+		'write SEGMENT, sync SEGMENT, write SEGMENT, sync SEGMENT',
+		'write NONCE.ring, sync NONCE.ring',
+		$unbind,
+		'unlink NONCE.ring',
+		$create,
+		$bind),
+	'recovery syncs pg_wal, then empties the ring, then removes the marker');
+ok( -e $node->data_dir . "/pg_wal/archive_status/$first.ready",
+	'the segment that it completed is ready for the archive');
+
+$node->sql("SELECT pg_create_logical_replication_slot('s', 'test_decoding')");
+$node->commit_in_ring;
+$node->sql(
+	"SELECT pg_log_standby_snapshot(); INSERT INTO t DEFAULT VALUES; SELECT count(*) FROM pg_logical_slot_get_changes('s', NULL, NULL)"
+);
+$node->crash;
+read_trace();
+$node->pg_nvwal('discard');
+is( our_files(),
+	"$scan, sync summaries, unlink snap, sync snapshots, rename s.tmp, sync pg_replslot, rename NONCE.orphan, sync RING_DIR, $unbind",
+	'a discard durably cleans up before it lets go of the ring');
+
+$node->append_conf('postgresql.conf', "fsync = on\narchive_mode = off");
+$node->start;
+$node->pause_drain;
+my $session = $node->background_psql('postgres');
+my $pid = $session->query_safe(
+	'INSERT INTO t DEFAULT VALUES; SELECT pg_backend_pid()');
+
+sub steps_of
+{
+	my ($sql) = @_;
+	read_trace();
+	$session->query_safe($sql);
+	return steps(sub { $_->{pid} == $pid });
+}
+my $drain = 'write SEGMENT, sync SEGMENT, pmem_flush start';
+is( steps_of('INSERT INTO t DEFAULT VALUES'),
+	'pmem_flush data, pmem_flush end',
+	'a commit is two flushes, and no I/O');
+is(steps_of('SELECT nvwal_drain()'),
+	$drain, 'a drain syncs pg_wal before it moves start');
+is( steps_of("BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'"),
+	$drain, 'a prepared transaction goes to pg_wal');
+like(
+	steps_of("COMMIT PREPARED 'p'; SELECT pg_switch_wal()"),
+	qr/$drain, $drain$/,
+	'so does the end of a segment');
+
+$session->quit;
+
+note 'pages that the WAL writer has written, but not synced';
+$node->configure(
+	size => '1MB',
+	conf => "wal_writer_flush_after = 1GB\nwal_writer_delay = 10s");
+$node->restart;
+my $fill = "SELECT pg_logical_emit_message(true, '', repeat('x', 450000))";
+for my $text ('the first write is synced', 'the second is not')
+{
+	$node->sql(
+		"SELECT pg_switch_wal(); SELECT pg_logical_emit_message(true, '$text', ''); $fill"
+	);
+	eventually('the WAL writer',
+		sub { $node->reload; $node->pg_wal_has($text) });
+}
+$node->pause_drain;
+is( $node->sql(
+		"BEGIN; $fill \\gset\n$fill \\gset\nSELECT pg_current_wal_insert_lsn() - drained_lsn <= size_bytes FROM nvwal_status"
+	),
+	't',
+	'are not reused');
+$node->resume_drain;
+
+note 'a standby';
+my $standby = $node->standby('standby');
+$standby->expect_standby_ring($node);
+$standby->pause_drain;
+my ($receiver) = $standby->children(qr/walreceiver/);
+
+sub received
+{
+	my ($sql) = @_;
+	read_trace();
+	$node->sql($sql);
+	$standby->catch_up($node);
+	return steps(sub { $_->{pid} == $receiver });
+}
+like(
+	received('INSERT INTO t DEFAULT VALUES'),
+	qr/^(write SEGMENT, pmem_flush end(, |$))+$/,
+	'the walreceiver acknowledges with no sync');
+read_trace();
+$standby->sql('SELECT nvwal_drain()');
+like(
+	steps(
+		sub {
+			($_->{path} // '') =~ m{standby.*/pg_wal/|^-$}
+			  && $_->{step} !~ /^write|end/;
+		}),
+	qr/sync SEGMENT, pmem_flush start/,
+	'a drain syncs the segment');
+like(
+	received('INSERT INTO t DEFAULT VALUES; SELECT pg_switch_wal()'),
+	qr/write SEGMENT, sync SEGMENT, pmem_flush start/,
+	'a segment is synced before it is closed');
+received('INSERT INTO t DEFAULT VALUES');
+$standby->sql("ALTER SYSTEM SET primary_conninfo = ''");
+$standby->reload;
+eventually('the walreceiver to exit',
+	sub { !$standby->children(qr/walreceiver/) });
+like(
+	steps(sub { $_->{pid} == $receiver }),
+	qr/sync SEGMENT, pmem_flush start, $unbind$/,
+	'and before the marker goes, when the stream ends');
+$standby->stop;
+$node->stop;
+
+done_testing();

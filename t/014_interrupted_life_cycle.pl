@@ -1,0 +1,78 @@
+# A crash between any two of nvwal's steps leaves a cluster that starts, with
+# all its commits.  The server is killed before its first, second, third... call.
+use strict;
+use warnings FATAL => 'all';
+
+use NvwalTest qw(eventually);
+use NvwalUnit qw(read_trace trace_environment);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = NvwalTest->create(
+	'main',
+	size => '1MB',
+	conf => "shared_buffers = 2MB",
+	init => [ extra => ['--wal-segsize=1'] ]);
+
+# Start and stop the server, and return whether it died on the way.
+sub dies_at
+{
+	my ($step) = @_;
+	local %ENV = (trace_environment(), TRACE_KILL_AT => $step);
+	$node->stop('fast', fail_ok => 1) if $node->start(fail_ok => 1);
+	eventually(
+		'its processes to exit',
+		sub {
+			!grep { (readlink "$_/cwd" // '') eq $node->data_dir }
+			  glob '/proc/[0-9]*';
+		});
+	unlink $node->data_dir . '/postmaster.pid',
+	  $node->host . '/.s.PGSQL.' . $node->port . '.lock';
+	$node->{_pid} = undef;
+	return scalar grep { $_->{step} eq 'killed' } read_trace();
+}
+
+note 'recovery, activation and a clean stop';
+my $step = 0;
+my $died;
+do
+{
+	my ($note) = $node->crash_with_commits;
+	$died = dies_at(++$step);
+	$node->start;
+	is($node->count_of($note), 10, "step $step: nothing is lost");
+	is( scalar(
+			grep { /\.ring$/ && -s ($node->ring_dir . "/$_") > 4096 }
+			  $node->ring_files),
+		1,
+		"step $step: no ring is left over");
+	unlink glob $node->ring_dir . '/*.orphan';
+} while ($died);
+cmp_ok($step, '>', 20, 'there were many steps');
+
+note 'a discard';
+$step = 0;
+do
+{
+	$node->sql(
+		"SELECT pg_create_logical_replication_slot('ahead', 'test_decoding')"
+	);
+	my $note = $node->commit_in_ring;
+	$node->sql(
+		"SELECT pg_log_standby_snapshot(); INSERT INTO t DEFAULT VALUES; SELECT count(*) FROM pg_logical_slot_get_changes('ahead', NULL, NULL)"
+	);
+	$node->append_conf('postgresql.conf',
+		"nvwal.discard_ring = '" . $node->status('nonce') . "'");
+	$node->crash;
+	dies_at(++$step);
+	$died = -e $node->marker;
+	$node->start;
+	is( $node->count_of($note) . '|'
+		  . $node->sql('SELECT count(*) FROM pg_replication_slots'),
+		'0|0',
+		"step $step: the discard is finished");
+} while ($died);
+cmp_ok($step, '>', 8, 'there were many steps');
+$node->stop;
+
+done_testing();

@@ -1,0 +1,102 @@
+# Build and use the C programs in t/unit.
+package NvwalUnit;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Carp      qw(croak);
+use Exporter  qw(import);
+use NvwalTest qw(run_program);
+use PostgreSQL::Test::Utils;
+
+our @EXPORT_OK = qw(compile format_1_cluster read_trace trace_environment);
+
+# Not before INIT, which is when the place for temporary files is known.
+my $directory;
+INIT { $directory = PostgreSQL::Test::Utils::tempdir('unit') }
+
+sub _pg_config { return (run_command([ 'pg_config', shift ]))[0] }
+
+sub _build
+{
+	my (@command) = @_;
+	my ($status, undef, $error) = run_program(@command);
+	croak "could not compile: $error" if $status;
+	return;
+}
+
+# Compile t/unit/NAME.c, with these sources and flags, as pg_nvwal is.
+sub compile
+{
+	my ($compiler, $name, @more) = @_;
+	_build(
+		$compiler,
+		qw(-O1 -g -D_GNU_SOURCE -Isrc),
+		'-isystem',
+		_pg_config('--includedir-server'),
+		'-o',
+		"$directory/$name",
+		"t/unit/$name.c",
+		'src/pg_nvwal/elog.c',
+		@more,
+		map({ '-L' . _pg_config($_) } qw(--libdir --pkglibdir)),
+		qw(-lpgcommon -lpgport -lm));
+	return "$directory/$name";
+}
+
+# The variables that make a program record its calls, for "local %ENV".
+sub trace_environment
+{
+	_build(qw(cc -O1 -Wall -Werror -shared -fPIC t/unit/trace.c -o),
+		"$directory/trace.so")
+	  unless -e "$directory/trace.so";
+	unlink "$directory/trace", "$directory/trace.count";
+	return (
+		%ENV,
+		LD_PRELOAD => "$directory/trace.so",
+		TRACE_FILE => "$directory/trace");
+}
+
+# The calls since the last time, as hashes.  Their "step" is the call and the
+# file's name, less whatever differs from run to run.
+sub read_trace
+{
+	return unless -e "$directory/trace";
+	my @lines = split /\n/, slurp_file("$directory/trace");
+	truncate "$directory/trace", 0;
+	my @calls;
+	for my $line (@lines)
+	{
+		my %call = (caller => '', step => $line);
+		if ($line =~ /^(\d+) (\w+) (\w+) (.*) (\d+) (\d+)$/)
+		{
+			@call{qw(pid caller call path offset length)} =
+			  ($1, $2, $3, $4, $5, $6);
+			my $name = $call{path} =~ s{.*/}{}r;
+			$name =~ s/^NVWAL-[\w-]+/MARKER/;
+			$name =~ s/^\d+-\w{16}\./NONCE./;
+			$name =~ s/^[0-9A-F]{24}$/SEGMENT/;
+			$name =~ s/^ring_\w+/RING_DIR/;
+			$name =~ s/^nvwal-probe-.*/PROBE/;
+			$name =~ s/.*\.(snap|summary)$/$1/;
+			$name =
+			  { 4096 => 'start', 4224 => 'end', 8 => 'header' }
+			  ->{ $call{offset} } // 'data'
+			  if $name eq '-';
+			$call{step} = "$call{call} $name";
+		}
+		push @calls, \%call;
+	}
+	return @calls;
+}
+
+# Unpack what a server that wrote format 1 left at a crash: pg_control, the
+# last segment, the marker and the ring.  Returns the data directory and ring.
+sub format_1_cluster
+{
+	my $into = PostgreSQL::Test::Utils::tempdir();
+	system_or_bail('tar', '-x', '-f', 't/data/format-1.tar.gz', '-C', $into);
+	return ("$into/data", "$into/ring");
+}
+
+1;

@@ -1,0 +1,188 @@
+/*
+ * A library for LD_PRELOAD that appends a line to $TRACE_FILE for each call
+ * that changes or syncs a file, or flushes a cache line:
+ *
+ *     pid caller call path [offset length]
+ *
+ * The caller is "nvwal" or "core".  With TRACE_KILL_AT=n, the server dies just
+ * before the n-th of nvwal's file calls.  With TRACE_FAKE_DAX set, any file is
+ * granted MAP_SYNC, and fences are recorded too.
+ */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define REAL(function) ((__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
+#define CALLER __builtin_return_address(0)
+
+void pmem_flush(const void *addr, size_t len);
+int pmem_msync(const void *addr, size_t len);
+void pmem_drain(void);
+
+/* Append to a file, and return its new length. */
+static off_t
+append(const char *suffix, const char *text)
+{
+	char path[PATH_MAX];
+	off_t length;
+	int fd;
+
+	snprintf(path, sizeof(path), "%s%s", getenv("TRACE_FILE"), suffix);
+	fd = open(path, O_WRONLY | O_APPEND | O_CREAT, 0600);
+	if (fd < 0 || write(fd, text, strlen(text)) < 0)
+		abort();
+	length = lseek(fd, 0, SEEK_CUR);
+	close(fd);
+	return length;
+}
+
+/* The postmaster goes first, so that it cleans nothing up. */
+static void
+die(void)
+{
+	FILE *file = fopen("postmaster.pid", "r");
+	char line[32];
+
+	append("", "killed\n");
+	if (file != NULL && fgets(line, sizeof(line), file) != NULL && strtol(line, NULL, 10) == getppid())
+		kill(getppid(), SIGKILL);
+	raise(SIGKILL);
+}
+
+static void
+record(void *caller, const char *call, const char *path, long long offset, size_t length)
+{
+	const char *kill_at = getenv("TRACE_KILL_AT");
+	int saved_errno = errno;
+	char line[PATH_MAX + 100];
+	Dl_info info;
+	int ours = dladdr(caller, &info) && (strstr(info.dli_fname, "/nvwal.so") || strstr(info.dli_fname, "pg_nvwal"));
+
+	/* Filling a new ring is one step, not hundreds. */
+	if (getenv("TRACE_FILE") == NULL || (strstr(path, ".ring") && offset > 4096))
+		return;
+	if (kill_at && ours && strncmp(call, "pmem", 4) != 0 && append(".count", ".") == strtol(kill_at, NULL, 10))
+		die();
+	snprintf(line, sizeof(line), "%d %s %s %s %lld %zu\n", getpid(), ours ? "nvwal" : "core", call, path, offset, length);
+	append("", line);
+	errno = saved_errno;
+}
+
+static void
+record_fd(void *caller, const char *call, int fd, long long offset, size_t length)
+{
+	char link[64];
+	char path[PATH_MAX] = "";
+	char name[32];
+	int saved_errno = errno;
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	snprintf(name, sizeof(name), "%s%s", call, length > 0 && (fcntl(fd, F_GETFL) & O_DIRECT) ? "_direct" : "");
+	if (readlink(link, path, sizeof(path) - 1) > 0)
+		record(caller, name, path, offset, length);
+	errno = saved_errno;
+}
+
+int
+fsync(int fd)
+{
+	record_fd(CALLER, "sync", fd, 0, 0);
+	return REAL(fsync)(fd);
+}
+
+int
+fdatasync(int fildes)
+{
+	record_fd(CALLER, "sync", fildes, 0, 0);
+	return REAL(fdatasync)(fildes);
+}
+
+ssize_t
+pwrite(int fd, const void *buf, size_t n, off_t offset)
+{
+	record_fd(CALLER, "write", fd, offset, n);
+	return REAL(pwrite)(fd, buf, n, offset);
+}
+
+ssize_t
+pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
+{
+	size_t length = 0;
+
+	for (int i = 0; i < count; i++)
+		length += iovec[i].iov_len;
+	record_fd(CALLER, "write", fd, offset, length);
+	return REAL(pwritev)(fd, iovec, count, offset);
+}
+
+int
+rename(const char *old, const char *new)
+{
+	record(CALLER, "rename", new, 0, 0);
+	return REAL(rename)(old, new);
+}
+
+int
+mkdir(const char *path, mode_t mode)
+{
+	record(CALLER, "mkdir", path, 0, 0);
+	return REAL(mkdir)(path, mode);
+}
+
+int
+unlink(const char *name)
+{
+	if (access(name, F_OK) == 0)
+		record(CALLER, "unlink", name, 0, 0);
+	return REAL(unlink)(name);
+}
+
+void *
+mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+{
+	if ((flags & MAP_SYNC) && getenv("TRACE_FAKE_DAX"))
+		flags &= ~MAP_SYNC;
+	return REAL(mmap)(addr, len, prot, flags, fd, offset);
+}
+
+/* libpmem comes in with the module, after this library has been linked. */
+static void *
+in_libpmem(const char *name)
+{
+	return dlsym(dlopen("libpmem.so.1", RTLD_NOW), name);
+}
+
+/* Mappings are aligned to 2MB, so the offset is the file's, modulo that. */
+void
+pmem_flush(const void *addr, size_t len)
+{
+	record(CALLER, "pmem_flush", "-", (long long) ((size_t) addr % (2 << 20)), len);
+	((__typeof__(&pmem_flush)) in_libpmem("pmem_flush"))(addr, len);
+}
+
+int
+pmem_msync(const void *addr, size_t len)
+{
+	record(CALLER, "pmem_msync", "-", (long long) ((size_t) addr % (2 << 20)), len);
+	return ((__typeof__(&pmem_msync)) in_libpmem("pmem_msync"))(addr, len);
+}
+
+void
+pmem_drain(void)
+{
+	if (getenv("TRACE_FAKE_DAX"))
+		record(CALLER, "pmem_fence", "CPU", 0, 0);
+	((__typeof__(&pmem_drain)) in_libpmem("pmem_drain"))();
+}
