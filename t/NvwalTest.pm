@@ -252,6 +252,13 @@ sub stop
 	return $self->SUPER::stop(@arguments);
 }
 
+sub restart
+{
+	my ($self, @arguments) = @_;
+	$self->resume_drain;
+	return $self->SUPER::restart(@arguments);
+}
+
 # Kill every process of the server at once, with no chance to write anything.
 sub crash
 {
