@@ -121,7 +121,7 @@ for my $case (
 	my $log = drain_until_stopped();
 	like(
 		$log,
-		qr/(PANIC|FATAL):  .*(Input\/output error|Read-only file system)/,
+		qr/(PANIC:  [^\n]*Input\/output error|bus error at offset \d+ of segment file "pg_wal\/\w+").*was terminated by signal/s,
 		"$name: the server stops, and says why");
 	unlike($log, qr/discard_ring/,
 		"$name: nobody is told to discard the ring");
