@@ -1,0 +1,153 @@
+# An NvwalTest node that Patroni creates, starts and stops.
+package PatroniNode;
+
+use strict;
+use warnings FATAL => 'all';
+
+use parent 'NvwalTest';
+
+use Daemon
+  qw(free_address json_get kill_daemon patiently start_daemon write_json);
+use JSON::PP;
+use NvwalTest qw(run_program);
+use PostgreSQL::Test::Utils;
+
+my %CLUSTER_SETTINGS = (
+	ttl => 20,
+	loop_wait => 2,
+	retry_timeout => 9,
+	synchronous_mode => JSON::PP::true,
+	synchronous_mode_strict => JSON::PP::true,
+	postgresql => {
+		use_pg_rewind => JSON::PP::true,
+		parameters => {
+			shared_preload_libraries => 'nvwal',
+			'nvwal.medium' => 'emulated',
+			'nvwal.size' => '4MB',
+			shared_buffers => '32MB',
+			wal_keep_size => '256MB',
+			wal_retrieve_retry_interval => '500ms',
+			# Nothing may flush WAL behind the test's back.
+			autovacuum => 'off',
+			bgwriter_lru_maxpages => 0,
+			checkpoint_timeout => '1h',
+		},
+	});
+
+# A member of the cluster that this etcd keeps, with a ring directory of its own.
+sub member
+{
+	my ($class, $name, $etcd) = @_;
+	my $self = $class->new($name);
+	my $base = $self->basedir;
+	my $listen = '127.0.0.1:' . $self->port;
+	my $api = $self->{api} = free_address();
+
+	# Every user of the machine can reach a loopback port.
+	my $login =
+	  { username => scalar getpwuid $<, password => $etcd->{secret} };
+
+	$self->{nvwal} = { medium => 'emulated', ring_dir => "$base/pmem" };
+	mkdir $self->ring_dir or die "mkdir: $!";
+	$self->{config} = write_json(
+		"$base/patroni.yml",
+		{
+			scope => 'nvwal',
+			name => $name,
+			etcd3 => { host => $etcd->{address} },
+			restapi => {
+				listen => $api,
+				connect_address => $api,
+				authentication => $login
+			},
+			watchdog => { mode => 'off' },
+			bootstrap => {
+				dcs => \%CLUSTER_SETTINGS,
+				initdb =>
+				  [ 'no-sync', { locale => 'C' }, { encoding => 'UTF8' } ]
+			},
+			postgresql => {
+				listen => $listen,
+				connect_address => $listen,
+				use_unix_socket => JSON::PP::true,
+				data_dir => $self->data_dir,
+				pgpass => "$base/pgpass",
+				authentication =>
+				  { superuser => $login, replication => $login },
+				basebackup => [ 'no-sync', { checkpoint => 'fast' } ],
+				pg_hba => [
+					map {
+						(   "local $_ all trust",
+							"host $_ all 127.0.0.1/32 scram-sha-256")
+					} qw(all replication)
+				],
+				parameters => {
+					'nvwal.directory' => $self->ring_dir,
+					unix_socket_directories => $self->host
+				},
+			},
+		});
+	return $self;
+}
+
+sub start_patroni
+{
+	my ($self) = @_;
+	$self->{patroni} = start_daemon($self->logfile,
+		"$ENV{NVWAL_PATRONI}/patroni", $self->{config});
+	return;
+}
+
+# What Patroni says of this node.
+sub report { return json_get(shift->{api} . '/patroni') }
+
+sub is_leader { return scalar %{ json_get(shift->{api} . '/primary') } }
+
+sub is_synchronous
+{
+	return scalar %{ json_get(shift->{api} . '/synchronous') };
+}
+
+sub wait_until_streaming_from
+{
+	my ($self, $leader) = @_;
+	patiently(
+		$self->name . ' to stream from ' . $leader->name,
+		sub {
+			$self->sql(
+				"SELECT sender_port FROM pg_stat_wal_receiver WHERE status = 'streaming'"
+			  ) eq $leader->port
+			  && $self->report->{replication_state} eq 'streaming';
+		});
+	return;
+}
+
+# Returns the exit status and all the output.
+sub patronictl
+{
+	my ($self, $command, @arguments) = @_;
+	my ($status, $out, $err) = run_program(
+		"$ENV{NVWAL_PATRONI}/patronictl",
+		'--config-file' => $self->{config},
+		$command, 'nvwal', @arguments, '--force');
+	return "$status $out$err";
+}
+
+# Patroni restarts the server without telling us.
+sub children
+{
+	my ($self, @arguments) = @_;
+	$self->_update_pid(1);
+	return $self->SUPER::children(@arguments);
+}
+
+# Kill Patroni and the server, as the loss of their machine would.
+sub crash
+{
+	my ($self) = @_;
+	kill_daemon($self->{patroni});
+	$self->_update_pid(1);
+	return $self->SUPER::crash;
+}
+
+1;

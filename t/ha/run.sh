@@ -1,0 +1,57 @@
+#!/bin/bash
+# Put etcd, Patroni and an unpatched PostgreSQL in the cache, and run the tests
+# that need them.
+#
+# Usage: run.sh [TAP-FILE...]
+
+source "$(dirname "$0")/../../scripts/lib.sh"
+source "$checkout/t/ha/unpack.sh"
+
+unpatched=$cache/$PG_MAJOR/unpatched
+
+install_patroni() (
+	local venv=$cache/patroni requirements=$checkout/t/ha/requirements.txt python
+	lock patroni
+	! cmp -s "$requirements" "$venv/requirements.txt" || exit 0
+	say "Installing Patroni in $venv"
+	# The first Python on root's PATH may be out of the servers' reach.
+	python=$("${as_server_user[@]}" sh -c 'command -v python3')
+	{ "$python" -m venv --clear "$venv" && "$venv/bin/pip" install --requirement "$requirements"; } \
+		>"$venv.log" 2>&1 || die_with_log "$venv.log" "could not install Patroni, which takes python3-venv"
+	cp "$requirements" "$venv/requirements.txt"
+)
+
+unpatched_from_conda_forge() {
+	command -v micromamba &&
+		micromamba create --yes --root-prefix "$unpatched/mamba" --prefix "$unpatched/install" \
+			--override-channels --channel conda-forge "postgresql=$PG_MAJOR"
+}
+
+unpatched_from_source() {
+	local source_tree
+	source_tree=$("$scripts/source.sh") && rm -rf "$unpatched/install" && cd "$unpatched/build" &&
+		"$source_tree/configure" --prefix "$unpatched/install" --without-readline CFLAGS=-O0 &&
+		make -j "$(nproc)" && make install
+}
+
+install_unpatched() (
+	lock "$PG_MAJOR/unpatched"
+	[[ ! -f $unpatched/installed ]] || exit 0
+	say "Installing an unpatched PostgreSQL $PG_MAJOR in $unpatched"
+	rm -rf "$unpatched"
+	mkdir -p "$unpatched/build"
+	{ unpatched_from_conda_forge || unpatched_from_source; } >"$unpatched.log" 2>&1 ||
+		die_with_log "$unpatched.log" "could not install an unpatched PostgreSQL"
+	rm -rf "$unpatched/build" "$unpatched/mamba"
+	touch "$unpatched/installed"
+)
+
+open_cache
+etcd=$(unpack_packages etcd etcd-server)
+install_patroni
+install_unpatched
+
+cd "$checkout"
+(($# > 0)) || set -- t/ha/*.pl
+NVWAL_ETCD=$etcd NVWAL_PATRONI=$cache/patroni/bin NVWAL_UNPATCHED=$unpatched/install \
+	exec "$scripts/stage.sh" scripts/test.sh "$@"
