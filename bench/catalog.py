@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 
 @dataclass(frozen=True)
 class Node:
     """One server's storage and settings."""
 
-    ring: bool = False
-    wal_on_device: bool = False
+    ring: Literal["device", "block", "volatile"] | None = None
+    wal: Literal["disk", "device", "slow"] = "disk"
     settings: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -23,7 +24,6 @@ class Variant:
     primary: Node
     standby: Node | None = None
     baselines: tuple[str, ...] = ()
-    default: bool = True
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,17 @@ class Workload:
     scale: int | None = None  # of pgbench's own tables, if it needs them
     setup: tuple[str, ...] = ()
     before_round: tuple[str, ...] = ()
-    default: bool = True
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Variants and workloads that answer one question."""
+
+    description: str
+    variants: tuple[str, ...]
+    workloads: tuple[str, ...]
+    clients: tuple[int, ...] | None = None  # None is each workload's own
+    rounds: int = 9
 
 
 # On every server.  The baselines get WAL buffers as large as the default ring,
@@ -50,43 +60,103 @@ COMMON_SETTINGS = {
     "checkpoint_timeout": "1d",
     "min_wal_size": "1GB",
     "max_wal_size": "1GB",
-    # A walsender can miss a flush that comes just as it goes to sleep.  The
-    # commit then waits for the standby's next report, by default for 10 s.
-    "wal_receiver_status_interval": "1s",
 }
 
-RING = Node(ring=True)
-DISK = Node()
-DEVICE = Node(wal_on_device=True)
+# nvwal without a ring.  The synchronous baselines load it too: a stock
+# walsender can miss a wake-up and stall, which would flatter the ring.
+LOADED = {"shared_preload_libraries": "nvwal"}
+ARCHIVING = {"archive_mode": "on", "archive_command": "cat %p > /dev/null"}
+STOCK_DIRECT = {"wal_sync_method": "open_datasync", "debug_io_direct": "wal"}
+STOCK = ("disk", "disk-dsync")
+
+
+def method(name: str, **more: str) -> dict[str, str]:
+    # A benchmark has no data to lose to a write-back cache.
+    return {**LOADED, "nvwal.write_method": name, "nvwal.assume_persistent_cache": "on", **more}
+
+
+PARTIAL = {"nvwal.partial_page_writes": "on"}
+RING = Node(ring="device")
+RING_BASELINES = ("disk", "device", "async")
+SYNC_DISK = Node(settings=LOADED)
+SYNC_DEVICE = Node(wal="device", settings=LOADED)
 
 # Measured in this order, so a variant sits beside its closest rivals.
 VARIANTS = {
-    "disk": Variant("pg_wal on disk", DISK),
-    "device": Variant("pg_wal on the ring's device", DEVICE),
-    "ring": Variant("the ring", RING, baselines=("disk", "device", "async")),
+    "direct": Variant("write method direct", Node(settings=method("direct")), baselines=STOCK),
+    "direct-partial": Variant(
+        "direct, with partial page writes",
+        Node(settings=method("direct", **PARTIAL)),
+        baselines=STOCK,
+    ),
+    "mmap": Variant("write method mmap", Node(settings=method("mmap")), baselines=STOCK),
+    "disk-dsync": Variant("open_datasync and debug_io_direct", Node(settings=STOCK_DIRECT)),
+    "open-direct": Variant(
+        "write method open_direct", Node(settings=method("open_direct")), baselines=STOCK
+    ),
+    "disk": Variant("pg_wal on disk", Node()),
+    "device": Variant("pg_wal on the ring's device", Node(wal="device")),
+    "ring": Variant("the ring, mapped", RING, baselines=RING_BASELINES),
     "async": Variant("synchronous_commit = off", Node(settings={"synchronous_commit": "off"})),
-    "sync-disk": Variant("synchronous standby, pg_wal on disk on both", DISK, DISK),
+    "staged": Variant(
+        "the ring, staged",
+        Node(ring="device", settings={"nvwal.mode": "staged"}),
+        baselines=(*RING_BASELINES, "disk-dsync"),
+    ),
+    "volatile": Variant("a volatile ring", Node(ring="volatile"), baselines=(*STOCK, "async")),
+    "direct-archive": Variant(
+        "direct, archiving",
+        Node(settings=method("direct", **ARCHIVING)),
+        baselines=("disk-archive", "dsync-archive"),
+    ),
+    "disk-archive": Variant("pg_wal on disk, archiving", Node(settings=ARCHIVING)),
+    "open-direct-archive": Variant(
+        "open_direct, archiving",
+        Node(settings=method("open_direct", **ARCHIVING)),
+        baselines=("disk-archive", "dsync-archive"),
+    ),
+    "dsync-archive": Variant(
+        "open_datasync and debug_io_direct, archiving",
+        Node(settings={**STOCK_DIRECT, **ARCHIVING}),
+    ),
+    "slow": Variant("pg_wal whose syncs take 1 ms", Node(wal="slow")),
+    "block": Variant(
+        "a block ring on disk, before that slow pg_wal",
+        Node(ring="block", wal="slow"),
+        baselines=("slow", *STOCK),
+    ),
+    "sync-disk": Variant("synchronous standby, pg_wal on disk on both", SYNC_DISK, SYNC_DISK),
     "sync-ring": Variant(
         "synchronous standby, rings on both", RING, RING, baselines=("sync-disk", "sync-device")
     ),
     "sync-device": Variant(
-        "synchronous standby, pg_wal on the ring's device on both", DEVICE, DEVICE
+        "synchronous standby, pg_wal on the ring's device on both", SYNC_DEVICE, SYNC_DEVICE
     ),
     "sync-ring-primary": Variant(
         "synchronous standby, a ring on the primary alone",
         RING,
-        DISK,
+        SYNC_DISK,
         baselines=("sync-disk", "sync-device"),
-        default=False,
     ),
 }
+
+
+def inserts(width: int) -> Workload:
+    return Workload(
+        f"inserts of {width}-byte rows",
+        clients=(8,),
+        script=f"INSERT INTO rows_{width} VALUES (repeat('x', {width}));",
+        setup=(f"CREATE TABLE rows_{width} (payload text)",),
+        before_round=(f"TRUNCATE rows_{width}", "CHECKPOINT"),
+    )
+
 
 WORKLOADS = {
     "loop": Workload(
         "a server-side loop of INSERT; COMMIT",
         clients=(1,),
-        script="CALL commit_loop(1000);",
-        commits_per_script=1000,
+        script="CALL commit_loop(200);",
+        commits_per_script=200,
         setup=(
             "CREATE TABLE loop_rows (id int)",
             """CREATE PROCEDURE commit_loop(commits int) LANGUAGE plpgsql AS $$
@@ -113,5 +183,46 @@ WORKLOADS = {
             "SELECT pg_prewarm('pgbench_accounts'), pg_prewarm('pgbench_accounts_pkey')",
         ),
         before_round=("VACUUM pgbench_branches, pgbench_tellers",),
+    ),
+    "insert-24": inserts(24),
+    "insert-328": inserts(328),
+    "copy": Workload(
+        "COPY of 10,000 rows a commit",
+        clients=(1,),
+        script="COPY copied FROM 'rows.txt';",
+        setup=(
+            "CREATE TABLE copied (id int, payload text)",
+            "COPY (SELECT n, repeat('x', 100) FROM generate_series(1, 10000) n)"
+            " TO PROGRAM 'cat > rows.txt'",
+        ),
+        before_round=("TRUNCATE copied", "CHECKPOINT"),
+    ),
+    "large": Workload(
+        "pgbench's default script on 450MB, more than shared_buffers",
+        clients=(8,),
+        scale=30,
+        setup=("CHECKPOINT",),
+        before_round=("VACUUM pgbench_branches, pgbench_tellers",),
+    ),
+}
+
+RINGS = ("disk", "device", "ring", "async", "staged")
+SUITES = {
+    "quick": Suite("the ring against its baselines, in 5 minutes", RINGS, ("loop", "pgbench")),
+    "full": Suite(
+        "every workload, with 1 to 128 clients", RINGS, tuple(WORKLOADS), (1, 2, 8, 32, 128), 5
+    ),
+    "standby": Suite(
+        "synchronous replication", ("sync-disk", "sync-ring", "sync-device"), ("loop",)
+    ),
+    "no-pmem": Suite(
+        "the other media, and the write methods",
+        tuple(
+            name
+            for name in VARIANTS
+            if name not in ("device", "ring") and not name.startswith("sync-")
+        ),
+        ("loop",),
+        rounds=7,
     ),
 }

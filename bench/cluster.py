@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
+from pathlib import Path
 
 from catalog import Variant, Workload
 from failure import BenchError
+from report import Round
 from server import Server, Site
 
 # A round counts as the ring's only if this share of its commits went there.
@@ -44,31 +47,55 @@ class Cluster:
         self.primary.sql(*workload.setup)
         self._settle()
 
-    def measure(self, workload: Workload, clients: int, seconds: int) -> float:
-        """Run one round, and return its commits per second."""
+    def measure(self, workload: Workload, clients: int, seconds: int) -> Round:
         self.primary.sql(*workload.before_round)
-        ring_commits_before = self._ring_commits()
-        output = self.primary.pgbench(
-            "--no-vacuum",
-            "--protocol=prepared",
-            f"--client={clients}",
-            f"--jobs={min(clients, max(1, (os.cpu_count() or 1) // 2))}",
-            f"--time={seconds}",
-            "--file=-" if workload.script else "--builtin=tpcb-like",
-            stdin=workload.script or "",
-        )
+        before = self._counters()
+        with tempfile.TemporaryDirectory(dir=self.primary.site.memory) as logs:
+            output = self.primary.pgbench(
+                "--no-vacuum",
+                "--protocol=prepared",
+                f"--client={clients}",
+                f"--jobs={min(clients, max(1, (os.cpu_count() or 1) // 2))}",
+                f"--time={seconds}",
+                "--log",
+                f"--log-prefix={logs}/log",
+                "--file=-" if workload.script else "--builtin=tpcb-like",
+                stdin=workload.script or "",
+            )
+            latencies = sorted(
+                int(line.split()[2])
+                for log in Path(logs).iterdir()
+                for line in log.read_text().splitlines()
+            )
         self._settle()
+        cpu, calls, in_ring, fallbacks = (b - a for a, b in zip(before, self._counters()))
 
         commits = figure(output, "actually processed: ") * workload.commits_per_script
-        in_ring = self._ring_commits() - ring_commits_before
         if self.primary.node.ring and in_ring < MIN_RING_SHARE * commits:
-            raise self._refusal(self.primary, f"it took {in_ring} of {commits:.0f} commits")
-        return figure(output, "tps = ") * workload.commits_per_script
+            raise self._refusal(self.primary, f"it took {in_ring:.0f} of {commits:.0f} commits")
+        p50, p99, p999 = (latencies[int(share * len(latencies))] for share in (0.5, 0.99, 0.999))
+        return Round(
+            figure(output, "tps = ") * workload.commits_per_script,
+            p50,
+            p99,
+            p999,
+            cpu * 1e6 / commits,
+            calls / commits,
+            fallbacks / commits,
+        )
 
-    def _ring_commits(self) -> int:
-        if not self.primary.node.ring:
-            return 0
-        return int(self.primary.sql("SELECT ring_commits FROM pg_stat_nvwal"))
+    def _counters(self) -> list[float]:
+        """CPU seconds, WAL system calls, ring commits and fallbacks, once clients have gone."""
+        others = "SELECT count(*) - 1 FROM pg_stat_activity WHERE backend_type = 'client backend'"
+        while self.primary.sql(others) != "0":
+            time.sleep(0.01)
+        counts = self.primary.sql(
+            "SELECT sum(writes) + sum(fsyncs) FROM pg_stat_io WHERE object = 'wal'",
+            "SELECT ring_commits, fallback_commits FROM pg_stat_nvwal"
+            if self.primary.node.ring
+            else "SELECT 0, 0",
+        )
+        return [self.primary.cpu_seconds(), *map(float, re.split(r"[|\n]", counts))]
 
     def _settle(self) -> None:
         """Leave no replay to run into a rival's round, and check that the rings are active."""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from catalog import VARIANTS, WORKLOADS, Variant, Workload
+from catalog import SUITES, VARIANTS, WORKLOADS, Suite, Variant, Workload
 
 
 def positive(text: str) -> int:
@@ -19,6 +19,12 @@ def positive(text: str) -> int:
 
 def positives(text: str) -> list[int]:
     return [positive(part) for part in text.split(",")]
+
+
+def numa_node(text: str) -> int:
+    if not text.isdecimal() or not Path(f"/sys/devices/system/node/node{int(text)}").exists():
+        raise argparse.ArgumentTypeError(f'there is no node "{text}"; see "numactl --hardware"')
+    return int(text)
 
 
 def setting(text: str) -> tuple[str, str]:
@@ -49,10 +55,9 @@ def result_file(text: str) -> Path:
     return path
 
 
-def listing(title: str, catalog: Mapping[str, Variant | Workload]) -> str:
-    return f"{title} (* by default):\n" + "".join(
-        f"  {'*' if entry.default else ' '} {name:<20}{entry.description}\n"
-        for name, entry in catalog.items()
+def listing(title: str, catalog: Mapping[str, Suite | Variant | Workload]) -> str:
+    return f"{title}:\n" + "".join(
+        f"  {name:<21}{entry.description}\n" for name, entry in catalog.items()
     )
 
 
@@ -61,26 +66,23 @@ def parse() -> argparse.Namespace:
         prog="make bench",
         usage="make bench BENCH='[OPTION...]'",
         description="Measure the ring against its baselines, in short interleaved rounds.",
-        epilog=listing("variants", VARIANTS) + "\n" + listing("workloads", WORKLOADS),
+        epilog="\n".join(
+            (
+                listing("suites", SUITES),
+                listing("variants", VARIANTS),
+                listing("workloads", WORKLOADS),
+            )
+        ),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add(
-        "--variants",
-        type=names_from(VARIANTS),
-        default=[name for name, variant in VARIANTS.items() if variant.default],
-        metavar="A,B",
-        help='from the list below, or "all"',
-    )
-    add(
-        "--workloads",
-        type=names_from(WORKLOADS),
-        default=[name for name, workload in WORKLOADS.items() if workload.default],
-        metavar="A,B",
-        help='from the list below, or "all"',
-    )
-    add("--clients", type=positives, metavar="N,M", help="default: each workload's own")
-    add("--rounds", type=positive, default=9, metavar="N", help="default: %(default)s")
+    add("--suite", choices=SUITES, default="quick", help="sets the next four; default: quick")
+    add("--variants", type=names_from(VARIANTS), metavar="A,B", help='as listed below, or "all"')
+    add("--workloads", type=names_from(WORKLOADS), metavar="A,B", help='as listed below, or "all"')
+    add("--clients", type=positives, metavar="N,M")
+    add("--rounds", type=positive, metavar="N")
+    add("--server-node", type=numa_node, metavar="N", help="pin the servers to this NUMA node")
+    add("--client-node", type=numa_node, metavar="N", help="pin pgbench to this NUMA node")
     add("--seconds", type=positive, default=1, metavar="N", help="a round; default: %(default)s")
     add(
         "--set",
@@ -95,6 +97,9 @@ def parse() -> argparse.Namespace:
         type=result_file,
         default="bench-results.json",
         metavar="FILE",
-        help="where every round is written; default: %(default)s",
+        help="where every round is written, with the charts beside it; default: %(default)s",
     )
-    return parser.parse_args()
+    args = parser.parse_args()
+    for name in ("variants", "workloads", "clients", "rounds"):
+        setattr(args, name, getattr(args, name) or getattr(SUITES[args.suite], name))
+    return args

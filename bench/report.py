@@ -4,9 +4,22 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from catalog import VARIANTS, WORKLOADS
+
+
+@dataclass(frozen=True)
+class Round:
+    """One variant's round.  Latency is that of a whole pgbench script."""
+
+    commits_per_second: float
+    p50_us: float
+    p99_us: float
+    p999_us: float
+    cpu_us_per_commit: float
+    wal_calls_per_commit: float
+    fallback_share: float
 
 
 @dataclass(frozen=True)
@@ -18,33 +31,40 @@ class Ratio:
     upper_quartile: float
     minimum: float
     maximum: float
+    p99_median: float
 
 
 @dataclass(frozen=True)
 class Result:
     workload: str
     clients: int
-    commits_per_second: dict[str, list[float]]  # by variant, one for each round
+    rounds: dict[str, list[Round]]  # by variant
     ratios: list[Ratio]
 
 
-def paired_ratio(variant: str, baseline: str, rates: dict[str, list[float]]) -> Ratio:
+def paired_ratio(variant: str, baseline: str, rounds: dict[str, list[Round]]) -> Ratio:
     """Divide within each round: the machine's speed drifts, and a pair shares the drift."""
-    ratios = [ours / theirs for ours, theirs in zip(rates[variant], rates[baseline])]
+    pairs = list(zip(rounds[variant], rounds[baseline]))
+    ratios = [ours.commits_per_second / theirs.commits_per_second for ours, theirs in pairs]
     lower, median, upper = (
         statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
     )
-    return Ratio(variant, baseline, median, lower, upper, min(ratios), max(ratios))
+    p99 = statistics.median(ours.p99_us / theirs.p99_us for ours, theirs in pairs)
+    return Ratio(variant, baseline, median, lower, upper, min(ratios), max(ratios), p99)
 
 
-def summarise(workload: str, clients: int, rates: dict[str, list[float]]) -> Result:
+def summarise(workload: str, clients: int, rounds: dict[str, list[Round]]) -> Result:
     ratios = [
-        paired_ratio(variant, baseline, rates)
-        for variant in rates
+        paired_ratio(variant, baseline, rounds)
+        for variant in rounds
         for baseline in VARIANTS[variant].baselines
-        if baseline in rates
+        if baseline in rounds
     ]
-    return Result(workload, clients, rates, ratios)
+    return Result(workload, clients, rounds, ratios)
+
+
+def median_round(rounds: Sequence[Round]) -> Round:
+    return Round(*(statistics.median(column) for column in zip(*map(astuple, rounds))))
 
 
 def table(results: Sequence[Result]) -> str:
@@ -52,17 +72,24 @@ def table(results: Sequence[Result]) -> str:
     for result in results:
         clients = "1 client" if result.clients == 1 else f"{result.clients} clients"
         lines += ["", f"{result.workload}: {WORKLOADS[result.workload].description}, {clients}"]
-        lines.append(f"  {'variant':<32}{'commits/s':>10}")
-        for name, rates in result.commits_per_second.items():
+        lines.append(
+            f"  {'variant':<20}{'commits/s':>10}{'p50 us':>9}{'p99 us':>9}{'p99.9 us':>9}"
+            f"{'CPU us':>9}{'WAL calls':>10}{'fallback':>9}"
+        )
+        for name, rounds in result.rounds.items():
+            m = median_round(rounds)
             lines.append(
-                f"  {name:<32}{statistics.median(rates):>10.0f}  {VARIANTS[name].description}"
+                f"  {name:<20}{m.commits_per_second:>10.0f}{m.p50_us:>9.0f}{m.p99_us:>9.0f}"
+                f"{m.p999_us:>9.0f}{m.cpu_us_per_commit:>9.1f}{m.wal_calls_per_commit:>10.3f}"
+                f"{max(r.fallback_share for r in rounds):>9.2%}"
             )
         if result.ratios:
-            lines.append(f"  {'paired ratio':<32}{'median':>10}  quartiles")
+            lines.append(f"  {'paired ratio':<36}{'median':>7}  {'quartiles':<18}p99")
         for ratio in result.ratios:
             pair = f"{ratio.variant} / {ratio.baseline}"
-            lines.append(
-                f"  {pair:<32}{ratio.median:>10.2f}"
-                f"  {ratio.lower_quartile:.2f} to {ratio.upper_quartile:.2f}"
-            )
+            spread = f"{ratio.lower_quartile:.2f} to {ratio.upper_quartile:.2f}"
+            lines.append(f"  {pair:<36}{ratio.median:>7.2f}  {spread:<18}{ratio.p99_median:.2f}")
+    lines.append(
+        "\nLatency is per pgbench script; CPU and WAL calls are the primary's, per commit."
+    )
     return "\n".join(lines)

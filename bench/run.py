@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import shutil
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
-from pathlib import Path
 
+import charts
 import machine
 import options
+import places
 import report
 from catalog import COMMON_SETTINGS, VARIANTS, WORKLOADS
 from cluster import Cluster
@@ -27,25 +27,16 @@ from server import Site, run
 
 MB = 1024 * 1024
 RING_BYTES = 64 * MB
-PG_WAL_BYTES = 400 * MB  # what a default run grows it to
+PG_WAL_BYTES = 400 * MB  # what the quick suite grows it to
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def find_site() -> Site:
-    try:
-        stage = Path(os.environ["NVWAL_STAGE"])
-        device = Path(os.environ["NVWAL_RING_DIR"])
-        return Site(stage / "work", device, stage / "logs", os.environ["NVWAL_MEDIUM"])
-    except KeyError:
-        raise BenchError("this script needs a stage", 'Run "make bench".') from None
-
-
 def check_space(site: Site, variants: Sequence[str]) -> None:
     needed = sum(
-        node.ring * RING_BYTES + node.wal_on_device * PG_WAL_BYTES
+        (node.ring == "device") * RING_BYTES + (node.wal == "device") * PG_WAL_BYTES
         for name in variants
         for node in (VARIANTS[name].primary, VARIANTS[name].standby)
         if node
@@ -59,57 +50,76 @@ def check_space(site: Site, variants: Sequence[str]) -> None:
         )
 
 
+class Progress:
+    def __init__(self, rounds: int) -> None:
+        self.total = rounds
+        self.done = 0
+        self.started = time.monotonic()
+
+    def step(self, what: str) -> None:
+        self.done += 1
+        left = (time.monotonic() - self.started) / self.done * (self.total - self.done)
+        say(f"    {what} done, about {left / 60:.1f} minutes left")
+
+
 def measure(
-    clusters: Sequence[Cluster], workload: str, clients: int, args: argparse.Namespace
+    clusters: Sequence[Cluster],
+    workload: str,
+    clients: int,
+    args: argparse.Namespace,
+    progress: Progress,
 ) -> report.Result:
-    rates: dict[str, list[float]] = {cluster.name: [] for cluster in clusters}
-    started = time.monotonic()
+    rounds: dict[str, list[report.Round]] = {cluster.name: [] for cluster in clusters}
     for number in range(args.rounds + 1):
         for cluster in reversed(clusters) if number % 2 else clusters:
-            rate = cluster.measure(WORKLOADS[workload], clients, args.seconds)
+            result = cluster.measure(WORKLOADS[workload], clients, args.seconds)
             if number > 0:
-                rates[cluster.name].append(rate)
-        left = (time.monotonic() - started) / (number + 1) * (args.rounds - number)
-        done = f"round {number} of {args.rounds}" if number else "warm-up"
-        say(f"    {done} done, {left:.0f} s left of this series")
-    return report.summarise(workload, clients, rates)
+                rounds[cluster.name].append(result)
+        progress.step(f"round {number} of {args.rounds}" if number else "warm-up")
+    return report.summarise(workload, clients, rounds)
 
 
-def measure_all(site: Site, args: argparse.Namespace) -> list[report.Result]:
+def measure_all(site: Site, args: argparse.Namespace, cleanup: ExitStack) -> list[report.Result]:
     clusters = [Cluster(name, VARIANTS[name], site) for name in args.variants]
+    series = {name: args.clients or WORKLOADS[name].clients for name in args.workloads}
     results = []
-    with ExitStack() as cleanup:
-        say(f"==> Starting the servers: {', '.join(args.variants)}")
+    if any(cluster.primary.node.wal == "slow" for cluster in clusters):
+        places.mount_slow_filesystem(site, cleanup)
+    say(f"==> Starting the servers: {', '.join(args.variants)}")
+    for cluster in clusters:
+        cluster.start(dict(args.set), cleanup)
+    progress = Progress(sum(map(len, series.values())) * (args.rounds + 1))
+    for name, client_counts in series.items():
+        say(f"==> Preparing {name}")
         for cluster in clusters:
-            cluster.start(dict(args.set), cleanup)
-        for name in args.workloads:
-            say(f"==> Preparing {name}")
-            for cluster in clusters:
-                cluster.prepare(WORKLOADS[name])
-            # Or the kernel would write the set-up back during somebody's round.
-            run("sync", "--file-system", site.disk)
-            for clients in args.clients or WORKLOADS[name].clients:
-                say(f"==> Measuring {name}, clients: {clients}")
-                results.append(measure(clusters, name, clients, args))
+            cluster.prepare(WORKLOADS[name])
+        # Or the kernel would write the set-up back during somebody's round.
+        run("sync", "--file-system", site.disk)
+        for clients in client_counts:
+            say(f"==> Measuring {name}, clients: {clients}")
+            results.append(measure(clusters, name, clients, args, progress))
     return results
 
 
 def main() -> None:
     args = options.parse()
-    site = find_site()
-    check_space(site, args.variants)
-    facts = machine.describe(site)
-    results = measure_all(site, args)
+    with ExitStack() as cleanup:
+        site = places.find_site(cleanup, args.server_node, args.client_node)
+        check_space(site, args.variants)
+        facts = machine.describe(site)
+        results = measure_all(site, args, cleanup)
 
     document = {
         "machine": facts,
         "rounds": args.rounds,
         "seconds_per_round": args.seconds,
+        "numa_nodes": {"server": args.server_node, "clients": args.client_node},
         "settings": {**COMMON_SETTINGS, **dict(args.set)},
         "variants": {name: asdict(VARIANTS[name]) for name in args.variants},
         "results": [asdict(result) for result in results],
     }
     args.json.write_text(json.dumps(document, indent=2) + "\n")
+    drawn = charts.write(results, args.json, site.medium)
 
     print(f"\n{facts['server']}, {facts['cpu']}; {args.rounds} rounds of {args.seconds} s")
     print(f"Disk: {facts['disk_filesystem']}.  Ring: {site.medium}, on {facts['ring_filesystem']}.")
@@ -118,7 +128,7 @@ def main() -> None:
     if facts["disk_filesystem"] == "tmpfs":
         print('The "disk" was memory too; set NVWAL_TMPDIR to a directory on a real one.')
     print(report.table(results))
-    print(f"\nEvery round is in {args.json}")
+    print(f"\nEvery round is in {args.json}; the charts are {' and '.join(drawn)}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pwd
 import shutil
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,14 @@ class Site:
     device: Path
     logs: Path
     medium: str
+    memory: Path  # on tmpfs, for volatile rings
+    slow: Path  # where the slow filesystem is mounted, if a variant needs it
+    server_node: int | None = None  # NUMA nodes to pin to
+    client_node: int | None = None
+
+
+def pinned(node: int | None) -> list[str]:
+    return [] if node is None else ["numactl", f"--cpunodebind={node}", f"--membind={node}"]
 
 
 def run(*command: str | Path, stdin: str = "", as_owner: bool = False) -> str:
@@ -54,14 +63,14 @@ class Server:
         self.site = site
         self.port = str(next(PORTS))
         self.data = site.disk / name
-        self.wal = site.device / f"{name}-wal"
+        self.wal = (site.slow if node.wal == "slow" else site.device) / f"{name}-wal"
         self.log = site.logs / f"bench-{name}.log"
         self.address = ("--host", str(site.disk), "--port", self.port, "--username", "bench")
 
     def create(self, primary: Server | None = None) -> None:
         """Make a new cluster, or a standby of the given one."""
         options = ["--pgdata", str(self.data), "--no-sync"]
-        if self.node.wal_on_device:
+        if self.node.wal != "disk":
             options += ["--waldir", str(self.wal)]
         if primary:
             options += [*primary.address, "--write-recovery-conf", "--checkpoint=fast"]
@@ -78,9 +87,14 @@ class Server:
             "unix_socket_permissions": "0700",
         }
         if self.node.ring:
+            directory, medium = {
+                "device": (self.site.device, self.site.medium),
+                "block": (self.site.disk, "block"),
+                "volatile": (self.site.memory, "volatile"),
+            }[self.node.ring]
             settings["shared_preload_libraries"] = "nvwal"
-            settings["nvwal.directory"] = str(self.site.device)
-            settings["nvwal.medium"] = self.site.medium
+            settings["nvwal.directory"] = str(directory)
+            settings["nvwal.medium"] = medium
         settings.update({**self.node.settings, **overrides})
         (self.data / "postgresql.conf").write_text(
             "".join(f"{name} = {quote(value)}\n" for name, value in settings.items()),
@@ -88,7 +102,8 @@ class Server:
             errors="surrogateescape",
         )
         try:
-            run("pg_ctl", "start", "--pgdata", self.data, "--log", self.log, as_owner=True)
+            pg_ctl = [*pinned(self.site.server_node), "pg_ctl", "start"]
+            run(*pg_ctl, "--pgdata", self.data, "--log", self.log, as_owner=True)
         except BenchError:
             last_lines = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
             raise BenchError(
@@ -107,4 +122,19 @@ class Server:
         return run("psql", "-XAtq", "--set=ON_ERROR_STOP=1", *self.address, *commands, "postgres")
 
     def pgbench(self, *options: str, stdin: str = "") -> str:
-        return run("pgbench", *self.address, *options, "postgres", stdin=stdin)
+        pgbench = [*pinned(self.site.client_node), "pgbench"]
+        return run(*pgbench, *self.address, *options, "postgres", stdin=stdin)
+
+    def processes(self) -> list[int]:
+        """The postmaster, and then its children."""
+        postmaster = (self.data / "postmaster.pid").read_text().split()[0]
+        return [int(pid) for pid in (postmaster, *run("pgrep", "--parent", postmaster).split())]
+
+    def cpu_seconds(self) -> float:
+        """Used so far by all of the server's processes, living or reaped."""
+        ticks = 0
+        for pid in self.processes():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2]
+                ticks += sum(int(field) for field in fields.split()[11:15])
+        return ticks / os.sysconf("SC_CLK_TCK")

@@ -12,8 +12,8 @@ declare -A groups=(
 	[test]="strace e2fsprogs xfsprogs clang libclang-rt-dev procps python3"
 	[dax]="qemu-system-x86 busybox-static cpio e2fsprogs xz-utils"
 	[demo]="procps"
-	[bench]="python3"
-	[lint]="clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
+	[bench]="python3 procps numactl fuse3 libfuse3-dev valgrind"
+	[lint]="libfuse3-dev clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
 )
 
 wanted=()

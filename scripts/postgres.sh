@@ -1,7 +1,7 @@
 #!/bin/bash
 # Build PostgreSQL with the core hook, in the cache.
 #
-# Usage: postgres.sh [OPTION...] optimised|assert
+# Usage: postgres.sh [OPTION...] optimised|assert|stock
 #   --patch FILE      apply this patch instead of patches/$PG_MAJOR.patch
 #   --copy-to DIR     then copy the installation to DIR, where it works as well
 #   --print-prefix    only print where it is, or will be, installed
@@ -35,11 +35,12 @@ options=(--prefix "$prefix" --enable-debug --enable-depend --enable-tap-tests
 directories=(. contrib)
 case $flavour in
 optimised) options+=(CFLAGS=-O2) ;;
+stock) options+=(CFLAGS=-O2) patch_file=/dev/null ;;
 assert)
 	options+=(CFLAGS=-O1 --enable-cassert --enable-injection-points)
 	directories+=(src/test/modules/injection_points)
 	;;
-*) die "there is no build named \"$flavour\"" "Choose \"optimised\" or \"assert\"." ;;
+*) die "there is no build named \"$flavour\"" "Choose \"optimised\", \"assert\" or \"stock\"." ;;
 esac
 
 read_release

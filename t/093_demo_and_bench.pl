@@ -51,10 +51,16 @@ command_checks_all(
 	[qr/round 2 of 2/], 'bench');
 
 my $result = decode_json(slurp_file($json))->{results}[0];
-my ($ring, $async) = @{ $result->{commits_per_second} }{qw(ring async)};
+my ($ring, $async) = map {
+	[ map { $_->{commits_per_second} } @$_ ]
+} @{ $result->{rounds} }{qw(ring async)};
 my $median = ($ring->[0] / $async->[0] + $ring->[1] / $async->[1]) / 2;
 is(scalar @$ring, 2, 'the warm-up is not reported');
 cmp_ok(abs($result->{ratios}[0]{median} - $median),
 	'<', 1e-9, 'ratios are taken within each round');
+like(
+	slurp_file($json =~ s/\.json$/-$_.svg/r),
+	qr/^<svg.*emulated.*<circle/s,
+	"the $_ chart is drawn, and says emulated") for qw(throughput latency);
 
 done_testing();
