@@ -1,0 +1,159 @@
+# Take out each flush, fence and sync in turn, and see a test fail.
+#
+# Usage: perl t/mutants/run.pl [PATTERN]
+#
+# The calls are found by name, so a new one gets a mutant by itself.  PATTERN
+# picks mutants by their label, such as "ring.c" or "patches".
+use strict;
+use warnings FATAL => 'all';
+
+use File::Temp qw(tempdir);
+use IPC::Run   qw(run);
+
+my $calls = join '|', qw(
+  fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
+  pmem_flush pmem_drain pmem_msync medium_flush medium_fence flush_data persist_word
+  ring_drained commit_flushed standby_drain XLogFlush XLogSyncOpenFile WalProvider->flushed);
+
+# The tests that should notice, cheapest first.
+my %tests_for = (
+	'src/common/ring.c' => ['010'],
+	'src/common/medium.c' => ['010'],
+	'src/segwrite.c' => ['015'],
+	'src/lifecycle.c' => [ '013', '008' ]);
+my @default_tests = ('013');
+
+# Changes that are not the removal of a call: file, label, pattern, replacement.
+my @rewrites = (
+	[
+		'src/common/medium.c', 'a copy that does not flush',
+		qr/pmem_memcpy_nodrain(?=\(dest)/, 'memcpy'
+	],
+	[
+		'src/common/ring.c',
+		'overwriting undrained WAL',
+		qr/(?<=drained\) \+ ring->size)/,
+		' + 64'
+	],
+	[
+		'patches/18.patch',
+		'reusing a page that is only written',
+		qr/providerPages \? LogwrtResult.Flush/,
+		'providerPages ? LogwrtResult.Write'
+	],
+	[
+		'patches/18.patch',
+		'closing a segment unsynced',
+		qr/closing && recvFileNeedsSync/,
+		'closing && false'
+	]);
+
+sub slurp
+{
+	my ($path) = @_;
+	open my $file, '<', $path or die "could not open $path: $!\n";
+	my $text = do { local $/ = undef; <$file> };
+	close $file;
+	return $text;
+}
+
+sub mutant
+{
+	my ($file, $label, $from, $to, $replacement) = @_;
+	my $text = slurp($file);
+	my $line = 1 + (substr($text, 0, $from) =~ tr/\n//);
+	substr $text, $from, $to - $from, $replacement;
+	return { file => $file, label => "$file:$line $label", text => $text };
+}
+
+# A call stands after an indent, unlike a definition; in a patch, on a new line.
+sub removals
+{
+	my ($file) = @_;
+	my $text = slurp($file);
+	my $line_start = $file =~ /\.patch$/ ? '\+\t' : '\t';
+	my @mutants;
+	while (
+		$text =~ /^$line_start[^*\n]*?\b(($calls)(\((?:[^()]++|(?3))*\)))/gm)
+	{
+		my @site = ($file, "without $2", $-[1], $+[1], "({ if (0) $1; 0; })");
+		push @mutants, mutant(@site);
+	}
+	return @mutants;
+}
+
+sub rewrite
+{
+	my ($file, $label, $pattern, $replacement) = @_;
+	slurp($file) =~ $pattern
+	  or die "mutant \"$label\" no longer matches $file\n";
+	my @range = ($-[0], $+[0]);
+	return mutant($file, $label, @range, $replacement);
+}
+
+# Whether a test fails on this source.  A build that fails proves nothing.
+sub fails
+{
+	my ($source, $test) = @_;
+	my $output;
+	local $ENV{NVWAL_TMPDIR} = tempdir(
+		'nvwal-mutant.XXXXXX',
+		DIR => $ENV{NVWAL_TMPDIR} // '/var/tmp',
+		CLEANUP => 1);
+	local $ENV{PG_TEST_TIMEOUT_DEFAULT} = 60;
+	chmod oct 755, $ENV{NVWAL_TMPDIR};
+	my $passed = run(
+		[
+			'scripts/stage.sh', '--source',
+			$source, 'scripts/test.sh',
+			glob "t/${test}_*.pl"
+		],
+		'&>',
+		\$output);
+	die "test $test did not run:\n$output\n"
+	  if $output !~ /^Files=1, Tests=[1-9]/m;
+	return !$passed;
+}
+
+sub tests_of { return @{ $tests_for{ shift->{file} } // \@default_tests } }
+
+sub killer
+{
+	my ($mutant) = @_;
+	my $source = tempdir(CLEANUP => 1);
+	run([ 'cp', '-a', grep({ !/^\.(\.?|git)$/ } glob '* .*'), $source ])
+	  or die "could not copy the source\n";
+	open my $file, '>', "$source/$mutant->{file}"
+	  or die "could not write the mutant: $!\n";
+	print {$file} $mutant->{text};
+	close $file or die "could not write the mutant: $!\n";
+	for my $test (tests_of($mutant))
+	{
+		return $test if fails($source, $test);
+	}
+	return;
+}
+
+STDOUT->autoflush(1);
+my $wanted = $ARGV[0] // '';
+my @mutants =
+  sort { $b->{file} cmp $a->{file} }
+  grep { $_->{label} =~ /(?:$wanted)/ }
+  (map { removals($_) } glob 'src/*.c src/common/*.c patches/18.patch'),
+  map { rewrite(@$_) } @rewrites;
+die "no mutant matches \"$wanted\"\n" unless @mutants;
+
+my %tests = map { $_ => 1 } map { tests_of($_) } @mutants;
+fails('.', $_) and die "test $_ fails without any mutant\n"
+  for sort keys %tests;
+
+my $survivors = 0;
+for my $mutant (@mutants)
+{
+	my $test = killer($mutant);
+	printf "%-13s %s\n", $test ? "caught by $test" : 'SURVIVED',
+	  $mutant->{label};
+	$survivors++ unless $test;
+}
+printf "%d passed, %d failed\n", @mutants - $survivors, $survivors;
+exit($survivors ? 1 : 0);
