@@ -1,0 +1,94 @@
+# For "promtool test rules": each alert fires for the instance named "bad", not
+# before its time, and not for the harmless look-alikes.
+
+rule_files: [../../monitoring/alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: ring not active
+    interval: 1m
+    input_series:
+      - {series: 'nvwal_ring_active{instance="bad", inactive_reason="the ring file was deleted"}', values: 0x10}
+      - {series: 'nvwal_ring_active{instance="good", medium="pmem"}', values: 1x10}
+      - {series: 'nvwal_ring_active{instance="reconnected"}', values: 0 0 0 1x7}
+      - {series: 'nvwal_ring_active{instance="by design", inactive_reason="a standby does not use a volatile ring"}', values: 0x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NvwalRingNotActive, exp_alerts: []}
+      - eval_time: 6m
+        alertname: NvwalRingNotActive
+        exp_alerts:
+          - exp_labels: {instance: bad, inactive_reason: the ring file was deleted, severity: warning}
+            exp_annotations:
+              summary: "The ring of bad is not active: the ring file was deleted."
+              description: Nothing is at risk, but WAL is acknowledged only after an fsync.
+
+  - name: drain lagging
+    interval: 1m
+    input_series:
+      - {series: 'nvwal_status_undrained_bytes{instance="bad: stalled"}', values: 10x20}
+      - {series: 'nvwal_status_drained_lsn_bytes{instance="bad: stalled"}', values: 1 2 3x18}
+      - {series: 'nvwal_status_undrained_bytes{instance="bad: behind"}', values: 10x5 600x14}
+      - {series: 'nvwal_status_drained_lsn_bytes{instance="bad: behind"}', values: 0+1000x20}
+      - {series: 'nvwal_status_size_bytes{instance="bad: behind"}', values: 1000x20}
+      - {series: 'nvwal_status_undrained_bytes{instance="busy"}', values: 400x20}
+      - {series: 'nvwal_status_drained_lsn_bytes{instance="busy"}', values: 0+1000x20}
+      - {series: 'nvwal_status_size_bytes{instance="busy"}', values: 1000x20}
+      - {series: 'nvwal_status_undrained_bytes{instance="idle"}', values: 0x20}
+      - {series: 'nvwal_status_drained_lsn_bytes{instance="idle"}', values: 7x20}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 15m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="NvwalDrainLagging", instance="bad: stalled"}', value: 1}
+          - {labels: '{alertname="NvwalDrainLagging", instance="bad: behind"}', value: 1}
+
+  - name: commits falling back
+    interval: 1m
+    input_series:
+      - {series: 'nvwal_fallback_commits_total{instance="bad"}', values: 0+25x20}
+      - {series: 'nvwal_ring_commits_total{instance="bad"}', values: 0+75x20}
+      - {series: 'nvwal_fallback_commits_total{instance="rarely"}', values: 0+5x20}
+      - {series: 'nvwal_ring_commits_total{instance="rarely"}', values: 0+95x20}
+      - {series: 'nvwal_fallback_commits_total{instance="idle"}', values: 50x20}
+      - {series: 'nvwal_ring_commits_total{instance="idle"}', values: 50x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: NvwalCommitsFallingBack, exp_alerts: []}
+      - eval_time: 15m
+        alertname: NvwalCommitsFallingBack
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations:
+              summary: 25% of the commits on bad wait for an fsync.
+              description: If nvwal_ring_full_total is rising, raise nvwal.size. In mode staged, raise wal_buffers too.
+
+  - name: medium not durable
+    interval: 1m
+    input_series:
+      - {series: 'nvwal_ring_active{instance="bad", medium="volatile"}', values: 1x2}
+      - {series: 'nvwal_ring_active{instance="bad", medium="emulated"}', values: 1x2}
+      - {series: 'nvwal_ring_active{instance="good", medium="pmem"}', values: 1x2}
+      - {series: 'nvwal_ring_active{instance="good", medium="block"}', values: 1x2}
+      - {series: 'nvwal_ring_active{instance="unused", medium="volatile"}', values: 0x2}
+    promql_expr_test:
+      - eval_time: 1m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="NvwalMediumNotDurable", instance="bad"}', value: 2}
+
+  - name: metrics missing
+    interval: 1m
+    input_series:
+      - {series: 'pg_up{instance="bad"}', values: 1x20}
+      - {series: 'nvwal_status_size_bytes{instance="bad"}', values: 9 9 stale}
+      - {series: 'pg_up{instance="good"}', values: 1x20}
+      - {series: 'nvwal_status_size_bytes{instance="good"}', values: 9x20}
+      - {series: 'pg_up{instance="down"}', values: 1 1 0x18}
+      - {series: 'nvwal_status_size_bytes{instance="down"}', values: 9 9 stale}
+      - {series: 'pg_up{instance="never had it"}', values: 1x20}
+    promql_expr_test:
+      - {eval_time: 5m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 10m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="NvwalMetricsMissing", instance="bad"}', value: 1}

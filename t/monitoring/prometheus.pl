@@ -1,0 +1,168 @@
+# The files in monitoring/, from live servers through the exporter to alerts.
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib "$FindBin::RealBin/../ha";
+
+use Cwd qw(abs_path);
+use Daemon
+  qw(free_address http_get json_get patiently start_daemon write_json);
+use IPC::Run;
+use NvwalTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $programs = $ENV{NVWAL_PROMETHEUS};
+my $logs = $PostgreSQL::Test::Utils::log_path;
+my $rules = abs_path('monitoring/alerts.yaml');
+
+command_ok([ "$programs/promtool", qw(check rules), $rules ],
+	'promtool accepts the rules');
+command_ok(
+	[ "$programs/promtool", qw(test rules t/monitoring/alerts_test.yaml) ],
+	'and their unit tests pass');
+
+my $primary = NvwalTest->create('primary');
+$primary->sql('CREATE ROLE exporter LOGIN IN ROLE pg_monitor');
+my $standby = $primary->standby('standby', medium => 'block');
+$standby->expect_standby_ring($primary);
+
+my %exporter;
+for my $node ($primary, $standby)
+{
+	my $address = $exporter{ $node->name } = free_address();
+	local $ENV{DATA_SOURCE_NAME} =
+	  $node->connstr . ' dbname=postgres user=exporter sslmode=disable';
+
+	# Some of the exporter's own queries are too old for this PostgreSQL.
+	start_daemon(
+		"$logs/exporter_" . $node->name . '.log',
+		"$programs/prometheus-postgres-exporter",
+		"--web.listen-address=$address",
+		'--extend.query-path=monitoring/queries.yaml',
+		qw(--disable-default-metrics --disable-settings-metrics --no-collector.bgwriter)
+	);
+}
+
+# Returns the text of the nvwal metrics, and their values by name and labels.
+sub scrape
+{
+	my ($name) = @_;
+	my $all =
+	  patiently('the exporter', sub { http_get("$exporter{$name}/metrics") });
+	like(
+		$all,
+		qr/^pg_exporter_last_scrape_error 0$/m,
+		"$name: every query works");
+	my $text = join '', grep { /^(# \w+ )?nvwal_/ } split /^/, $all;
+	return (
+		$text,
+		{
+			$text =~ s/,?server="[^"]*"//gr =~ s/\{\}//gr =~
+			  /^(nvwal_.*) (\S+)$/mg
+		});
+}
+
+$primary->commit_in_ring;
+$standby->catch_up($primary);
+my ($text, $value) = scrape('primary');
+ok(IPC::Run::run([ "$programs/promtool", qw(check metrics) ], '<', \$text),
+	'promtool accepts the metrics');
+is( scalar keys %$value,
+	scalar(
+		() =
+		  slurp_file('monitoring/queries.yaml') =~ /usage: (?:GAUGE|COUNTER)/g
+	),
+	'every metric is there');
+is( $value->{
+		'nvwal_ring_active{inactive_reason="",medium="emulated",mode="mapped"}'
+	},
+	1,
+	'the ring is active');
+cmp_ok($value->{"nvwal_status_$_"}, '==', $primary->status($_), "$_ is right")
+  for qw(size_bytes undrained_bytes);
+cmp_ok(
+	$value->{nvwal_status_drained_lsn_bytes}, '==',
+	$primary->status("drained_lsn - '0/0'"), 'drained_lsn is right');
+cmp_ok(
+	$value->{"nvwal_${_}_total"},
+	'==', $primary->counter($_),
+	"$_ is right") for qw(ring_commits fallback_commits persist_bytes);
+cmp_ok(
+	$value->{
+		'nvwal_walsender_buffer_read_bytes_total{application_name="standby"}'
+	},
+	'>', 0,
+	"the standby's walsender has hits");
+
+(undef, $value) = scrape('standby');
+is( $value->{
+		'nvwal_ring_active{inactive_reason="",medium="block",mode="staged"}'},
+	1,
+	"the standby's ring is active");
+cmp_ok($value->{nvwal_ring_commits_total}, '>', 0, 'and acknowledges');
+
+note 'alerts, which count here as soon as they are pending';
+my $home = PostgreSQL::Test::Utils::tempdir('prometheus');
+my $prometheus = free_address();
+my $config = write_json(
+	"$home/prometheus.yml",
+	{
+		global => { scrape_interval => '2s', evaluation_interval => '1s' },
+		rule_files => [$rules],
+		scrape_configs => [
+			{
+				job_name => 'postgres',
+				static_configs => [
+					map {
+						{
+							targets => [ $exporter{$_} ],
+							labels => { instance => $_ }
+						}
+					} keys %exporter
+				]
+			}
+		]
+	});
+start_daemon(
+	"$logs/prometheus.log", "$programs/prometheus",
+	"--config.file=$config", "--storage.tsdb.path=$home/data",
+	"--web.listen-address=$prometheus");
+
+sub alerts
+{
+	my ($instance) = @_;
+	return join ' ', sort map { $_->{labels}{alertname} }
+	  grep                    { $_->{labels}{instance} eq $instance }
+	  @{ json_get("$prometheus/api/v1/alerts")->{data}{alerts} };
+}
+
+sub is_raised
+{
+	my ($instance, $alert, $cause) = @_;
+	return ok(patiently($alert, sub { alerts($instance) =~ /\b$alert\b/ }),
+		"$cause raises $alert");
+}
+
+is_raised('primary', 'NvwalMediumNotDurable', 'an emulated ring');
+is_raised('primary', 'NvwalDrainLagging', 'a stopped WAL writer');
+$primary->resume_drain;
+ok( patiently(
+		'calm',
+		sub {
+			alerts('primary') eq 'NvwalMediumNotDurable'
+			  && alerts('standby') eq '';
+		}),
+	'healthy nodes raise nothing else');
+
+unlink $primary->status('ring_file') or die "unlink: $!";
+is_raised('primary', 'NvwalRingNotActive', 'a deleted ring');
+$primary->sql("INSERT INTO t (note) VALUES ('slow');\n" x 10);
+is_raised('primary', 'NvwalCommitsFallingBack', 'committing without it');
+
+$standby->append_conf('postgresql.conf', "shared_preload_libraries = ''");
+$standby->restart;
+is_raised('standby', 'NvwalMetricsMissing', 'a restart without the library');
+
+done_testing();
