@@ -6,10 +6,12 @@ use NvwalTest qw(eventually read_binary);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
+# A checkpoint archives any segment that it is about to remove, which would hide
+# a gap; wal_keep_size keeps it from them.
 my $node = NvwalTest->create(
 	'main',
 	init => [ has_archiving => 1, extra => ['--wal-segsize=1'] ],
-	conf => 'wal_buffers = 4MB');
+	conf => "wal_buffers = 4MB\nwal_keep_size = 64MB");
 $node->backup('base');
 
 sub archived
