@@ -12,7 +12,7 @@ use Exceptions;
 use File::Basename qw(dirname);
 use File::Path     qw(make_path remove_tree);
 use Getopt::Long   qw(GetOptions);
-use List::Util     qw(sum0 uniq);
+use List::Util     qw(uniq);
 use Suites;
 use Verdict;
 
@@ -129,6 +129,7 @@ sub summarise
 	my ($half, $results) = @_;
 	my @verdicts = qw(passed excepted skipped FAILED);
 	my @counts = qw(assertions starts with_ring persisted seconds);
+	my @unused;
 	my $row = '%-14s' . ' %10s' x (@verdicts + @counts) . "\n";
 	printf "\n$row", "ring $half", @verdicts, @counts;
 	for my $suite (Suites::names())
@@ -141,15 +142,16 @@ sub summarise
 			$sum{$_} += $result->{$_} for @counts;
 		}
 		printf $row, $suite, map { $sum{$_} // 0 } @verdicts, @counts;
+
+		# A ring that every server maps and no commit uses would prove nothing.
+		# Only a whole suite can tell, as some tests commit nothing.
+		my $is_whole = !@ARGV || grep { $_ eq $suite } @ARGV;
+		push @unused, $suite
+		  if $half eq 'on' && $is_whole && !$sum{persisted};
 	}
 
-	# A ring that every server maps and no commit uses would prove nothing.
-	my $unused =
-		 $half eq 'on'
-	  && sum0(map { $_->{starts} } @$results)
-	  && !sum0(map { $_->{persisted} } @$results);
-	print "error: no test persisted any WAL in a ring\n" if $unused;
-	return !$unused && !grep { $_->{verdict} eq 'FAILED' } @$results;
+	print "error: no test of $_ persisted any WAL in a ring\n" for @unused;
+	return !@unused && !grep { $_->{verdict} eq 'FAILED' } @$results;
 }
 
 GetOptions('check' => \my $check_only, 'ring=s' => \my @halves) or exit 2;
