@@ -37,6 +37,9 @@ note 'a crash of a standby just after it followed a timeline switch';
 $third->expect_standby_ring($second);
 is($third->sql($timeline), 2, 'the cascaded standby follows');
 $second->wait_for_standbys('third');
+
+# The checkpoint that follows a promotion would drain the ring.
+$second->sql('CHECKPOINT');
 push @notes, $second->commit_in_ring;
 $third->crash_losing_undrained;
 ok(!$third->pg_wal_has($notes[1]), 'only its ring has the commits');
@@ -62,6 +65,7 @@ $third->crash_losing_undrained;
 $second->crash;
 $third->start;
 $third->promote;
+$third->sql('CHECKPOINT');
 $third->expect_ring;
 push @notes, ($third->crash_with_commits)[0];
 $third->start;

@@ -83,7 +83,9 @@ archive();
 $restorer->catch_up($primary);
 is($restorer->count_of($note), 10, 'the archive continues the stream');
 
+# The checkpoint that follows a promotion would drain the ring.
 $restorer->promote;
+$restorer->sql('CHECKPOINT');
 $restorer->expect_ring;
 ($note) = $restorer->crash_with_commits;
 $restorer->start;

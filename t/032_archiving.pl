@@ -81,6 +81,9 @@ $restored->until_true('NOT pg_is_in_recovery()');
 is($restored->count_of($before), 10, 'the commits before it are there');
 is($restored->count_of($after), 0, 'and those after it are not');
 $restored->expect_ring;
+
+# The checkpoint that follows a promotion would drain the ring.
+$restored->sql('CHECKPOINT');
 my ($note) = $restored->crash_with_commits;
 $restored->start;
 is($restored->count_of($note), 10, 'the new timeline survives a crash');

@@ -34,7 +34,10 @@ $old->sql('CREATE TABLE untouched (note text); CHECKPOINT');
 $old->sql("INSERT INTO untouched VALUES ('shared')");
 my $shared = $old->commit_in_ring;
 $new->catch_up($old);
+
+# The checkpoint that follows a promotion would drain the ring.
 $new->promote;
+$new->sql('CHECKPOINT');
 $new->expect_ring;
 
 # The source never writes this page, so only the target's WAL can name it.
@@ -59,6 +62,8 @@ ok(!-e $ring, 'which is then gone');
 ok(!-e $old->marker, "the source's marker is not copied");
 ok($old->pg_wal_has($kept), "the source's last commits are");
 
+# The target has to replay all that the source had inserted, committed or not.
+$new->resume_drain;
 start_following($old, $new);
 is($old->count_of($shared), 10, 'the shared commits are there');
 is($old->count_of($kept), 10, "and so are the source's");
@@ -71,6 +76,7 @@ is($old->count_of($diverged), 0, 'nor do they return after a crash');
 note 'and back again, from a stopped source';
 $old->expect_standby_ring($new);
 $old->promote;
+$old->sql('CHECKPOINT');
 $old->expect_ring;
 ($diverged) = $new->crash_with_commits;
 $kept = $old->commit_in_ring;
