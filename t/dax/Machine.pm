@@ -13,8 +13,15 @@ use Time::HiRes  qw(sleep);
 
 my $TIMEOUT = $ENV{PG_TEST_TIMEOUT_DEFAULT} // 600;
 
-# So that DESTROY ends the guest.
+# However a test ends, its guests end too.  DESTROY would come too late.
 use sigtrap qw(die normal-signals);
+my @machines;
+
+END
+{
+	local $? = 0;
+	$_->kill9 for @machines;
+}
 
 sub _host
 {
@@ -34,7 +41,9 @@ sub new
 	  for @clusters;
 	_host(qw(mkfs.ext4 -q -b 4096 -d), "$work/disk", "$work/disk.img", '2G');
 	_host(qw(truncate --size 512M), "$work/nvdimm.img");
-	return bless { work => $work, logs => "$ENV{DAX_LOGS}/$name" }, $class;
+	push @machines,
+	  bless { work => $work, logs => "$ENV{DAX_LOGS}/$name" }, $class;
+	return $machines[-1];
 }
 
 sub _share
@@ -105,14 +114,6 @@ sub kill9
 	my $qemu = delete $self->{qemu} or return;
 	$qemu->signal('KILL');
 	$qemu->finish;
-	return;
-}
-
-sub DESTROY
-{
-	my ($self) = @_;
-	local ($?, $@);
-	$self->kill9;
 	return;
 }
 
