@@ -119,8 +119,8 @@ $node->await_synchronous_standby;
 $node->pause_drain;
 $ledger->run($node, 20, 'small');
 $ledger->finish;
-is($node->counter('ring_commits, fallback_commits >= 20'),
-	'0|t', 'they bypass the ring');
+is($node->counter('ring_commits, fallback_commits'),
+	'0|20', 'they bypass the ring');
 is(cut_and_check(), 0, 'and none is lost');
 
 $ledger->check_copy($standby, 'the standby is intact');

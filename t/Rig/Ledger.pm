@@ -22,13 +22,13 @@ use Time::HiRes qw(usleep);
 my $CLIENTS = 4;
 my $WINDOW = 15;
 
-# How many of each in 200 jobs.  Those on the right sync pg_wal, and so are rare.
+# How many of each in 200 jobs.  The later ones sync pg_wal, and so are rare.
 my @MIX = (
-	('small') x 140,
+	('small') x 136,
 	('large') x 20,
 	('nested') x 16,
 	('aborted') x 8,
-	('ddl') x 4,
+	('ddl') x 8,
 	('two_phase') x 4,
 	('vacuum') x 3,
 	('checkpoint') x 2,
@@ -74,12 +74,23 @@ sub _body
 	  if $txn->{kind} eq 'nested';
 
 	my @body = "$insert, g, $payload FROM generate_series(1, $parts) g";
-	push @body, "CREATE TABLE side_$id AS SELECT $id AS txn"
-	  if $txn->{kind} eq 'ddl';
 	push @body,
 	  "SELECT pg_logical_emit_message(true, 'filler', repeat('x', 1200000))"
 	  if $txn->{kind} eq 'larger_than_ring';
 	return @body;
+}
+
+# A client's DDL makes a table or drops it again, in turn.  A drop has to sync
+# pg_wal, and tests rely on the small transactions not to.
+sub _ddl
+{
+	my ($txn, $previous) = @_;
+	my $side = $txn->{side} = $previous ? $previous->{side} : undef;
+	return if $txn->{kind} ne 'ddl';
+	$txn->{side} = $side ? undef : $txn->{id};
+	return $side
+	  ? "DROP TABLE side_$side"
+	  : "CREATE TABLE side_$txn->{id} AS SELECT $txn->{id} AS txn";
 }
 
 # A job is a list of steps, each the SQL and what to do with its rows.
@@ -91,12 +102,13 @@ sub _transaction
 	my $old = @$history >= $WINDOW ? $history->[ -$WINDOW ] : undef;
 	$txn->{total} = $id + (@$history ? $history->[-1]{total} : 0);
 	$txn->{sent} = ++$self->{clock};
+	my @ddl = _ddl($txn, @$history ? $history->[-1] : undef);
 	push @$history, $txn;
 
 	my $sql = join '; ', 'BEGIN',
 	  "UPDATE head SET n = n + 1, total = total + $id, txn = $id WHERE client = $client",
 	  _body($txn), $old ? "DELETE FROM entry WHERE txn = $old->{id}" : (),
-	  $old && $old->{kind} eq 'ddl' ? "DROP TABLE side_$old->{id}"   : ();
+	  @ddl;
 	my $acknowledge = sub {
 		$txn->{acknowledged} = ++$self->{clock};
 		tally('acknowledged commits', 1);
@@ -261,17 +273,18 @@ sub _remove_lost
 sub _expected_contents
 {
 	my ($self) = @_;
-	my (@heads, @live);
+	my (@heads, @live, @sides);
 	for my $history (@{ $self->{history} })
 	{
 		my $last = $history->[-1] // { total => 0, id => 0 };
 		push @heads, join '|', 'head', scalar @heads, scalar @$history,
 		  @$last{qw(total id)};
+		push @sides, $last->{side} // ();
 		push @live, @$history[ max(0, @$history - $WINDOW) .. $#$history ];
 	}
 	return @heads, 'sequence|t',
 	  map({ "entry|$_->{id}|$_->{parts}|$_->{repeats}" } @live),
-	  map { "side_$_->{id}|$_->{id}" } grep { $_->{kind} eq 'ddl' } @live;
+	  map { "side_$_|$_" } @sides;
 }
 
 sub _contents
