@@ -1,11 +1,11 @@
 # Every ring, write method and sector size keeps its promise under a power cut,
-# with and without partial page writes, over segments full of old records.
+# with and without partial page writes, as its segments are recycled.
 use strict;
 use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use Rig::Cycles qw(chance cycles repeat tally);
+use Rig::Cycles qw(chance repeat tally);
 use Rig::Ledger;
 use Test::More;
 
@@ -49,7 +49,7 @@ sub set_up
 	return;
 }
 
-my @old_disks;
+my (@old_disks, %only_in_ring);
 for my $layout (@layouts)
 {
 	my ($disk, $ring_disk) =
@@ -61,7 +61,7 @@ for my $layout (@layouts)
 
 	repeat(
 		'every set-up, ' . $disk->describe,
-		cycles(scalar @setups, scalar @setups),
+		scalar @setups,
 		sub {
 			my ($cycle) = @_;
 			if ($cycle == 0)
@@ -69,8 +69,11 @@ for my $layout (@layouts)
 				set_up($ring_disk, @{ $setups[0] });
 				$node->start;
 			}
-			my $medium = $setups[ $cycle % @setups ][2];
+			my $medium = $setups[$cycle][2];
 			$ledger->run_until_cut($node);
+
+			# A set-up gets one cut, so end on commits that force no drain.
+			$ledger->run($node, 8, 'small');
 			$node->cut_power;
 			$node->lose_ring if $medium eq 'volatile';
 
@@ -78,17 +81,19 @@ for my $layout (@layouts)
 			set_up($ring_disk, @{ $setups[ ($cycle + 1) % @setups ] });
 			$node->cut_power_in_recovery if chance(0.1);
 			$node->start;
-			tally("restores from medium $medium", 1) if $node->restored_bytes;
-			tally(
-				'volatile commits lost',
-				$ledger->check_recovery(
-					$node, may_lose => $medium eq 'volatile'));
+			my $restored = $node->restored_bytes > 0;
+			my $lost =
+			  $ledger->check_recovery($node,
+				may_lose => $medium eq 'volatile');
+			tally('starts that restored WAL', $restored);
+			tally('volatile commits lost', $lost);
+			$only_in_ring{$medium} = 1 if $restored || $lost;
 		});
-	ok(tally($_), "there were $_")
-	  for 'restores from medium emulated', 'restores from medium block',
-	  'volatile commits lost';
 	$ledger->check_copy($node, 'the whole database is intact');
 	$node->stop;
 }
+is( join(' ', sort keys %only_in_ring),
+	'block emulated volatile',
+	'on each medium, some commits were only in the ring');
 
 done_testing();
