@@ -108,6 +108,7 @@ sub is_synchronous
 	return scalar %{ json_get(shift->{api} . '/synchronous') };
 }
 
+# A diverged node streams for a moment too, before Patroni stops it for a rewind.
 sub wait_until_streaming_from
 {
 	my ($self, $leader) = @_;
@@ -117,7 +118,7 @@ sub wait_until_streaming_from
 			$self->sql(
 				"SELECT sender_port FROM pg_stat_wal_receiver WHERE status = 'streaming'"
 			  ) eq $leader->port
-			  && $self->report->{replication_state} eq 'streaming';
+			  && $self->report->{timeline} == $leader->report->{timeline};
 		});
 	return;
 }

@@ -61,6 +61,9 @@ sub settle
 {
 	$_->wait_until_streaming_from($leader) for replicas();
 	synchronous_replica();
+
+	# The checkpoint that follows a promotion would drain the ring.
+	$leader->sql('CHECKPOINT');
 	$leader->expect_ring;
 	$_->expect_standby_ring($leader) for replicas();
 	return;
