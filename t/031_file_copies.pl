@@ -9,19 +9,30 @@ use Test::More;
 my $primary = NvwalTest->create('primary', init => [ has_archiving => 1 ]);
 $primary->sql('CREATE EXTENSION amcheck; CREATE EXTENSION pg_buffercache');
 
-# With the server frozen, cp is as atomic as a filesystem snapshot.
-sub snapshot
+# Run the code while the primary can change none of its files.
+sub frozen
 {
-	my ($name) = @_;
-	my $copy = NvwalTest->new($name);
+	my ($code) = @_;
 	my @processes = (
 		$primary->{_pid},
 		grep { $_ != $primary->{paused} } $primary->children);
 	kill 'STOP', @processes;
-	my $failed = system 'cp', '-a', $primary->data_dir, $copy->data_dir;
+	my $done = eval { $code->(); 1 };
 	kill 'CONT', @processes;
-	die 'could not copy the data directory' if $failed;
+	die $@ unless $done;
+	return;
+}
 
+# Of a frozen server, cp is as atomic as a filesystem snapshot.
+sub snapshot
+{
+	my ($name) = @_;
+	my $copy = NvwalTest->new($name);
+	frozen(
+		sub {
+			system('cp', '-a', $primary->data_dir, $copy->data_dir) == 0
+			  or die 'could not copy the data directory';
+		});
 	unlink $copy->data_dir . '/postmaster.pid';
 	$copy->configure(
 		ring_dir => $primary->ring_dir,
@@ -64,8 +75,11 @@ $primary->sql('SELECT pg_buffercache_evict_all(); SELECT nvwal_drain()');
 $note = $primary->commit_in_ring;
 my $nonce = $primary->status('nonce');
 my $copy = snapshot('snapshot');
-$copy->refuses(qr/is in use.*nvwal\.discard_ring = '$nonce'/s,
-	'beside the running primary');
+frozen(
+	sub {
+		$copy->refuses(qr/is in use.*nvwal\.discard_ring = '$nonce'/s,
+			'beside the running primary');
+	});
 
 $copy->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
 $copy->starts_with(qr/WARNING:  discarded ring $nonce/,
@@ -80,6 +94,7 @@ $copy = snapshot('later');
 $primary->crash;
 $primary->start;
 is($primary->count_of($note), 10, "the copies left the primary's ring alone");
+$primary->stop;
 $copy->refuses(qr/ring file ".*$nonce\.ring" is missing/, 'later');
 is(($copy->pg_nvwal('discard'))[0], 0, 'pg_nvwal discard works');
 $copy->start;
