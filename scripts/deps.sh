@@ -11,6 +11,7 @@ declare -A groups=(
 		libipc-run-perl"
 	[test]="strace e2fsprogs xfsprogs clang libclang-rt-dev procps python3"
 	[dax]="qemu-system-x86 busybox-static cpio e2fsprogs xz-utils"
+	[ha]="python3-venv"
 	[demo]="procps"
 	[bench]="python3 procps numactl fuse3 libfuse3-dev valgrind"
 	[lint]="libfuse3-dev clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
