@@ -18,6 +18,9 @@
 #include "storage/proclist.h"
 #include "utils/wait_event.h"
 
+/* How much Linux maps for one read fault, by default. */
+#define FAULT_AROUND ((uint64) 64 * 1024)
+
 static void
 persist(XLogRecPtr upto, bool staged)
 {
@@ -105,6 +108,21 @@ wake_walsenders(void)
 					 !proclist_is_empty(&WalSndCtl->wal_replay_cv.wakeup));
 }
 
+/*
+ * A process has to fault in each page of the ring that it writes.  Where there
+ * are no huge pages, a read does that for a whole window of them at once.
+ */
+static void
+map_ahead(XLogRecPtr upto)
+{
+	static uint64 last_window;
+	uint64 window = (RING_DATA_OFFSET + (upto + FAULT_AROUND) % nvwal_ring.size) / FAULT_AROUND;
+
+	if (window != last_window)
+		(void) ((volatile char *) nvwal_ring.base)[window * FAULT_AROUND];
+	last_window = window;
+}
+
 bool
 commit_persist(XLogRecPtr upto)
 {
@@ -123,6 +141,7 @@ commit_persist(XLogRecPtr upto)
 	stats_add_time(STAT_PERSIST_TIME, start);
 	stats_add(STAT_RING_COMMITS, 1);
 	wake_walsenders();
+	map_ahead(upto);
 	return true;
 }
 

@@ -117,6 +117,10 @@ ring_stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
 	medium_copy(ring->medium, data + offset, src, head);
 	if (count > head)
 		medium_copy(ring->medium, data, src + head, count - head);
+
+	/* The next commit would otherwise wait for these lines, cold since the last lap. */
+	for (size_t ahead = 64; ahead <= 256; ahead += 64)
+		__builtin_prefetch(data + (offset + count + ahead) % ring->size, 1);
 }
 
 static void
