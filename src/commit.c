@@ -157,8 +157,20 @@ commit_persisted(bool for_others)
 void
 commit_flushed(XLogRecPtr upto)
 {
-	if (nvwal_ring.base != NULL)
-		ring_drained(&nvwal_ring, upto);
-	else
+	/*
+	 * All processes share one open file, to which Linux reports a failed write
+	 * only once.  Our msync must not take that report from a committer's.
+	 */
+	bool needs_lock = nvwal_ring.medium == MEDIUM_BLOCK;
+
+	if (nvwal_ring.base == NULL)
+	{
 		pg_atomic_write_u64(&nvwal_shared->positions.drained, upto);
+		return;
+	}
+	if (needs_lock)
+		LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	ring_drained(&nvwal_ring, upto);
+	if (needs_lock)
+		LWLockRelease(nvwal_copy_lock);
 }

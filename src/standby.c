@@ -128,7 +128,7 @@ standby_drain(void)
 	{
 		issue_xlog_fsync(fd, segment, nvwal_shared->timeline);
 		close(fd);
-		ring_drained(&nvwal_ring, upto);
+		commit_flushed(upto);
 	}
 	/* The segment can be recycled if the walreceiver has synced it meanwhile. */
 	else if (upto > pg_atomic_read_u64(&positions->drained))
