@@ -53,10 +53,13 @@ on_message(ErrorData *message)
 void
 earlylog_record(bool on)
 {
+	static bool installed;
+
 	if (!IsPostmasterEnvironment || !Logging_collector || redirection_done)
 		return;
-	if (on)
+	if (!installed)
 	{
+		installed = true;
 		next_hook = emit_log_hook;
 		emit_log_hook = on_message;
 	}

@@ -62,7 +62,7 @@ check_direct_io(int fd)
 
 	/* A full disk is for the server to deal with, as it would without us. */
 	if (fcntl(fd, F_SETFL, O_DIRECT) != 0 ||
-		(pwrite(fd, block.data, segment_sector_size, segment_sector_size) < 0 && errno != ENOSPC))
+		(pwrite(fd, block.data, segment_sector_size, segment_sector_size) < 0 && errno == EINVAL))
 		refuse(psprintf("Its filesystem refuses O_DIRECT: %m."), hint);
 	return known;
 }

@@ -121,13 +121,16 @@ startup_shmem_init(const ControlFileData *control)
 	if (settings_want_ring())
 		directory = directory_check();
 	segcheck_settings();
+	if (binding.action == ACTION_DISCARD)
+		binding_check_standby(control);
 
 	binding_settle(&binding);
 	ringfile_close(&binding.ring);
 	free(unconstify(char *, cluster.ring_directory));
 	nvwal_start_report = (StartReport){0};
 	report_outcome(&binding);
-	binding_check_standby(control);
+	if (binding.action != ACTION_DISCARD)
+		binding_check_standby(control);
 
 	if (directory != NULL)
 	{

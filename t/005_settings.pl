@@ -38,7 +38,7 @@ refused_with("nvwal.directory = '$disk/absent'",
 refused_with("nvwal.directory = '$disk/file'",
 	qr/could not access ring directory .*Not a directory/);
 refused_with("nvwal.directory = '$disk/read-only'",
-	qr/could not create a file in ring directory .*Permission denied/);
+	qr/could not create a file in directory .*Permission denied/);
 refused_with("nvwal.directory = '$_'",
 	qr/ring directory .* is inside the data directory/)
   for '.', 'inside', "$data/inside/", "$disk/link-inside";

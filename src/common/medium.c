@@ -75,7 +75,7 @@ medium_scratch_file(const char *directory)
 
 	if (fd < 0)
 		ereport(FATAL, errcode_for_file_access(),
-				errmsg("could not create a file in ring directory \"%s\": %m", directory),
+				errmsg("could not create a file in directory \"%s\": %m", directory),
 				errhint("The directory must be writable by the user that runs the server."));
 	unlink(path);
 	pfree(path);
