@@ -97,7 +97,7 @@ sub commit_in_ring_only
 	return;
 }
 
-my $cycles = cycles(25, 300);
+my $cycles = cycles(50, 1000);
 repeat(
 	'ring lost',
 	$cycles,
