@@ -63,11 +63,22 @@ segwrite_mode(void)
 	return is_direct() || nvwal_partial_page_writes ? WAL_PROVIDER_WRITE_ONLY : WAL_PROVIDER_WRITE_NONE;
 }
 
-/* Cache a segment in small pages: msync writes a large folio out whole. */
+/*
+ * Drop a segment from the page cache, so that it comes back in small pages:
+ * msync writes a large folio out whole.  Only clean pages can be dropped.
+ */
+static void
+uncache(int fd)
+{
+	if (sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT) != 0)
+		ereport(PANIC, errcode_for_file_access(), errmsg("could not write back a WAL segment: %m"));
+	(void) posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+}
+
 static void
 read_ahead(int fd)
 {
-	(void) posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+	uncache(fd);
 	for (off_t offset = 0; offset < wal_segment_size; offset += (off_t) 128 * 1024)
 		(void) posix_fadvise(fd, offset, (off_t) 128 * 1024, POSIX_FADV_WILLNEED);
 }
@@ -131,7 +142,7 @@ open_segment(XLogSegNo number, TimeLineID timeline, bool is_first_write)
 		return;
 
 	if (is_first_write && segment_medium != MEDIUM_PMEM && number > pg_atomic_read_u64(&nvwal_shared->prefaulted))
-		(void) posix_fadvise(segment.fd, 0, 0, POSIX_FADV_DONTNEED);
+		uncache(segment.fd);
 	segment.mapping = medium_map(segment_medium, segment.fd, wal_segment_size);
 	if (segment.mapping == NULL)
 		write_error("map file");
