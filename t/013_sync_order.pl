@@ -117,7 +117,20 @@ like(
 	qr/$drain, $drain$/,
 	'so does the end of a segment');
 
+is( steps_of(
+		"INSERT INTO t DEFAULT VALUES; SELECT count(*) FROM pg_ls_dir('pg_wal')"
+	),
+	"pmem_flush data, pmem_flush end, $drain",
+	'a look at the files drains first');
 $session->quit;
+
+note 'a record that the server writes as it starts, and does not flush';
+$node->append_conf('postgresql.conf', 'full_page_writes = off');
+$node->restart;
+my ($note) = $node->crash_with_commits;
+$node->append_conf('postgresql.conf', 'full_page_writes = on');
+ok( ($node->try_start)[0] && $node->count_of($note) == 10,
+	'is synced before the ring starts past it');
 
 note 'pages that the WAL writer has written, but not synced';
 $node->configure(
@@ -182,6 +195,18 @@ like(
 	steps(sub { $_->{pid} == $receiver }),
 	qr/sync SEGMENT, pmem_flush start, $unbind$/,
 	'and before the marker goes, when the stream ends');
+
+$standby->sql('ALTER SYSTEM RESET primary_conninfo');
+$standby->reload;
+$standby->expect_standby_ring($node);
+my $watchdog = $standby->{paused};
+received('INSERT INTO t DEFAULT VALUES');
+unlink $standby->status('ring_file');
+$standby->resume_drain;
+$standby->wait_for_log(qr/was deleted under the running server/);
+is( steps(sub { $_->{pid} == $watchdog }),
+	"sync SEGMENT, pmem_flush start, $unbind",
+	'and before the marker goes, when the ring is deleted');
 $standby->stop;
 $node->stop;
 
