@@ -125,12 +125,15 @@ is( steps_of(
 $session->quit;
 
 note 'a record that the server writes as it starts, and does not flush';
+$node->stop;
 $node->append_conf('postgresql.conf', 'full_page_writes = off');
-$node->restart;
-my ($note) = $node->crash_with_commits;
-$node->append_conf('postgresql.conf', 'full_page_writes = on');
-ok( ($node->try_start)[0] && $node->count_of($note) == 10,
+read_trace();
+$node->start;
+like(
+	steps(sub { $_->{step} =~ /SEGMENT|^pmem/ }),
+	qr/$drain, $reset/,
 	'is synced before the ring starts past it');
+$node->append_conf('postgresql.conf', 'full_page_writes = on');
 
 note 'pages that the WAL writer has written, but not synced';
 $node->configure(
@@ -207,7 +210,12 @@ $standby->wait_for_log(qr/was deleted under the running server/);
 is( steps(sub { $_->{pid} == $watchdog }),
 	"sync SEGMENT, pmem_flush start, $unbind",
 	'and before the marker goes, when the ring is deleted');
+($receiver) = $standby->children(qr/walreceiver/);
 $standby->stop;
+like(
+	steps(sub { $_->{pid} == $receiver }),
+	qr/sync SEGMENT/,
+	'the walreceiver does not count on the provider for its last sync');
 $node->stop;
 
 done_testing();
