@@ -32,6 +32,16 @@ set_state(RingState state)
 	LWLockRelease(nvwal_copy_lock);
 }
 
+/* Sync all WAL that has been inserted, and return its end. */
+static XLogRecPtr
+flush_all(void)
+{
+	XLogRecPtr lsn = GetXLogInsertEndRecPtr();
+
+	XLogFlush(lsn);
+	return lsn;
+}
+
 /* Would the next start fail to find the file that we have mapped? */
 static bool
 ring_file_is_gone(void)
@@ -94,7 +104,7 @@ lifecycle_deactivate(RingState next)
 		if (nvwal_shared->streaming)
 			standby_drain();
 		else
-			XLogFlush(GetXLogInsertEndRecPtr());
+			flush_all();
 
 		pgstat_report_wait_start(nvwal_wait.marker);
 		marker_remove();
@@ -109,9 +119,8 @@ lifecycle_deactivate(RingState next)
 void
 lifecycle_end_of_recovery(void)
 {
-	XLogRecPtr lsn = GetXLogInsertEndRecPtr();
-
-	XLogFlush(lsn);
+	/* Core flushes each record that it writes as recovery ends, but need not. */
+	XLogRecPtr lsn = flush_all();
 
 	/* A standby may have received more than the new timeline keeps. */
 	pg_atomic_write_u64(&nvwal_shared->positions.persisted, InvalidXLogRecPtr);
@@ -146,11 +155,7 @@ lifecycle_drain(void)
 	XLogRecPtr lsn;
 
 	if (!RecoveryInProgress())
-	{
-		lsn = GetXLogInsertEndRecPtr();
-		XLogFlush(lsn);
-		return lsn;
-	}
+		return flush_all();
 
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
 	if (ring_is_active() && nvwal_shared->streaming)

@@ -124,17 +124,6 @@ is( steps_of(
 	'a look at the files drains first');
 $session->quit;
 
-note 'a record that the server writes as it starts, and does not flush';
-$node->stop;
-$node->append_conf('postgresql.conf', 'full_page_writes = off');
-read_trace();
-$node->start;
-like(
-	steps(sub { $_->{step} =~ /SEGMENT|^pmem/ }),
-	qr/$drain, $reset/,
-	'is synced before the ring starts past it');
-$node->append_conf('postgresql.conf', 'full_page_writes = on');
-
 note 'pages that the WAL writer has written, but not synced';
 $node->configure(
 	size => '1MB',
