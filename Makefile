@@ -3,7 +3,6 @@
 # "make help" lists the targets that scripts/*.mk add.
 
 srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
-export PG_MAJOR ?= 18
 
 MODULE_big = nvwal
 EXTENSION = nvwal
@@ -52,9 +51,10 @@ pg_nvwal: $(TOOL_OBJS) $(COMMON_OBJS)
 
 else
 
-all install uninstall installcheck: postgres
-	@$(MAKE) --no-print-directory -f $(srcdir)/Makefile $@ \
-		PG_CONFIG="$$($(srcdir)/scripts/postgres.sh --print-prefix optimised)/bin/pg_config"
+all install installcheck: postgres
+
+all install uninstall installcheck:
+	+@$(srcdir)/scripts/in-server.sh $@
 
 clean:
 	rm -rf $(OBJS) $(OBJS:.o=.bc) $(MODULE_big).so $(SCRIPTS_built) $(EXTRA_CLEAN)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
+
+MAJOR = int(os.environ["PG_MAJOR"])
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,10 @@ COMMON_SETTINGS = {
 # walsender can miss a wake-up and stall, which would flatter the ring.
 LOADED = {"shared_preload_libraries": "nvwal"}
 ARCHIVING = {"archive_mode": "on", "archive_command": "cat %p > /dev/null"}
-STOCK_DIRECT = {"wal_sync_method": "open_datasync", "debug_io_direct": "wal"}
+# 15 has no debug_io_direct, and takes O_DIRECT only with wal_level = minimal.
+STOCK_DIRECT = {"wal_sync_method": "open_datasync"} | (
+    {} if MAJOR == 15 else {"debug_io_direct": "wal"}
+)
 STOCK = ("disk", "disk-dsync")
 
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from catalog import Variant, Workload
+from catalog import MAJOR, Variant, Workload
 from failure import BenchError
 from report import Round
 from server import Server, Site
@@ -90,7 +90,9 @@ class Cluster:
         while self.primary.sql(others) != "0":
             time.sleep(0.01)
         counts = self.primary.sql(
-            "SELECT sum(writes) + sum(fsyncs) FROM pg_stat_io WHERE object = 'wal'",
+            "SELECT wal_write + wal_sync FROM pg_stat_wal"
+            if MAJOR == 15
+            else "SELECT sum(writes) + sum(fsyncs) FROM pg_stat_io WHERE object = 'wal'",
             "SELECT ring_commits, fallback_commits FROM pg_stat_nvwal"
             if self.primary.node.ring
             else "SELECT 0, 0",

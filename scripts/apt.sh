@@ -26,11 +26,30 @@ open_private_apt() {
 	mirror=$(machine_mirror) || return
 	! grep -qx ID=ubuntu /etc/os-release || components="main universe"
 
+	mkdir -p "$directory/sources"
+	echo "$type $mirror $suite $components" >"$directory/sources/mirror.list"
+	update_private_apt "$directory"
+}
+
+# open_source_apt DIRECTORY
+# Likewise for the source packages of all the machine's repositories, which
+# include its security updates.
+open_source_apt() {
+	local file
+	mkdir -p "$1/sources"
+	for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+		[[ ! -r $file ]] ||
+			sed -E 's/^\s*deb\s/deb-src /; s/^Types:.*/Types: deb-src/' "$file" >"$1/sources/${file##*/}"
+	done
+	update_private_apt "$1"
+}
+
+update_private_apt() {
+	local directory=$1
 	mkdir -p "$directory/lists/partial" "$directory/cache/archives/partial"
-	echo "$type $mirror $suite $components" >"$directory/sources.list"
 	private_apt=(
-		-o "Dir::Etc::sourcelist=$directory/sources.list"
-		-o Dir::Etc::sourceparts=-
+		-o Dir::Etc::sourcelist=/dev/null
+		-o "Dir::Etc::sourceparts=$directory/sources"
 		-o "Dir::State::lists=$directory/lists"
 		-o "Dir::Cache=$directory/cache"
 		-o Acquire::Languages=none

@@ -89,10 +89,16 @@ introduce() {
 
 create_cluster() {
 	"${as_server_user[@]}" initdb --auth trust --username demo --no-sync --locale C --encoding UTF8 \
-		--pgdata "$work/primary" --set listen_addresses= --set "unix_socket_directories=$work" \
-		--set unix_socket_permissions=0700 --set log_line_prefix= --set autovacuum=off \
-		--set track_wal_io_timing=on >"$logs/initdb.log" 2>&1 ||
+		--pgdata "$work/primary" >"$logs/initdb.log" 2>&1 ||
 		die_with_log "$logs/initdb.log" "could not run initdb"
+	cat >>"$work/primary/postgresql.conf" <<-CONF
+		listen_addresses = ''
+		unix_socket_directories = '$work'
+		unix_socket_permissions = 0700
+		log_line_prefix = ''
+		autovacuum = off
+		track_wal_io_timing = on
+	CONF
 	start primary
 	pgbench --initialize --scale 2 >"$logs/pgbench.log" 2>&1 || die_with_log "$logs/pgbench.log" "pgbench failed"
 	sql --command 'CREATE TABLE events (id int)' --command 'CREATE TABLE acknowledged (id int PRIMARY KEY)'

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Install the Debian packages that a job needs, or print the command that does.
 #
-# Usage: deps.sh GROUP...    (build, test, dax, demo, bench, lint)
+# Usage: deps.sh GROUP...    (the keys of "groups")
 
 source "$(dirname "$0")/lib.sh"
 
@@ -12,6 +12,9 @@ declare -A groups=(
 	[test]="strace e2fsprogs xfsprogs clang libclang-rt-dev procps python3"
 	[dax]="qemu-system-x86 busybox-static cpio e2fsprogs xz-utils"
 	[ha]="python3-venv"
+	[install]="git unzip"
+	[deb]="build-essential debhelper libpmem-dev"
+	[test-deb]="debootstrap libxml2"
 	[demo]="procps"
 	[bench]="python3 procps numactl fuse3 libfuse3-dev valgrind"
 	[lint]="libfuse3-dev clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"

@@ -11,7 +11,31 @@ unset MAKEFLAGS MAKELEVEL MFLAGS DESTDIR CDPATH
 scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck disable=SC2034 # for the scripts that source this file
 checkout=$(dirname "$scripts")
-export PG_MAJOR=${PG_MAJOR:-18}
+
+# The version of the PostgreSQL source in a directory, or nothing.
+version_of_tree() {
+	sed -n "s/^PACKAGE_VERSION='\(.*\)'$/\1/p" "$1/configure" 2>/dev/null || true
+}
+
+# The major that the user has asked for in any way, or nothing.
+requested_major() {
+	local version=${PG_MAJOR:-${PG_RELEASE:-}}
+	if [[ -z $version && -d ${PG_SOURCE:-} ]]; then
+		version=$(version_of_tree "$PG_SOURCE")
+	elif [[ -z $version && ${PG_SOURCE:-} =~ postgresql-([0-9]+)[^/]*$ ]]; then
+		version=${BASH_REMATCH[1]}
+	fi
+	[[ -n ${PG_MAJOR:-} ]] || version=${version%%[!0-9]*}
+	echo "$version"
+}
+
+# major_of PG_CONFIG
+major_of() {
+	"$1" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
+}
+
+asked_major=$(requested_major)
+export PG_MAJOR=${asked_major:-18}
 
 # Progress goes to stderr, because stdout carries a script's result.
 say() {
@@ -64,13 +88,19 @@ lock() {
 	flock "$fd"
 }
 
-# Set pinned_version, pinned_sha256 and debian_suite for PG_MAJOR.
+# Set pinned_version, pinned_sha256 and debian_suite for PG_MAJOR.  For another
+# minor release, named by PG_RELEASE, we have no checksum of our own.
 read_release() {
 	local major known=()
 	# shellcheck disable=SC2034 # for the caller
 	while read -r major pinned_version pinned_sha256 debian_suite; do
-		[[ $major != "$PG_MAJOR" ]] || return 0
 		[[ $major != [0-9]* ]] || known+=("$major")
+		[[ $major == "$PG_MAJOR" ]] || continue
+		[[ ${PG_RELEASE:-$pinned_version} != "$pinned_version" ]] || return 0
+		[[ $PG_RELEASE =~ ^$major\.[0-9]+$ ]] ||
+			die "\"$PG_RELEASE\" is not a release of PostgreSQL $major" "Write PG_RELEASE like $pinned_version."
+		pinned_version=$PG_RELEASE pinned_sha256=
+		return 0
 	done <"$scripts/releases.txt"
 	die "PostgreSQL \"$PG_MAJOR\" is not supported" "Set PG_MAJOR to one of: ${known[*]}."
 }
@@ -95,4 +125,9 @@ fi
 
 give_to_server_user() {
 	((EUID != 0)) || chown -R "$NVWAL_TEST_USER:" "$@"
+}
+
+# nvwal's version, from the META.json on standard input.
+nvwal_version() {
+	perl -MJSON::PP -0777 -ne 'print decode_json($_)->{version}'
 }

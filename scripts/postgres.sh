@@ -10,6 +10,7 @@
 # swapped in that tree, so that only what it touches is compiled again.
 
 source "$(dirname "$0")/lib.sh"
+source "$scripts/patching.sh"
 
 patch_file=$checkout/patches/$PG_MAJOR.patch
 copy_to=
@@ -37,8 +38,11 @@ case $flavour in
 optimised) options+=(CFLAGS=-O2) ;;
 stock) options+=(CFLAGS=-O2) patch_file=/dev/null ;;
 assert)
-	options+=(CFLAGS=-O1 --enable-cassert --enable-injection-points)
-	directories+=(src/test/modules/injection_points)
+	options+=(CFLAGS=-O1 --enable-cassert)
+	if [[ $PG_MAJOR != 15 ]]; then
+		options+=(--enable-injection-points)
+		directories+=(src/test/modules/injection_points)
+	fi
 	;;
 *) die "there is no build named \"$flavour\"" "Choose \"optimised\", \"assert\" or \"stock\"." ;;
 esac
@@ -60,11 +64,6 @@ start_afresh() {
 	echo "$configuration" >"$home/configured"
 }
 
-# run_patch TREE OPTION...
-run_patch() {
-	patch --strip 1 --force --no-backup-if-mismatch --directory "$@"
-}
-
 apply_patch() {
 	run_patch "$build" --silent <"$home/wanted.patch"
 	cp "$home/wanted.patch" "$home/applied.patch"
@@ -76,15 +75,6 @@ swap_patch() {
 	run_patch "$build" --silent --reverse <"$home/applied.patch"
 	apply_patch
 	echo "$configuration" >"$home/configured"
-}
-
-# Try the patch on the clean source first, so that a bad one spoils no build.
-check_patch() {
-	local report
-	report=$(run_patch "$source_tree" --dry-run <"$home/wanted.patch" 2>&1) && return
-	echo "$report" >&2
-	die "\"$patch_file\" does not apply to the source in \"$source_tree\"" \
-		"It is made for unpatched PostgreSQL $pinned_version; set PG_SOURCE to that."
 }
 
 # Copy make's output to the log, with a sign of life every ten seconds.
@@ -100,11 +90,14 @@ show_progress() {
 	done >>"$log"
 }
 
+# The programs and modules find libpq relative to themselves, so that a copy of
+# the installation needs nothing in the cache.
 compile_and_install() {
-	local directory
+	# shellcheck disable=SC2016 # for the dynamic linker
+	local directory make=(make -j "$(nproc)" 'rpathdir=$$ORIGIN/../lib:$$ORIGIN/..')
 	say "Building PostgreSQL $PG_MAJOR ($flavour); the first time takes a few minutes"
 	for directory in "${directories[@]}"; do
-		make -C "$build/$directory" -j "$(nproc)" all && make -C "$build/$directory" install || exit
+		"${make[@]}" -C "$build/$directory" all && "${make[@]}" -j 1 -C "$build/$directory" install || exit
 	done 2>&1 | show_progress || {
 		# A parallel make goes on after an error, so the log's end may not show it.
 		grep -m 10 -A 2 -E ': (fatal )?error: |undefined reference|No space left|\*\*\* ' "$log" >&2 || true
@@ -130,7 +123,8 @@ configuration="$(<"$source_tree.id") ${options[*]}"
 key="$configuration ${directories[*]} $(sha256_of "$home/wanted.patch")"
 
 if [[ ! -x $prefix/bin/postgres || $(cat "$home/installed" 2>/dev/null) != "$key" ]]; then
-	check_patch
+	# On the clean source first, so that a bad patch spoils no build.
+	check_patch "$source_tree" "$home/wanted.patch"
 	rm -f "$home/installed" "$log"
 	if [[ $(cat "$home/configured" 2>/dev/null) != "$configuration" ]]; then
 		start_afresh

@@ -3,8 +3,8 @@
 #
 # It comes from PG_SOURCE (a tarball or a tree) if that is set, else from
 # Debian's source package, else from PG_DOWNLOAD_URL.  Later runs keep it until
-# PG_SOURCE names another, or releases.txt moves on.  "source.id", beside the
-# tree, changes whenever the tree does.
+# PG_SOURCE names another, or the release changes.  "source.id", beside the
+# tree, changes whenever the tree does.  Exits with 3 if nobody serves it.
 
 source "$(dirname "$0")/lib.sh"
 source "$scripts/apt.sh"
@@ -21,13 +21,13 @@ chmod 755 "$scratch"
 mkdir "$scratch/tree"
 
 have_source() {
-	[[ -f $tree.id && $(<"$tree.pinned") == "$pinned_sha256" ]]
+	[[ -f $tree.id && $(<"$tree.pinned") == "${pinned_sha256:-$pinned_version}" ]]
 }
 
 # adopt ID ORIGIN: make the tree in the scratch directory the cached one.
 adopt() {
 	local version
-	version=$(sed -n "s/^PACKAGE_VERSION='\(.*\)'$/\1/p" "$scratch/tree/configure" 2>/dev/null) || true
+	version=$(version_of_tree "$scratch/tree")
 	[[ -n $version ]] ||
 		die "\"$2\" is not PostgreSQL's source" \
 			"Set PG_SOURCE to a release tarball, or to the directory that holds \"configure\"."
@@ -38,7 +38,7 @@ adopt() {
 	rm -rf "$tree.id" "$tree"
 	chmod -R u+w,go-w,a+rX "$scratch/tree"
 	mv "$scratch/tree" "$tree"
-	echo "$pinned_sha256" >"$tree.pinned"
+	echo "${pinned_sha256:-$pinned_version}" >"$tree.pinned"
 	echo "$1" >"$tree.id"
 }
 
@@ -79,7 +79,7 @@ verify() {
 
 # Set tarball from Debian's source package, whose checksum apt verifies against
 # the signed index.  A mirror may list versions that it does not serve, so try
-# them all, ours first.
+# them all, ours first, unless PG_RELEASE asks for just one.
 download_from_debian() {
 	local package=postgresql-$PG_MAJOR versions version
 	say "Looking for Debian's source package $package"
@@ -87,12 +87,13 @@ download_from_debian() {
 	versions=$(apt-cache "${private_apt[@]}" showsrc --only-source "$package" 2>>"$log" |
 		sed -n 's/^Version: //p' | sort -rV)
 	for version in $(grep "^$pinned_version-" <<<"$versions") $(grep -v "^$pinned_version-" <<<"$versions"); do
+		[[ -z ${PG_RELEASE:-} || ${version%-*} == "$PG_RELEASE" ]] || continue
 		say "Downloading $package $version"
 		(cd "$scratch" && apt-get "${private_apt[@]}" source --download-only --only-source \
 			"$package=$version") >>"$log" 2>&1 || continue
 		tarball=$scratch/${package}_${version%-*}.orig.tar.bz2
 		[[ -f $tarball ]] || continue
-		[[ ${version%-*} != "$pinned_version" ]] ||
+		[[ ${version%-*} != "$pinned_version" || -z $pinned_sha256 ]] ||
 			verify "$tarball" "$pinned_sha256" "Set PG_SOURCE to a good copy of PostgreSQL $pinned_version."
 		return 0
 	done
@@ -100,14 +101,16 @@ download_from_debian() {
 }
 
 download_from_upstream() {
-	local name=postgresql-$pinned_version.tar.bz2 url
+	local name=postgresql-$pinned_version.tar.bz2 url sha256=$pinned_sha256
+	local fetch=(curl --fail --location --silent --show-error --connect-timeout 30)
 	url=${PG_DOWNLOAD_URL:-https://ftp.postgresql.org/pub/source}/v$pinned_version/$name
 	tarball=$scratch/$name
 	say "Downloading $url"
-	curl --fail --location --silent --show-error --connect-timeout 30 --output "$tarball" "$url" ||
-		die "could not get PostgreSQL $PG_MAJOR from Debian (see \"$log\") or from $url" \
-			"Fetch $name some other way, and set PG_SOURCE to its path."
-	verify "$tarball" "$pinned_sha256" "The download is damaged. Try again, or set PG_SOURCE to a good copy."
+	"${fetch[@]}" --output "$tarball" "$url" &&
+		{ [[ -n $sha256 ]] || sha256=$("${fetch[@]}" "$url.sha256"); } ||
+		(die "could not get PostgreSQL $pinned_version from Debian (see \"$log\") or from $url" \
+			"Fetch $name some other way and set PG_SOURCE to its path, or choose another PG_MAJOR.") || exit 3
+	verify "$tarball" "${sha256%% *}" "The download is damaged. Try again, or set PG_SOURCE to a good copy."
 }
 
 if [[ -d ${PG_SOURCE:-} ]]; then
@@ -117,7 +120,7 @@ elif [[ -n ${PG_SOURCE:-} ]]; then
 		die "PG_SOURCE \"$PG_SOURCE\" does not exist or cannot be read" \
 			"Set PG_SOURCE to a tarball or a source tree, or unset it to have the source downloaded."
 	verify "$PG_SOURCE" "${PG_SOURCE_SHA256:-$pinned_sha256}" \
-		"For any tarball but postgresql-$pinned_version.tar.bz2, set PG_SOURCE_SHA256 to its published checksum."
+		"For any tarball but that in scripts/releases.txt, set PG_SOURCE_SHA256 to its published checksum."
 	use_tarball "$PG_SOURCE"
 elif ! have_source; then
 	: >"$log"

@@ -122,6 +122,7 @@ if [[ -z $pg_config ]]; then
 	pg_config=$stage/postgres/bin/pg_config
 	build_module
 fi
+PG_MAJOR=$(major_of "$pg_config")
 bindir=$("$pg_config" --bindir)
 [[ -f $("$pg_config" --pkglibdir)/nvwal.so ]] ||
 	die "nvwal is not installed in the server at \"$bindir\"" "Run \"make install\" first, with the same PG_CONFIG."

@@ -38,6 +38,18 @@ prepare() {
 	"${as_server_user[@]}" initdb --auth trust --no-sync --no-instructions --lc-messages=C \
 		--pgdata "$INITDB_TEMPLATE" >"$logs/initdb.log" 2>&1 ||
 		die_with_log "$logs/initdb.log" "could not run initdb"
+	[[ $PG_MAJOR != 15 ]] || prepare_for_15
+}
+
+prepare_for_15() {
+	export NVWAL_BACKPORTS=$work/backports.so
+	cc -shared -fPIC -D_GNU_SOURCE -isystem "$(pg_config --includedir-server)" \
+		-o "$NVWAL_BACKPORTS" t/unit/backports.c
+
+	# Its Perl modules work in $TESTDIR/tmp_check, and log below that.
+	export TESTDIR=$work
+	"${as_server_user[@]}" mkdir "$work/tmp_check"
+	ln -s "$logs" "$work/tmp_check/log"
 }
 
 run_sql_tests() {

@@ -28,9 +28,11 @@ SELECT is_empty($$
       AND classid IN ('pg_class'::regclass, 'pg_proc'::regclass)
       AND obj_description(objid, classid::regclass::name) IS NULL$$,
     'every view and function has a comment');
-SELECT set_eq(
-    $$SELECT name FROM pg_wait_events WHERE name LIKE 'Nvwal%'$$, ARRAY['NvwalPersist', 'NvwalMarker'],
-    'the wait events have names');
+SELECT CASE WHEN current_setting('server_version_num')::int < 170000
+    THEN skip('PostgreSQL 15 has no named wait events for extensions')
+    ELSE set_eq(
+        $$SELECT name FROM pg_wait_events WHERE name LIKE 'Nvwal%'$$, ARRAY['NvwalPersist', 'NvwalMarker'],
+        'the wait events have names') END;
 
 SELECT finish();
 ROLLBACK;

@@ -11,18 +11,20 @@ CREATE EXTENSION nvwal;
 CREATE TABLE t (note text);
 SELECT plan(15);
 
--- pgTAP writes only to temporary objects, whose commits are not counted.
 SELECT stats_reset AS started FROM pg_stat_nvwal \gset
 SELECT pg_stat_nvwal_reset() \gset
 SELECT ok(ring_commits = 0 AND hit_ratio IS NULL AND stats_reset > :'started', 'a reset zeroes the counters')
 FROM pg_stat_nvwal;
 
+-- An assertion is a commit too, and counts if it happens to prune a catalog page.
+SELECT pg_stat_nvwal_reset() \gset
 INSERT INTO t VALUES ('one');
 INSERT INTO t VALUES ('two');
 SELECT ok(ring_commits = 2 AND fallback_commits = 0, 'commits go to the ring') FROM pg_stat_nvwal;
 SELECT cmp_ok(persist_bytes, '>', 0::bigint, 'their bytes are counted') FROM pg_stat_nvwal;
 SELECT is(persist_time, 0::float8, 'and not timed by default') FROM pg_stat_nvwal;
 
+SELECT pg_stat_nvwal_reset() \gset
 SET synchronous_commit = off;
 INSERT INTO t VALUES ('asynchronous');
 RESET synchronous_commit;
@@ -30,7 +32,7 @@ BEGIN;
 INSERT INTO t VALUES ('aborted');
 ROLLBACK;
 TRUNCATE t;
-SELECT is(ring_commits, 2::bigint, 'asynchronous commits, aborts and commits that remove files are not')
+SELECT is(ring_commits, 0::bigint, 'asynchronous commits, aborts and commits that remove files are not')
 FROM pg_stat_nvwal;
 
 SET track_wal_io_timing = on;

@@ -12,10 +12,7 @@
 #include "access/xact.h"
 #include "nvwal.h"
 #include "replication/syncrep.h"
-#include "replication/walsender.h"
-#include "replication/walsender_private.h"
 #include "stats.h"
-#include "storage/proclist.h"
 #include "utils/wait_event.h"
 
 /* How much Linux maps for one read fault, by default. */
@@ -97,15 +94,14 @@ must_reach_standby(void)
 }
 
 /*
- * Looking before taking the spinlocks keeps two more cache lines from being
- * written by every commit.  Raising Persist was the barrier that this needs.
+ * This looks for walsenders without a lock, or every commit would write more
+ * cache lines.  Raising Persist was the barrier that it needs.
  */
 static void
 wake_walsenders(void)
 {
 	if (max_wal_senders > 0 && nvwal_ring.medium != MEDIUM_VOLATILE)
-		WalSndWakeup(!proclist_is_empty(&WalSndCtl->wal_flush_cv.wakeup),
-					 !proclist_is_empty(&WalSndCtl->wal_replay_cv.wakeup));
+		compat_wake_walsenders();
 }
 
 /*

@@ -15,6 +15,7 @@
 #include "access/xlog.h"
 #include "access/xlogprovider.h"
 #include "common/ringfile.h"
+#include "compat.h"
 #include "storage/lwlock.h"
 
 /* Let the library load into a server without the hook, so that it can say so. */

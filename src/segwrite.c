@@ -16,11 +16,9 @@
 #include <unistd.h>
 
 #include "access/xlog_internal.h"
-#include "common/file_utils.h"
 #include "miscadmin.h"
 #include "nvwal.h"
-#include "pgstat.h"
-#include "port/pg_iovec.h"
+#include "stats.h"
 #include "storage/fd.h"
 
 #define BOUNCE_SIZE ((size_t) 256 * 1024)
@@ -181,7 +179,7 @@ write_pieces(struct iovec *iov, int count, off_t offset)
 {
 	while (count > 0)
 	{
-		instr_time start = pgstat_prepare_io_time(track_wal_io_timing);
+		instr_time start = stats_start_timer();
 		ssize_t written;
 
 		errno = ENOSPC; /* what a write of no bytes means */
@@ -192,7 +190,7 @@ write_pieces(struct iovec *iov, int count, off_t offset)
 			continue;
 		if (written <= 0)
 			write_error("write to log file");
-		pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_WRITE, start, 1, written);
+		compat_count_wal_write(start, written);
 		count = compute_remaining_iovec(iov, iov, count, written);
 		offset += written;
 	}
@@ -226,7 +224,7 @@ write_bounced(const Pieces *pieces, off_t offset)
 static void
 write_mapped(const Pieces *pieces, off_t offset)
 {
-	instr_time start = pgstat_prepare_io_time(track_wal_io_timing);
+	instr_time start = stats_start_timer();
 	size_t length = 0;
 
 	pgstat_report_wait_start(WAIT_EVENT_WAL_WRITE);
@@ -239,7 +237,7 @@ write_mapped(const Pieces *pieces, off_t offset)
 		medium_flush(segment_medium, segment.mapping + offset, length);
 	medium_fence(segment_medium);
 	pgstat_report_wait_end();
-	pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_WRITE, start, 1, length);
+	compat_count_wal_write(start, length);
 }
 
 /* Does a write through our descriptor need a sync that core will not make? */
@@ -256,13 +254,13 @@ needs_own_sync(void)
 static void
 sync_segment(void)
 {
-	instr_time start = pgstat_prepare_io_time(track_wal_io_timing);
+	instr_time start = stats_start_timer();
 
 	pgstat_report_wait_start(WAIT_EVENT_WAL_SYNC);
 	if (pg_fdatasync(segment.fd) != 0)
 		write_error("fdatasync file");
 	pgstat_report_wait_end();
-	pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_FSYNC, start, 1, 0);
+	compat_count_wal_sync(start);
 }
 
 void

@@ -166,7 +166,7 @@ nvwal_get_readers(PG_FUNCTION_ARGS)
 		uint64 values[NUM_STATS];
 		Row row = {0};
 
-		stats_of_process(entry->proc_number, status->st_procpid, values);
+		stats_of_process(compat_proc_number(entry), status->st_procpid, values);
 		put(&row, true, Int32GetDatum(status->st_procpid));
 		put_text(&row, visible ? type : NULL);
 		put_reads(&row, visible, values);

@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "compat.h"
 #include "miscadmin.h"
 #include "stats.h"
 #include "storage/proc.h"
@@ -149,9 +150,12 @@ stats_totals(uint64 *values)
 void
 stats_of_process(int proc_number, int pid, uint64 *values)
 {
-	Slot *slot = &stats->slots[proc_number];
+	Slot *slot;
 
 	memset(values, 0, NUM_STATS * sizeof(uint64));
+	if (proc_number < 0)
+		return;
+	slot = &stats->slots[proc_number];
 	SpinLockAcquire(&slot->mutex);
 	if (slot->reader_pid == pid)
 		add_since(slot, slot->at_reader_start, values);

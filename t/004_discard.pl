@@ -3,11 +3,11 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
-use NvwalTest  qw(eventually lsn_number patch_file);
+use NvwalTest  qw(SUMMARIZE eventually lsn_number patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = NvwalTest->create('main', conf => 'summarize_wal = on');
+my $node = NvwalTest->create('main', conf => SUMMARIZE);
 my $data = $node->data_dir;
 $node->load_pgtap;
 $node->sql(<<'SQL');
@@ -17,7 +17,8 @@ INSERT INTO t (note) VALUES ('drained');
 CHECKPOINT;
 SQL
 eventually('a summary',
-	sub { $node->sql('SELECT count(*) FROM pg_available_wal_summaries()') });
+	sub { $node->sql('SELECT count(*) FROM pg_available_wal_summaries()') })
+  if SUMMARIZE;
 my @summaries = glob "$data/pg_wal/summaries/*.summary";
 
 # Decoding past a running-transactions record saves the slot and a snapshot.
@@ -42,7 +43,7 @@ ok(snapshots_past(), 'a logical snapshot is past the end of pg_wal');
 # The summarizer's timing is not ours to steer, so its file is made by hand.
 my $summary = sprintf "$data/pg_wal/summaries/%08X%016X%016X.summary", 1,
   map { lsn_number($_) } $drained, $persisted;
-append_to_file($summary, '');
+append_to_file($summary, '') if SUMMARIZE;
 
 unlink $ring;
 $node->append_conf('postgresql.conf', "nvwal.discard_ring = ' \U$nonce\E '");
@@ -73,11 +74,15 @@ $node->pgtap(
 	"is(discarded_nonce, '$nonce', 'the status names the ring') FROM nvwal_status",
 	"set_eq('SELECT slot_name FROM pg_replication_slots', ARRAY['physical_behind']::name[], 'no slot can skip changes')"
 );
-ok(!snapshots_past() && !-e $summary,
-	'so are the snapshot and the summary past the end');
-is( scalar(grep { -e } @summaries),
-	scalar @summaries,
-	'earlier summaries stay');
+ok(!snapshots_past(), 'the snapshot past the end is gone');
+SKIP:
+{
+	skip 'PostgreSQL 15 has no WAL summarizer', 2 unless SUMMARIZE;
+	ok(!-e $summary, 'so is the summary');
+	is( scalar(grep { -e } @summaries),
+		scalar @summaries,
+		'earlier summaries stay');
+}
 
 note 'the setting, forgotten, does not discard the next ring';
 ($note) = $node->crash_with_commits;

@@ -4,15 +4,15 @@ use strict;
 use warnings FATAL => 'all';
 
 use IPC::Run;
-use NvwalTest qw(eventually read_binary);
+use NvwalTest qw(SUMMARIZE eventually read_binary);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = NvwalTest->create(
 	'main',
 	size => '1MB',
-	conf =>
-	  "max_prepared_transactions = 2\nsummarize_wal = on\nwal_keep_size = 256MB",
+	conf => SUMMARIZE
+	  . "\nmax_prepared_transactions = 2\nwal_keep_size = 256MB",
 	init => [ extra => ['--wal-segsize=1'] ]);
 $node->sql(<<'SQL');
 CREATE EXTENSION pg_walinspect;
@@ -40,10 +40,14 @@ is( $node->sql(
 	),
 	10,
 	'pg_walinspect sees them');
-ok( $node->poll_query_until(
-		'postgres',
-		"SELECT pending_lsn >= '$to' FROM pg_get_wal_summarizer_state()"),
-	'so does the summarizer');
+SKIP:
+{
+	skip 'PostgreSQL 15 has no WAL summarizer', 1 unless SUMMARIZE;
+	ok( $node->poll_query_until(
+			'postgres',
+			"SELECT pending_lsn >= '$to' FROM pg_get_wal_summarizer_state()"),
+		'so does the summarizer');
+}
 ok(!$node->pg_wal_has($note), 'none of which drained the ring');
 $node->sql("COMMIT PREPARED 'p'");
 is($node->count_of('prepared'), 1, 'COMMIT PREPARED finds its record');
@@ -159,11 +163,11 @@ for my $case (
 		$node->configure(ring_dir => '', conf => 'wal_buffers = 4MB');
 		$node->restart;
 	}
-	$node->wait_for_replay_catchup($standby);
+	$standby->catch_up($node);
 	$node->sql('SELECT pg_stat_nvwal_reset()');
 	system_or_bail('pgbench', '-n', '-c2', '-t2000', '-Mprepared', @script,
 		$node->connstr('postgres'));
-	$node->wait_for_replay_catchup($standby);
+	$standby->catch_up($node);
 	$node->pgtap(
 		"cmp_ok(hit_ratio, '>=', ${ratio}::float8, 'served from the buffers under $name') FROM pg_stat_nvwal_readers JOIN pg_stat_replication USING (pid)"
 	);
@@ -171,7 +175,7 @@ for my $case (
 	next if $name ne 'pgbench';
 
 	$note = $node->commit_in_ring;
-	$node->wait_for_replay_catchup($standby);
+	$standby->catch_up($node);
 	$standby->pgtap(
 		"is(count(*), 10::bigint, 'has commits that are only in the primary''s ring') FROM t WHERE note = '$note'"
 	);

@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(SUMMARIZE eventually);
 use NvwalUnit qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -86,8 +86,9 @@ $node->sql(
 $node->crash;
 read_trace();
 $node->pg_nvwal('discard');
+my $summaries = SUMMARIZE ? 'sync summaries, ' : '';
 is( our_files(),
-	"$scan, sync summaries, unlink snap, sync snapshots, rename s.tmp, sync pg_replslot, rename NONCE.orphan, sync RING_DIR, $unbind",
+	"$scan, ${summaries}unlink snap, sync snapshots, rename s.tmp, sync pg_replslot, rename NONCE.orphan, sync RING_DIR, $unbind",
 	'a discard durably cleans up before it lets go of the ring');
 
 $node->append_conf('postgresql.conf', "fsync = on\narchive_mode = off");

@@ -56,7 +56,11 @@ sub steps_of
 
 my $commit = "SELECT pg_logical_emit_message(true, '', '')";
 my $io =
-  "SELECT pg_stat_force_next_flush(); SELECT writes, fsyncs FROM pg_stat_get_backend_io(pg_backend_pid()) WHERE object = 'wal' AND context = 'normal'";
+  'SELECT pg_stat_force_next_flush(); '
+  . ($node->pg_version < 18
+	? 'SELECT wal_write, wal_sync FROM pg_stat_wal'
+	: "SELECT writes, fsyncs FROM pg_stat_get_backend_io(pg_backend_pid()) WHERE object = 'wal' AND context = 'normal'"
+  );
 
 for my $case (
 	[ stock => 'fdatasync', 'write, sync' ],
@@ -75,7 +79,7 @@ for my $case (
 	my @after = $session->query_safe($io) =~ /(\d+)\|(\d+)/;
 	is( ($after[0] - $before[0]) . '|' . ($after[1] - $before[1]),
 		'1|' . ($steps =~ /, sync/ ? 1 : 0),
-		"$method: pg_stat_io says the same");
+		"$method: the I/O statistics say the same");
 
 	# Each of these is 80kB, so every other one crosses the end of the buffers.
 	my @writes =

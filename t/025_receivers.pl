@@ -57,7 +57,10 @@ for my $mode (qw(mapped staged))
 	$node->sql('SELECT pg_stat_nvwal_reset()');
 	my $note = $node->commit_in_ring;
 	my ($partial) = glob "$directory/*.partial";
-	cmp_ok(scalar(() = read_binary($partial) =~ /$note/g),
+
+	# A page header may fall in the middle of a note.
+	my $wal = join '', unpack '(x24 a8168)*', read_binary($partial);
+	cmp_ok(scalar(() = $wal =~ /$note/g),
 		'>=', 10, "$mode: pg_receivewal has the commits before pg_wal does");
 	$node->pgtap(
 		"is(backend_type, 'walsender', '$mode: its walsender is listed') "

@@ -72,9 +72,9 @@ my $digest =
 is( $subscriber->sql($digest),
 	$publisher->sql($digest),
 	'replication goes on, with nothing missing');
-is( $subscriber->sql(
-		'SELECT confl_insert_exists FROM pg_stat_subscription_stats'),
-	0,
+unlike(
+	slurp_file($subscriber->logfile),
+	qr/duplicate key|insert_exists/,
 	'and nothing sent twice');
 $_->expect_ring for $publisher, $subscriber;
 

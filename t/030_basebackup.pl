@@ -4,14 +4,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
-use NvwalTest  qw(read_binary);
+use NvwalTest  qw(SUMMARIZE read_binary);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $primary = NvwalTest->create(
 	'primary',
 	init => [ extra => ['--wal-segsize=1'] ],
-	conf => "summarize_wal = on\nwal_keep_size = 64MB");
+	conf => SUMMARIZE . "\nwal_keep_size = 64MB");
 
 # Back up a node, just after commits that are only in the primary's ring.
 sub back_up
@@ -23,7 +23,12 @@ sub back_up
 
 	my $path = $source->backup_dir . "/$name";
 	my @tar = -f "$path/base.tar" ? '--no-parse-wal' : ();
-	command_ok([ 'pg_verifybackup', @tar, $path ], "$name: verified");
+  SKIP:
+	{
+		skip "PostgreSQL 15's pg_verifybackup cannot read tar", 1
+		  if @tar && $source->pg_version < 18;
+		command_ok([ 'pg_verifybackup', @tar, $path ], "$name: verified");
+	}
 	unlike(slurp_file("$path/backup_manifest"),
 		qr/NVWAL/, "$name: the marker is left out");
 	return $note;
@@ -63,18 +68,22 @@ for my $method (qw(stream fetch))
 $note = back_up($primary, 'tar', '--format=tar');
 check_copy(start_copy($primary, 'tar', tar_program => 'tar'), $note);
 
-$note = back_up($primary, 'incremental',
-	'--incremental=' . $primary->backup_dir . '/stream/backup_manifest');
-my $combined = $primary->backup_dir . '/combined';
-command_ok(
-	[
-		'pg_combinebackup', '--no-sync',
-		'--output' => $combined,
-		map { $primary->backup_dir . "/$_" } qw(stream incremental)
-	],
-	'pg_combinebackup works');
-command_ok([ 'pg_verifybackup', $combined ], 'combined: verified');
-check_copy(start_copy($primary, 'combined'), $note);
+SKIP:
+{
+	skip 'PostgreSQL 15 has no incremental backups', 1 unless SUMMARIZE;
+	$note = back_up($primary, 'incremental',
+		'--incremental=' . $primary->backup_dir . '/stream/backup_manifest');
+	my $combined = $primary->backup_dir . '/combined';
+	command_ok(
+		[
+			'pg_combinebackup', '--no-sync',
+			'--output' => $combined,
+			map { $primary->backup_dir . "/$_" } qw(stream incremental)
+		],
+		'pg_combinebackup works');
+	command_ok([ 'pg_verifybackup', $combined ], 'combined: verified');
+	check_copy(start_copy($primary, 'combined'), $note);
+}
 
 note 'pg_basebackup -R, and a backup of that standby';
 back_up($primary, 'standby', '--write-recovery-conf');

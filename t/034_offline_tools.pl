@@ -6,9 +6,10 @@ use NvwalTest qw(eventually run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $old = NvwalTest->create('old');
+my @checksummed = (extra => ['--data-checksums']);
+my $old = NvwalTest->create('old', init => \@checksummed);
 my $new = NvwalTest->new('new');
-$new->init(allows_streaming => 'logical');
+$new->init(allows_streaming => 'logical', @checksummed);
 $new->configure(
 	ring_dir => $old->ring_dir,
 	conf =>

@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 use Rig::Node;
 
 use File::Path qw(remove_tree);
-use NvwalTest  qw(eventually lsn_number);
+use NvwalTest  qw(SUMMARIZE eventually lsn_number);
 use PostgreSQL::Test::Utils;
 use Rig::Cycles qw(chance cycles pick repeat tally);
 use Rig::Decoder;
@@ -21,13 +21,13 @@ my $DROPPED =
 my $node = Rig::Node->create(
 	'main',
 	disk => Rig::Disk->new,
-	settings => { summarize_wal => 'on' });
+	settings => { SUMMARIZE ? (summarize_wal => 'on') : () });
 $node->start;
 my $ledger = Rig::Ledger->new($node);
 my $decoder = Rig::Decoder->new($node, $ledger);
 my $restored = Rig::Node->new('restored');
 $restored->configure;
-my $backup = take_backup();
+my $backup = SUMMARIZE && take_backup();
 
 sub take_backup
 {
@@ -109,6 +109,7 @@ repeat(
 		my $log = cut_and_discard(pick(0, 0, 0, 0, 1, 2));
 		tally('commits lost', $ledger->check_recovery($node, may_lose => 1));
 		check_slot($log);
+		return unless SUMMARIZE;
 		return if ($cycle + 1) % $CYCLES_PER_BACKUP && $cycle + 1 < $cycles;
 		check_incremental_backup();
 		tally('incremental backups', 1);
@@ -150,6 +151,14 @@ is( $node->sql(
 	'and kept');
 $node->sql("SELECT pg_drop_replication_slot('behind')");
 check_slot($log);
+
+unless (SUMMARIZE)
+{
+	$node->stop;
+  SKIP: { skip 'PostgreSQL 15 has no incremental backups', 1 }
+	done_testing();
+	exit;
+}
 
 # A summary ends at a checkpoint's redo point.  So begin a slow checkpoint, whose
 # first pages need no WAL, after WAL that stays in the ring.

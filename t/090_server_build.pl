@@ -85,8 +85,15 @@ sub new_cache
 sub build
 {
 	my (%env) = @_;
+	return script([ 'postgres.sh', 'optimised' ], %env);
+}
+
+sub script
+{
+	my ($command, %env) = @_;
+	my ($name, @arguments) = @$command;
 	local @ENV{ keys %env } = values %env;
-	my $ok = IPC::Run::run([ "$checkout/scripts/postgres.sh", 'optimised' ],
+	my $ok = IPC::Run::run([ "$checkout/scripts/$name", @arguments ],
 		'>&', \my $output);
 	return ($ok ? 'OK' : 'FAILED') . "\n$output";
 }
@@ -125,7 +132,7 @@ END
 my ($web_server, $url) = serve("$top/www");
 END { kill 'KILL', $web_server if $web_server; }
 
-delete @ENV{qw(PG_SOURCE PG_SOURCE_SHA256 SERVED)};
+delete @ENV{qw(PG_SOURCE PG_SOURCE_SHA256 PG_RELEASE SERVED)};
 $ENV{PATH} = "$top/bin:$ENV{PATH}";
 $ENV{PG_MAJOR} = 18;
 $ENV{PG_DOWNLOAD_URL} = $url;
@@ -146,7 +153,7 @@ is(installed(), "changed\n", 'a changed patch is built');
 set_patch('absent', 'broken');
 like(
 	build(),
-	qr/^FAILED.*greeting.*does not apply/s,
+	qr/^FAILED.*greeting:1: hunk #1 does not fit.*does not apply/s,
 	'a patch that does not apply says where');
 set_patch('stock', 'changed');
 is(build(), "OK\n", 'a bad patch leaves the last build alone');
@@ -197,5 +204,61 @@ for my $case (
 		qr/^FAILED.*\Q$cause\E.*hint:.*$variable/s,
 		"bad $variable: $cause");
 }
+
+note 'a new minor release';
+my $newer = "$top/www/v18.4/postgresql-18.4.tar.bz2";
+my $newer_sha = toy_release('18.4', $newer);
+like(
+	script(
+		['check-patch.sh'],
+		PG_RELEASE => '18.4',
+		SERVED => '18.2',
+		FILE => $other),
+	qr/^FAILED.*could not get PostgreSQL 18\.4/s,
+	'it is not taken without a checksum, and no other stands in');
+write_file("$newer.sha256", "$newer_sha  postgresql-18.4.tar.bz2\n");
+like(
+	script(['check-patch.sh'], PG_RELEASE => '18.4'),
+	qr/^OK.*applies to PostgreSQL 18\.4.*$newer_sha/s,
+	'the patch is checked against it');
+like(
+	build(PG_RELEASE => '18.4'),
+	qr/^OK.*Unpacking postgresql-18\.4/s,
+	'and it can be built');
+like(
+	script(['check-patch.sh'], PG_RELEASE => '18.x'),
+	qr/^FAILED.*hint:.*PG_RELEASE/s,
+	'a bad PG_RELEASE');
+write_file("$checkout/patches/18.patch", <<'PATCH');
+--- a/greeting
++++ b/greeting
+@@ -1 +1 @@ Greet(void)
+-absent
++broken
+--- a/gone.c
++++ b/gone.c
+@@ -1 +1 @@
+-old
++new
+PATCH
+like(
+	script(['check-patch.sh'], PG_SOURCE => $other),
+	qr/^FAILED.*^greeting:1: hunk #1 does not fit, near Greet\(\)\ngone.c: there is no such file\n.*version 18\.2/ms,
+	'each place that no longer fits is named');
+
+note 'the choice of a major';
+my @choose = ([ 'any-major.sh', 'printenv', 'PG_MAJOR' ], PG_MAJOR => '');
+new_cache();
+like(
+	script(@choose, PG_DOWNLOAD_URL => "$url/missing"),
+	qr/^OK.*cannot be had, so this uses 15.*^15$/ms,
+	'without the source of 18 it is 15');
+is(script(@choose, PG_DOWNLOAD_URL => "$url/missing", PG_MAJOR => 18),
+	"OK\n18\n", 'unless 18 was asked for');
+like(script(@choose, PG_DOWNLOAD_URL => "$url/damaged"),
+	qr/^FAILED.*SHA-256/s, 'a bad checksum is no reason');
+is(script(@choose, PG_SOURCE => "$top/postgresql-15.1.tar.bz2"),
+	"OK\n15\n", 'PG_SOURCE tells the major');
+like(script(@choose), qr/^OK.*^18$/ms, 'otherwise it is 18');
 
 done_testing();

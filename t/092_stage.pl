@@ -37,8 +37,8 @@ my ($output) = run_command(
 	[
 		@stage, 'sh', '-ec', q{
 			data=$NVWAL_STAGE/work/data
-			initdb --no-sync -c listen_addresses= -c unix_socket_directories="$data" "$data" >&2
-			pg_ctl start -D "$data" -l "$NVWAL_STAGE/logs/log" >&2
+			initdb --no-sync "$data" >&2
+			pg_ctl start -D "$data" -o "-h '' -k $data" -l "$NVWAL_STAGE/logs/log" >&2
 			head -n 1 "$data/postmaster.pid"
 			kill -TERM $PPID}
 	]);

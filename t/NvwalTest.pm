@@ -17,9 +17,12 @@ use Test::More;
 use Time::HiRes qw(usleep);
 
 our @EXPORT_OK =
-  qw(MARKER eventually lsn_number patch_file read_binary run_program);
+  qw(MARKER SUMMARIZE eventually lsn_number patch_file read_binary run_program);
 
 sub MARKER { return 'pg_replslot/NVWAL-DO-NOT-DELETE-run-pg_nvwal-status' }
+
+# The setting that turns on the WAL summarizer, or nothing on PostgreSQL 15.
+sub SUMMARIZE { return $ENV{PG_MAJOR} >= 17 ? 'summarize_wal = on' : '' }
 
 # Nothing may flush WAL behind a test's back.
 my $QUIET = <<'CONF';
@@ -98,6 +101,10 @@ sub create
 	$self->safe_psql('postgres',
 		'CREATE EXTENSION nvwal; CREATE TABLE t (id serial PRIMARY KEY, note text)'
 	);
+	$self->sql(<<"SQL") if $self->pg_version < 16;
+CREATE FUNCTION pg_log_standby_snapshot() RETURNS pg_lsn LANGUAGE C AS '$ENV{NVWAL_BACKPORTS}';
+CREATE FUNCTION pg_buffercache_evict_all() RETURNS void LANGUAGE C AS '$ENV{NVWAL_BACKPORTS}';
+SQL
 	$self->expect_ring if $self->ring_dir;
 	return $self;
 }

@@ -9,7 +9,8 @@ use Exporter  qw(import);
 use NvwalTest qw(run_program);
 use PostgreSQL::Test::Utils;
 
-our @EXPORT_OK = qw(compile format_1_cluster read_trace trace_environment);
+our @EXPORT_OK =
+  qw(compile compile_module format_1_cluster read_trace trace_environment);
 
 # Not before INIT, which is when the place for temporary files is known.
 my $directory;
@@ -42,6 +43,17 @@ sub compile
 		map({ '-L' . _pg_config($_) } qw(--libdir --pkglibdir)),
 		qw(-lpgcommon -lpgport -lm));
 	return "$directory/$name";
+}
+
+# Compile t/unit/NAME.c as a library for the server.
+sub compile_module
+{
+	my ($name) = @_;
+	_build(
+		qw(cc -O2 -shared -fPIC -D_GNU_SOURCE -isystem),
+		_pg_config('--includedir-server'),
+		'-o', "$directory/$name.so", "t/unit/$name.c");
+	return "$directory/$name.so";
 }
 
 # The variables that make a program record its calls, for "local %ENV".
@@ -95,7 +107,9 @@ sub read_trace
 sub format_1_cluster
 {
 	my $into = PostgreSQL::Test::Utils::tempdir();
-	system_or_bail('tar', '-x', '-f', 't/data/format-1.tar.gz', '-C', $into);
+	system_or_bail('tar', '-x', '-f',
+		"t/data/format-1-pg$ENV{PG_MAJOR}.tar.gz",
+		'-C', $into);
 	return ("$into/data", "$into/ring");
 }
 

@@ -25,6 +25,7 @@
 #include "postgres.h"
 
 #include "common/ring.h"
+#include "compat.h"
 
 StaticAssertDecl(sizeof(RingHeader) == 1088, "the ring header is a stored format");
 StaticAssertDecl(sizeof(pg_atomic_uint64) == 8, "64-bit atomics must be native");

@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "pg_nvwal/pg_nvwal.h"
 
 #define MESSAGE_SIZE ((size_t) 4 * MAXPGPATH)
@@ -83,7 +84,7 @@ errfinish(const char *filename, int lineno, const char *funcname)
 }
 
 void
-ExceptionalCondition(const char *conditionName, const char *fileName, int lineNumber)
+ExceptionalCondition(ASSERTION_PARAMETERS)
 {
 	fprintf(stderr, "pg_nvwal: assertion \"%s\" failed at %s:%d\n", conditionName, fileName, lineNumber);
 	abort();

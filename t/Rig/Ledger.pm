@@ -48,7 +48,8 @@ sub new
 	my ($class, $node) = @_;
 	$node->sql(<<"SQL");
 CREATE TABLE head (client int PRIMARY KEY, n int, total bigint, txn int);
-CREATE TABLE entry (txn int, part int, payload text STORAGE EXTERNAL, serial bigserial UNIQUE);
+CREATE TABLE entry (txn int, part int, payload text, serial bigserial UNIQUE);
+ALTER TABLE entry ALTER payload SET STORAGE EXTERNAL;
 CREATE INDEX ON entry (txn);
 INSERT INTO head SELECT g - 1, 0, 0, 0 FROM generate_series(1, $CLIENTS) g;
 CHECKPOINT;

@@ -5,7 +5,7 @@
 # Usage: run.sh [TAP-FILE...]
 
 source "$(dirname "$0")/../../scripts/lib.sh"
-source "$checkout/t/ha/unpack.sh"
+source "$scripts/unpack.sh"
 
 unpatched=$cache/$PG_MAJOR/unpatched
 

@@ -23,7 +23,10 @@ my %tests_for = (
 	'src/lifecycle.c' => [ '013', '008' ]);
 my @default_tests = ('013');
 
-# Changes that are not the removal of a call: file, label, pattern, replacement.
+my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
+
+# Changes that are not the removal of a call: file, label, pattern, replacement,
+# and perhaps a test of their own.
 my @rewrites = (
 	[
 		'src/common/medium.c', 'a copy that does not flush',
@@ -36,17 +39,25 @@ my @rewrites = (
 		' + 64'
 	],
 	[
-		'patches/18.patch',
+		$patch,
 		'reusing a page that is only written',
 		qr/providerPages \? LogwrtResult.Flush/,
 		'providerPages ? LogwrtResult.Write'
 	],
 	[
-		'patches/18.patch',
+		$patch,
 		'closing a segment unsynced',
 		qr/closing && recvFileNeedsSync/,
 		'closing && false'
 	]);
+push @rewrites,
+  [
+	$patch,
+	'zeroing a page that readers still trust',
+	qr/pg_atomic_write_u64\(\S+nextidx\], InvalidXLogRecPtr\)/,
+	'(void) 0', '009'
+  ]
+  if $patch =~ /15/;
 
 sub slurp
 {
@@ -84,11 +95,12 @@ sub removals
 
 sub rewrite
 {
-	my ($file, $label, $pattern, $replacement) = @_;
+	my ($file, $label, $pattern, $replacement, $test) = @_;
 	slurp($file) =~ $pattern
 	  or die "mutant \"$label\" no longer matches $file\n";
 	my @range = ($-[0], $+[0]);
-	return mutant($file, $label, @range, $replacement);
+	return { %{ mutant($file, $label, @range, $replacement) },
+		test => $test };
 }
 
 # Whether a test fails on this source.  A build that fails proves nothing.
@@ -115,7 +127,12 @@ sub fails
 	return !$passed;
 }
 
-sub tests_of { return @{ $tests_for{ shift->{file} } // \@default_tests } }
+sub tests_of
+{
+	my ($mutant) = @_;
+	return $mutant->{test}
+	  // @{ $tests_for{ $mutant->{file} } // \@default_tests };
+}
 
 sub killer
 {
@@ -139,7 +156,7 @@ my $wanted = $ARGV[0] // '';
 my @mutants =
   sort { $b->{file} cmp $a->{file} }
   grep { $_->{label} =~ /(?:$wanted)/ }
-  (map { removals($_) } glob 'src/*.c src/common/*.c patches/18.patch'),
+  (map { removals($_) } glob 'src/*.c src/common/*.c'), removals($patch),
   map { rewrite(@$_) } @rewrites;
 die "no mutant matches \"$wanted\"\n" unless @mutants;
 

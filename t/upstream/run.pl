@@ -73,11 +73,16 @@ sub launch
 		rings => "$ENV{NVWAL_RING_DIR}/$test->{name}"
 	};
 	make_path(@$run{qw(logs work rings)});
+
+	# PostgreSQL 15's modules work in $TESTDIR/tmp_check, and log below that.
+	mkdir "$run->{work}/tmp_check";
+	symlink $run->{logs}, "$run->{work}/tmp_check/log";
 	my $pid = fork // die "could not fork: $!\n";
 	return ($pid, $run) if $pid;
 
 	local %ENV = (
 		%ENV,
+		TESTDIR => $run->{work},
 		TESTLOGDIR => $run->{logs},
 		TESTDATADIR => $run->{work},
 		$half eq 'on' ? switch_ring_on($run) : ());
