@@ -55,9 +55,9 @@ sub steps_of
 }
 
 my $commit = "SELECT pg_logical_emit_message(true, '', '')";
-my $io =
-  'SELECT pg_stat_force_next_flush(); '
-  . ($node->pg_version < 18
+my $io = 'SELECT pg_stat_force_next_flush(); '
+  . (
+	$node->pg_version < 18
 	? 'SELECT wal_write, wal_sync FROM pg_stat_wal'
 	: "SELECT writes, fsyncs FROM pg_stat_get_backend_io(pg_backend_pid()) WHERE object = 'wal' AND context = 'normal'"
   );

@@ -11,8 +11,7 @@ my %limit = (15 => 480, 18 => 350);
 # Added and removed lines that are neither blank nor part of a comment.
 sub lines_of_code
 {
-	return
-	  scalar grep { m{^[-+](?!--|\+\+)\s*(?!/\*|\*[ /\t-]|\*$)\S} }
+	return scalar grep { m{^[-+](?!--|\+\+)\s*(?!/\*|\*[ /\t-]|\*$)\S} }
 	  split /\n/, shift;
 }
 

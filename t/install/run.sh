@@ -1,0 +1,88 @@
+#!/bin/bash
+# Install the last commit with PREFIX, from its PGXN archive and from a clone, and
+# use it once the source is deleted.
+
+source "$(dirname "$0")/../../scripts/lib.sh"
+
+top=$(mktemp -d "${NVWAL_TMPDIR:-/var/tmp}/nvwal.XXXXXX")
+chmod 755 "$top"
+trap 'stop_server; rm -rf --one-file-system "$top"' EXIT
+cd "$top"
+unset LD_LIBRARY_PATH PREFIX PGPORT PGDATA PGHOSTADDR PGSERVICE PGOPTIONS
+export PGHOST=$top/work PGUSER=dba PGDATABASE=postgres
+data=$top/work/data prefix=
+
+# check NAME COMMAND...
+check() {
+	"${@:2}" >"$top/output" 2>&1 || { cat "$top/output" >&2 && die "not ok: $1"; }
+	echo "ok: $1"
+}
+
+# refuses PATTERN COMMAND...
+refuses() {
+	! "${@:2}" >"$top/refusal" 2>&1 && grep -e "$1" "$top/refusal"
+}
+
+server() {
+	"${as_server_user[@]}" "$prefix/bin/$1" "${@:2}"
+}
+
+stop_server() {
+	[[ ! -f $data/postmaster.pid ]] || server pg_ctl stop --silent --pgdata "$data" --mode "${1:-immediate}"
+}
+
+sql_gives() {
+	[[ $(server psql -XAtq --command "$2" | tee /dev/stderr) == "$1" ]]
+}
+
+needs_nothing_outside() {
+	! ldd "$prefix"/bin/* "$prefix"/lib/{,postgresql/}*.so | grep -F -e "$cache" -e 'not found' &&
+		[[ $(ldd "$prefix/bin/psql") == *"libpq.so.5 => $prefix/"* && -z $(find "$prefix" -lname '/*') ]]
+}
+
+use_server() {
+	check "it links to nothing in the cache" needs_nothing_outside
+	mkdir -p work/ring
+	give_to_server_user work
+	check initdb server initdb --no-sync --auth trust --username dba --locale C --pgdata "$data"
+	printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$PGHOST'" "shared_preload_libraries = nvwal" \
+		"nvwal.directory = '../ring'" "nvwal.medium = emulated" >>"$data/postgresql.conf"
+	check "it starts" server pg_ctl start --pgdata "$data" --log work/log
+	check "it commits to an emulated ring" sql_gives t \
+		'CREATE EXTENSION nvwal; CREATE TABLE t AS SELECT 7; COMMIT; SELECT ring_commits > 0 FROM pg_stat_nvwal'
+	stop_server
+	check "pg_nvwal drains it" server pg_nvwal drain -D "$data"
+	check "it starts again" server pg_ctl start --pgdata "$data" --log work/log
+	check "with the data" sql_gives 7 'TABLE t'
+	stop_server fast
+	rm -rf work
+}
+
+say "From the archive"
+archive=$(make --silent --file "$checkout/Makefile" dist)
+unzip -q "$archive"
+prefix="$top/Zoë's server"
+check "make postgres install" make --directory "${archive%.zip}" postgres install "PREFIX=../Zoë's server/"
+check "print-pg-config" test "$(make --silent -C "${archive%.zip}" print-pg-config "PREFIX=$prefix")" = "$prefix/bin/pg_config"
+check "the archive cannot make another" refuses 'not a Git checkout' make --directory "${archive%.zip}" dist
+rm -rf "${archive%.zip}"
+use_server
+
+say "From a clone"
+git clone --quiet "file://$checkout" clone
+prefix=$top/other
+mkdir -p other/bin
+printf '#!/bin/sh\necho "postgres (PostgreSQL) %s.0"\n' "$PG_MAJOR" | install /dev/stdin other/bin/postgres
+check "a PREFIX with another server is refused" refuses 'holds a server that is not' make -C clone install "PREFIX=$prefix"
+check "and untouched" test "$(find other -type f)" = other/bin/postgres
+rm -r other
+check "make postgres" make --directory clone postgres "PREFIX=$prefix"
+find other | sort >server-files
+check "make install" make --directory clone install "PREFIX=$prefix"
+rm -rf clone
+use_server
+
+git clone --quiet "file://$checkout" clone
+check "make uninstall" make --directory clone uninstall "PREFIX=$prefix"
+check "leaves just the server" diff server-files <(find other | sort)
+check "a second time, it says so" refuses 'is not installed' make --directory clone uninstall "PREFIX=$prefix"
