@@ -77,6 +77,10 @@ _PG_init(void)
 				errmsg("nvwal was built for version %d of the WAL provider hook, but the server has version %d",
 					   WAL_PROVIDER_API_VERSION, WalProviderApiVersion),
 				errhint("Build the server and nvwal from the same release of nvwal."));
+	if (&GetXLogInsertEndRecPtr == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("this minor release of PostgreSQL is too old for nvwal"),
+				errhint("Use PostgreSQL %s, which nvwal was built for.", PG_VERSION));
 
 	/* The SQL functions explain themselves if we were not preloaded. */
 	if (!process_shared_preload_libraries_in_progress)

@@ -21,7 +21,8 @@
 #include "storage/proc.h"
 #include "storage/procarray.h"
 
-#if PG_MAJORVERSION_NUM == 18
+/* Earlier minor releases lack GetXLogInsertEndRecPtr(). */
+#if PG_MAJORVERSION_NUM == 18 && PG_VERSION_NUM >= 180004
 
 #include "common/file_utils.h"
 #include "storage/proclist.h"
@@ -55,7 +56,7 @@ compat_count_wal_sync(instr_time start)
 	pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_FSYNC, start, 1, 0);
 }
 
-#elif PG_MAJORVERSION_NUM == 15
+#elif PG_MAJORVERSION_NUM == 15 && PG_VERSION_NUM >= 150018
 
 /* On 15 these come with the hook, like the weak symbols of nvwal.h. */
 #pragma weak GetWALInsertionTimeLineIfSet
@@ -161,7 +162,7 @@ compat_count_wal_sync(instr_time start)
 }
 
 #else
-#error "nvwal supports PostgreSQL 15 and 18.  CONTRIBUTING.md says how to port it."
+#error "nvwal needs PostgreSQL 18.4, 15.18, or a later minor release of those.  CONTRIBUTING.md says how to port it."
 #endif
 
 #endif

@@ -200,6 +200,14 @@ like(
 	steps_of('SELECT nvwal_drain()'),
 	qr/^(write_direct, ){2,}sync/,
 	'a large drain goes through the bounce buffer');
+
+# With these settings, stock PostgreSQL 15 takes O_DIRECT by itself.
+restart_with(conf =>
+	  "nvwal.write_method = stock\nwal_sync_method = open_datasync\nwal_level = minimal\nmax_wal_senders = 0\narchive_mode = off"
+);
+is( steps_of('SELECT nvwal_drain()'),
+	'write, pmem_flush start, pmem_fence CPU',
+	'core makes no direct write from the mapping');
 restart_with(ring_dir => '', conf => 'nvwal.write_method = mmap');
 is( steps_of($commit),
 	'pmem_fence CPU',

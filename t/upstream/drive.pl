@@ -56,9 +56,13 @@ my $passed = IPC::Run::run(
 print $output;
 
 my $failures = 0;
-while ($output =~ /^(ok|not ok) +\d+ +[-+] (\S+)/mg)
+my $result =
+  $node->pg_version < 16
+  ? qr/^(?:test|    ) (?<name>\S+) +\.\.\. (?<verdict>\w+)/m
+  : qr/^(?<verdict>ok|not ok) +\d+ +[-+] (?<name>\S+)/m;
+while ($output =~ /$result/g)
 {
-	my ($verdict, $name) = ($1, $2);
+	my ($verdict, $name) = @+{qw(verdict name)};
 	ok($verdict eq 'ok', $name) or $failures++;
 }
 die "$program failed by itself:\n$output" unless $passed || $failures;

@@ -152,7 +152,7 @@ sub summarise
 		# Only a whole suite can tell, as some tests commit nothing.
 		my $is_whole = !@ARGV || grep { $_ eq $suite } @ARGV;
 		push @unused, $suite
-		  if $half eq 'on' && $is_whole && !$sum{persisted};
+		  if $half eq 'on' && $is_whole && $sum{starts} && !$sum{persisted};
 	}
 
 	print "error: no test of $_ persisted any WAL in a ring\n" for @unused;
