@@ -7,7 +7,8 @@ source "$scripts/patching.sh"
 read_release
 NVWAL_CACHE=$(mktemp -d)
 export NVWAL_CACHE
-trap 'rm -rf "$NVWAL_CACHE"' EXIT
+# A failed download leaves only the log that its message names.
+trap '(($? == 3)) || rm -rf "$NVWAL_CACHE"' EXIT
 
 # Nothing in the tarball is run here, so it need not be a known one.
 if [[ -f ${PG_SOURCE:-} && -z ${PG_SOURCE_SHA256:-} ]]; then

@@ -28,9 +28,9 @@ format: ## reformat everything, or FILES
 	@$(srcdir)/scripts/format.sh $(FILES)
 
 help: ## show this list
-	@printf '%-16s %s\n' all 'build nvwal (the default)' install 'install it into the server' \
+	@printf '%-19s %s\n' all 'build nvwal (the default)' install 'install it into the server' \
 		uninstall 'take it out again' installcheck 'test the installed nvwal'
 	@sed -n 's/^\([a-z-]*\):.*## /\1 /p' $(srcdir)/scripts/*.mk | \
-		while read -r target text; do printf '%-16s %s\n' "$$target" "$$text"; done
+		while read -r target text; do printf '%-19s %s\n' "$$target" "$$text"; done
 
 .PHONY: postgres print-pg-config check-patch dist test test-install lint format help

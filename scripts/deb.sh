@@ -1,0 +1,154 @@
+#!/bin/bash
+# Build the distribution's own PostgreSQL source package with the core hook
+# added, and nvwal's package for it, into ./debs.  Installs neither.
+#
+# PACKAGE names the source package; by default it is the newest that the
+# machine's repositories have and that we have a patch for.
+
+source "$(dirname "$0")/lib.sh"
+source "$scripts/apt.sh"
+source "$scripts/patching.sh"
+
+output=$PWD/debs
+nvwal_version=$(nvwal_version <"$checkout/META.json")
+maintainer="${DEBFULLNAME:-Local nvwal build} <${DEBEMAIL:-nobody@nvwal.invalid}>"
+export DEB_BUILD_OPTIONS=${DEB_BUILD_OPTIONS-nocheck noautodbgsym}
+
+versions_of() {
+	{ apt-cache "${private_apt[@]}" showsrc --only-source "$1" 2>/dev/null || true; } |
+		sed -n 's/^Version: //p' | sort -urV
+}
+
+choose_package() {
+	local patch
+	package=${PACKAGE:-${asked_major:+postgresql-$asked_major}}
+	for patch in $(cd "$checkout/patches" && printf '%s\n' *.patch | sort -rV); do
+		[[ -n $package || -z $(versions_of "postgresql-${patch%.patch}") ]] || package=postgresql-${patch%.patch}
+	done
+	[[ -n $package && -n $(versions_of "$package") ]] ||
+		die "this machine's repositories have no source package ${package:-of a supported PostgreSQL} (see \"$log\")" \
+			"Add a repository that has it, choose another PACKAGE, or use \"make install\"."
+	PG_MAJOR=${package#postgresql-}
+	patch_file=$checkout/patches/$PG_MAJOR.patch
+}
+
+# Unpack the newest version that is served as "server", and set source_version.
+download_server() {
+	for source_version in $(versions_of "$package"); do
+		say "Downloading $package $source_version"
+		if apt-get "${private_apt[@]}" source --download-only --only-source "$package=$source_version" >>"$log" 2>&1; then
+			dpkg-source --extract --no-check "${package}_${source_version#*:}.dsc" server >>"$log" 2>&1 ||
+				die_with_log "$log" "could not unpack $package"
+			return
+		fi
+		say "WARNING: $source_version is listed but not served.  An older version may lack its security fixes."
+	done
+	die_with_log "$log" "could not download $package"
+}
+
+install_build_dependencies() {
+	local apt=(apt-get -o DPkg::Lock::Timeout=300 --arch-only --no-install-recommends --yes)
+	! (cd server && dpkg-checkbuilddeps -B 2>/dev/null) || return 0
+	((EUID == 0)) ||
+		die "some packages are missing, and only root can install them" \
+			"Run: sudo apt-get satisfy '$(cd server && dpkg-checkbuilddeps -B 2>&1 | sed 's/.*dependencies: //' |
+				perl -pe 's/(?<!\|) (?=[a-z])(?![^(]*\))/, /g')'"
+	say "Installing what $package needs to build"
+	apt-get update >>"$log" 2>&1 || true
+	"${apt[@]}" --simulate build-dep ./server >plan 2>&1 || die_with_log plan "could not install the build dependencies"
+	! grep -E '^(Remv (postgresql|libpq)|Inst (postgresql|libpq)[^ ]* \[)' plan >&2 ||
+		die "the build dependencies would change this machine's own PostgreSQL" "Build in a container or a chroot."
+	DEBIAN_FRONTEND=noninteractive "${apt[@]}" build-dep ./server >>"$log" 2>&1 </dev/null ||
+		die_with_log "$log" "could not install the build dependencies"
+}
+
+# changelog_entry SOURCE VERSION TEXT
+changelog_entry() {
+	printf '%s (%s) %s; urgency=medium\n\n  * %s\n\n -- %s  %s\n' "$1" "$2" "$(machine_suite)" "$3" \
+		"$maintainer" "$(date --rfc-email)"
+}
+
+add_hook() {
+	check_patch server "$patch_file"
+	cp "$patch_file" server/debian/patches/wal-provider.patch
+	printf '\nwal-provider.patch\n' >>server/debian/patches/series
+	package=$package hook=$hook perl -00 -i -pe \
+		's/^Provides:/Provides: $ENV{hook},/m or s/\n/\nProvides: $ENV{hook}\n/ if /^Package: \Q$ENV{package}\E$/m' \
+		server/debian/control
+	{ changelog_entry "$package" "$server_version" "Add the hook for WAL providers." && echo; } |
+		cat - server/debian/changelog >changelog
+	mv changelog server/debian/changelog
+}
+
+# build_in DIRECTORY: the packages land beside it.
+build_in() {
+	(cd "$1" && dpkg-buildpackage --build=any --no-sign) >>"$log" 2>&1 ||
+		die_with_log "$log" "could not build the $1's packages"
+}
+
+# The server's packages are kept in the cache until the source or the patch changes.
+build_server() {
+	local key
+	key="$server_version $maintainer $DEB_BUILD_OPTIONS $(sha256_of "$patch_file")"
+	server_debs=$cache/deb/$package
+	[[ $(cat "$server_debs/built" 2>/dev/null) != "$key" ]] || return 0
+	add_hook
+	say "Building $package $server_version, which takes about 15 minutes on 2 cores; the log is $log"
+	build_in server
+	rm -rf "$server_debs"
+	mkdir -p "$server_debs"
+	mv ./*.deb "$server_debs"
+	echo "$key" >"$server_debs/built"
+}
+
+# Against an unpacked copy of the new server, which need not be installed.
+build_nvwal() {
+	local name
+	say "Building $package-nvwal"
+	for name in postgresql postgresql-client postgresql-server-dev; do
+		dpkg-deb --extract "$server_debs/$name-${PG_MAJOR}"_*.deb unpacked
+	done
+	mkdir module
+	(cd "$checkout" && tar --create --exclude '*.o' --exclude '*.bc' \
+		Makefile LICENSE README.md nvwal.c nvwal.control nvwal--*.sql docs monitoring scripts src) |
+		tar --extract --directory module --no-same-owner
+	mv module/scripts/debian module
+	maintainer=$maintainer hook=$hook server_version=$server_version \
+		perl -i -pe 's/@(\w+)@/$ENV{$1}/g' module/debian/control
+	changelog_entry nvwal "$nvwal_version+pg${source_version%-*}" "Build for $package $server_version." \
+		>module/debian/changelog
+	NVWAL_PG_CONFIG=$PWD/unpacked/usr/lib/postgresql/$PG_MAJOR/bin/pg_config build_in module
+}
+
+[[ -z ${PACKAGE:-} || ($PACKAGE == postgresql-* && -f $checkout/patches/${PACKAGE#postgresql-}.patch) ]] ||
+	die "there is no patch for a source package named \"$PACKAGE\"" "Set PACKAGE to postgresql-15 or postgresql-18."
+command -v apt-get >/dev/null || die "this is not a Debian system" "Use \"make install\"."
+mkdir -p "$output" || die "\"$output\" cannot be written" "Run this in a directory of your own."
+"$scripts/deps.sh" deb
+open_cache
+lock deb
+log=$cache/deb.log
+scratch=$(mktemp -d "$cache/deb.XXXXXX")
+trap 'rm -rf "$scratch"' EXIT
+chmod 755 "$scratch"
+cd "$scratch"
+
+# One unreachable repository fails the update, and it may be that of the fixes.
+open_source_apt "$scratch/apt" >"$log" 2>&1 ||
+	say "WARNING: some repositories did not answer, so a newer version may exist; see $log"
+choose_package
+download_server
+hook=$package-wal-provider-$(sed -n 's/^+#define WAL_PROVIDER_API_VERSION //p' "$patch_file")
+server_version=$source_version+nvwal$nvwal_version
+install_build_dependencies
+build_server
+build_nvwal
+
+# Those of an earlier run would make a wildcard ambiguous.
+for file in "$server_debs"/*.deb "$PWD"/*.deb; do
+	name=${file##*/}
+	rm -f "$output/${name%%_*}"_*.deb
+	cp "$file" "$output"
+done
+say "The packages are in $output.  Installing them restarts PostgreSQL $PG_MAJOR:"
+echo "sudo apt install ./debs/${package}_*.deb ./debs/$package-nvwal_*.deb"
