@@ -23,6 +23,17 @@
 
 extern PGDLLEXPORT void nvwal_watchdog_main(Datum arg);
 
+static void
+tend_ring(void)
+{
+	RingState state = lifecycle_check_files();
+
+	if (state != STATE_ACTIVE)
+		lifecycle_deactivate(state);
+	if (RecoveryInProgress())
+		lifecycle_drain();
+}
+
 void
 nvwal_watchdog_main(Datum arg)
 {
@@ -32,13 +43,13 @@ nvwal_watchdog_main(Datum arg)
 
 	while (!ShutdownRequestPending)
 	{
-		RingState state = lifecycle_check_files();
-
-		if (state != STATE_ACTIVE)
-			lifecycle_deactivate(state);
-		if (RecoveryInProgress())
-			lifecycle_drain();
-		else
+		/*
+		 * Do not queue behind an activation.  A wait for a lock misses the
+		 * postmaster's death, and if the holder died too we would never exit.
+		 */
+		if (ring_is_active())
+			tend_ring();
+		if (!RecoveryInProgress())
 			segwrite_prefault();
 		pgstat_report_stat(false);
 

@@ -57,7 +57,11 @@ die(void)
 
 	append("", "killed\n");
 	if (file != NULL && fgets(line, sizeof(line), file) != NULL && strtol(line, NULL, 10) == getppid())
+	{
+		/* Let the watchdog come round: it must not queue for a lock that dies with us. */
+		usleep(1100 * 1000);
 		kill(getppid(), SIGKILL);
+	}
 	raise(SIGKILL);
 }
 
