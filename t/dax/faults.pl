@@ -24,7 +24,8 @@ sub commit_in_ring
 	$server->start;
 	my $writer = $server->sql(<<'SQL');
 CREATE EXTENSION nvwal;
-CREATE TABLE t (body text STORAGE PLAIN);
+CREATE TABLE t (body text);
+ALTER TABLE t ALTER body SET STORAGE PLAIN;
 CHECKPOINT;
 SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter';
 SQL

@@ -38,8 +38,9 @@ my @with_ring = grep { $_->name ne 'mmap_without_ring' } @servers;
 my $SCHEMA = <<'SQL';
 CREATE EXTENSION nvwal;
 CREATE EXTENSION amcheck;
-CREATE TABLE t (client int, n int, half int, body text STORAGE PLAIN,
+CREATE TABLE t (client int, n int, half int, body text,
 	PRIMARY KEY (client, n, half));
+ALTER TABLE t ALTER body SET STORAGE PLAIN;
 CREATE FUNCTION body(n int) RETURNS text RETURN repeat(md5(n::text), n * 37 % 220);
 CREATE PROCEDURE load(cluster text, client int) LANGUAGE plpgsql AS $$
 BEGIN
