@@ -46,10 +46,8 @@ for my $round (1, 2)
 	my $nonce = $node->status('nonce');
 	my ($collector) = $node->children(qr/logger/);
 	kill 'KILL', delete $node->{paused};
-	ok( $node->poll_query_until(
-			'postgres',
-			"SELECT active AND nonce <> '$nonce' FROM nvwal_status"),
-		"restart $round has a new ring");
+	$node->until_true("nonce <> '$nonce' FROM nvwal_status");
+	is($node->status('active'), 't', "restart $round has a new ring");
 	is($node->count_of($note), 10, "restart $round has the commits");
 	is(scalar $node->ring_files, 1, "restart $round leaves one ring");
 	unlike(read_binary("/proc/$collector/maps"),

@@ -79,7 +79,7 @@ for my $case ([ 'evicted pages' => 'SELECT pg_buffercache_evict_all()' ],
 	  or die $standby->new_log;
 	ok(is_behind($standby->new_log), 'the discard warns of the WAL it lacks');
 	like(
-		($standby->psql('postgres', 'SELECT 1'))[2],
+		($standby->try_sql('SELECT 1'))[2],
 		qr/the database system is (not yet accepting connections|starting up)/,
 		'no query sees the inconsistent state');
 

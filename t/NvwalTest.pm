@@ -150,6 +150,17 @@ sub configure
 
 sub sql { my ($self, $sql) = @_; return $self->safe_psql('postgres', $sql) }
 
+# As run_program, for a server that may refuse the connection: psql() then dies
+# of a broken pipe if the program exits before it has been fed.
+sub try_sql
+{
+	my ($self, $sql) = @_;
+	return run_program(
+		$self->installed_command('psql'),
+		'-XAtq', '-d', $self->connstr('postgres'),
+		'-c', $sql);
+}
+
 sub status
 {
 	my ($self, $expr) = @_;
@@ -401,8 +412,8 @@ sub wait_for_standbys
 sub until_true
 {
 	my ($self, $expr) = @_;
-	$self->poll_query_until('postgres', "SELECT $expr")
-	  or croak 'timed out waiting on ' . $self->name . " for $expr";
+	eventually("$expr on " . $self->name,
+		sub { ($self->try_sql("SELECT $expr"))[1] eq "t\n" });
 	return;
 }
 

@@ -15,7 +15,7 @@ use Carp       qw(croak);
 use File::Path qw(remove_tree);
 use IO::Handle;
 use List::Util qw(min);
-use NvwalTest  qw(eventually read_binary);
+use NvwalTest  qw(eventually read_binary run_program);
 use POSIX      qw(WNOHANG _exit);
 use PostgreSQL::Test::Utils;
 use Rig::Client;
@@ -387,6 +387,20 @@ sub cut_power
 
 	# A half-written one would stop any PostgreSQL.
 	unlink $self->data_dir . '/postmaster.pid';
+	$self->_remove_future_two_phase_files;
+	return;
+}
+
+# A checkpoint that is cut short can leave state files newer than pg_control.
+# PostgreSQL 18 means to remove them, but fails an assertion, nvwal or not.
+sub _remove_future_two_phase_files
+{
+	my ($self) = @_;
+	my @files = glob $self->data_dir . '/pg_twophase/' . '?' x 16 or return;
+	my (undef, $control) = run_program('pg_controldata', $self->data_dir);
+	my ($next_xid) = $control =~ /NextXID: +0:(\d+)/
+	  or croak "no NextXID in:\n$control";
+	unlink grep { hex(substr $_, -8) > $next_xid } @files;
 	return;
 }
 
