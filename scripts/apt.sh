@@ -44,6 +44,11 @@ open_source_apt() {
 	update_private_apt "$1"
 }
 
+# source_versions PACKAGE: those that the private lists name, newest first.
+source_versions() {
+	{ apt-cache "${private_apt[@]}" showsrc --only-source "$1" || true; } | sed -n 's/^Version: //p' | sort -urV
+}
+
 update_private_apt() {
 	local directory=$1
 	mkdir -p "$directory/lists/partial" "$directory/cache/archives/partial"

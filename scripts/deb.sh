@@ -14,18 +14,14 @@ nvwal_version=$(nvwal_version <"$checkout/META.json")
 maintainer="${DEBFULLNAME:-Local nvwal build} <${DEBEMAIL:-nobody@nvwal.invalid}>"
 export DEB_BUILD_OPTIONS=${DEB_BUILD_OPTIONS-nocheck noautodbgsym}
 
-versions_of() {
-	{ apt-cache "${private_apt[@]}" showsrc --only-source "$1" 2>/dev/null || true; } |
-		sed -n 's/^Version: //p' | sort -urV
-}
-
 choose_package() {
 	local patch
 	package=${PACKAGE:-${asked_major:+postgresql-$asked_major}}
 	for patch in $(cd "$checkout/patches" && printf '%s\n' *.patch | sort -rV); do
-		[[ -n $package || -z $(versions_of "postgresql-${patch%.patch}") ]] || package=postgresql-${patch%.patch}
+		[[ -n $package || -z $(source_versions "postgresql-${patch%.patch}" 2>>"$log") ]] ||
+			package=postgresql-${patch%.patch}
 	done
-	[[ -n $package && -n $(versions_of "$package") ]] ||
+	[[ -n $package && -n $(source_versions "$package" 2>>"$log") ]] ||
 		die "this machine's repositories have no source package ${package:-of a supported PostgreSQL} (see \"$log\")" \
 			"Add a repository that has it, choose another PACKAGE, or use \"make install\"."
 	PG_MAJOR=${package#postgresql-}
@@ -34,7 +30,7 @@ choose_package() {
 
 # Unpack the newest version that is served as "server", and set source_version.
 download_server() {
-	for source_version in $(versions_of "$package"); do
+	for source_version in $(source_versions "$package" 2>>"$log"); do
 		say "Downloading $package $source_version"
 		if apt-get "${private_apt[@]}" source --download-only --only-source "$package=$source_version" >>"$log" 2>&1; then
 			dpkg-source --extract --no-check "${package}_${source_version#*:}.dsc" server >>"$log" 2>&1 ||

@@ -84,8 +84,7 @@ download_from_debian() {
 	local package=postgresql-$PG_MAJOR versions version
 	say "Looking for Debian's source package $package"
 	open_private_apt "$scratch/apt" deb-src "$debian_suite" >>"$log" 2>&1 || return
-	versions=$(apt-cache "${private_apt[@]}" showsrc --only-source "$package" 2>>"$log" |
-		sed -n 's/^Version: //p' | sort -rV)
+	versions=$(source_versions "$package" 2>>"$log")
 	for version in $(grep "^$pinned_version-" <<<"$versions") $(grep -v "^$pinned_version-" <<<"$versions"); do
 		[[ -z ${PG_RELEASE:-} || ${version%-*} == "$PG_RELEASE" ]] || continue
 		say "Downloading $package $version"
