@@ -413,7 +413,7 @@ sub until_true
 {
 	my ($self, $expr) = @_;
 	eventually("$expr on " . $self->name,
-		sub { ($self->try_sql("SELECT $expr"))[1] eq "t\n" });
+		sub { join('|', $self->try_sql("SELECT $expr")) eq "0|t\n|" });
 	return;
 }
 

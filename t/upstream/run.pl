@@ -151,8 +151,9 @@ sub summarise
 		# A ring that every server maps and no commit uses would prove nothing.
 		# Only a whole suite can tell, as some tests commit nothing.
 		my $is_whole = !@ARGV || grep { $_ eq $suite } @ARGV;
+		my $has_server = $suite ne 'pg_waldump' || $ENV{PG_MAJOR} != 15;
 		push @unused, $suite
-		  if $half eq 'on' && $is_whole && $sum{starts} && !$sum{persisted};
+		  if $half eq 'on' && $is_whole && $has_server && !$sum{persisted};
 	}
 
 	print "error: no test of $_ persisted any WAL in a ring\n" for @unused;
