@@ -3,8 +3,8 @@
 #
 # Usage: stage.sh scripts/test.sh [sql/NAME.sql | TAP-FILE]...
 #
-# With no file named, that is all of sql/*.sql and t/*.pl.  NVWAL_JOBS (2) and
-# PROVE_FLAGS go to prove.
+# With no file named, that is all of sql/*.sql and the numbered tests in t/.  A
+# test's folder may be left out.  NVWAL_JOBS (2) and PROVE_FLAGS go to prove.
 
 source "$(dirname "$0")/lib.sh"
 
@@ -13,11 +13,12 @@ work=$NVWAL_STAGE/work
 logs=$NVWAL_STAGE/logs
 pgxs_source=$(dirname "$(dirname "$(pg_config --pgxs)")")
 
-(($# > 0)) || set -- sql/*.sql t/*.pl
+(($# > 0)) || set -- sql/*.sql t/*.pl t/*/[0-9]*.pl
 sql_tests=()
 tap_tests=()
 for file in "$@"; do
-	[[ -f $file ]] || die "there is no test \"$file\"" "Name tests from the top of the checkout, as in TESTS=t/001_name.pl."
+	[[ -f $file ]] || for grouped in t/*/"${file#t/}"; do [[ ! -f $grouped ]] || file=$grouped; done
+	[[ -f $file ]] || die "there is no test \"$file\"" "Name tests from the top of the checkout, as in TESTS=t/startup/001_recovery.pl."
 	case $file in
 	*.sql) sql_tests+=("$(basename "$file" .sql)") ;;
 	*) tap_tests+=("$file") ;;

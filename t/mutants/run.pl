@@ -118,7 +118,7 @@ sub fails
 		[
 			'scripts/stage.sh', '--source',
 			$source, 'scripts/test.sh',
-			glob "t/${test}_*.pl"
+			glob "t/*/${test}_*.pl"
 		],
 		'&>',
 		\$output);
