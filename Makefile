@@ -9,14 +9,14 @@ EXTENSION = nvwal
 DATA = nvwal--1.0.sql
 PGFILEDESC = "nvwal - durable commits into a WAL buffer on persistent memory"
 
-# src/common is linked into both the module and pg_nvwal.
+# These folders are linked into both the module and pg_nvwal.
 objects_in = $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/$(1)/*.c))
-COMMON_OBJS := $(call objects_in,src/common)
+COMMON_OBJS := $(foreach folder,recovery ring port,$(call objects_in,src/$(folder)))
 TOOL_OBJS := $(call objects_in,src/pg_nvwal)
-OBJS := nvwal.o $(call objects_in,src) $(COMMON_OBJS)
+OBJS := nvwal.o $(call objects_in,src/server) $(call objects_in,src/segment) $(COMMON_OBJS)
 
 PG_CPPFLAGS = -I$(srcdir)/src
-SHLIB_LINK = -lpmem
+SHLIB_LINK = -lpmem -Wl,--version-script=$(srcdir)/src/exports.map
 SCRIPTS_built := $(if $(TOOL_OBJS),pg_nvwal)
 EXTRA_CLEAN = $(TOOL_OBJS) .built-for .deps
 
@@ -37,7 +37,7 @@ include $(PGXS)
 installcheck:
 	@$(srcdir)/scripts/stage.sh --installed '$(PG_CONFIG)' scripts/test.sh $(TESTS)
 
-$(OBJS) $(TOOL_OBJS): .built-for $(wildcard $(srcdir)/src/*.h $(srcdir)/src/*/*.h)
+$(OBJS) $(TOOL_OBJS): .built-for $(wildcard $(srcdir)/src/*/*.h)
 
 # Refuses a server without the hook; changes when the server does.
 .built-for: FORCE

@@ -11,8 +11,18 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "nvwal.h"
-#include "stats.h"
+#include "segment/segcheck.h"
+#include "segment/segwrite.h"
+#include "server/commit.h"
+#include "server/drain.h"
+#include "server/lifecycle.h"
+#include "server/reader.h"
+#include "server/settings.h"
+#include "server/shmem.h"
+#include "server/standby.h"
+#include "server/startup.h"
+#include "server/stats.h"
+#include "server/watchdog.h"
 
 PG_MODULE_MAGIC;
 
@@ -31,7 +41,7 @@ on_event(WalProviderEvent event)
 			standby_end_of_stream();
 			break;
 		case WAL_PROVIDER_BUFFERS_FULL:
-			if (ring_is_active() && !settings_staged())
+			if (ring_is_active() && settings.writer->is_buffers)
 				stats_add(STAT_RING_FULL, 1);
 			break;
 		case WAL_PROVIDER_DETACH:
@@ -46,7 +56,7 @@ on_flushed(XLogRecPtr upto, TimeLineID timeline)
 	if (AmWalReceiverProcess())
 		standby_flushed(upto, timeline);
 	else
-		commit_flushed(upto);
+		drain_note(upto);
 }
 
 static const WalProviderCallbacks callbacks = {
@@ -92,7 +102,7 @@ _PG_init(void)
 
 	settings_define();
 	shmem_install_hooks();
-	if (settings_want_ring() || nvwal_write_method == WRITE_MMAP)
+	if (settings_want_ring() || segment_setup.method == WRITE_MMAP)
 		watchdog_register();
 	WalProvider = &callbacks;
 }

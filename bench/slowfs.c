@@ -35,7 +35,8 @@ slow_getattr(const char *path, struct stat *st, struct fuse_file_info *file)
 {
 	struct stat top;
 
-	if (fstat(root, &top) != 0 || (file ? fstat((int) file->fh, st) : fstatat(root, below_root(path), st, 0)) != 0)
+	if (fstat(root, &top) != 0 ||
+		(file ? fstat((int) file->fh, st) : fstatat(root, below_root(path), st, 0)) != 0)
 		return -errno;
 	st->st_uid = top.st_uid;
 	return 0;
@@ -82,7 +83,8 @@ slow_read(const char *path, char *buf, size_t size, off_t offset, struct fuse_fi
 }
 
 static int
-slow_write(const char *path, const char *buf, size_t size, off_t offset, struct fuse_file_info *file)
+slow_write(const char *path, const char *buf, size_t size, off_t offset,
+		   struct fuse_file_info *file)
 {
 	return result(pwrite((int) file->fh, buf, size, offset));
 }

@@ -12,11 +12,15 @@
 #include <unistd.h>
 
 #include "access/xlog.h"
-#include "common/binding.h"
 #include "common/controldata_utils.h"
 #include "common/file_perm.h"
-#include "common/fileops.h"
-#include "pg_nvwal/pg_nvwal.h"
+#include "pg_nvwal/cluster.h"
+#include "pg_nvwal/config.h"
+#include "pg_nvwal/elog.h"
+#include "pg_nvwal/output.h"
+#include "port/fileops.h"
+#include "recovery/refusal.h"
+#include "recovery/settle.h"
 
 /* Go to the data directory, and read its control file. */
 static Cluster
@@ -39,7 +43,8 @@ enter_cluster(const Options *options)
 
 	cluster.control = get_controlfile(".", &crc_ok);
 	if (!crc_ok || cluster.control->pg_control_version != PG_CONTROL_VERSION)
-		ereport(FATAL, errmsg("the control file is damaged, or not from PostgreSQL %s", PG_MAJORVERSION),
+		ereport(FATAL,
+				errmsg("the control file is damaged, or not from PostgreSQL %s", PG_MAJORVERSION),
 				errhint("Use the pg_nvwal of the cluster's major version."));
 	return cluster;
 }
@@ -81,7 +86,7 @@ static void
 print_status(const Options *options, const Binding *binding, const char *state, const char *summary)
 {
 	const RingFile *ring = &binding->ring;
-	bool has_range = binding->action == ACTION_APPLY || binding->action == ACTION_APPLY_BORROWED;
+	bool has_range = action_applies(binding->action);
 
 	output_begin(options->json);
 	output_text("state", state);
@@ -90,14 +95,13 @@ print_status(const Options *options, const Binding *binding, const char *state, 
 	output_text("hint", last_hint);
 	output_text("ring_file", ring->path);
 	output_text("nonce", binding->nonce ? psprintf(NONCE_FORMAT, NONCE_ARG(binding->nonce)) : NULL);
-	output_text("medium", binding->marker.nonce && binding->evidence.marker == MARKER_OK &&
-								  binding->marker.medium < NUM_MEDIA ?
-							  medium_name(binding->marker.medium) :
-							  NULL);
+	output_text("medium",
+				binding->evidence.marker == MARKER_OK ? media[binding->marker.medium].name : NULL);
 	output_text("start_lsn", lsn_text(has_range ? ring->start : 0));
 	output_text("end_lsn", lsn_text(has_range ? ring->end : 0));
 	if (has_range || binding->action == ACTION_START)
-		output_number("undrained_bytes", has_range && ring->end > ring->start ? ring->end - ring->start : 0);
+		output_number("undrained_bytes",
+					  has_range && ring->end > ring->start ? ring->end - ring->start : 0);
 	else
 		output_text("undrained_bytes", NULL);
 	output_end();
@@ -112,7 +116,8 @@ command_status(const Options *options)
 
 	if (pid != 0)
 	{
-		print_status(options, &binding, "running", psprintf("the server is running, with pid %ld; query nvwal_status", pid));
+		print_status(options, &binding, "running",
+					 psprintf("the server is running, with pid %ld; query nvwal_status", pid));
 		return EXIT_RUNNING;
 	}
 
@@ -120,11 +125,15 @@ command_status(const Options *options)
 	switch (binding.action)
 	{
 		case ACTION_START:
-			print_status(options, &binding, "clean", "no commits are in a ring; any server can open this cluster");
+			print_status(options, &binding, "clean",
+						 "no commits are in a ring; any server can open this cluster");
 			return EXIT_OK;
 		case ACTION_APPLY:
 		case ACTION_APPLY_BORROWED:
-			print_status(options, &binding, "in_ring", ringfile_is_empty(&binding.ring) ? "the ring is empty, but still bound; start the server with nvwal, or run \"pg_nvwal drain\"" : "commits are in the ring; start the server with nvwal, or run \"pg_nvwal drain\"");
+			print_status(options, &binding, "in_ring",
+						 ringfile_is_empty(&binding.ring) ?
+							 "the ring is empty, but still bound; start the server with nvwal, or run \"pg_nvwal drain\"" :
+							 "commits are in the ring; start the server with nvwal, or run \"pg_nvwal drain\"");
 			return EXIT_IN_RING;
 		case ACTION_SET_ASIDE:
 			print_status(options, &binding, "restored",
@@ -135,6 +144,8 @@ command_status(const Options *options)
 						 "the volatile ring is gone; start the server with nvwal, or run \"pg_nvwal discard\"");
 			return EXIT_IN_RING;
 		case ACTION_REFUSE:
+		case ACTION_REFUSE_DISCARD:
+		case ACTION_REFUSE_PRIMARY:
 			break;
 	}
 	binding_refuse(&binding, DEBUG1);
@@ -156,8 +167,8 @@ ring_is_in_use_here(const RingFile *ring)
 	RingOwner here;
 
 	return ring->condition == RING_LOCKED && ring->has_header && ring_owner_of(".", &here) &&
-		   here.inode == ring->header.owner.inode && here.birth_time == ring->header.owner.birth_time &&
-		   !path_exists(BACKUP_LABEL_FILE);
+		   here.inode == ring->header.owner.inode &&
+		   here.birth_time == ring->header.owner.birth_time && !path_exists(BACKUP_LABEL_FILE);
 }
 
 static int
@@ -177,9 +188,12 @@ settle(const Options *options, bool discard)
 	binding_examine(&binding, &cluster);
 
 	if (ring_is_in_use_here(&binding.ring))
-		refuse_running("A process holds the lock of its ring.  If this is a snapshot of a running server, use \"nvwal.discard_ring\".");
+		refuse_running(
+			"A process holds the lock of its ring.  If this is a snapshot of a running server, use \"nvwal.discard_ring\".");
 	if (binding.action == ACTION_DISCARD && !discard)
-		ereport(FATAL, errmsg("volatile ring file \"%s\" is gone, so there is nothing to drain", binding.ring.path),
+		ereport(FATAL,
+				errmsg("volatile ring file \"%s\" is gone, so there is nothing to drain",
+					   binding.ring.path),
 				errhint("Accept the loss of the last commits with \"pg_nvwal discard\"."));
 
 	binding_settle(&binding);

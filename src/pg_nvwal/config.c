@@ -12,8 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/fileops.h"
-#include "pg_nvwal/pg_nvwal.h"
+#include "pg_nvwal/config.h"
+#include "port/fileops.h"
 
 /* Run a program without a shell, and keep the first line that it prints. */
 static bool
@@ -54,7 +54,8 @@ configured_ring_directory(const Options *options)
 	char self[MAXPGPATH];
 	char directory[MAXPGPATH];
 	char value[MAXPGPATH];
-	char *argv[] = {NULL, "-C", "nvwal.directory", "-D", unconstify(char *, options->data_directory), NULL};
+	char *argv[] =
+		{NULL, "-C", "nvwal.directory", "-D", unconstify(char *, options->data_directory), NULL};
 
 	if (options->ring_directory != NULL || options->data_directory == NULL)
 		return options->ring_directory;
@@ -64,5 +65,6 @@ configured_ring_directory(const Options *options)
 	argv[0] = psprintf("%s/postgres", directory);
 	if (!first_line_of(argv, value, sizeof(value)) || value[0] == '\0')
 		return NULL;
-	return is_absolute_path(value) ? pstrdup(value) : psprintf("%s/%s", options->data_directory, value);
+	return is_absolute_path(value) ? pstrdup(value) :
+									 psprintf("%s/%s", options->data_directory, value);
 }

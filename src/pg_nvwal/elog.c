@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * elog.c
- *	  Enough of the server's error reporting to run src/common outside it.
+ *	  Enough of the server's error reporting to run the shared code outside it.
  *
  * pg_nvwal links the very objects that the module does, so that the two cannot
  * disagree.  Those report through ereport(), which ends up here.
@@ -10,8 +10,9 @@
  */
 #include "postgres.h"
 
-#include "compat.h"
-#include "pg_nvwal/pg_nvwal.h"
+#include "pg_nvwal/elog.h"
+#include "pg_nvwal/options.h"
+#include "port/compat.h"
 
 #define MESSAGE_SIZE ((size_t) 4 * MAXPGPATH)
 
@@ -72,8 +73,10 @@ errfinish(const char *filename, int lineno, const char *funcname)
 	if (level < LOG)
 		return;
 	fflush(stdout);
-	fprintf(stderr, "pg_nvwal: %s%s\n", level >= ERROR ? "error: " : level == WARNING ? "warning: " :
-																						"",
+	fprintf(stderr, "pg_nvwal: %s%s\n",
+			level >= ERROR	 ? "error: " :
+			level == WARNING ? "warning: " :
+							   "",
 			last_message);
 	if (last_detail[0] != '\0')
 		fprintf(stderr, "pg_nvwal: detail: %s\n", last_detail);
@@ -86,6 +89,7 @@ errfinish(const char *filename, int lineno, const char *funcname)
 void
 ExceptionalCondition(ASSERTION_PARAMETERS)
 {
-	fprintf(stderr, "pg_nvwal: assertion \"%s\" failed at %s:%d\n", conditionName, fileName, lineNumber);
+	fprintf(stderr, "pg_nvwal: assertion \"%s\" failed at %s:%d\n", conditionName, fileName,
+			lineNumber);
 	abort();
 }

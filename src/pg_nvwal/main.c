@@ -9,7 +9,9 @@
 
 #include "common/logging.h"
 #include "getopt_long.h"
-#include "pg_nvwal/pg_nvwal.h"
+#include "pg_nvwal/cluster.h"
+#include "pg_nvwal/probe.h"
+#include "pg_nvwal/rings.h"
 
 #define TRY_HELP errhint("Try \"pg_nvwal --help\" for more information.")
 
@@ -60,14 +62,10 @@ static void
 parse_options(int argc, char **argv, Options *options)
 {
 	static const struct option known[] = {
-		{"pgdata", required_argument, NULL, 'D'},
-		{"directory", required_argument, NULL, 'd'},
-		{"ring", required_argument, NULL, 'r'},
-		{"json", no_argument, NULL, 'j'},
-		{"force", no_argument, NULL, 'f'},
-		{"version", no_argument, NULL, 'V'},
-		{"help", no_argument, NULL, 'h'},
-		{NULL, 0, NULL, 0},
+		{"pgdata", required_argument, NULL, 'D'}, {"directory", required_argument, NULL, 'd'},
+		{"ring", required_argument, NULL, 'r'},	  {"json", no_argument, NULL, 'j'},
+		{"force", no_argument, NULL, 'f'},		  {"version", no_argument, NULL, 'V'},
+		{"help", no_argument, NULL, 'h'},		  {NULL, 0, NULL, 0},
 	};
 	const char *data_directory = getenv("PGDATA");
 	int c;
@@ -132,9 +130,11 @@ main(int argc, char **argv)
 	if (++optind < argc && command->argument != NULL)
 		options.argument = argv[optind++];
 	else if (command->argument != NULL && !command->argument_is_optional)
-		ereport(FATAL, errmsg("command \"%s\" needs a %s", command->name, command->argument), TRY_HELP);
+		ereport(FATAL, errmsg("command \"%s\" needs a %s", command->name, command->argument),
+				TRY_HELP);
 	if (optind < argc)
-		ereport(FATAL, errmsg("too many command-line arguments (first is \"%s\")", argv[optind]), TRY_HELP);
+		ereport(FATAL, errmsg("too many command-line arguments (first is \"%s\")", argv[optind]),
+				TRY_HELP);
 	reject_option(command, "--ring", options.ring_file != NULL && !command->takes_ring);
 	reject_option(command, "--json", options.json && !command->takes_json);
 	reject_option(command, "--force", options.force && !command->takes_force);

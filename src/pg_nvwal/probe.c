@@ -7,10 +7,11 @@
  */
 #include "postgres.h"
 
-#include "common/fileops.h"
-#include "common/ring.h"
-#include "pg_nvwal/pg_nvwal.h"
+#include "pg_nvwal/output.h"
+#include "pg_nvwal/probe.h"
 #include "portability/instr_time.h"
+#include "ring/medium.h"
+#include "ring/ringfile.h"
 
 #define COMMIT_BYTES 256
 #define MAX_ROUNDS 100000
@@ -18,30 +19,23 @@
 
 /* Time small commits through the real ring code, in a nameless file. */
 static uint64
-persist_nanoseconds(const char *directory, Medium medium)
+persist_nanoseconds(const char *directory, const Medium *medium)
 {
-	static const char zeros[4096];
+	static const char zeros[COMMIT_BYTES];
 	RingPositions positions = {0};
-	Ring ring = {.size = RING_MIN_SIZE, .medium = medium, .positions = &positions};
-	int fd = medium_scratch_file(directory);
+	Ring ring = {.store = medium->store, .writer = medium->writers[0], .positions = &positions};
 	XLogRecPtr lsn = 0;
 	instr_time start;
 	instr_time elapsed;
 
-	for (uint64 offset = 0; offset < RING_DATA_OFFSET + ring.size; offset += sizeof(zeros))
-		write_at(fd, directory, zeros, sizeof(zeros), (off_t) offset);
-	sync_file(fd, directory);
-	ring.base = medium_map(medium, fd, RING_DATA_OFFSET + ring.size);
-	if (ring.base == NULL)
-		file_error("map a file in", directory);
-
+	ringfile_create_scratch(directory, &ring);
 	INSTR_TIME_SET_CURRENT(start);
 	do
 	{
 		for (int i = 0; i < 20; i++, lsn += COMMIT_BYTES)
 		{
-			ring_stage(&ring, lsn, zeros, COMMIT_BYTES);
-			ring_persist(&ring, lsn + COMMIT_BYTES, true);
+			ring.writer->stage(&ring, lsn, zeros, COMMIT_BYTES);
+			ring.writer->persist(&ring, lsn + COMMIT_BYTES);
 		}
 		INSTR_TIME_SET_CURRENT(elapsed);
 		INSTR_TIME_SUBTRACT(elapsed, start);
@@ -52,16 +46,17 @@ persist_nanoseconds(const char *directory, Medium medium)
 int
 command_probe(const Options *options)
 {
-	MediumProbe probe = medium_probe(options->argument);
+	FilesystemProbe probe = filesystem_probe(options->argument);
+	const Medium *medium = medium_for(probe.kind);
 	uint64 cost;
 
-	medium_check_environment(probe.medium);
-	cost = persist_nanoseconds(options->argument, probe.medium);
+	store_check_environment(medium->store);
+	cost = persist_nanoseconds(options->argument, medium);
 
 	output_begin(options->json);
-	output_text("medium", medium_name(probe.medium));
+	output_text("medium", medium->name);
 	output_text("reason", probe.reason);
-	output_text("survives", probe.medium == MEDIUM_VOLATILE ? "a crash of PostgreSQL" : "power loss");
+	output_text("survives", medium->survives);
 	output_number("persist_ns", cost);
 	output_end();
 	return EXIT_OK;

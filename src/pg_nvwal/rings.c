@@ -10,10 +10,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/fileops.h"
-#include "common/marker.h"
-#include "common/ringfile.h"
-#include "pg_nvwal/pg_nvwal.h"
+#include "pg_nvwal/config.h"
+#include "pg_nvwal/output.h"
+#include "pg_nvwal/rings.h"
+#include "port/fileops.h"
+#include "recovery/marker.h"
+#include "ring/ringfile.h"
 
 typedef struct Verdict
 {
@@ -29,7 +31,8 @@ list_directory(const char *directory, int *count)
 
 	if (directory == NULL)
 		ereport(FATAL, errmsg("no ring directory specified"),
-				errhint("Name it with --directory, or use -D for a cluster that sets \"nvwal.directory\"."));
+				errhint(
+					"Name it with --directory, or use -D for a cluster that sets \"nvwal.directory\"."));
 	entries = ringfile_list(directory, count);
 	if (entries == NULL)
 		file_error("open directory", directory);
@@ -70,7 +73,10 @@ judge(RingFile *file, const RingEntry *entry)
 	if (!file->has_header)
 		return (Verdict){"damaged", NULL};
 	if (chdir(file->header.owner.path) != 0 || access("global/pg_control", F_OK) != 0)
-		return (Verdict){"owner_not_found", "Its data directory is not to be seen, but may be unmounted, moved or in a container.", true};
+		return (
+			Verdict){"owner_not_found",
+					 "Its data directory is not to be seen, but may be unmounted, moved or in a container.",
+					 true};
 	if (is_needed(file))
 		return (Verdict){"needed", "Its data directory has crashed, and needs it to start."};
 	return (Verdict){"abandoned", NULL};
@@ -133,12 +139,16 @@ command_remove(const Options *options)
 		if (verdict.keep_because != NULL && !(verdict.can_force && options->force))
 			ereport(FATAL, errmsg("will not remove ring file \"%s\"", file.path),
 					errdetail("%s", verdict.keep_because),
-					errhint("%s", verdict.can_force ? "If that cluster is gone for good, use --force." : "A clean stop of its server removes it, and so does \"pg_nvwal drain\" after a crash."));
+					errhint("%s",
+							verdict.can_force ?
+								"If that cluster is gone for good, use --force." :
+								"A clean stop of its server removes it, and so does \"pg_nvwal drain\" after a crash."));
 		if (unlink(file.path) != 0)
 			file_error("remove file", file.path);
 		printf("Removed \"%s\".\n", file.path);
 		return EXIT_OK;
 	}
-	ereport(FATAL, errmsg("there is no ring " NONCE_FORMAT " in \"%s\"", NONCE_ARG(nonce), directory),
+	ereport(FATAL,
+			errmsg("there is no ring " NONCE_FORMAT " in \"%s\"", NONCE_ARG(nonce), directory),
 			errhint("\"pg_nvwal list\" shows the rings in a directory."));
 }

@@ -7,21 +7,27 @@
 use strict;
 use warnings FATAL => 'all';
 
+use File::Find qw(find);
 use File::Temp qw(tempdir);
 use IPC::Run   qw(run);
 
 my $calls = join '|', qw(
   fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
-  pmem_flush pmem_drain pmem_msync medium_flush medium_fence flush_data persist_word
-  ring_drained commit_flushed standby_drain XLogFlush XLogSyncOpenFile WalProvider->flushed);
+  pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
+  ring_drained writer->drained drain_note drain_received XLogFlush XLogSyncOpenFile WalProvider->flushed);
 
 # The tests that should notice, cheapest first.
 my %tests_for = (
-	'src/common/ring.c' => ['010'],
-	'src/common/medium.c' => ['010'],
-	'src/segwrite.c' => ['015'],
-	'src/lifecycle.c' => [ '013', '008' ]);
+	'src/ring/ring.c' => ['010'],
+	'src/ring/store.c' => ['010'],
+	'src/segment/segwrite.c' => ['015'],
+	'src/ring/staged.c' => ['010'],
+	'src/server/drain.c' => [ '013', '008' ],
+	'src/server/lifecycle.c' => [ '013', '008' ]);
 my @default_tests = ('013');
+
+# Fewer than this means that the search has lost sight of some code.
+my $at_least = 54;
 
 my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
 
@@ -29,11 +35,11 @@ my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
 # and perhaps a test of their own.
 my @rewrites = (
 	[
-		'src/common/medium.c', 'a copy that does not flush',
+		'src/ring/store.c', 'a copy that does not flush',
 		qr/pmem_memcpy_nodrain(?=\(dest)/, 'memcpy'
 	],
 	[
-		'src/common/ring.c',
+		'src/ring/ring.c',
 		'overwriting undrained WAL',
 		qr/(?<=drained\) \+ ring->size)/,
 		' + 64'
@@ -153,11 +159,16 @@ sub killer
 
 STDOUT->autoflush(1);
 my $wanted = $ARGV[0] // '';
+my @sources = ('nvwal.c');
+find(sub { push @sources, $File::Find::name if /\.[ch]$/ }, 'src');
+my @all = (
+	map({ removals($_) } sort(@sources), $patch),
+	map { rewrite(@$_) } @rewrites);
+die 'found only ' . @all . " mutants, of at least $at_least\n"
+  if @all < $at_least;
 my @mutants =
   sort { $b->{file} cmp $a->{file} }
-  grep { $_->{label} =~ /(?:$wanted)/ }
-  (map { removals($_) } glob 'src/*.c src/common/*.c'), removals($patch),
-  map { rewrite(@$_) } @rewrites;
+  grep { $_->{label} =~ /(?:$wanted)/ } @all;
 die "no mutant matches \"$wanted\"\n" unless @mutants;
 
 my %tests = map { $_ => 1 } map { tests_of($_) } @mutants;

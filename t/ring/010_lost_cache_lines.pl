@@ -10,7 +10,8 @@ use Test::More;
 my $seed = $ENV{NVWAL_SEED} // 1;
 my $images = 100_000;
 my $simulator =
-  compile('cc', 'simulator', 'src/common/ring.c', 'src/common/medium.c');
+  compile('cc', 'simulator',
+	map { "src/ring/$_.c" } qw(ring header store mapped staged));
 
 for my $variant ('mapped pmem', 'staged pmem', 'staged block')
 {

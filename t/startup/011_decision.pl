@@ -7,8 +7,8 @@ use NvwalUnit qw(compile);
 use Test::More;
 
 my @cases = map { +{ split ' ' } } split /\n/,
-  (run_program(compile('cc', 'decide', 'src/common/decision.c')))[1];
-is(scalar @cases, 4 * 8 * 32, 'every combination has a decision');
+  (run_program(compile('cc', 'decide', 'src/recovery/decision.c')))[1];
+is(scalar @cases, 4 * 8 * 2**9, 'every combination has a decision');
 
 # Assert that an action is taken in exactly the cases that the code describes.
 sub exactly_when
@@ -24,24 +24,41 @@ sub nothing_found
 	return $_->{marker} eq 'absent' && $_->{ring} eq 'missing';
 }
 
+sub restored { return $_->{label} || $_->{clean} }
+
+sub bound
+{
+	return $_->{marker} eq 'ok'
+	  || $_->{named} && $_->{own} && $_->{marker} ne 'newer';
+}
+
 sub all_is_well
 {
 	return
-		 $_->{marker} eq 'ok'
+		 bound()
 	  && $_->{ring} eq 'ok'
-	  && $_->{fits}
-	  && !$_->{restored}
+	  && !$_->{misfit}
+	  && !restored()
 	  && !$_->{discard};
 }
 
-sub volatile_lost
+sub loss_accepted
 {
 	return
-		 $_->{marker} eq 'ok'
-	  && $_->{ring} eq 'missing'
-	  && $_->{volatile}
-	  && !$_->{restored};
+		 !nothing_found()
+	  && !$_->{label}
+	  && ($_->{discard}
+		|| bound()
+		&& $_->{ring} eq 'missing'
+		&& $_->{volatile}
+		&& !$_->{named}
+		&& !$_->{clean});
 }
+
+is_deeply([ grep { $_->{early} && $_->{action} !~ /^refuse/ } @cases ],
+	[],
+	'a standby whose files are ahead of its WAL never starts as a primary');
+@cases = grep { !$_->{early} } @cases;
 
 exactly_when('start',
 	'nothing is done only when there is no marker and no ring',
@@ -55,10 +72,15 @@ exactly_when(
 exactly_when(
 	'discard',
 	'commits are given up only on request, or with a volatile ring',
-	sub { !nothing_found() && ($_->{discard} || volatile_lost()) });
+	sub { loss_accepted() && !$_->{no_checkpoint} });
+exactly_when(
+	'refuse_discard',
+	'and not if pg_wal is lost too',
+	sub { loss_accepted() && $_->{no_checkpoint} });
 exactly_when(
 	'set_aside',
 	'a restored cluster never applies a ring, and is never refused',
-	sub { !nothing_found() && !$_->{discard} && $_->{restored} });
+	sub { !nothing_found() && ($_->{label} || $_->{clean} && !$_->{discard}) }
+);
 
 done_testing();

@@ -36,7 +36,8 @@ SKIP:
 	  unless grep { -x "$_/clang" } split /:/, $ENV{PATH};
 	my $fuzzer =
 	  compile('clang', 'fuzz', '-fsanitize=fuzzer,address,undefined',
-		'-fno-sanitize-recover=all', glob('src/common/*.c'), '-lpmem');
+		'-fno-sanitize-recover=all', glob('src/{recovery,ring,port}/*.c'),
+		'-lpmem');
 	my $runs = $ENV{NVWAL_FUZZ_RUNS} // 5000;
 
 	# In memory, as each run rewrites the files.

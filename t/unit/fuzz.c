@@ -10,9 +10,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "common/binding.h"
 #include "common/controldata_utils.h"
-#include "common/fileops.h"
+#include "port/fileops.h"
+#include "recovery/refusal.h"
+#include "ring/layout.h"
 
 #define RING_PATH "../ring"
 #define RING_BYTES (RING_DATA_OFFSET + RING_MIN_SIZE)

@@ -14,7 +14,8 @@ static bool
 read_page(PGAlignedXLogBlock *page, XLogRecPtr lsn)
 {
 	CHECK_FOR_INTERRUPTS();
-	return WALReadFromBuffers(page->data, lsn, XLOG_BLCKSZ, GetWALInsertionTimeLine()) == XLOG_BLCKSZ;
+	return WALReadFromBuffers(page->data, lsn, XLOG_BLCKSZ, GetWALInsertionTimeLine()) ==
+		   XLOG_BLCKSZ;
 }
 
 /* Read so many finished pages until each is gone, and count the copies that differ. */

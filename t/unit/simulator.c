@@ -11,7 +11,10 @@
 #include <ucontext.h>
 
 #include "common/pg_prng.h"
-#include "common/ring.h"
+#include "ring/header.h"
+#include "ring/layout.h"
+#include "ring/mapped.h"
+#include "ring/staged.h"
 
 #define LINE 64
 #define DATA_SIZE 2048
@@ -37,7 +40,7 @@ typedef struct Process
 } Process;
 
 static char cache[FILE_SIZE] pg_attribute_aligned(4096);
-static Lines media;
+static Lines medium;
 static uint64 now;
 static pg_prng_state prng;
 static long images_left;
@@ -50,7 +53,10 @@ static bool scheduling;
 
 /* The server around the ring. */
 static RingPositions positions;
-static Ring ring = {.base = cache, .size = DATA_SIZE, .positions = &positions};
+static Ring ring = {.base = cache,
+					.data = cache + RING_DATA_OFFSET,
+					.size = DATA_SIZE,
+					.positions = &positions};
 static bool staged;
 static bool marker;
 static bool copy_lock;
@@ -92,7 +98,7 @@ check_crash_image(void)
 	XLogRecPtr end;
 
 	for (size_t offset = 0; offset < FILE_SIZE; offset += LINE)
-		memcpy(image + offset, (pick(4) < odds ? cache : media.bytes) + offset, LINE);
+		memcpy(image + offset, (pick(4) < odds ? cache : medium.bytes) + offset, LINE);
 	memcpy(&header, image, sizeof(header));
 	memcpy(&start, image + RING_START_OFFSET, sizeof(start));
 	memcpy(&end, image + RING_END_OFFSET, sizeof(end));
@@ -109,7 +115,8 @@ check_crash_image(void)
 	require(start >= published, "start is durable before Flush is published");
 	require(acknowledged <= Max(start, end), "no acknowledged commit is lost");
 	for (XLogRecPtr lsn = start; lsn < end; lsn++)
-		require(image[RING_DATA_OFFSET + lsn % DATA_SIZE] == wal_byte(lsn), "every byte in [start, end) is durable");
+		require(image[RING_DATA_OFFSET + lsn % DATA_SIZE] == wal_byte(lsn),
+				"every byte in [start, end) is durable");
 	images_with_wal += start < end;
 }
 
@@ -125,7 +132,7 @@ static void
 step(void)
 {
 	if (pick(4) == 0)
-		copy_line(&media, cache, pick(LINES), ++now);
+		copy_line(&medium, cache, pick(LINES), ++now);
 	if (pick(4) == 0 || !scheduling)
 		check_crash_image();
 	if (scheduling)
@@ -149,8 +156,8 @@ pmem_drain(void)
 {
 	step();
 	for (size_t line = 0; line < LINES; line++)
-		if (current->flushed.time[line] > media.time[line])
-			copy_line(&media, current->flushed.bytes, line, current->flushed.time[line]);
+		if (current->flushed.time[line] > medium.time[line])
+			copy_line(&medium, current->flushed.bytes, line, current->flushed.time[line]);
 	step();
 }
 
@@ -187,7 +194,7 @@ drain(XLogRecPtr upto)
 {
 	synced = Max(synced, upto);
 	step();
-	ring_drained(&ring, upto);
+	ring.writer->drained(&ring, upto);
 	published = Max(published, upto);
 }
 
@@ -213,29 +220,51 @@ insert(void)
 	return upto;
 }
 
-static bool
-persist_staged(XLogRecPtr upto)
+static XLogRecPtr
+await(XLogRecPtr upto)
 {
-	char bytes[DATA_SIZE];
-	XLogRecPtr from;
-	bool fits;
+	while (finished_upto() < upto)
+		step();
+	return finished_upto();
+}
+
+static XLogRecPtr
+get_reserved(void)
+{
+	return reserved;
+}
+
+static bool
+read_buffers(char *buf, XLogRecPtr lsn, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		buf[i] = wal_byte(lsn + i);
+	return true;
+}
+
+static bool
+is_active(void)
+{
+	return true;
+}
+
+static bool
+lock(bool insist)
+{
+	bool waited = copy_lock;
 
 	while (copy_lock)
 		step();
-	copy_lock = true;
-	fits = ring_has_room(&ring, upto);
-	from = ring_durable_upto(&ring);
-	if (fits && from < upto)
-	{
-		for (XLogRecPtr lsn = from; lsn < upto; lsn++)
-			bytes[lsn - from] = wal_byte(lsn);
-		ring_stage(&ring, from, bytes, upto - from);
-	}
-	if (fits)
-		ring_persist(&ring, upto, true);
-	copy_lock = false;
-	return fits;
+	return copy_lock = insist || !waited;
 }
+
+static void
+unlock(void)
+{
+	copy_lock = false;
+}
+
+static const RingHost host = {await, get_reserved, read_buffers, is_active, lock, unlock, step};
 
 static void
 committer(void)
@@ -243,15 +272,12 @@ committer(void)
 	for (uint32 left = pick(30); left > 0; left--)
 	{
 		XLogRecPtr upto = insert();
+		uint64 bytes = 0;
 
 		if (pick(3) == 0)
 			continue; /* not a commit record */
-		while (finished_upto() < upto)
-			step();
-		if (!staged)
-			ring_persist(&ring, upto, false);
-		else if (!persist_staged(upto))
-			drain(upto);
+		if (ring.writer->commit(&ring, upto, &bytes) != RING_PERSISTED)
+			drain(await(upto));
 		acknowledged = Max(acknowledged, upto);
 	}
 	current->done = true;
@@ -294,7 +320,7 @@ run_stream(void)
 	static char stacks[PROCESSES][STACK_SIZE];
 
 	reserved = synced = published = acknowledged = (uint64) 8 * (1 + pick(10000));
-	ring_reset(&ring, ++timeline, reserved);
+	ring.writer->reset(&ring, ++timeline, reserved);
 	marker = true;
 	for (int i = 0; i < 8; i++)
 		step();
@@ -322,15 +348,18 @@ main(int argc, char **argv)
 
 	require(argc == 5, "usage: simulator mapped|staged pmem|block SEED IMAGES");
 	staged = strcmp(argv[1], "staged") == 0;
-	ring.medium = strcmp(argv[2], "block") == 0 ? MEDIUM_BLOCK : MEDIUM_PMEM;
+	ring.writer = staged ? &staged_writer : &mapped_writer;
+	ring.store = strcmp(argv[2], "block") == 0 ? STORE_MSYNC : STORE_DAX;
+	ring.host = &host;
 	pg_prng_seed(&prng, strtoull(argv[3], NULL, 10));
 	images = images_left = strtol(argv[4], NULL, 10);
 
 	header.crc = ring_header_crc(&header);
 	memcpy(cache, &header, sizeof(header));
-	memcpy(media.bytes, cache, FILE_SIZE);
+	memcpy(medium.bytes, cache, FILE_SIZE);
 	while (images_left > 0)
 		run_stream();
-	printf("%ld images, %ld with WAL, %u streams\n", images - images_left, images_with_wal, timeline);
+	printf("%ld images, %ld with WAL, %u streams\n", images - images_left, images_with_wal,
+		   timeline);
 	return 0;
 }

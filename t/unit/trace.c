@@ -56,7 +56,8 @@ die(void)
 	char line[32];
 
 	append("", "killed\n");
-	if (file != NULL && fgets(line, sizeof(line), file) != NULL && strtol(line, NULL, 10) == getppid())
+	if (file != NULL && fgets(line, sizeof(line), file) != NULL &&
+		strtol(line, NULL, 10) == getppid())
 	{
 		/* Let the watchdog come round: it must not queue for a lock that dies with us. */
 		usleep(1100 * 1000);
@@ -72,14 +73,17 @@ record(void *caller, const char *call, const char *path, long long offset, size_
 	int saved_errno = errno;
 	char line[PATH_MAX + 100];
 	Dl_info info;
-	int ours = dladdr(caller, &info) && (strstr(info.dli_fname, "/nvwal.so") || strstr(info.dli_fname, "pg_nvwal"));
+	int ours = dladdr(caller, &info) &&
+			   (strstr(info.dli_fname, "/nvwal.so") || strstr(info.dli_fname, "pg_nvwal"));
 
 	/* Filling a new ring is one step, not hundreds. */
 	if (getenv("TRACE_FILE") == NULL || (strstr(path, ".ring") && offset > 4096))
 		return;
-	if (kill_at && ours && strncmp(call, "pmem", 4) != 0 && append(".count", ".") == strtol(kill_at, NULL, 10))
+	if (kill_at && ours && strncmp(call, "pmem", 4) != 0 &&
+		append(".count", ".") == strtol(kill_at, NULL, 10))
 		die();
-	snprintf(line, sizeof(line), "%d %s %s %s %lld %zu\n", getpid(), ours ? "nvwal" : "core", call, path, offset, length);
+	snprintf(line, sizeof(line), "%d %s %s %s %lld %zu\n", getpid(), ours ? "nvwal" : "core", call,
+			 path, offset, length);
 	append("", line);
 	errno = saved_errno;
 }
@@ -93,7 +97,8 @@ record_fd(void *caller, const char *call, int fd, long long offset, size_t lengt
 	int saved_errno = errno;
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	snprintf(name, sizeof(name), "%s%s", call, length > 0 && (fcntl(fd, F_GETFL) & O_DIRECT) ? "_direct" : "");
+	snprintf(name, sizeof(name), "%s%s", call,
+			 length > 0 && (fcntl(fd, F_GETFL) & O_DIRECT) ? "_direct" : "");
 	if (readlink(link, path, sizeof(path) - 1) > 0)
 		record(caller, name, path, offset, length);
 	errno = saved_errno;

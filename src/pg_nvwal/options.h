@@ -1,0 +1,29 @@
+/*-------------------------------------------------------------------------
+ *
+ * options.h
+ *	  pg_nvwal's command line, as parsed, and its exit codes.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_OPTIONS_H
+#define NVWAL_OPTIONS_H
+
+/* Exit codes.  The last three are those of "status". */
+#define EXIT_OK 0
+#define EXIT_ERROR 1
+#define EXIT_IN_RING 2 /* stopped, and depends on a usable ring */
+#define EXIT_REFUSED 3 /* stopped, and a server would refuse to start */
+#define EXIT_RUNNING 4
+
+typedef struct Options
+{
+	const char *program;		/* argv[0] */
+	const char *data_directory; /* paths are absolute, or NULL if not given */
+	const char *ring_directory;
+	const char *ring_file;
+	const char *argument;
+	bool json;
+	bool force;
+} Options;
+
+#endif

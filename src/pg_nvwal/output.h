@@ -1,0 +1,16 @@
+/*-------------------------------------------------------------------------
+ *
+ * output.h
+ *	  Print a record, as aligned lines or as one line of JSON.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_OUTPUT_H
+#define NVWAL_OUTPUT_H
+
+extern void output_begin(bool json);
+extern void output_text(const char *key, const char *value);
+extern void output_number(const char *key, uint64 value);
+extern void output_end(void);
+
+#endif

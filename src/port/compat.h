@@ -1,0 +1,171 @@
+/*-------------------------------------------------------------------------
+ *
+ * compat.h
+ *	  Every difference between the PostgreSQL majors that nvwal builds for.
+ *
+ * The rest of the source is written for the newest.  An older one gets the
+ * missing names here, and where no name fits both there is a compat_ function.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_COMPAT_H
+#define NVWAL_COMPAT_H
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "port/atomics.h"
+#include "port/pg_iovec.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
+
+/* Earlier minor releases lack GetXLogInsertEndRecPtr(). */
+#if PG_MAJORVERSION_NUM == 18 && PG_VERSION_NUM >= 180004
+
+#include "common/file_utils.h"
+#include "storage/proclist.h"
+
+#define ASSERTION_PARAMETERS const char *conditionName, const char *fileName, int lineNumber
+
+/* The process slot of an entry of pg_stat_activity, or -1. */
+static inline int
+compat_proc_number(const LocalPgBackendStatus *entry)
+{
+	return entry->proc_number;
+}
+
+/* Takes no lock unless a walsender is waiting. */
+static inline void
+compat_wake_walsenders(void)
+{
+	WalSndWakeup(!proclist_is_empty(&WalSndCtl->wal_flush_cv.wakeup),
+				 !proclist_is_empty(&WalSndCtl->wal_replay_cv.wakeup));
+}
+
+static inline void
+compat_count_wal_write(instr_time start, uint64 bytes)
+{
+	pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_WRITE, start, 1, bytes);
+}
+
+static inline void
+compat_count_wal_sync(instr_time start)
+{
+	pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_FSYNC, start, 1, 0);
+}
+
+#elif PG_MAJORVERSION_NUM == 15 && PG_VERSION_NUM >= 150018
+
+/* On 15 these come with the hook, like the weak symbols of hook.h. */
+#pragma weak GetWALInsertionTimeLineIfSet
+#pragma weak WALReadFromBuffers
+
+#define ASSERTION_PARAMETERS \
+	const char *conditionName, const char *errorType, const char *fileName, int lineNumber
+#define INSTR_TIME_GET_NANOSEC(time) ((uint64) (time).tv_sec * 1000000000 + (time).tv_nsec)
+#define MyProcNumber (MyProc->pgprocno)
+#define PG_IO_ALIGN_SIZE 4096
+#define WAL_SYNC_METHOD_OPEN SYNC_METHOD_OPEN
+#define WAL_SYNC_METHOD_OPEN_DSYNC SYNC_METHOD_OPEN_DSYNC
+#define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
+#define pg_atomic_write_membarrier_u32(word, value) ((void) pg_atomic_exchange_u32(word, value))
+#define pgstat_get_local_beentry_by_index pgstat_fetch_stat_local_beentry
+#define wal_sync_method sync_method
+
+typedef struct PGIOAlignedBlock
+{
+	char data[BLCKSZ] pg_attribute_aligned(PG_IO_ALIGN_SIZE);
+} PGIOAlignedBlock;
+
+extern bool redirection_done;
+extern PGDLLEXPORT void _PG_init(void);
+
+/* Raise a word to "target", and return its value.  Always a full barrier. */
+static inline uint64
+pg_atomic_monotonic_advance_u64(volatile pg_atomic_uint64 *word, uint64 target)
+{
+	uint64 seen = pg_atomic_read_u64(word);
+
+	while (seen < target)
+		if (pg_atomic_compare_exchange_u64(word, &seen, target))
+			return target;
+	pg_memory_barrier();
+	return seen;
+}
+
+/* Drop the first "done" bytes of a vector, and return how many parts are left. */
+static inline int
+compute_remaining_iovec(struct iovec *rest, const struct iovec *parts, int count, size_t done)
+{
+	int left = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		size_t skipped = Min(done, parts[i].iov_len);
+
+		done -= skipped;
+		if (skipped < parts[i].iov_len)
+			rest[left++] = (struct iovec){(char *) parts[i].iov_base + skipped,
+										  parts[i].iov_len - skipped};
+	}
+	return left;
+}
+
+static inline int
+compat_proc_number(const LocalPgBackendStatus *entry)
+{
+	int pid = entry->backendStatus.st_procpid;
+	PGPROC *proc = BackendPidGetProc(pid);
+
+	if (proc == NULL)
+		proc = AuxiliaryPidGetProc(pid);
+	return proc != NULL ? proc->pgprocno : -1;
+}
+
+/* A walsender publishes its latch before it first looks for WAL. */
+static inline void
+compat_wake_walsenders(void)
+{
+	for (int i = 0; i < max_wal_senders; i++)
+	{
+		Latch *latch = ((volatile WalSnd *) WalSndCtl->walsnds)[i].latch;
+
+		if (latch != NULL)
+			SetLatch(latch);
+	}
+}
+
+static inline PgStat_Counter
+compat_microseconds_since(instr_time start)
+{
+	instr_time elapsed;
+
+	if (INSTR_TIME_IS_ZERO(start))
+		return 0;
+	INSTR_TIME_SET_CURRENT(elapsed);
+	INSTR_TIME_SUBTRACT(elapsed, start);
+	return (PgStat_Counter) INSTR_TIME_GET_MICROSEC(elapsed);
+}
+
+static inline void
+compat_count_wal_write(instr_time start, uint64 bytes)
+{
+	PendingWalStats.wal_write++;
+	PendingWalStats.wal_write_time += compat_microseconds_since(start);
+}
+
+static inline void
+compat_count_wal_sync(instr_time start)
+{
+	PendingWalStats.wal_sync++;
+	PendingWalStats.wal_sync_time += compat_microseconds_since(start);
+}
+
+#else
+#error \
+	"nvwal needs PostgreSQL 18.4, 15.18, or a later minor release of those.  CONTRIBUTING.md says how to port it."
+#endif
+
+#endif

@@ -1,0 +1,29 @@
+/*-------------------------------------------------------------------------
+ *
+ * hook.h
+ *	  The core hook, as the module refers to it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_HOOK_H
+#define NVWAL_HOOK_H
+
+#if !__has_include("access/xlogprovider.h")
+#error \
+	"This PostgreSQL lacks the WAL provider hook.  Run 'make postgres', or apply the patch in patches/ and rebuild it."
+#endif
+
+#include "access/xlog.h"
+#include "access/xlogprovider.h"
+#include "port/compat.h"
+
+/* Let the library load into a server without the hook, so that it can say so. */
+#pragma weak WalProvider
+#pragma weak WalProviderApiVersion
+#pragma weak RegisterWalProvider
+#pragma weak XLogWaitForInsertions
+#pragma weak XLogFlushPersisted
+#pragma weak WALReadFromFiles
+#pragma weak GetXLogInsertEndRecPtr
+
+#endif

@@ -1,0 +1,50 @@
+/*-------------------------------------------------------------------------
+ *
+ * marker.h
+ *	  The marker, which tells a data directory that it depends on a ring.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_MARKER_H
+#define NVWAL_MARKER_H
+
+#include "port/pg_crc32c.h"
+#include "ring/medium.h"
+
+/* The name is what a server without nvwal prints when it stops. */
+#define MARKER_NAME "NVWAL-DO-NOT-DELETE-run-pg_nvwal-status"
+#define MARKER_DIR "pg_replslot/" MARKER_NAME
+#define MARKER_FILE MARKER_DIR "/binding"
+
+#define MARKER_MAGIC 0x4B4D564E /* "NVMK" */
+#define MARKER_VERSION 1
+
+/* The contents of MARKER_FILE, in the machine's byte order. */
+typedef struct Marker
+{
+	uint32 magic;
+	uint32 version;
+	uint64 nonce;
+	uint64 filesystem_id; /* of the ring's directory */
+	uint32 medium;		  /* its place in the table of media */
+	TimeLineID timeline;
+	char boot_id[36];
+	char ring_path[1024];
+	pg_crc32c crc; /* of all that precedes it */
+} Marker;
+
+typedef enum MarkerCondition
+{
+	MARKER_ABSENT,
+	MARKER_OK,
+	MARKER_DAMAGED,
+	MARKER_NEWER, /* of a later format */
+} MarkerCondition;
+
+extern void marker_create(const char *ring_path, uint64 nonce, const Medium *medium,
+						  TimeLineID timeline);
+extern MarkerCondition marker_read(Marker *marker);
+extern bool marker_from_this_boot(const Marker *marker);
+extern void marker_remove(void);
+
+#endif

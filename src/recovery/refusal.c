@@ -1,0 +1,168 @@
+/*-------------------------------------------------------------------------
+ *
+ * refusal.c
+ *	  Say why a cluster cannot start, and what the ways out are.
+ *
+ * The harmless way out comes first.  A discard is never offered for a ring that
+ * is likely to be intact.  docs/runbook.md is headed by these messages.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "port/fileops.h"
+#include "recovery/refusal.h"
+
+static void
+refuse_marker(const Binding *binding, int elevel, const char *or_discard)
+{
+	const RingFile *ring = &binding->ring;
+
+	if (binding->evidence.marker == MARKER_NEWER)
+		ereport(elevel, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("marker \"%s\" was written by a newer nvwal", MARKER_FILE),
+				errhint("Start the server once with that release, or run its \"pg_nvwal drain\"."));
+	else if (binding->evidence.marker == MARKER_DAMAGED && !binding->evidence.own)
+		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("marker \"%s\" is damaged", MARKER_FILE),
+				errdetail("The last commits may be only in the ring that it named."),
+				errhint(
+					"Find the ring with \"pg_nvwal list\" and run \"pg_nvwal drain --ring FILE\".  If it is lost, accept that with \"pg_nvwal discard\"."));
+	else
+		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("ring file \"%s\" holds WAL of this data directory, but the marker is %s",
+					   ring->path,
+					   binding->evidence.marker == MARKER_ABSENT ? "missing" : "damaged"),
+				errdetail("The marker is \"%s\".", MARKER_DIR),
+				errhint("If no server has run here since the crash, run \"pg_nvwal drain --ring FILE\" on that file.  %s",
+						or_discard));
+}
+
+static void
+refuse_missing(const Binding *binding, int elevel, const char *or_discard)
+{
+	char directory[MAXPGPATH];
+	uint64 found_on;
+	const char *finding =
+		"Its directory is on the same filesystem as before, so the file was deleted or moved.";
+
+	path_parent(binding->ring.path, directory);
+	found_on = filesystem_id(directory);
+	if (found_on == 0)
+		finding = "Its directory is missing too, so the device is probably not mounted.";
+	else if (found_on != binding->marker.filesystem_id)
+		finding =
+			"Its directory is on another filesystem than before, so the device is probably not mounted, or was replaced.";
+
+	ereport(elevel, errcode(ERRCODE_UNDEFINED_FILE),
+			errmsg("ring file \"%s\" is missing", binding->ring.path),
+			errdetail("The server did not stop cleanly, and the last commits may be only in that ring.  %s",
+					  finding),
+			errhint("Mount the device or put the file back, and start again.  %s", or_discard));
+}
+
+static void
+refuse_ring(const Binding *binding, int elevel, const char *or_discard)
+{
+	const RingFile *ring = &binding->ring;
+	int sqlstate = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+	const char *verdict = "is damaged";
+	const char *remedy = "If there is an intact copy, run \"pg_nvwal drain --ring FILE\" on it.";
+
+	switch (ring->condition)
+	{
+		case RING_DENIED:
+			sqlstate = ERRCODE_INSUFFICIENT_PRIVILEGE;
+			verdict = "is not accessible";
+			remedy =
+				"Give the file and its directory to the user that runs the server, and start again.";
+			or_discard = "";
+			break;
+		case RING_UNREADABLE:
+			sqlstate = ERRCODE_IO_ERROR;
+			verdict = "is unreadable";
+			remedy = "Check the device, and start again.";
+			break;
+		case RING_NEWER:
+			verdict = "was written by a newer nvwal";
+			remedy = "Start the server once with that release, or run its \"pg_nvwal drain\".";
+			or_discard = "";
+			break;
+		case RING_FOREIGN:
+			verdict = "is not the ring that this cluster needs";
+			remedy = "Put the right file back, and start again.";
+			break;
+		case RING_LOCKED:
+			sqlstate = ERRCODE_OBJECT_IN_USE;
+			verdict = "is in use";
+			remedy =
+				"If processes of the old server are left, wait for them to exit.  A copy of a running server has to do without the ring.";
+			break;
+		default:
+			sqlstate = ERRCODE_DATA_CORRUPTED;
+			break;
+	}
+	ereport(elevel, errcode(sqlstate), errmsg("ring file \"%s\" %s", ring->path, verdict),
+			errdetail("%s  The last commits may be only in the ring.", ring->problem),
+			errhint("%s%s%s", remedy, or_discard[0] ? "  " : "", or_discard));
+}
+
+static void
+refuse_mismatch(const Binding *binding, int elevel, const char *or_discard)
+{
+	const RingFile *ring = &binding->ring;
+
+	ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("ring file \"%s\" does not continue the WAL of this data directory", ring->path),
+			binding->is_stale ?
+				errdetail("The ring starts at %X/%X, which is older than the last checkpoint, at %X/%X.",
+						  LSN_FORMAT_ARGS(ring->start),
+						  LSN_FORMAT_ARGS(binding->cluster->control->checkPoint)) :
+				errdetail("With the ring, which has start %X/%X and end %X/%X, the WAL is intact only up to %X/%X.",
+						  LSN_FORMAT_ARGS(ring->start), LSN_FORMAT_ARGS(ring->end),
+						  LSN_FORMAT_ARGS(binding->scan.last_record_end)),
+			errhint("Make sure that the data directory, pg_wal and the ring are all from the same crash.  %s",
+					or_discard));
+}
+
+/* Report why binding->action is a refusal. */
+void
+binding_refuse(const Binding *binding, int elevel)
+{
+	const ControlFileData *control = binding->cluster->control;
+	const Evidence *evidence = &binding->evidence;
+	char or_discard[200];
+
+	if (control->state == DB_IN_ARCHIVE_RECOVERY)
+		snprintf(or_discard, sizeof(or_discard),
+				 "Otherwise set nvwal.discard_ring = '" NONCE_FORMAT
+				 "', and let this standby stream that WAL again.",
+				 NONCE_ARG(binding->nonce));
+	else
+		snprintf(or_discard, sizeof(or_discard),
+				 "Otherwise accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT
+				 "', or promote a standby instead.",
+				 NONCE_ARG(binding->nonce));
+
+	if (binding->action == ACTION_REFUSE_DISCARD)
+		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("cannot discard the ring, because pg_wal lacks the last checkpoint, at %X/%X",
+					   LSN_FORMAT_ARGS(control->checkPoint)),
+				errhint(
+					"Make sure that pg_wal is mounted and complete.  If it is lost too, restore a backup."));
+	else if (binding->action == ACTION_REFUSE_PRIMARY)
+		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("this standby cannot leave standby mode before it has replayed up to %X/%X",
+					   LSN_FORMAT_ARGS(control->minRecoveryPoint)),
+				errdetail("Its WAL ends at %X/%X, behind its data files, as happens when a ring is discarded.",
+						  LSN_FORMAT_ARGS(binding->scan.resume_at)),
+				errhint("Put standby.signal back and let the server catch up, or rebuild it."));
+	else if (!evidence_is_bound(evidence))
+		refuse_marker(binding, elevel, or_discard);
+	else if (binding->ring.condition == RING_MISSING)
+		refuse_missing(binding, elevel, or_discard);
+	else if (binding->ring.condition != RING_OK)
+		refuse_ring(binding, elevel, or_discard);
+	else
+		refuse_mismatch(binding, elevel, or_discard);
+}

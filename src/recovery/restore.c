@@ -1,0 +1,143 @@
+/*-------------------------------------------------------------------------
+ *
+ * restore.c
+ *	  Copy the WAL of a ring into the segment files.
+ *
+ * Exactly [start, end) is copied.  Page headers cannot tell the range: segment
+ * padding has none, and a page being reused keeps its old one for a while.
+ *
+ * A crash at any point is harmless, since doing it again gives the same files.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "access/xlog_internal.h"
+#include "common/file_perm.h"
+#include "port/fileops.h"
+#include "recovery/restore.h"
+
+/* Crash recovery removes files with this prefix. */
+#define TEMP_SEGMENT XLOGDIR "/xlogtemp.nvwal"
+
+#define CHUNK_SIZE ((size_t) 256 * 1024)
+
+/* Give a segment its name only when it has its full size. */
+static void
+create_segment(const char *path, uint32 size, char *chunk)
+{
+	int fd = open(TEMP_SEGMENT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, pg_file_create_mode);
+
+	if (fd < 0)
+		file_error("create file", TEMP_SEGMENT);
+	memset(chunk, 0, CHUNK_SIZE);
+	for (off_t offset = 0; offset < size; offset += CHUNK_SIZE)
+		write_at(fd, TEMP_SEGMENT, chunk, CHUNK_SIZE, offset);
+	sync_file(fd, TEMP_SEGMENT);
+	close(fd);
+	rename_durably(TEMP_SEGMENT, path);
+}
+
+static void
+read_ring(RingFile *ring, XLogRecPtr lsn, char *buf, size_t count)
+{
+	if (!ringfile_read(ring, lsn, buf, count))
+		ereport(FATAL, errcode(ERRCODE_IO_ERROR),
+				errmsg("could not read ring file \"%s\"", ring->path),
+				errdetail_internal("%s", ring->problem));
+}
+
+/*
+ * If the server never wrote the ring's last page, the rest of it holds old
+ * records from a recycled segment, which must not follow ours.  If it did,
+ * the rest may be later WAL, which stays.
+ */
+static void
+clear_after_end(RingFile *ring, int fd, const char *path, char *chunk)
+{
+	XLogRecPtr page = ring->end - ring->end % XLOG_BLCKSZ;
+	XLogRecPtr from = Max(page, ring->start);
+	size_t count = ring->end - from;
+	off_t offset = (off_t) (from % ring->header.segment_size);
+	char *in_file = chunk + XLOG_BLCKSZ;
+
+	read_ring(ring, from, chunk, count);
+	if ((size_t) read_at(fd, in_file, count, offset) == count && memcmp(chunk, in_file, count) == 0)
+		return;
+
+	/* Sync the zeros first: the copy takes away the sign that they are due. */
+	memset(chunk, 0, XLOG_BLCKSZ);
+	write_at(fd, path, chunk, page + XLOG_BLCKSZ - ring->end, offset + (off_t) count);
+	sync_file(fd, path);
+}
+
+/* Ask for a complete segment to be archived, unless it has been. */
+static void
+notify_archiver(const char *name)
+{
+	char path[MAXPGPATH];
+	int fd;
+
+	StatusFilePath(path, name, ".done");
+	if (path_exists(path) || !path_exists(XLOGDIR "/archive_status"))
+		return;
+	StatusFilePath(path, name, ".ready");
+	fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
+	if (fd < 0)
+		file_error("create file", path);
+	close(fd);
+	sync_directory(XLOGDIR "/archive_status");
+}
+
+/* Copy [from, upto), which lies within one segment. */
+static void
+restore_segment(RingFile *ring, XLogRecPtr from, XLogRecPtr upto, bool archiving, char *chunk)
+{
+	uint32 size = ring->header.segment_size;
+	char name[MAXFNAMELEN];
+	char path[MAXPGPATH];
+	int fd;
+
+	XLogFileName(name, ring->header.timeline, from / size, (int) size);
+	snprintf(path, sizeof(path), XLOGDIR "/%s", name);
+	if (!path_exists(path))
+		create_segment(path, size, chunk);
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0)
+		file_error("open file", path);
+
+	if (upto % XLOG_BLCKSZ != 0)
+		clear_after_end(ring, fd, path, chunk);
+	for (XLogRecPtr lsn = from; lsn < upto; lsn += CHUNK_SIZE)
+	{
+		size_t count = Min(CHUNK_SIZE, upto - lsn);
+
+		read_ring(ring, lsn, chunk, count);
+		write_at(fd, path, chunk, count, (off_t) (lsn % size));
+	}
+	sync_file(fd, path);
+	close(fd);
+
+	if (archiving && upto % size == 0)
+		notify_archiver(name);
+}
+
+/* When this returns, the ring's WAL is synced in pg_wal. */
+void
+restore_ring(RingFile *ring, bool archiving)
+{
+	char *chunk = palloc(CHUNK_SIZE);
+
+	for (XLogRecPtr from = ring->start; from < ring->end;)
+	{
+		XLogRecPtr upto = Min(ring->end, TYPEALIGN64(ring->header.segment_size, from + 1));
+
+		restore_segment(ring, from, upto, archiving, chunk);
+		from = upto;
+	}
+	pfree(chunk);
+}

@@ -1,0 +1,15 @@
+/*-------------------------------------------------------------------------
+ *
+ * restore.h
+ *	  Copy the WAL of a ring into the segment files.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_RESTORE_H
+#define NVWAL_RESTORE_H
+
+#include "ring/ringfile.h"
+
+extern void restore_ring(RingFile *ring, bool archiving);
+
+#endif

@@ -1,0 +1,15 @@
+/*-------------------------------------------------------------------------
+ *
+ * settle.h
+ *	  Carry out what was decided about a ring.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_SETTLE_H
+#define NVWAL_SETTLE_H
+
+#include "recovery/evidence.h"
+
+extern void binding_settle(Binding *binding);
+
+#endif

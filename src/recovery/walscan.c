@@ -1,0 +1,311 @@
+/*-------------------------------------------------------------------------
+ *
+ * walscan.c
+ *	  Find out how far a stopped cluster's WAL is intact.
+ *
+ * The scan reads from the redo pointer, with a ring laid over the segment files,
+ * and makes the checks that recovery will make.  It changes nothing.
+ *
+ * It does not use xlogreader.c, because PostgreSQL installs no library that
+ * would give it to pg_nvwal, and because it holds each record in memory whole.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "access/rmgr.h"
+#include "access/xlog_internal.h"
+#include "port/fileops.h"
+#include "recovery/walscan.h"
+
+/* A timeline, and the first segment that may be read from it. */
+typedef struct Branch
+{
+	TimeLineID timeline;
+	XLogSegNo first_segment;
+} Branch;
+
+typedef struct Scan
+{
+	const ControlFileData *control;
+	RingFile *ring; /* or NULL */
+	XLogRecPtr limit;
+	Branch *branches; /* oldest first */
+	int nbranches;
+
+	int fd; /* of "segment"; -1 if there is no such file */
+	XLogSegNo segment;
+	char path[MAXPGPATH];
+	PGAlignedXLogBlock page; /* holds the WAL at "position" */
+	TimeLineID page_timeline;
+
+	XLogRecPtr position;
+	XLogRecPtr record_start; /* of the record being read */
+	XLogRecPtr previous_start;
+} Scan;
+
+typedef enum Step
+{
+	STEP_OK,
+	STEP_OVERWRITTEN, /* an earlier crash cut this record off */
+	STEP_LIMIT,
+	STEP_INVALID,
+} Step;
+
+static void
+add_branch(Scan *scan, TimeLineID timeline, XLogRecPtr begin)
+{
+	scan->branches = repalloc(scan->branches, (scan->nbranches + 1) * sizeof(Branch));
+	scan->branches[scan->nbranches++] = (Branch){timeline, begin / scan->control->xlog_seg_size};
+}
+
+/* Each line of a history file names an ancestor, and where it was left. */
+static void
+read_history(Scan *scan, TimeLineID timeline)
+{
+	char path[MAXPGPATH];
+	char line[MAXPGPATH];
+	XLogRecPtr begin = InvalidXLogRecPtr;
+	FILE *file;
+
+	TLHistoryFilePath(path, timeline);
+	file = fopen(path, "re");
+	if (file == NULL && errno != ENOENT)
+		file_error("open file", path);
+	scan->branches = palloc(sizeof(Branch));
+	while (file != NULL && fgets(line, sizeof(line), file) != NULL)
+	{
+		TimeLineID ancestor;
+		uint32 high;
+		uint32 low;
+
+		if (sscanf(line, "%u\t%X/%X", &ancestor, &high, &low) != 3)
+			continue;
+		add_branch(scan, ancestor, begin);
+		begin = (uint64) high << 32 | low;
+	}
+	if (file != NULL)
+		fclose(file);
+	add_branch(scan, timeline, begin);
+}
+
+/* Open a segment on the newest timeline that has it, as recovery does. */
+static void
+open_segment(Scan *scan, XLogSegNo segment)
+{
+	if (scan->fd >= 0)
+		close(scan->fd);
+	scan->fd = -1;
+	scan->segment = segment;
+	for (int i = scan->nbranches - 1; i >= 0 && scan->fd < 0; i--)
+	{
+		if (segment < scan->branches[i].first_segment)
+			continue;
+		XLogFilePath(scan->path, scan->branches[i].timeline, segment,
+					 (int) scan->control->xlog_seg_size);
+		scan->fd = open(scan->path, O_RDONLY | O_CLOEXEC);
+		if (scan->fd < 0 && errno != ENOENT)
+			file_error("open file", scan->path);
+	}
+
+	/* Callers act on the result, so a power cut must not shorten this WAL. */
+	if (scan->fd >= 0)
+		sync_file(scan->fd, scan->path);
+}
+
+/* Load a page as it would be with the ring applied. */
+static bool
+load_page(Scan *scan, XLogRecPtr address)
+{
+	uint32 segment_size = scan->control->xlog_seg_size;
+
+	if (address / segment_size != scan->segment)
+		open_segment(scan, address / segment_size);
+	memset(scan->page.data, 0, XLOG_BLCKSZ);
+	if (scan->fd >= 0 &&
+		read_at(scan->fd, scan->page.data, XLOG_BLCKSZ, (off_t) (address % segment_size)) <
+			XLOG_BLCKSZ &&
+		errno != 0)
+		file_error("read file", scan->path);
+
+	if (scan->ring != NULL)
+	{
+		XLogRecPtr from = Max(address, scan->ring->start);
+		XLogRecPtr upto = Min(address + XLOG_BLCKSZ, scan->ring->end);
+
+		if (from < upto)
+			return ringfile_read(scan->ring, from, scan->page.data + (from - address), upto - from);
+	}
+	return true;
+}
+
+/* Load and check the page that holds "position", and step over its header. */
+static Step
+enter_page(Scan *scan)
+{
+	XLogRecPtr address = scan->position - scan->position % XLOG_BLCKSZ;
+	XLogLongPageHeader header = (XLogLongPageHeader) scan->page.data;
+	bool is_first = address % scan->control->xlog_seg_size == 0;
+
+	if (scan->position >= scan->limit)
+		return STEP_LIMIT;
+	if (!load_page(scan, address) || header->std.xlp_magic != XLOG_PAGE_MAGIC ||
+		(header->std.xlp_info & ~XLP_ALL_FLAGS) != 0 || header->std.xlp_pageaddr != address ||
+		header->std.xlp_tli < scan->page_timeline ||
+		is_first != ((header->std.xlp_info & XLP_LONG_HEADER) != 0) ||
+		(is_first && header->xlp_sysid != scan->control->system_identifier))
+		return STEP_INVALID;
+	scan->page_timeline = header->std.xlp_tli;
+	scan->position = Max(scan->position, address + XLogPageHeaderSize(&header->std));
+	return STEP_OK;
+}
+
+/* Go on to the next page with "remaining" bytes of a record to come. */
+static Step
+continue_record(Scan *scan, uint32 remaining)
+{
+	XLogPageHeader header = (XLogPageHeader) scan->page.data;
+	Step step = enter_page(scan);
+
+	if (step != STEP_OK)
+		return step;
+	if (header->xlp_info & XLP_FIRST_IS_OVERWRITE_CONTRECORD)
+		return STEP_OVERWRITTEN;
+	if (!(header->xlp_info & XLP_FIRST_IS_CONTRECORD) || header->xlp_rem_len != remaining)
+		return STEP_INVALID;
+	return STEP_OK;
+}
+
+static bool
+header_is_valid(const Scan *scan, const XLogRecord *record)
+{
+	if (!RmgrIdIsValid(record->xl_rmid))
+		return false;
+	if (scan->previous_start == InvalidXLogRecPtr)
+		return record->xl_prev < scan->record_start;
+	return record->xl_prev == scan->previous_start;
+}
+
+/* Check the record at "position", in the loaded page, and step over it. */
+static Step
+read_record(Scan *scan)
+{
+	XLogRecord record = {0};
+	uint32 done = 0;
+	uint32 length;
+	pg_crc32c crc;
+
+	/* Alignment keeps the length on the record's first page. */
+	scan->record_start = scan->position;
+	if (scan->position >= scan->limit)
+		return STEP_LIMIT;
+	memcpy(&length, scan->page.data + scan->position % XLOG_BLCKSZ, sizeof(length));
+	if (length < SizeOfXLogRecord)
+		return STEP_INVALID;
+
+	INIT_CRC32C(crc);
+	while (done < length)
+	{
+		Step step = STEP_OK;
+		uint32 offset;
+		uint32 count;
+
+		if (scan->position % XLOG_BLCKSZ == 0)
+			step = continue_record(scan, length - done);
+		if (step != STEP_OK)
+			return step;
+
+		offset = scan->position % XLOG_BLCKSZ;
+		count = Min(XLOG_BLCKSZ - offset,
+					(done < SizeOfXLogRecord ? SizeOfXLogRecord : length) - done);
+		if (scan->position + count > scan->limit)
+			return STEP_LIMIT;
+		if (done < SizeOfXLogRecord)
+			memcpy((char *) &record + done, scan->page.data + offset, count);
+		else
+			COMP_CRC32C(crc, scan->page.data + offset, count);
+		done += count;
+		if (done == SizeOfXLogRecord && !header_is_valid(scan, &record))
+			return STEP_INVALID;
+		scan->position += count;
+	}
+	COMP_CRC32C(crc, &record, offsetof(XLogRecord, xl_crc));
+	FIN_CRC32C(crc);
+	if (!EQ_CRC32C(crc, record.xl_crc))
+	{
+		scan->position--; /* stay on the page where the record ends */
+		return STEP_INVALID;
+	}
+
+	scan->previous_start = scan->record_start;
+	scan->position = MAXALIGN64(scan->position);
+	if (record.xl_rmid == RM_XLOG_ID && (record.xl_info & ~XLR_INFO_MASK) == XLOG_SWITCH)
+		scan->position = TYPEALIGN64(scan->control->xlog_seg_size, scan->position);
+	return STEP_OK;
+}
+
+/* Enter the page at which a new record is due. */
+static Step
+begin_page(Scan *scan)
+{
+	XLogPageHeader header = (XLogPageHeader) scan->page.data;
+	Step step = enter_page(scan);
+
+	if (step == STEP_OK && (header->xlp_info & XLP_FIRST_IS_CONTRECORD) &&
+		scan->position % XLOG_BLCKSZ == XLogPageHeaderSize(header))
+		return STEP_INVALID;
+	return step;
+}
+
+/*
+ * Scan along the history of "timeline" until the WAL ends or "limit" comes.
+ * A ring that cannot be read ends the scan, and says so in its condition.
+ */
+WalScanResult
+walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLogRecPtr limit)
+{
+	Scan scan = {
+		.control = control,
+		.ring = ring,
+		.limit = limit,
+		.fd = -1,
+		.position = control->checkPointCopy.redo,
+	};
+	WalScanResult result = {false, scan.position, scan.position};
+	Step step;
+
+	/* An absent pg_wal, on a disk that is not mounted, is not a short WAL. */
+	sync_directory(XLOGDIR);
+	read_history(&scan, timeline);
+	for (step = begin_page(&scan); step == STEP_OK;)
+	{
+		step = read_record(&scan);
+		if (step == STEP_OVERWRITTEN)
+			step = STEP_OK;
+		else if (step == STEP_OK)
+		{
+			result.last_record_end = result.resume_at = scan.position;
+			if (scan.position % XLOG_BLCKSZ == 0)
+				step = begin_page(&scan);
+		}
+		else if (scan.position / XLOG_BLCKSZ > scan.record_start / XLOG_BLCKSZ)
+			/* Recovery keeps the whole pages of a record that is cut off. */
+			result.resume_at = scan.position - scan.position % XLOG_BLCKSZ;
+	}
+
+	/*
+	 * A primary stops within a record only at the end of a page.  Anywhere
+	 * else, the record's length is damaged.
+	 */
+	result.reached_limit = step == STEP_LIMIT &&
+						   (scan.record_start >= limit || result.last_record_end >= limit ||
+							limit % XLOG_BLCKSZ == 0 || control->state == DB_IN_ARCHIVE_RECOVERY);
+
+	if (scan.fd >= 0)
+		close(scan.fd);
+	pfree(scan.branches);
+	return result;
+}

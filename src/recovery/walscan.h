@@ -1,0 +1,27 @@
+/*-------------------------------------------------------------------------
+ *
+ * walscan.h
+ *	  Find out how far a stopped cluster's WAL is intact.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_WALSCAN_H
+#define NVWAL_WALSCAN_H
+
+#include "catalog/pg_control.h"
+#include "ring/ringfile.h"
+
+/* A limit that lets the scan go on until the WAL ends. */
+#define WALSCAN_NO_LIMIT PG_UINT64_MAX
+
+typedef struct WalScanResult
+{
+	bool reached_limit;
+	XLogRecPtr last_record_end; /* the end of the last intact record */
+	XLogRecPtr resume_at;		/* where crash recovery would write next */
+} WalScanResult;
+
+extern WalScanResult walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring,
+							 XLogRecPtr limit);
+
+#endif

@@ -1,0 +1,76 @@
+/*-------------------------------------------------------------------------
+ *
+ * filesystem.c
+ *	  Find out what kind of filesystem a directory is on.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "ring/filesystem.h"
+#include "ring/store.h"
+
+/* Is the path on a filesystem that a reboot empties? */
+bool
+filesystem_is_memory(const char *path)
+{
+	struct statfs fs;
+
+	return statfs(path, &fs) == 0 && (fs.f_type == TMPFS_MAGIC || fs.f_type == RAMFS_MAGIC);
+}
+
+/* Tell filesystems apart, for messages only.  Returns 0 if unknown. */
+uint64
+filesystem_id(const char *path)
+{
+	struct statfs fs;
+	uint64 id;
+
+	if (statfs(path, &fs) != 0)
+		return 0;
+	memcpy(&id, &fs.f_fsid, sizeof(id));
+	return id ^ (uint64) fs.f_type;
+}
+
+/* Open an empty file that has no name, and so leaves nothing behind. */
+int
+filesystem_scratch_file(const char *directory)
+{
+	char *path = psprintf("%s/nvwal-probe-XXXXXX", directory);
+	int fd = mkostemp(path, O_CLOEXEC);
+
+	if (fd < 0)
+		ereport(FATAL, errcode_for_file_access(),
+				errmsg("could not create a file in directory \"%s\": %m", directory),
+				errhint("The directory must be writable by the user that runs the server."));
+	unlink(path);
+	pfree(path);
+	return fd;
+}
+
+/* Find out what a directory is on. */
+FilesystemProbe
+filesystem_probe(const char *directory)
+{
+	int fd = filesystem_scratch_file(directory);
+	char *page = store_map(STORE_DAX, fd, 1);
+
+	close(fd);
+	if (page != NULL)
+	{
+		munmap(page, 1);
+		return (FilesystemProbe){FILESYSTEM_DAX, "It is on a DAX filesystem that grants MAP_SYNC."};
+	}
+	if (filesystem_is_memory(directory))
+		return (FilesystemProbe){FILESYSTEM_MEMORY,
+								 "It is on a filesystem in memory, which a reboot empties."};
+	return (
+		FilesystemProbe){FILESYSTEM_DISK,
+						 "It is on a filesystem that refuses MAP_SYNC, so writes go through the page cache."};
+}

@@ -1,0 +1,30 @@
+/*-------------------------------------------------------------------------
+ *
+ * filesystem.h
+ *	  Find out what kind of filesystem a directory is on.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_FILESYSTEM_H
+#define NVWAL_FILESYSTEM_H
+
+/* Bits, so that a medium can accept several. */
+typedef enum Filesystem
+{
+	FILESYSTEM_DAX = 1,
+	FILESYSTEM_DISK = 2,
+	FILESYSTEM_MEMORY = 4,
+} Filesystem;
+
+typedef struct FilesystemProbe
+{
+	Filesystem kind;
+	const char *reason; /* a sentence on how we know */
+} FilesystemProbe;
+
+extern bool filesystem_is_memory(const char *path);
+extern uint64 filesystem_id(const char *path);
+extern int filesystem_scratch_file(const char *directory);
+extern FilesystemProbe filesystem_probe(const char *directory);
+
+#endif

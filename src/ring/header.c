@@ -1,0 +1,59 @@
+/*-------------------------------------------------------------------------
+ *
+ * header.c
+ *	  A ring's header: which cluster, run and data directory it belongs to.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "ring/header.h"
+
+StaticAssertDecl(sizeof(RingHeader) == 1088, "the ring header is a stored format");
+
+pg_crc32c
+ring_header_crc(const RingHeader *header)
+{
+	RingHeader copy = *header;
+	pg_crc32c crc;
+
+	copy.crc = 0;
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, &copy, sizeof(copy));
+	FIN_CRC32C(crc);
+	return crc;
+}
+
+/* Parse a nonce, with any white space around it. */
+bool
+parse_nonce(const char *text, uint64 *nonce)
+{
+	text += strspn(text, " \t\r\n");
+	if (strspn(text, HEX_DIGITS) != NONCE_DIGITS ||
+		text[NONCE_DIGITS + strspn(text + NONCE_DIGITS, " \t\r\n")] != '\0')
+		return false;
+	*nonce = strtoull(text, NULL, 16);
+	return true;
+}
+
+/* Identify a data directory.  Returns false with errno set on failure. */
+bool
+ring_owner_of(const char *data_directory, RingOwner *owner)
+{
+	char path[PATH_MAX];
+	struct statx st;
+
+	memset(owner, 0, sizeof(*owner));
+	if (realpath(data_directory, path) == NULL ||
+		statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &st) != 0)
+		return false;
+	strlcpy(owner->path, path, sizeof(owner->path));
+	owner->inode = st.stx_ino;
+	if (st.stx_mask & STATX_BTIME)
+		owner->birth_time = st.stx_btime.tv_sec * UINT64CONST(1000000000) + st.stx_btime.tv_nsec;
+	return true;
+}

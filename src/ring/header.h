@@ -1,0 +1,53 @@
+/*-------------------------------------------------------------------------
+ *
+ * header.h
+ *	  A ring's header: which cluster, run and data directory it belongs to.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_HEADER_H
+#define NVWAL_HEADER_H
+
+#include "access/xlogdefs.h"
+#include "port/pg_crc32c.h"
+
+#define RING_MAGIC 0x4C41574E /* "NWAL" */
+#define RING_VERSION 1
+
+#define RING_MIN_SIZE ((uint64) 1024 * 1024)
+#define RING_MAX_SIZE ((uint64) 1024 * 1024 * 1024)
+
+/* A data directory.  Containers share paths, and inode numbers get reused. */
+typedef struct RingOwner
+{
+	uint64 inode;
+	uint64 birth_time; /* nanoseconds; 0 if the filesystem has none */
+	char path[1024];   /* canonical, padded with zeros */
+} RingOwner;
+
+typedef struct RingHeader
+{
+	uint32 magic;
+	uint32 version;
+	/* All that ever changes, in one aligned word so that it cannot tear. */
+	TimeLineID timeline;
+	pg_crc32c crc; /* of the header with this field zeroed */
+	uint64 system_identifier;
+	uint64 nonce;
+	uint64 size; /* of the data area */
+	uint32 page_size;
+	uint32 segment_size;
+	RingOwner owner;
+} RingHeader;
+
+/* How a nonce is written everywhere. */
+#define NONCE_FORMAT "%016llx"
+#define NONCE_ARG(nonce) ((unsigned long long) (nonce))
+#define NONCE_DIGITS 16
+#define HEX_DIGITS "0123456789abcdefABCDEF"
+
+extern pg_crc32c ring_header_crc(const RingHeader *header);
+extern bool parse_nonce(const char *text, uint64 *nonce);
+extern bool ring_owner_of(const char *data_directory, RingOwner *owner);
+
+#endif

@@ -1,0 +1,76 @@
+/*-------------------------------------------------------------------------
+ *
+ * medium.c
+ *	  The table of media.
+ *
+ * The rest of nvwal asks a row what is true of it, and never which row it is.
+ * Markers store a row's number, so new rows go at the end.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "ring/mapped.h"
+#include "ring/medium.h"
+#include "ring/staged.h"
+
+const Medium media[] = {
+	{
+		.name = "pmem",
+		.survives = "power loss",
+		.audience = AUDIENCE_ALL,
+		.loss = LOSS_IS_FAULT,
+		.filesystems = FILESYSTEM_DAX,
+		.filesystem_hint =
+			"Make sure that the device is mounted, with option dax, from a namespace in mode fsdax.  Without persistent memory, choose another \"nvwal.medium\".",
+		.store = STORE_DAX,
+		.writers = {&mapped_writer, &staged_writer},
+	},
+	{
+		.name = "block",
+		.survives = "power loss",
+		.audience = AUDIENCE_ALL,
+		.loss = LOSS_IS_FAULT,
+		.filesystems = FILESYSTEM_DISK | FILESYSTEM_DAX,
+		.filesystem_hint =
+			"Make sure that the device is mounted.  For a ring in memory, set \"nvwal.medium\" to volatile.",
+		.store = STORE_MSYNC,
+		/* Mapped, every WAL insertion could stall on the page cache's writeback. */
+		.writers = {&staged_writer},
+	},
+	{
+		.name = "volatile",
+		.survives = "a crash of PostgreSQL",
+		.audience = AUDIENCE_NOBODY,
+		.loss = LOSS_IS_EXPECTED,
+		.filesystems = FILESYSTEM_MEMORY,
+		.filesystem_hint = "Use a directory on tmpfs, such as one in /dev/shm.",
+		.store = STORE_PLAIN,
+		.writers = {&mapped_writer, &staged_writer},
+	},
+	{
+		.name = "emulated",
+		.survives = "a crash of PostgreSQL",
+		.audience = AUDIENCE_ALL,
+		.loss = LOSS_IS_FAULT,
+		.filesystems = FILESYSTEM_DAX | FILESYSTEM_DISK | FILESYSTEM_MEMORY,
+		.warning =
+			"the ring is on emulated persistent memory, where commits do not survive a power cut",
+		.warning_hint = "Use medium \"emulated\" for tests only.",
+		.store = STORE_CACHE_LINES,
+		.writers = {&mapped_writer, &staged_writer},
+	},
+};
+
+const uint32 media_count = lengthof(media);
+
+/* The medium to suggest for a kind of filesystem: the first that fits. */
+const Medium *
+medium_for(Filesystem kind)
+{
+	const Medium *medium = media;
+
+	while (!(medium->filesystems & kind))
+		medium++;
+	return medium;
+}

@@ -1,0 +1,50 @@
+/*-------------------------------------------------------------------------
+ *
+ * medium.h
+ *	  The table of media.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_MEDIUM_H
+#define NVWAL_MEDIUM_H
+
+#include "ring/filesystem.h"
+#include "ring/writer.h"
+
+/* Who may see WAL that is only in the ring. */
+typedef enum Audience
+{
+	AUDIENCE_NOBODY, /* so a standby cannot acknowledge from it either */
+	AUDIENCE_ALL,	 /* standbys, subscribers and whoever asks for the flush position */
+} Audience;
+
+/* What it means if the ring is missing after a crash. */
+typedef enum Loss
+{
+	LOSS_IS_FAULT,	  /* commits that were promised are gone */
+	LOSS_IS_EXPECTED, /* a reboot does that, and the server goes on by itself */
+} Loss;
+
+#define MAX_WRITERS 2
+
+typedef struct Medium
+{
+	const char *name;
+	const char *survives;
+	Audience audience;
+	Loss loss;
+	int filesystems;			 /* those that it may be on */
+	const char *filesystem_hint; /* for a directory that is on another */
+	const char *warning;		 /* for each start, or NULL */
+	const char *warning_hint;
+	Store store;
+	const RingWriter *writers[MAX_WRITERS]; /* the default first */
+} Medium;
+
+/* A medium's place in the table is its number. */
+extern const Medium media[];
+extern const uint32 media_count;
+
+extern const Medium *medium_for(Filesystem kind);
+
+#endif

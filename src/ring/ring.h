@@ -1,0 +1,21 @@
+/*-------------------------------------------------------------------------
+ *
+ * ring.h
+ *	  The stores that keep the ring's invariant.  Private to this folder.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_RING_H
+#define NVWAL_RING_H
+
+#include "ring/writer.h"
+
+extern void ring_reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn);
+extern bool ring_has_room(const Ring *ring, XLogRecPtr upto);
+extern void ring_stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count);
+extern uint64 ring_persist_stored(const Ring *ring, XLogRecPtr upto);
+extern uint64 ring_persist_staged(const Ring *ring, XLogRecPtr upto);
+extern void ring_map_ahead(const Ring *ring, XLogRecPtr upto);
+extern void ring_drained(const Ring *ring, XLogRecPtr upto);
+
+#endif

@@ -1,0 +1,106 @@
+/*-------------------------------------------------------------------------
+ *
+ * writer.h
+ *	  The interface between the server and a way of writing a ring.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_WRITER_H
+#define NVWAL_WRITER_H
+
+#include "access/xlogdefs.h"
+#include "port/atomics.h"
+#include "ring/store.h"
+
+/* What is known to be durable.  Lives in shared memory, not in the ring. */
+typedef struct RingPositions
+{
+	pg_atomic_uint64 persisted; /* WAL before it is in the ring or pg_wal */
+	char padding[PG_CACHE_LINE_SIZE];
+	pg_atomic_uint64 drained; /* a value that "start" has durably reached */
+} RingPositions;
+
+/* What a writer needs from the server, of which it knows nothing else. */
+typedef struct RingHost
+{
+	/*
+	 * Wait until the WAL before "upto" is in the buffers, and return how far
+	 * it is, which may be further.  A full barrier.
+	 */
+	XLogRecPtr (*await)(XLogRecPtr upto);
+
+	/* The end of the WAL that anyone has begun to insert. */
+	XLogRecPtr (*reserved)(void);
+
+	/* Copy WAL out of the buffers, or return false if it has left them. */
+	bool (*read)(char *buf, XLogRecPtr lsn, size_t count);
+
+	/* May commits be acknowledged from the ring?  Changes only under the lock. */
+	bool (*is_active)(void);
+
+	/* Take the lock.  Unless "insist", return false once its holder lets go. */
+	bool (*lock)(bool insist);
+	void (*unlock)(void);
+
+	/* From here on the commit waits for the medium. */
+	void (*begin_persist)(void);
+} RingHost;
+
+/* A ring that is open for writing. */
+typedef struct Ring
+{
+	char *base; /* of the mapped file */
+	size_t length;
+	char *data; /* the part of it that holds WAL */
+	uint64 size;
+	Store store;
+	const struct RingWriter *writer;
+	const RingHost *host;
+	RingPositions *positions;
+} Ring;
+
+typedef enum RingOutcome
+{
+	RING_PERSISTED,
+	RING_FULL,
+	RING_DECLINED, /* not active, or the WAL has left the buffers */
+} RingOutcome;
+
+/* A way of writing a ring.  All of it runs in critical sections. */
+typedef struct RingWriter
+{
+	const char *mode; /* its name in nvwal.mode */
+	bool is_buffers;  /* ring->data must serve as the WAL buffers */
+
+	/* Begin anew at "lsn".  No marker names the ring, and pg_wal is synced that far. */
+	void (*reset)(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn);
+
+	/* Make the buffers' WAL before "upto" durable, and add the bytes that it took. */
+	RingOutcome (*commit)(const Ring *ring, XLogRecPtr upto, uint64 *bytes);
+
+	/* Optional: get ready for the next commit, once nobody waits for this one. */
+	void (*prepare)(const Ring *ring, XLogRecPtr upto);
+
+	/*
+	 * For WAL that is in no buffers, as on a standby: ask for room, stage each
+	 * piece in order, and persist under the lock, which returns the bytes.
+	 */
+	bool (*has_room)(const Ring *ring, XLogRecPtr upto);
+	void (*stage)(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count);
+	uint64 (*persist)(const Ring *ring, XLogRecPtr upto);
+
+	/* pg_wal is synced up to "upto". */
+	void (*drained)(const Ring *ring, XLogRecPtr upto);
+} RingWriter;
+
+/* The WAL before this position needs nothing more to be durable. */
+static inline XLogRecPtr
+ring_durable_upto(const Ring *ring)
+{
+	XLogRecPtr persisted = pg_atomic_read_u64(&ring->positions->persisted);
+	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
+
+	return Max(persisted, drained);
+}
+
+#endif

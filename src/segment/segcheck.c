@@ -1,0 +1,174 @@
+/*-------------------------------------------------------------------------
+ *
+ * segcheck.c
+ *	  Check that pg_wal can keep the promise of nvwal.write_method.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "access/xlog_internal.h"
+#include "port/compat.h"
+#include "port/fileops.h"
+#include "ring/filesystem.h"
+#include "segment/segcheck.h"
+
+#define DEFAULT_SECTOR_SIZE 4096
+#define MAX_EXTENTS 64
+
+SegmentSetup segment_setup = {.sector_size = DEFAULT_SECTOR_SIZE, .store = STORE_MSYNC};
+
+static void
+refuse(const char *why, const char *hint)
+{
+	ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("write method \"%s\" cannot be used for this pg_wal",
+				   segment_setup.method == WRITE_MMAP	? "mmap" :
+				   segment_setup.method == WRITE_DIRECT ? "direct" :
+														  "open_direct"),
+			errdetail_internal("%s", why), errhint("%s", hint));
+}
+
+/* Find the alignment for O_DIRECT, and return whether the kernel vouches for it. */
+static bool
+check_direct_io(int fd)
+{
+	static PGIOAlignedBlock block;
+	const char *hint = "Set \"nvwal.write_method\" to stock, or move pg_wal to ext4 or XFS.";
+	bool known = false;
+
+#ifdef STATX_DIOALIGN
+	struct statx st;
+
+	known = statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &st) == 0 &&
+			(st.stx_mask & STATX_DIOALIGN);
+	if (known && st.stx_dio_offset_align == 0)
+		refuse("Its filesystem does not do direct I/O.", hint);
+	if (known && (st.stx_dio_offset_align > XLOG_BLCKSZ || st.stx_dio_mem_align > PG_IO_ALIGN_SIZE))
+		refuse("Its filesystem needs a larger alignment for direct I/O than a WAL page has.", hint);
+	if (known)
+		segment_setup.sector_size = Max(st.stx_dio_offset_align, st.stx_dio_mem_align);
+#endif
+
+	/* A full disk is for the server to deal with, as it would without us. */
+	if (fcntl(fd, F_SETFL, O_DIRECT) != 0 ||
+		(pwrite(fd, block.data, segment_setup.sector_size, segment_setup.sector_size) < 0 &&
+		 errno == EINVAL))
+		refuse(psprintf("Its filesystem refuses O_DIRECT: %m."), hint);
+	return known;
+}
+
+/* Where a write can need new blocks, it needs a sync and can run out of space. */
+static void
+check_overwrites_in_place(int fd)
+{
+	struct statfs fs;
+
+	if (!wal_init_zero)
+		refuse("With \"wal_init_zero\" off, a write has to allocate blocks.",
+			   "Turn \"wal_init_zero\" on, or set \"nvwal.write_method\" to direct.");
+	if (fstatfs(fd, &fs) != 0)
+		file_error("stat", XLOGDIR);
+	if (fs.f_type != EXT4_SUPER_MAGIC && fs.f_type != XFS_SUPER_MAGIC &&
+		!(fs.f_type == TMPFS_MAGIC && segment_setup.method == WRITE_MMAP))
+		refuse("Its filesystem may be copy-on-write: only ext4 and XFS are known to overwrite in place.",
+			   "Set \"nvwal.write_method\" to direct or stock.");
+	segment_setup.may_be_shared = fs.f_type == XFS_SUPER_MAGIC;
+}
+
+/* A partition has no queue of its own, so try its disk's too. */
+static bool
+device_is_write_through(int fd)
+{
+	static const char *const queues[] = {"queue", "../queue"};
+	struct stat st;
+	char text[32] = {0};
+
+	if (fstat(fd, &st) != 0)
+		file_error("stat", XLOGDIR);
+	for (size_t i = 0; i < lengthof(queues) && text[0] == '\0'; i++)
+	{
+		char path[MAXPGPATH];
+		int sysfs;
+
+		snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s/write_cache", major(st.st_dev),
+				 minor(st.st_dev), queues[i]);
+		sysfs = open(path, O_RDONLY | O_CLOEXEC);
+		if (sysfs < 0)
+			continue;
+		(void) read_at(sysfs, text, sizeof(text) - 1, 0);
+		close(sysfs);
+	}
+	return strcmp(text, "write through\n") == 0;
+}
+
+/* Stop the start if the write method cannot work here. */
+void
+segcheck_settings(void)
+{
+	int fd;
+
+	if (segment_setup.method == WRITE_STOCK)
+		return;
+	fd = filesystem_scratch_file(XLOGDIR);
+	if (segment_setup.method != WRITE_DIRECT)
+		check_overwrites_in_place(fd);
+
+	if (segment_setup.method == WRITE_MMAP)
+	{
+		segment_setup.store = filesystem_probe(XLOGDIR).kind == FILESYSTEM_DAX ? STORE_DAX :
+																				 STORE_MSYNC;
+		segment_setup.sector_size = segment_setup.store == STORE_DAX ? 64 : DEFAULT_SECTOR_SIZE;
+		store_check_environment(segment_setup.store);
+	}
+	else if (!check_direct_io(fd) && segment_setup.method == WRITE_OPEN_DIRECT)
+		refuse("The kernel does not say whether O_DIRECT really bypasses the page cache there.",
+			   "Use Linux 6.1 or later, or set \"nvwal.write_method\" to direct.");
+
+	if (segment_setup.method == WRITE_OPEN_DIRECT && !segment_setup.assume_persistent_cache &&
+		!device_is_write_through(fd))
+		refuse("Its device does not report a write-through cache, so a power cut could lose what was written.",
+			   "Set \"nvwal.write_method\" to direct.  If the cache is protected against power loss, turn on \"nvwal.assume_persistent_cache\".");
+	close(fd);
+}
+
+/*
+ * Is every block of a segment written?  Only then does a direct
+ * write leave no metadata to sync.  A sparse copy fails this.
+ */
+bool
+segcheck_is_allocated(int fd)
+{
+	union
+	{
+		struct fiemap map;
+		char space[sizeof(struct fiemap) + MAX_EXTENTS * sizeof(struct fiemap_extent)];
+	} query;
+	uint64 covered = 0;
+
+	memset(&query, 0, sizeof(query));
+	query.map.fm_length = wal_segment_size;
+	query.map.fm_extent_count = MAX_EXTENTS;
+	if (ioctl(fd, FS_IOC_FIEMAP, &query.map) != 0)
+		return false;
+	for (uint32 i = 0; i < query.map.fm_mapped_extents; i++)
+	{
+		const struct fiemap_extent *extent = &query.map.fm_extents[i];
+
+		if (extent->fe_logical != covered ||
+			(extent->fe_flags & ~(FIEMAP_EXTENT_LAST | FIEMAP_EXTENT_MERGED)) != 0)
+			return false;
+		covered += extent->fe_length;
+	}
+	return covered >= (uint64) wal_segment_size;
+}

@@ -1,0 +1,42 @@
+/*-------------------------------------------------------------------------
+ *
+ * segcheck.h
+ *	  Check that pg_wal can keep the promise of nvwal.write_method.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_SEGCHECK_H
+#define NVWAL_SEGCHECK_H
+
+#include "ring/store.h"
+
+typedef enum WriteMethod
+{
+	WRITE_STOCK,
+	WRITE_DIRECT,
+	WRITE_OPEN_DIRECT,
+	WRITE_MMAP,
+} WriteMethod;
+
+/* How pg_wal is written.  Set in the postmaster, and inherited by its children. */
+typedef struct SegmentSetup
+{
+	/* The settings */
+	int method; /* a WriteMethod */
+	bool partial_page_writes;
+	bool assume_persistent_cache;
+
+	/* What segcheck_settings() finds */
+	uint32 sector_size;
+	Store store;		/* for WRITE_MMAP */
+	bool may_be_shared; /* with a reflink copy */
+
+	bool buffers_on_dax;
+} SegmentSetup;
+
+extern SegmentSetup segment_setup;
+
+extern void segcheck_settings(void);
+extern bool segcheck_is_allocated(int fd);
+
+#endif

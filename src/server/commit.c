@@ -1,0 +1,113 @@
+/*-------------------------------------------------------------------------
+ *
+ * commit.c
+ *	  Make a commit durable in the ring.
+ *
+ * All of this runs in a critical section: no allocation, and no ERROR.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "port/timer.h"
+#include "replication/syncrep.h"
+#include "server/commit.h"
+#include "server/settings.h"
+#include "server/shmem.h"
+#include "server/stats.h"
+#include "utils/wait_event.h"
+
+static bool
+read_buffers(char *buf, XLogRecPtr lsn, size_t count)
+{
+	return WALReadFromBuffers(buf, lsn, count, nvwal_shared->timeline) == count;
+}
+
+static bool
+lock(bool insist)
+{
+	if (!insist)
+		return LWLockAcquireOrWait(nvwal_copy_lock, LW_EXCLUSIVE);
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	return true;
+}
+
+static void
+unlock(void)
+{
+	LWLockRelease(nvwal_copy_lock);
+}
+
+static void
+begin_persist(void)
+{
+	pgstat_report_wait_start(nvwal_wait.persist);
+}
+
+const RingHost commit_host = {
+	.await = XLogWaitForInsertions,
+	.reserved = GetXLogInsertEndRecPtr,
+	.read = read_buffers,
+	.is_active = ring_is_active,
+	.lock = lock,
+	.unlock = unlock,
+	.begin_persist = begin_persist,
+};
+
+/* If no standby may see the ring's WAL, waiting for one needs a flush. */
+static bool
+must_reach_standby(void)
+{
+	return settings.medium->audience == AUDIENCE_NOBODY && SyncRepRequested() &&
+		   (((volatile WalSndCtlData *) WalSndCtl)->sync_standbys_status & SYNC_STANDBY_DEFINED) !=
+			   0;
+}
+
+/*
+ * This looks for walsenders without a lock, or every commit would write more
+ * cache lines.  Raising Persist was the barrier that it needs.
+ */
+static void
+wake_walsenders(void)
+{
+	if (max_wal_senders > 0 && settings.medium->audience != AUDIENCE_NOBODY)
+		compat_wake_walsenders();
+}
+
+bool
+commit_persist(XLogRecPtr upto)
+{
+	RingOutcome outcome = RING_DECLINED;
+	uint64 bytes = 0;
+	instr_time start;
+
+	if (nvwal_ring.base == NULL)
+		return false;
+
+	start = timer_start();
+	if (ring_is_active() && !must_reach_standby())
+		outcome = nvwal_ring.writer->commit(&nvwal_ring, upto, &bytes);
+	pgstat_report_wait_end();
+	if (outcome != RING_PERSISTED)
+	{
+		stats_add(STAT_RING_FULL, outcome == RING_FULL);
+		stats_add(STAT_FALLBACK_COMMITS, 1);
+		return false;
+	}
+	stats_add(STAT_PERSIST_BYTES, bytes);
+	stats_add_time(STAT_PERSIST_TIME, start);
+	stats_add(STAT_RING_COMMITS, 1);
+	wake_walsenders();
+	if (nvwal_ring.writer->prepare != NULL)
+		nvwal_ring.writer->prepare(&nvwal_ring, upto);
+	return true;
+}
+
+XLogRecPtr
+commit_persisted(bool for_others)
+{
+	if (for_others && settings.medium->audience == AUDIENCE_NOBODY)
+		return InvalidXLogRecPtr;
+	return pg_atomic_read_u64(&nvwal_shared->positions.persisted);
+}

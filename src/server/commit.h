@@ -1,0 +1,18 @@
+/*-------------------------------------------------------------------------
+ *
+ * commit.h
+ *	  Make a commit durable in the ring.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_COMMIT_H
+#define NVWAL_COMMIT_H
+
+#include "ring/writer.h"
+
+extern const RingHost commit_host;
+
+extern bool commit_persist(XLogRecPtr upto);
+extern XLogRecPtr commit_persisted(bool for_others);
+
+#endif

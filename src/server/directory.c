@@ -1,0 +1,143 @@
+/*-------------------------------------------------------------------------
+ *
+ * directory.c
+ *	  Check the ring directory, and see what earlier runs left in it.
+ *
+ * There is no falling back to another medium: a device that is not mounted must
+ * not quietly become a folder on the root disk.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+
+#include "access/xlog_internal.h"
+#include "common/file_perm.h"
+#include "miscadmin.h"
+#include "port/fileops.h"
+#include "ring/ringfile.h"
+#include "server/directory.h"
+#include "server/settings.h"
+
+/* Room for "/<system identifier>-<nonce>.orphan". */
+#define MAX_DIRECTORY_LENGTH (MAXPGPATH - 64)
+
+/* A reboot takes a directory in memory away, so make it again. */
+static void
+create_on_tmpfs(void)
+{
+	char *path = make_absolute_path(settings.directory);
+	char *ancestor = pstrdup(path);
+	struct stat st;
+
+	while (stat(ancestor, &st) != 0 && errno == ENOENT)
+		get_parent_directory(ancestor);
+	if (strcmp(ancestor, path) != 0 && filesystem_is_memory(ancestor) &&
+		!path_is_prefix_of_path(DataDir, path) && pg_mkdir_p(path, pg_dir_create_mode) != 0)
+		ereport(FATAL, errcode_for_file_access(),
+				errmsg("could not create ring directory \"%s\": %m", settings.directory),
+				errhint("Its parent must be writable by the user that runs the server."));
+	pfree(ancestor);
+	free(path);
+}
+
+static void
+check_medium(const char *directory)
+{
+	const Medium *medium = settings.medium;
+	FilesystemProbe probe = filesystem_probe(directory);
+	struct stat ring_stat;
+	struct stat wal_stat;
+
+	store_check_environment(medium->store);
+	if (!(medium->filesystems & probe.kind))
+		ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("ring directory \"%s\" is not on medium \"%s\"", directory, medium->name),
+				errdetail_internal("%s", probe.reason), errhint("%s", medium->filesystem_hint));
+	if (medium->warning != NULL)
+		ereport(WARNING, errmsg_internal("%s", medium->warning),
+				errhint("%s", medium->warning_hint));
+
+	if (medium->store == STORE_MSYNC && stat(directory, &ring_stat) == 0 &&
+		stat(XLOGDIR, &wal_stat) == 0 && ring_stat.st_dev == wal_stat.st_dev)
+		ereport(WARNING,
+				errmsg("ring directory \"%s\" is on the same filesystem as pg_wal, where it cannot speed up commits",
+					   directory),
+				errhint("Make sure that the faster device is mounted."));
+}
+
+/* Return the canonical path of nvwal.directory if it is fit for a ring. */
+char *
+directory_check(void)
+{
+	char directory[PATH_MAX];
+	char data_directory[PATH_MAX];
+
+	if (settings.medium->filesystems == FILESYSTEM_MEMORY)
+		create_on_tmpfs();
+
+	/* The working directory is the data directory. */
+	if (realpath(psprintf("%s/.", settings.directory), directory) == NULL)
+		ereport(FATAL, errcode_for_file_access(),
+				errmsg("could not access ring directory \"%s\": %m", settings.directory),
+				errhint(
+					"Mount its device, or create it for the user that runs the server.  A relative path starts at the data directory."));
+	if (realpath(".", data_directory) == NULL)
+		file_error("stat", DataDir);
+	if (path_is_prefix_of_path(data_directory, directory))
+		ereport(FATAL, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("ring directory \"%s\" is inside the data directory", directory),
+				errdetail("Backups would copy the ring, and pg_rewind would overwrite it."),
+				errhint("Set \"nvwal.directory\" to a directory outside it."));
+	if (strlen(directory) > MAX_DIRECTORY_LENGTH)
+		ereport(FATAL, errcode(ERRCODE_NAME_TOO_LONG),
+				errmsg("the path of ring directory \"%s\" is too long", directory),
+				errhint("Use one of at most %d bytes.", MAX_DIRECTORY_LENGTH));
+	check_medium(directory);
+	return pstrdup(directory);
+}
+
+/*
+ * Remove our own empty rings, and point out the other unused ones.  Those
+ * stay: a crashed neighbour needs its ring, even an empty one.
+ */
+void
+directory_tidy(const char *directory)
+{
+	int count;
+	int unused = 0;
+	off_t bytes = 0;
+	RingEntry *entries = ringfile_list(directory, &count);
+
+	if (entries == NULL)
+		ereport(FATAL, errcode_for_file_access(),
+				errmsg("could not list ring directory \"%s\": %m", directory),
+				errhint("The directory must be readable by the user that runs the server."));
+	for (int i = 0; i < count; i++)
+	{
+		RingFile file;
+		struct stat st;
+
+		ringfile_open(&file, entries[i].path);
+		ringfile_lock(&file, false);
+		if (!entries[i].orphan && ringfile_is_owned_by(&file, ".") && ringfile_is_empty(&file))
+			ringfile_remove(&file);
+		else if (file.condition != RING_LOCKED && file.condition != RING_DENIED &&
+				 fstat(file.fd, &st) == 0)
+		{
+			unused++;
+			bytes += st.st_size;
+		}
+		ringfile_close(&file);
+	}
+	pfree(entries);
+
+	if (unused > 0)
+		ereport(WARNING,
+				errmsg_plural("ring directory \"%s\" holds %d ring file that no server is using, of %lld MB",
+							  "ring directory \"%s\" holds %d ring files that no server is using, of %lld MB",
+							  unused, directory, unused, (long long) (bytes >> 20)),
+				errhint(
+					"\"pg_nvwal list\" shows whose they are, and \"pg_nvwal remove\" deletes one."));
+}

@@ -1,0 +1,86 @@
+/*-------------------------------------------------------------------------
+ *
+ * drain.c
+ *	  Sync the WAL of the ring in pg_wal, and tell the ring of it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "access/xlog_internal.h"
+#include "access/xlogrecovery.h"
+#include "server/drain.h"
+#include "server/shmem.h"
+#include "storage/fd.h"
+
+/*
+ * pg_wal is synced up to "upto".  Also when the ring is not active:
+ * deactivation empties it through this.
+ */
+void
+drain_note(XLogRecPtr upto)
+{
+	if (nvwal_ring.base == NULL)
+		pg_atomic_write_u64(&nvwal_shared->positions.drained, upto);
+	else
+		nvwal_ring.writer->drained(&nvwal_ring, upto);
+}
+
+/* Sync all WAL that has been inserted, and return its end. */
+XLogRecPtr
+drain_inserted(void)
+{
+	XLogRecPtr lsn = GetXLogInsertEndRecPtr();
+
+	XLogFlush(lsn);
+	return lsn;
+}
+
+/*
+ * Sync the one segment that holds a standby's undrained WAL.  The caller holds
+ * the state lock, which keeps the timeline from changing.
+ */
+void
+drain_received(void)
+{
+	RingPositions *positions = &nvwal_shared->positions;
+	XLogRecPtr upto = pg_atomic_read_u64(&positions->persisted);
+	XLogSegNo segment;
+	char path[MAXPGPATH];
+	int fd;
+
+	if (upto <= pg_atomic_read_u64(&positions->drained))
+		return;
+	XLByteToPrevSeg(upto, segment, wal_segment_size);
+	XLogFilePath(path, nvwal_shared->timeline, segment, wal_segment_size);
+	fd = BasicOpenFile(path, O_RDWR | O_CLOEXEC);
+	if (fd >= 0)
+	{
+		issue_xlog_fsync(fd, segment, nvwal_shared->timeline);
+		close(fd);
+		drain_note(upto);
+	}
+	/* The segment can be recycled if the walreceiver has synced it meanwhile. */
+	else if (upto > pg_atomic_read_u64(&positions->drained))
+		ereport(PANIC, errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path));
+}
+
+/* Sync all committed WAL to pg_wal, and return a position that covers it. */
+XLogRecPtr
+drain_committed(void)
+{
+	XLogRecPtr lsn;
+
+	if (!RecoveryInProgress())
+		return drain_inserted();
+
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_is_active() && nvwal_shared->streaming)
+		drain_received();
+	lsn = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	LWLockRelease(nvwal_state_lock);
+	return lsn != InvalidXLogRecPtr ? lsn : GetXLogReplayRecPtr(NULL);
+}

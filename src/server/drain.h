@@ -1,0 +1,18 @@
+/*-------------------------------------------------------------------------
+ *
+ * drain.h
+ *	  Sync the WAL of the ring in pg_wal, and tell the ring of it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_DRAIN_H
+#define NVWAL_DRAIN_H
+
+#include "access/xlogdefs.h"
+
+extern void drain_note(XLogRecPtr upto);
+extern XLogRecPtr drain_inserted(void);
+extern void drain_received(void);
+extern XLogRecPtr drain_committed(void);
+
+#endif

@@ -1,0 +1,141 @@
+/*-------------------------------------------------------------------------
+ *
+ * lifecycle.c
+ *	  Activate and deactivate the ring.
+ *
+ * Nothing is acknowledged from the ring unless the marker is durable, and the
+ * marker goes only once the ring is durably empty.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+
+#include "recovery/marker.h"
+#include "server/drain.h"
+#include "server/lifecycle.h"
+#include "server/settings.h"
+#include "utils/wait_event.h"
+
+static RingState
+get_state(void)
+{
+	return pg_atomic_read_u32(&nvwal_shared->state);
+}
+
+/* The copy lock keeps anyone from being in the middle of a staged persist. */
+static void
+set_state(RingState state)
+{
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	pg_atomic_write_membarrier_u32(&nvwal_shared->state, state);
+	LWLockRelease(nvwal_copy_lock);
+}
+
+/* Would the next start fail to find the file that we have mapped? */
+static bool
+ring_file_is_gone(void)
+{
+	struct stat named;
+	struct stat mapped;
+
+	if (stat(nvwal_file.path, &named) != 0)
+		return errno == ENOENT || errno == ENOTDIR;
+	return fstat(nvwal_file.fd, &mapped) == 0 &&
+		   (named.st_dev != mapped.st_dev || named.st_ino != mapped.st_ino);
+}
+
+static void
+warn_of_deletion(RingState state)
+{
+	ereport(WARNING,
+			state == STATE_RING_DELETED ?
+				errmsg("ring file \"%s\" was deleted under the running server", nvwal_file.path) :
+				errmsg("marker \"%s\" was deleted under the running server", MARKER_DIR),
+			errdetail("All commits are now in pg_wal, and new ones wait for fsync."),
+			errhint(
+				"Stop whatever deleted it, such as a cleaner of temporary files or systemd's RemoveIPC, and restart the server."));
+}
+
+/* Begin to acknowledge from the ring.  pg_wal is synced up to "lsn". */
+void
+lifecycle_activate(TimeLineID timeline, XLogRecPtr lsn, bool streaming)
+{
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (get_state() == STATE_WAITING && ring_file_is_gone())
+	{
+		set_state(STATE_RING_DELETED);
+		warn_of_deletion(STATE_RING_DELETED);
+	}
+	if (get_state() == STATE_WAITING)
+	{
+		pgstat_report_wait_start(nvwal_wait.marker);
+		nvwal_ring.writer->reset(&nvwal_ring, timeline, lsn);
+		marker_create(nvwal_file.path, nvwal_file.header.nonce, settings.medium, timeline);
+		pgstat_report_wait_end();
+		nvwal_shared->streaming = streaming;
+		nvwal_shared->timeline = timeline;
+		set_state(STATE_ACTIVE);
+	}
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* Stop acknowledging from the ring, and cut the tie to it. */
+void
+lifecycle_deactivate(RingState next)
+{
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_is_active())
+	{
+		/*
+		 * A commit that still saw the ring active had inserted its record by
+		 * then, so this drain covers it, and leaves start at or past any end.
+		 */
+		set_state(next);
+		if (nvwal_shared->streaming)
+			drain_received();
+		else
+			drain_inserted();
+
+		pgstat_report_wait_start(nvwal_wait.marker);
+		marker_remove();
+		pgstat_report_wait_end();
+		if (next == STATE_RING_DELETED || next == STATE_MARKER_DELETED)
+			warn_of_deletion(next);
+	}
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* The server is about to take writes.  The walreceiver is gone by now. */
+void
+lifecycle_end_of_recovery(void)
+{
+	/* Core flushes each record that it writes as recovery ends, but need not. */
+	XLogRecPtr lsn = drain_inserted();
+
+	/* A standby may have received more than the new timeline keeps. */
+	pg_atomic_write_u64(&nvwal_shared->positions.persisted, InvalidXLogRecPtr);
+	pg_atomic_write_u64(&nvwal_shared->positions.drained, lsn);
+	lifecycle_activate(GetWALInsertionTimeLineIfSet(), lsn, false);
+}
+
+/* Return the state to deactivate into if a file is gone, else STATE_ACTIVE. */
+RingState
+lifecycle_check_files(void)
+{
+	RingState result = STATE_ACTIVE;
+	struct stat st;
+
+	/* A primary's ring cannot be drained until recovery is declared over. */
+	LWLockAcquire(nvwal_state_lock, LW_SHARED);
+	if (ring_is_active() && (nvwal_shared->streaming || !RecoveryInProgress()))
+	{
+		if (ring_file_is_gone())
+			result = STATE_RING_DELETED;
+		else if (stat(MARKER_FILE, &st) != 0 && errno == ENOENT)
+			result = STATE_MARKER_DELETED;
+	}
+	LWLockRelease(nvwal_state_lock);
+	return result;
+}

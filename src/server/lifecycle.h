@@ -1,0 +1,18 @@
+/*-------------------------------------------------------------------------
+ *
+ * lifecycle.h
+ *	  Activate and deactivate the ring.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_LIFECYCLE_H
+#define NVWAL_LIFECYCLE_H
+
+#include "server/shmem.h"
+
+extern void lifecycle_activate(TimeLineID timeline, XLogRecPtr lsn, bool streaming);
+extern void lifecycle_deactivate(RingState next);
+extern void lifecycle_end_of_recovery(void);
+extern RingState lifecycle_check_files(void);
+
+#endif

@@ -1,0 +1,177 @@
+/*-------------------------------------------------------------------------
+ *
+ * settings.c
+ *	  The nvwal.* settings.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "miscadmin.h"
+#include "ring/header.h"
+#include "segment/segcheck.h"
+#include "server/settings.h"
+#include "utils/guc.h"
+
+#define MAX_CHOICES 16
+#define MODE_AUTO 0
+
+Settings settings = {.size_mb = 64};
+
+static int medium;
+static int mode = MODE_AUTO;
+static char *discard_ring;
+
+/* Filled from the table of media.  A choice's value is its place in the list. */
+static struct config_enum_entry medium_choices[MAX_CHOICES];
+static struct config_enum_entry mode_choices[MAX_CHOICES] = {{"auto", MODE_AUTO, false}};
+
+static const struct config_enum_entry write_methods[] = {
+	{"stock", WRITE_STOCK, false},
+	{"direct", WRITE_DIRECT, false},
+	{"open_direct", WRITE_OPEN_DIRECT, false},
+	{"mmap", WRITE_MMAP, false},
+	{NULL, 0, false},
+};
+
+/* The settings that can be wrong, and what would be right. */
+static const struct
+{
+	const char *name;
+	const char *hint; /* or NULL to list the choices */
+	const struct config_enum_entry *choices;
+} checked[] = {
+	{"nvwal.medium", NULL, medium_choices},
+	{"nvwal.size", "Use a size from 1MB to 1GB, such as '64MB'."},
+	{"nvwal.mode", NULL, mode_choices},
+	{"nvwal.discard_ring",
+	 "Use the 16 hexadecimal digits that the refusal to start gave, in quotes."},
+	{"nvwal.write_method", NULL, write_methods},
+	{"nvwal.partial_page_writes", "Use on or off."},
+	{"nvwal.assume_persistent_cache", "Use on or off."},
+};
+
+static void
+add_choice(struct config_enum_entry *choices, const char *name)
+{
+	int i = 0;
+
+	while (choices[i].name != NULL && strcmp(choices[i].name, name) != 0)
+		i++;
+	Assert(i < MAX_CHOICES - 1);
+	choices[i] = (struct config_enum_entry){name, i, false};
+}
+
+static void
+list_choices(void)
+{
+	for (const Medium *row = media; row < media + media_count; row++)
+	{
+		add_choice(medium_choices, row->name);
+		for (int i = 0; i < MAX_WRITERS && row->writers[i] != NULL; i++)
+			add_choice(mode_choices, row->writers[i]->mode);
+	}
+}
+
+static const char *
+hint_from(const struct config_enum_entry *choices)
+{
+	char *text = psprintf("Use %s", choices->name);
+
+	while ((++choices)->name != NULL)
+		text = psprintf("%s%s%s", text, choices[1].name ? ", " : " or ", choices->name);
+	return psprintf("%s.", text);
+}
+
+static const RingWriter *
+choose_writer(void)
+{
+	const RingWriter *const *writers = settings.medium->writers;
+
+	for (int i = 0; i < MAX_WRITERS && writers[i] != NULL; i++)
+		if (mode == MODE_AUTO || strcmp(writers[i]->mode, mode_choices[mode].name) == 0)
+			return writers[i];
+	ereport(FATAL, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("mode \"%s\" cannot be used with medium \"%s\"", mode_choices[mode].name,
+				   settings.medium->name),
+			errhint("Set \"nvwal.mode\" to auto or %s.", writers[0]->mode));
+}
+
+static bool
+check_discard_ring(char **value, void **extra, GucSource source)
+{
+	uint64 nonce;
+
+	return (*value)[0] == '\0' || parse_nonce(*value, &nonce);
+}
+
+static void
+define_variables(void)
+{
+	DefineCustomStringVariable("nvwal.directory", "Directory for the ring file.",
+							   "If empty, there is no ring.", &settings.directory, "",
+							   PGC_POSTMASTER, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+	DefineCustomEnumVariable("nvwal.medium", "What the ring directory must be on.", NULL, &medium,
+							 0, medium_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("nvwal.size", "Size of the ring.",
+							"In mode \"mapped\" it takes the place of \"wal_buffers\".",
+							&settings.size_mb, 64, RING_MIN_SIZE >> 20, RING_MAX_SIZE >> 20,
+							PGC_POSTMASTER, GUC_UNIT_MB, NULL, NULL, NULL);
+	DefineCustomEnumVariable("nvwal.mode",
+							 "Whether the WAL buffers are the ring, or are copied to it.", NULL,
+							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomStringVariable("nvwal.discard_ring", "Nonce of a lost ring to start without.",
+							   "The commits that only that ring held are lost.", &discard_ring, "",
+							   PGC_POSTMASTER, 0, check_discard_ring, NULL, NULL);
+	DefineCustomEnumVariable("nvwal.write_method", "How WAL is written to the segment files.", NULL,
+							 &segment_setup.method, WRITE_STOCK, write_methods, PGC_POSTMASTER, 0,
+							 NULL, NULL, NULL);
+	DefineCustomBoolVariable("nvwal.partial_page_writes",
+							 "Writes only the changed sectors of a WAL page.", NULL,
+							 &segment_setup.partial_page_writes, false, PGC_POSTMASTER, 0, NULL,
+							 NULL, NULL);
+	DefineCustomBoolVariable("nvwal.assume_persistent_cache",
+							 "Allows write method \"open_direct\" on a device that reports a write-back cache.",
+							 NULL, &segment_setup.assume_persistent_cache, false, PGC_POSTMASTER, 0,
+							 NULL, NULL, NULL);
+	MarkGUCPrefixReserved("nvwal");
+}
+
+/*
+ * For a bad value of a module's setting, core warns and uses the default.
+ * Nobody should get another medium or size than they asked for, so stop.
+ */
+void
+settings_define(void)
+{
+	char *given[lengthof(checked)];
+
+	for (size_t i = 0; i < lengthof(checked); i++)
+	{
+		const char *value = GetConfigOption(checked[i].name, true, false);
+
+		given[i] = value ? pstrdup(value) : NULL;
+	}
+	list_choices();
+	define_variables();
+	for (size_t i = 0; i < lengthof(checked); i++)
+		if (given[i] != NULL &&
+			set_config_option_ext(checked[i].name, given[i], PGC_POSTMASTER, PGC_S_TEST,
+								  BOOTSTRAP_SUPERUSERID, GUC_ACTION_SET, false, DEBUG5, false) == 0)
+			ereport(FATAL, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("invalid value for parameter \"%s\": \"%s\"", checked[i].name, given[i]),
+					errhint("%s",
+							checked[i].hint ? checked[i].hint : hint_from(checked[i].choices)));
+
+	settings.medium = &media[medium];
+	settings.writer = choose_writer();
+	(void) parse_nonce(discard_ring, &settings.discard_nonce);
+}
+
+/* Single-user mode applies a ring, but creates none. */
+bool
+settings_want_ring(void)
+{
+	return IsPostmasterEnvironment && settings.directory[0] != '\0';
+}

@@ -1,0 +1,28 @@
+/*-------------------------------------------------------------------------
+ *
+ * settings.h
+ *	  The nvwal.* settings.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_SETTINGS_H
+#define NVWAL_SETTINGS_H
+
+#include "ring/medium.h"
+
+/* Those for pg_wal are in segment_setup. */
+typedef struct Settings
+{
+	char *directory;
+	const Medium *medium;
+	const RingWriter *writer;
+	int size_mb;
+	uint64 discard_nonce;
+} Settings;
+
+extern Settings settings;
+
+extern void settings_define(void);
+extern bool settings_want_ring(void);
+
+#endif

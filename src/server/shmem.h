@@ -1,0 +1,60 @@
+/*-------------------------------------------------------------------------
+ *
+ * shmem.h
+ *	  The module's shared memory, locks and wait events.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_SHMEM_H
+#define NVWAL_SHMEM_H
+
+#include "ring/ringfile.h"
+#include "segment/segwrite.h"
+#include "storage/lwlock.h"
+
+typedef enum RingState
+{
+	STATE_NO_RING,
+	STATE_WAITING, /* for recovery to end, or a stream to begin */
+	STATE_ACTIVE,
+	STATE_STOPPED, /* this and the rest are final */
+	STATE_RING_DELETED,
+	STATE_MARKER_DELETED,
+} RingState;
+
+typedef struct NvwalShared
+{
+	RingPositions positions;
+	char padding[PG_CACHE_LINE_SIZE];
+	pg_atomic_uint32 state; /* a RingState; changed under both locks */
+	bool streaming;			/* is it the walreceiver's ring? */
+	TimeLineID timeline;
+
+	char more_padding[PG_CACHE_LINE_SIZE];
+	SegmentShared segments;
+} NvwalShared;
+
+typedef struct WaitEvents
+{
+	uint32 persist;
+	uint32 marker;
+} WaitEvents;
+
+extern NvwalShared *nvwal_shared; /* NULL unless preloaded */
+extern LWLock *nvwal_state_lock;  /* serializes the life cycle; taken first */
+extern LWLock *nvwal_copy_lock;	  /* serializes staging into the ring */
+extern WaitEvents nvwal_wait;
+
+/* Set in the postmaster, and inherited by its children. */
+extern Ring nvwal_ring; /* base is NULL if there is none */
+extern RingFile nvwal_file;
+
+extern void shmem_install_hooks(void);
+
+static inline bool
+ring_is_active(void)
+{
+	return pg_atomic_read_u32(&nvwal_shared->state) == STATE_ACTIVE;
+}
+
+#endif

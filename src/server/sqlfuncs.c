@@ -1,0 +1,249 @@
+/*-------------------------------------------------------------------------
+ *
+ * sqlfuncs.c
+ *	  The functions behind the views.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "funcapi.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "server/drain.h"
+#include "server/settings.h"
+#include "server/shmem.h"
+#include "server/startup.h"
+#include "server/stats.h"
+#include "utils/acl.h"
+#include "utils/backend_status.h"
+#include "utils/builtins.h"
+#include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
+
+PG_FUNCTION_INFO_V1(nvwal_get_stats);
+PG_FUNCTION_INFO_V1(nvwal_get_readers);
+PG_FUNCTION_INFO_V1(nvwal_get_status);
+PG_FUNCTION_INFO_V1(nvwal_drain);
+PG_FUNCTION_INFO_V1(pg_stat_nvwal_reset);
+
+#define MAX_COLUMNS 16
+
+/* A result row, filled from left to right. */
+typedef struct Row
+{
+	int count;
+	Datum values[MAX_COLUMNS];
+	bool nulls[MAX_COLUMNS];
+} Row;
+
+static void
+require_preload(void)
+{
+	if (nvwal_shared == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("nvwal must be loaded via \"shared_preload_libraries\""),
+				errhint("Add nvwal to \"shared_preload_libraries\" and restart the server."));
+}
+
+static void
+put(Row *row, bool present, Datum value)
+{
+	Assert(row->count < MAX_COLUMNS);
+	row->values[row->count] = value;
+	row->nulls[row->count++] = !present;
+}
+
+static void
+put_text(Row *row, const char *text)
+{
+	put(row, text != NULL, text ? CStringGetTextDatum(text) : 0);
+}
+
+static void
+put_count(Row *row, bool present, uint64 count)
+{
+	put(row, present, Int64GetDatum((int64) count));
+}
+
+static void
+put_milliseconds(Row *row, bool present, uint64 nanoseconds)
+{
+	put(row, present, Float8GetDatum((double) nanoseconds / 1e6));
+}
+
+static void
+put_lsn(Row *row, XLogRecPtr lsn)
+{
+	put(row, lsn != InvalidXLogRecPtr, LSNGetDatum(lsn));
+}
+
+static void
+put_nonce(Row *row, uint64 nonce)
+{
+	put_text(row, nonce ? psprintf(NONCE_FORMAT, NONCE_ARG(nonce)) : NULL);
+}
+
+/* A path has no encoding: show bytes that this database cannot hold as "?". */
+static void
+put_path(Row *row, const char *path)
+{
+	char *text = path ? pstrdup(path) : NULL;
+
+	for (char *rest = text; rest != NULL && *rest != '\0';)
+	{
+		rest += pg_encoding_verifymbstr(GetDatabaseEncoding(), rest, (int) strlen(rest));
+		if (*rest != '\0')
+			*rest = '?';
+	}
+	put_text(row, text);
+}
+
+static void
+put_reads(Row *row, bool present, const uint64 *values)
+{
+	uint64 bytes = values[STAT_BUFFER_READ_BYTES] + values[STAT_FILE_READ_BYTES];
+
+	put_count(row, present, values[STAT_BUFFER_READS]);
+	put_count(row, present, values[STAT_BUFFER_READ_BYTES]);
+	put_milliseconds(row, present, values[STAT_BUFFER_READ_TIME]);
+	put_count(row, present, values[STAT_FILE_READS]);
+	put_count(row, present, values[STAT_FILE_READ_BYTES]);
+	put_milliseconds(row, present, values[STAT_FILE_READ_TIME]);
+	put(row, present && bytes > 0,
+		Float8GetDatum((double) values[STAT_BUFFER_READ_BYTES] / (double) Max(bytes, 1)));
+}
+
+static ReturnSetInfo *
+begin_result(FunctionCallInfo fcinfo)
+{
+	require_preload();
+	InitMaterializedSRF(fcinfo, 0);
+	return (ReturnSetInfo *) fcinfo->resultinfo;
+}
+
+/* Columns are only ever appended, so an older SQL definition gets a prefix. */
+static void
+emit(ReturnSetInfo *result, Row *row)
+{
+	if (result->setDesc->natts > row->count)
+		elog(ERROR, "the nvwal extension is newer than the loaded library");
+	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
+}
+
+Datum
+nvwal_get_stats(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	uint64 values[NUM_STATS];
+	TimestampTz reset_time = stats_totals(values);
+	Row row = {0};
+
+	put_reads(&row, true, values);
+	put_count(&row, true, values[STAT_RING_COMMITS]);
+	put_count(&row, true, values[STAT_FALLBACK_COMMITS]);
+	put_count(&row, true, values[STAT_PERSIST_BYTES]);
+	put_milliseconds(&row, true, values[STAT_PERSIST_TIME]);
+	put_count(&row, true, values[STAT_RING_FULL]);
+	put(&row, true, TimestampTzGetDatum(reset_time));
+	emit(result, &row);
+	return (Datum) 0;
+}
+
+/* As in pg_stat_activity, another user's process shows only its pid. */
+Datum
+nvwal_get_readers(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	bool sees_all = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+
+	for (int i = 1; i <= pgstat_fetch_stat_numbackends(); i++)
+	{
+		LocalPgBackendStatus *entry = pgstat_get_local_beentry_by_index(i);
+		PgBackendStatus *status = &entry->backendStatus;
+		bool visible = sees_all || has_privs_of_role(GetUserId(), status->st_userid);
+		const char *type = status->st_backendType == B_BG_WORKER ?
+							   GetBackgroundWorkerTypeByPid(status->st_procpid) :
+							   GetBackendTypeDesc(status->st_backendType);
+		uint64 values[NUM_STATS];
+		Row row = {0};
+
+		stats_of_process(compat_proc_number(entry), status->st_procpid, values);
+		put(&row, true, Int32GetDatum(status->st_procpid));
+		put_text(&row, visible ? type : NULL);
+		put_reads(&row, visible, values);
+		emit(result, &row);
+	}
+	return (Datum) 0;
+}
+
+static const char *
+inactive_reason(RingState state)
+{
+	switch (state)
+	{
+		case STATE_NO_RING:
+			return IsUnderPostmaster ? "nvwal.directory is not set" : "single-user mode";
+		case STATE_WAITING:
+			return settings.medium->audience == AUDIENCE_NOBODY ?
+					   "a standby does not use a volatile ring" :
+					   "in recovery, and no WAL is being streamed";
+		case STATE_ACTIVE:
+			break;
+		case STATE_STOPPED:
+			return "shutting down";
+		case STATE_RING_DELETED:
+			return "the ring file was deleted";
+		case STATE_MARKER_DELETED:
+			return "the marker was deleted";
+	}
+	return NULL;
+}
+
+Datum
+nvwal_get_status(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	const StartReport *report = &nvwal_start_report;
+	RingState state = pg_atomic_read_u32(&nvwal_shared->state);
+	bool has_ring = state != STATE_NO_RING;
+	bool sees_paths = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS);
+	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	XLogRecPtr persisted = ring_durable_upto(&nvwal_ring);
+	Row row = {0};
+
+	persisted = Max(persisted, drained);
+	put(&row, true, BoolGetDatum(state == STATE_ACTIVE));
+	put_text(&row, inactive_reason(state));
+	put_text(&row, has_ring ? settings.medium->name : NULL);
+	put_text(&row, has_ring ? settings.writer->mode : NULL);
+	put_path(&row, has_ring && sees_paths ? nvwal_file.path : NULL);
+	put_nonce(&row, has_ring ? nvwal_file.header.nonce : 0);
+	put_count(&row, has_ring, nvwal_ring.size);
+	put_lsn(&row, persisted);
+	put_lsn(&row, drained);
+	put_count(&row, true, persisted - drained);
+	put_lsn(&row, report->recovered_from);
+	put_lsn(&row, report->recovered_to);
+	put_count(&row, true, report->recovered_to - report->recovered_from);
+	put_nonce(&row, report->discarded_nonce);
+	emit(result, &row);
+	return (Datum) 0;
+}
+
+Datum
+nvwal_drain(PG_FUNCTION_ARGS)
+{
+	require_preload();
+	PG_RETURN_LSN(drain_committed());
+}
+
+Datum
+pg_stat_nvwal_reset(PG_FUNCTION_ARGS)
+{
+	require_preload();
+	stats_reset();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,109 @@
+/*-------------------------------------------------------------------------
+ *
+ * standby.c
+ *	  Let the walreceiver acknowledge from the ring.
+ *
+ * The walreceiver still writes each message to its segment.  It copies the same
+ * bytes to the ring, and persists them there instead of syncing the file.  It
+ * does sync a segment before it closes it, so the undrained WAL is always in one
+ * segment, which any process can drain with an fsync.
+ *
+ * A stream can begin at a lower position or on another timeline than the last,
+ * so the ring is active for one stream at a time, from its first real fsync.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlogrecovery.h"
+#include "miscadmin.h"
+#include "port/timer.h"
+#include "server/drain.h"
+#include "server/lifecycle.h"
+#include "server/settings.h"
+#include "server/standby.h"
+#include "server/stats.h"
+#include "storage/ipc.h"
+#include "utils/wait_event.h"
+
+/* Walreceiver: all received WAL before this is in the ring or drained. */
+static XLogRecPtr staged_upto = InvalidXLogRecPtr;
+
+/* Once a message is left out, so is the rest until the next fsync. */
+void
+standby_received(const char *buf, XLogRecPtr lsn, Size count)
+{
+	if (!ring_is_active() || lsn != staged_upto)
+		staged_upto = InvalidXLogRecPtr;
+	else if (!nvwal_ring.writer->has_room(&nvwal_ring, lsn + count))
+	{
+		stats_add(STAT_RING_FULL, 1);
+		staged_upto = InvalidXLogRecPtr;
+	}
+	else
+	{
+		nvwal_ring.writer->stage(&nvwal_ring, lsn, buf, count);
+		staged_upto += count;
+	}
+}
+
+bool
+standby_persist(XLogRecPtr upto)
+{
+	instr_time start = timer_start();
+	bool persisted;
+
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	persisted = ring_is_active() && staged_upto == upto;
+	if (persisted)
+	{
+		pgstat_report_wait_start(nvwal_wait.persist);
+		stats_add(STAT_PERSIST_BYTES, nvwal_ring.writer->persist(&nvwal_ring, upto));
+		pgstat_report_wait_end();
+		stats_add_time(STAT_PERSIST_TIME, start);
+	}
+	LWLockRelease(nvwal_copy_lock);
+
+	if (persisted)
+		stats_add(STAT_RING_COMMITS, 1);
+	else if (ring_is_active() || pg_atomic_read_u32(&nvwal_shared->state) > STATE_STOPPED)
+		stats_add(STAT_FALLBACK_COMMITS, 1);
+	return persisted;
+}
+
+/*
+ * Streaming can begin before core has read pg_replslot, where it would stop
+ * on our marker, and removed backup_label.  Both are done when replay begins.
+ */
+static bool
+may_activate(void)
+{
+	return pg_atomic_read_u32(&nvwal_shared->state) == STATE_WAITING &&
+		   settings.medium->audience != AUDIENCE_NOBODY && !proc_exit_inprogress &&
+		   GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr;
+}
+
+void
+standby_flushed(XLogRecPtr upto, TimeLineID timeline)
+{
+	if (may_activate())
+	{
+		/* Exiting halfway could leave a marker that nobody knows of. */
+		START_CRIT_SECTION();
+		lifecycle_activate(timeline, upto, true);
+		END_CRIT_SECTION();
+	}
+	else
+		drain_note(upto);
+	staged_upto = upto;
+}
+
+/* An error here would skip the rest of the walreceiver's exit: crash instead. */
+void
+standby_end_of_stream(void)
+{
+	staged_upto = InvalidXLogRecPtr;
+	START_CRIT_SECTION();
+	lifecycle_deactivate(STATE_WAITING);
+	END_CRIT_SECTION();
+}

@@ -1,0 +1,27 @@
+/*-------------------------------------------------------------------------
+ *
+ * startup.h
+ *	  Settle the old ring and make the new one, as shared memory is created.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_STARTUP_H
+#define NVWAL_STARTUP_H
+
+#include "catalog/pg_control.h"
+
+typedef struct StartReport
+{
+	XLogRecPtr recovered_from;
+	XLogRecPtr recovered_to;
+	uint64 discarded_nonce;
+} StartReport;
+
+/* Set in the postmaster, and inherited by its children. */
+extern StartReport nvwal_start_report;
+
+extern int startup_buffer_pages(void);
+extern char *startup_shmem_init(const ControlFileData *control);
+extern void startup_detach(void);
+
+#endif
