@@ -42,6 +42,7 @@ classify_files "$@"
 
 if ((${#c_files[@]} > 0)); then
 	check clang-format clang-format --dry-run --Werror "${c_files[@]}"
+	check includes perl scripts/check-includes.pl
 	check clang-tidy run_clang_tidy
 fi
 if ((${#perl_files[@]} > 0)); then
