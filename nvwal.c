@@ -87,6 +87,11 @@ _PG_init(void)
 				errmsg("nvwal was built for version %d of the WAL provider hook, but the server has version %d",
 					   WAL_PROVIDER_API_VERSION, WalProviderApiVersion),
 				errhint("Build the server and nvwal from the same release of nvwal."));
+	if (&RegisterWalProvider == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the server's WAL provider hook is from an earlier release of nvwal"),
+				errhint("Build the server again, with this release's patches/%s.patch.",
+						PG_MAJORVERSION));
 	if (&GetXLogInsertEndRecPtr == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("this minor release of PostgreSQL is too old for nvwal"),
@@ -104,5 +109,5 @@ _PG_init(void)
 	shmem_install_hooks();
 	if (settings_want_ring() || segment_setup.method == WRITE_MMAP)
 		watchdog_register();
-	WalProvider = &callbacks;
+	RegisterWalProvider(&callbacks, sizeof(callbacks));
 }

@@ -1,0 +1,59 @@
+# A provider may leave out any callback, and the module exports no name that
+# could collide with another library's.
+use strict;
+use warnings FATAL => 'all';
+
+use NvwalTest qw(run_program);
+use NvwalUnit qw(compile_module);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my ($libraries) = run_command([qw(pg_config --pkglibdir)]);
+my @exported =
+  (run_program(qw(nm -D --defined-only), "$libraries/nvwal.so"))[1] =~
+  /(\S+)$/mg;
+ok( (grep { $_ eq '_PG_init' } @exported),
+	'the module exports its entry point');
+is_deeply(
+	[
+		grep {
+			!/^(_PG_init|Pg_magic_func|(pg_finfo_)?(pg_stat_)?nvwal_\w+)$/
+		} @exported
+	],
+	[],
+	'and no name without a prefix');
+
+my $provider = compile_module('provider');
+my $primary = NvwalTest->create('primary', ring_dir => '');
+my $standby = $primary->standby('standby');
+for my $node ($standby, $primary)
+{
+	$node->stop;
+	$node->append_conf('postgresql.conf',
+		"shared_preload_libraries = '$provider'");
+}
+
+for my $kind (qw(empty short base))
+{
+	local $ENV{PROVIDER} = $kind;
+	$primary->starts_with(
+		$kind eq 'empty'
+		? qr/ready to accept/
+		: qr/the provider saw the end of recovery/,
+		"$kind: the server starts");
+	$standby->start;
+	$primary->sql(
+		"INSERT INTO t (note) VALUES ('$kind'); VACUUM t; SELECT pg_ls_dir('pg_wal'), pg_current_wal_lsn()"
+	);
+	$standby->catch_up($primary);
+	$standby->sql('CHECKPOINT');
+	is($standby->count_of($kind), 1, "$kind: it commits and replicates");
+	$standby->stop;
+	$primary->crash;
+}
+
+local $ENV{PROVIDER} = 'long';
+$primary->refuses(qr/built for a server with more callbacks/,
+	'a provider that is too new');
+
+done_testing();
