@@ -10,8 +10,8 @@
 #include "pg_nvwal/output.h"
 #include "pg_nvwal/probe.h"
 #include "portability/instr_time.h"
+#include "ring/create.h"
 #include "ring/medium.h"
-#include "ring/ringfile.h"
 
 #define COMMIT_BYTES 256
 #define MAX_ROUNDS 100000

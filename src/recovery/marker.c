@@ -60,7 +60,8 @@ remove_temp(void)
 
 /* Durably bind the data directory to a ring. */
 void
-marker_create(const char *ring_path, uint64 nonce, const Medium *medium, TimeLineID timeline)
+marker_create(const char *ring_path, uint64 nonce, const Medium *medium, TimeLineID timeline,
+			  bool cascaded)
 {
 	Marker marker = {
 		.magic = MARKER_MAGIC,

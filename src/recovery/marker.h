@@ -42,7 +42,7 @@ typedef enum MarkerCondition
 } MarkerCondition;
 
 extern void marker_create(const char *ring_path, uint64 nonce, const Medium *medium,
-						  TimeLineID timeline);
+						  TimeLineID timeline, bool cascaded);
 extern MarkerCondition marker_read(Marker *marker);
 extern bool marker_from_this_boot(const Marker *marker);
 extern void marker_remove(void);

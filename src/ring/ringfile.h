@@ -9,7 +9,9 @@
 #define NVWAL_RINGFILE_H
 
 #include "ring/header.h"
-#include "ring/writer.h"
+
+#define RING_SUFFIX ".ring"
+#define ORPHAN_SUFFIX ".orphan"
 
 typedef enum RingCondition
 {
@@ -45,10 +47,6 @@ typedef struct RingEntry
 
 extern bool ringfile_is_owned_by(const RingFile *file, const char *data_directory);
 extern RingEntry *ringfile_list(const char *directory, int *count);
-extern void ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
-							Ring *ring);
-extern void ringfile_create_scratch(const char *directory, Ring *ring);
-extern void ringfile_unmap(Ring *ring);
 extern void ringfile_open(RingFile *file, const char *path);
 extern void ringfile_lock(RingFile *file, bool patient);
 extern void ringfile_reject(RingFile *file, RingCondition condition, const char *format, ...)

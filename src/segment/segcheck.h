@@ -31,6 +31,8 @@ typedef struct SegmentSetup
 	Store store;		/* for WRITE_MMAP */
 	bool may_be_shared; /* with a reflink copy */
 
+	/* If the WAL buffers are a ring */
+	const char *ring_path; /* or NULL */
 	bool buffers_on_dax;
 } SegmentSetup;
 

@@ -72,7 +72,8 @@ lifecycle_activate(TimeLineID timeline, XLogRecPtr lsn, bool streaming)
 	{
 		pgstat_report_wait_start(nvwal_wait.marker);
 		nvwal_ring.writer->reset(&nvwal_ring, timeline, lsn);
-		marker_create(nvwal_file.path, nvwal_file.header.nonce, settings.medium, timeline);
+		marker_create(nvwal_file.path, nvwal_file.header.nonce, settings.medium, timeline,
+					  streaming && nvwal_shared->upstream.is_standby);
 		pgstat_report_wait_end();
 		nvwal_shared->streaming = streaming;
 		nvwal_shared->timeline = timeline;

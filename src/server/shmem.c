@@ -49,6 +49,7 @@ init_shmem(void)
 	pg_atomic_init_u64(&nvwal_shared->positions.drained, InvalidXLogRecPtr);
 	pg_atomic_init_u32(&nvwal_shared->state, nvwal_ring.base ? STATE_WAITING : STATE_NO_RING);
 	segwrite_shmem_init(&nvwal_shared->segments);
+	SpinLockInit(&nvwal_shared->upstream_mutex);
 	nvwal_ring.positions = &nvwal_shared->positions;
 
 	nvwal_state_lock = &GetNamedLWLockTranche("NvwalState")->lock;

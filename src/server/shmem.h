@@ -9,8 +9,10 @@
 #define NVWAL_SHMEM_H
 
 #include "ring/ringfile.h"
+#include "ring/writer.h"
 #include "segment/segwrite.h"
 #include "storage/lwlock.h"
+#include "storage/spin.h"
 
 typedef enum RingState
 {
@@ -22,6 +24,14 @@ typedef enum RingState
 	STATE_MARKER_DELETED,
 } RingState;
 
+/* What the walreceiver found when it last connected. */
+typedef struct Upstream
+{
+	TimeLineID timeline; /* 0 until it has */
+	XLogRecPtr lsn;
+	bool is_standby;
+} Upstream;
+
 typedef struct NvwalShared
 {
 	RingPositions positions;
@@ -32,6 +42,9 @@ typedef struct NvwalShared
 
 	char more_padding[PG_CACHE_LINE_SIZE];
 	SegmentShared segments;
+
+	slock_t upstream_mutex; /* only the walreceiver writes */
+	Upstream upstream;
 } NvwalShared;
 
 typedef struct WaitEvents

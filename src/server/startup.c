@@ -16,6 +16,7 @@
 #include "port/sigbus.h"
 #include "recovery/refusal.h"
 #include "recovery/settle.h"
+#include "ring/create.h"
 #include "segment/segcheck.h"
 #include "server/commit.h"
 #include "server/directory.h"
@@ -84,6 +85,7 @@ create_ring(const char *directory, const ControlFileData *control)
 	nvwal_ring =
 		(Ring){.store = settings.medium->store, .writer = settings.writer, .host = &commit_host};
 	ringfile_create(&nvwal_file, directory, &header, &nvwal_ring);
+	segment_setup.ring_path = settings.writer->is_buffers ? nvwal_file.path : NULL;
 	segment_setup.buffers_on_dax = settings.writer->is_buffers && nvwal_ring.store == STORE_DAX;
 	on_shmem_exit(release_ring, 0);
 	sigbus_watch(MAPPING_RING, nvwal_ring.base, nvwal_ring.length, nvwal_file.path);

@@ -1,0 +1,19 @@
+/*-------------------------------------------------------------------------
+ *
+ * create.h
+ *	  Create a ring file, and map it for writing.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_CREATE_H
+#define NVWAL_CREATE_H
+
+#include "ring/ringfile.h"
+#include "ring/writer.h"
+
+extern void ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
+							Ring *ring);
+extern void ringfile_create_scratch(const char *directory, Ring *ring);
+extern void ringfile_unmap(Ring *ring);
+
+#endif
