@@ -1,6 +1,6 @@
 # With PG_CONFIG this is an ordinary PGXS makefile.  Without it, the same
 # targets use the patched server that "make postgres" builds.
-# "make help" lists the targets that scripts/*.mk add.
+# "make help" lists the targets that scripts/targets.mk adds.
 
 srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
@@ -64,4 +64,4 @@ clean:
 
 endif
 
-include $(wildcard $(srcdir)/scripts/*.mk)
+include $(srcdir)/scripts/targets.mk

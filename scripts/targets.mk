@@ -1,5 +1,10 @@
-# The everyday targets.  The Makefile includes every scripts/*.mk, and
-# "make help" shows each target that has a "##" comment.
+# The targets that PGXS lacks.  "make help" shows each that has a "##" comment.
+
+demo: ## show the speed, a crash and the statistics on a throwaway cluster
+	@$(srcdir)/scripts/deps.sh build demo
+	@$(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh --flavour optimised --ring scripts/demo.sh
+
+# Building
 
 postgres: ## build the optimised server with the core hook; PREFIX=DIR installs it there
 	@$(srcdir)/scripts/in-server.sh $@
@@ -13,6 +18,11 @@ check-patch: ## see whether the patch fits PG_RELEASE=18.7, or PG_SOURCE
 dist: ## write a PGXN archive of the last commit
 	@$(srcdir)/scripts/dist.sh
 
+deb: ## build Debian's server with the hook, and nvwal for it, in debs/; PACKAGE=postgresql-18 chooses
+	@$(srcdir)/scripts/deb.sh
+
+# Testing
+
 test: ## run the quick tests, or only TESTS='t/001_x.pl sql/y.sql'
 	@$(srcdir)/scripts/deps.sh build test
 	@$(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh scripts/test.sh $(TESTS)
@@ -20,6 +30,58 @@ test: ## run the quick tests, or only TESTS='t/001_x.pl sql/y.sql'
 test-install: ## install from the archive and from a clone, delete those, and run the server
 	@$(srcdir)/scripts/deps.sh build test install
 	@$(srcdir)/t/install/run.sh
+
+test-deb: ## test those packages in a throwaway root, Debian's own binaries, pgBackRest and pg_upgrade
+	@$(srcdir)/scripts/deps.sh build test test-deb
+	@$(srcdir)/t/deb/run.sh $(TESTS)
+
+test-dax: ## test on a DAX filesystem, on QEMU's emulated NVDIMM; or only TESTS=t/dax/x.pl
+	@$(srcdir)/scripts/deps.sh build dax
+	@$(srcdir)/scripts/stage.sh t/dax/run.sh $(TESTS)
+
+test-ha: ## test with Patroni and etcd, and with an unpatched PostgreSQL
+	@$(srcdir)/scripts/deps.sh build test ha
+	@$(srcdir)/t/ha/run.sh $(TESTS)
+
+test-monitoring: ## test monitoring/ with postgres_exporter, Prometheus and promtool
+	@$(srcdir)/scripts/deps.sh build test
+	@$(srcdir)/t/monitoring/run.sh $(TESTS)
+
+test-upstream: ## run PostgreSQL's own tests; SUITES='regress recovery/013' and RING=on or off choose
+	@$(srcdir)/scripts/deps.sh build test
+	@$(srcdir)/scripts/stage.sh --ring t/upstream/run.sh $(addprefix --ring=,$(RING)) $(SUITES)
+
+mutants: ## take out each flush, fence and sync, and see a test fail; MUTANTS=pattern picks some
+	@$(srcdir)/scripts/deps.sh build test
+	@cd $(srcdir) && perl t/mutants/run.pl '$(MUTANTS)'
+
+# The tests that take their number of cycles from t/Rig/Cycles.pm.
+TORTURE_TESTS = t/power/040_power_cut_root.pl t/power/041_power_cut_ring_lost_root.pl \
+	t/power/042_power_cut_standby_root.pl t/power/043_standby_ring_lost_root.pl \
+	t/power/044_power_cut_matrix_root.pl t/power/045_power_cut_volatile_root.pl
+
+torture: ## cut the power over 1,000 times, as root; NVWAL_SEED repeats a run
+	@test "$$(id -u)" = 0 || { echo 'error: power cuts need loop mounts, and so root' >&2; exit 1; }
+	@$(srcdir)/scripts/deps.sh build test
+	@NVWAL_TORTURE=1 $(srcdir)/scripts/stage.sh scripts/test.sh $(or $(TESTS),$(TORTURE_TESTS))
+
+# Measuring
+
+bench: ## measure the ring against the baselines; BENCH=--help lists the options
+	@$(srcdir)/scripts/deps.sh build bench
+	@$(srcdir)/scripts/stage.sh --flavour optimised --ring python3 bench/run.py $(BENCH)
+
+bench-recovery: ## measure how start-up and recovery grow with the ring
+	@$(srcdir)/scripts/deps.sh build bench
+	@$(srcdir)/scripts/stage.sh --flavour optimised --ring python3 bench/recovery.py
+
+bench-instructions: ## count what the hook costs a server without nvwal
+	@$(srcdir)/scripts/deps.sh build bench
+	@$(srcdir)/scripts/postgres.sh stock
+	@$(srcdir)/scripts/stage.sh --flavour optimised bench/instructions.sh \
+		"$$($(srcdir)/scripts/postgres.sh --print-prefix stock)"
+
+# Upkeep
 
 lint: ## check formatting and run the linters, on everything or on FILES
 	@$(srcdir)/scripts/lint.sh $(FILES)
@@ -30,7 +92,9 @@ format: ## reformat everything, or FILES
 help: ## show this list
 	@printf '%-19s %s\n' all 'build nvwal (the default)' install 'install it into the server' \
 		uninstall 'take it out again' installcheck 'test the installed nvwal'
-	@sed -n 's/^\([a-z-]*\):.*## /\1 /p' $(srcdir)/scripts/*.mk | \
+	@sed -n 's/^\([a-z-]*\):.*## /\1 /p' $(srcdir)/scripts/targets.mk | \
 		while read -r target text; do printf '%-19s %s\n' "$$target" "$$text"; done
 
-.PHONY: postgres print-pg-config check-patch dist test test-install lint format help
+.PHONY: demo postgres print-pg-config check-patch dist deb test test-install test-deb test-dax \
+	test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
+	lint format help
