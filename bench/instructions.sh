@@ -6,8 +6,9 @@
 
 source "$(dirname "$0")/../scripts/lib.sh"
 
+require_stage bench-instructions
 unpatched=$1
-data=$NVWAL_STAGE/work/data
+data=$work/data
 
 # instructions POSTGRES COMMITS
 instructions() {
@@ -27,7 +28,7 @@ per_commit() {
 	echo $((long - short))
 }
 
-"${as_server_user[@]}" initdb --no-sync --auth trust --pgdata "$data.new" >"$NVWAL_STAGE/logs/initdb.log"
+new_cluster "$data.new"
 ours=$(per_commit "$(pg_config --bindir)/postgres")
 stock=$(per_commit "$unpatched/bin/postgres")
 awk -v ours="$ours" -v stock="$stock" 'BEGIN {

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # lib.sh sets cache
 # Download from this machine's own mirror without root, and without changing
 # the system's apt set-up: the source list and the indexes are private.
 
@@ -61,3 +62,31 @@ update_private_apt() {
 	)
 	apt-get "${private_apt[@]}" update
 }
+
+# extract_packages DIRECTORY PACKAGE...: download them through the private lists,
+# and put their files there.  Installing them would start their services.
+extract_packages() (
+	local package
+	mkdir -p "$1/download" && cd "$1/download" && apt-get "${private_apt[@]}" download "${@:2}" || exit
+	for package in *.deb; do
+		dpkg-deb --extract "$package" "$1" || exit
+	done
+	rm -r "$1/download"
+)
+
+# unpack_packages NAME PACKAGE...: likewise, once, in the cache.  Prints the
+# directory that has their programs.
+unpack_packages() (
+	local home=$cache/$1
+	open_cache
+	lock "$1"
+	if [[ $(cat "$home/packages" 2>/dev/null) != "${*:2}" ]]; then
+		say "Unpacking ${*:2} in $home"
+		rm -rf "$home"
+		{ open_private_apt "$home/apt" deb "$(machine_suite)" && extract_packages "$home" "${@:2}"; } \
+			>"$home.log" 2>&1 || die_with_log "$home.log" "could not download ${*:2} with apt"
+		rm -rf "$home/apt"
+		echo "${*:2}" >"$home/packages"
+	fi
+	echo "$home/usr/bin"
+)

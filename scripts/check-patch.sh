@@ -2,7 +2,6 @@
 # Say whether the patch fits PG_RELEASE or PG_SOURCE, without building anything.
 
 source "$(dirname "$0")/lib.sh"
-source "$scripts/patching.sh"
 
 read_release
 NVWAL_CACHE=$(mktemp -d)

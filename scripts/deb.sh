@@ -7,7 +7,6 @@
 
 source "$(dirname "$0")/lib.sh"
 source "$scripts/apt.sh"
-source "$scripts/patching.sh"
 
 output=$PWD/debs
 nvwal_version=$(nvwal_version <"$checkout/META.json")

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by every script: messages, the cache and the user who runs servers.
+# Shared by every script: messages, the cache, the patch, and running servers.
 
 set -euo pipefail
 shopt -s inherit_errexit nullglob
@@ -109,9 +109,34 @@ sha256_of() {
 	sha256sum <"$1" | cut -d ' ' -f 1
 }
 
+# run_patch TREE OPTION...: never with fuzz, as a hunk in the wrong place can lose WAL.
+run_patch() {
+	patch --strip 1 --fuzz 0 --force --no-backup-if-mismatch --directory "$@"
+}
+
+# check_patch TREE PATCH: change nothing, and die with each place that does not fit.
+check_patch() {
+	local report
+	report=$(LC_ALL=C run_patch "$1" --dry-run <"$2" 2>&1) && return
+	awk '
+		FNR == NR && /^\+\+\+ / { file = substr($2, 3); hunk = 0 }
+		FNR == NR && /^@@ / { sub(/^@@[^@]*@@ */, ""); sub(/\(.*/, "()"); scope[file, ++hunk] = $0 }
+		FNR == NR { next }
+		/^checking file / { file = $3; next }
+		/^Hunk #[0-9]+ FAILED/ {
+			near = scope[file, substr($2, 2)]
+			printf "%s:%d: hunk %s does not fit%s\n", file, $5, $2, near == "" ? "" : ", near " near
+			next
+		}
+		/^\|--- / { print substr($2, 3) ": there is no such file" }
+		/^patch: |already exists/ { print }
+	' "$2" - <<<"$report" >&2
+	die "the patch for PostgreSQL $PG_MAJOR does not apply to version $(version_of_tree "$1")" \
+		"Use the unpatched release that scripts/releases.txt names, or port the patch as CONTRIBUTING.md describes."
+}
+
 # "${as_server_user[@]}" COMMAND...: PostgreSQL refuses to run as root.
 as_server_user=()
-# shellcheck disable=SC2034 # for the scripts that source this file
 if ((EUID == 0)); then
 	export NVWAL_TEST_USER=${NVWAL_TEST_USER:-nobody}
 	[[ $(id -u -- "$NVWAL_TEST_USER" 2>/dev/null) == [1-9]* ]] ||
@@ -126,6 +151,38 @@ fi
 give_to_server_user() {
 	((EUID != 0)) || chown -R "$NVWAL_TEST_USER:" "$@"
 }
+
+# require_stage TARGET: set work and logs, in a script that stage.sh runs for that target.
+require_stage() {
+	[[ -n ${NVWAL_STAGE:-} ]] || die "this script needs a stage" "Run \"make $1\"."
+	# shellcheck disable=SC2034 # for the caller
+	work=$NVWAL_STAGE/work logs=$NVWAL_STAGE/logs
+}
+
+# new_cluster DIRECTORY [INITDB-OPTION...], after require_stage.
+new_cluster() {
+	"${as_server_user[@]}" initdb --auth trust --no-sync --no-instructions --lc-messages=C \
+		--pgdata "$@" >"$logs/initdb.log" 2>&1 || die_with_log "$logs/initdb.log" "could not run initdb"
+}
+
+# python_venv NAME REQUIREMENTS: print the directory with the programs of a cached
+# virtual environment, which is made again when that file changes.
+python_venv() (
+	local venv=$cache/$1 python
+	open_cache
+	lock "$1"
+	if ! cmp -s "$2" "$venv/requirements.txt"; then
+		say "Installing the Python packages for $1 in $venv"
+		# The first Python on root's PATH may be out of the servers' reach.
+		{
+			python=$("${as_server_user[@]}" sh -c 'command -v python3') &&
+				"$python" -m venv --clear "$venv" && "$venv/bin/pip" install --requirement "$2"
+		} >"$venv.log" 2>&1 ||
+			die_with_log "$venv.log" "could not install the Python packages for $1, which takes python3-venv"
+		cp "$2" "$venv/requirements.txt"
+	fi
+	echo "$venv/bin"
+)
 
 # nvwal's version, from the META.json on standard input.
 nvwal_version() {

@@ -1,12 +1,49 @@
 #!/bin/bash
 # Check the formatting and run each language's linter; report all that fail.
 #
-# Usage: lint.sh [FILE...]
+# Usage: lint.sh [--format] [FILE...]
+#   --format    reformat the C, Perl and Python sources in place instead
 
 source "$(dirname "$0")/lib.sh"
-source "$scripts/files.sh"
 
 failed=()
+
+# classify_files [FILE...]: sort those, or the whole checkout, by language.
+classify_files() {
+	local file
+	c_files=() perl_files=() python_files=() shell_files=()
+	for file in "$@"; do
+		[[ -e $file ]] || die "there is no file \"$file\"" "Name files from the top of the checkout."
+	done
+	while IFS= read -r -d '' file; do
+		file=${file#./}
+		case $file in
+		patches/*) ;;
+		*.[ch]) c_files+=("$file") ;;
+		*.p[lm]) perl_files+=("$file") ;;
+		*.py) python_files+=("$file") ;;
+		*.sh | .ci/run) shell_files+=("$file") ;;
+		esac
+	done < <(find "${@:-.}" -name '.?*' ! -name .ci -type d -prune -o -type f -print0 | sort -z)
+}
+
+# Put ruff and mypy on PATH, in the versions that lint-requirements.txt names.
+use_python_tools() {
+	PATH=$(python_venv lint "$scripts/lint-requirements.txt"):$PATH
+	export RUFF_NO_CACHE=true MYPY_CACHE_DIR=$cache/mypy
+}
+
+reformat() {
+	((${#c_files[@]} == 0)) || clang-format -i "${c_files[@]}"
+	((${#perl_files[@]} == 0)) ||
+		perltidy --profile=.perltidyrc --backup-and-modify-in-place --backup-file-extension=/ \
+			--standard-error-output "${perl_files[@]}"
+	if ((${#python_files[@]} > 0)); then
+		use_python_tools
+		ruff check --quiet --select I --fix "${python_files[@]}"
+		ruff format --quiet "${python_files[@]}"
+	fi
+}
 
 # check NAME COMMAND...
 check() {
@@ -38,6 +75,11 @@ run_clang_tidy() {
 
 cd "$checkout"
 "$scripts/deps.sh" lint
+if [[ ${1:-} == --format ]]; then
+	classify_files "${@:2}"
+	reformat
+	exit
+fi
 classify_files "$@"
 
 if ((${#c_files[@]} > 0)); then

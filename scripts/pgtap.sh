@@ -18,8 +18,7 @@ download() {
 	local package
 	open_private_apt "$scratch/apt" deb "$(machine_suite)" &&
 		package=$(apt-cache "${private_apt[@]}" pkgnames postgresql- | grep -e '-pgtap$' | sort -V | tail -n 1) &&
-		(cd "$scratch" && apt-get "${private_apt[@]}" download "$package") &&
-		dpkg-deb -x "$scratch/$package"_*.deb "$scratch/files"
+		extract_packages "$scratch/files" "$package"
 }
 
 find_script "$("${1:?usage: pgtap.sh PG_CONFIG}" --sharedir)/extension" && exit

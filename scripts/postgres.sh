@@ -10,7 +10,6 @@
 # swapped in that tree, so that only what it touches is compiled again.
 
 source "$(dirname "$0")/lib.sh"
-source "$scripts/patching.sh"
 
 patch_file=$checkout/patches/$PG_MAJOR.patch
 copy_to=

@@ -87,7 +87,7 @@ lint: ## check formatting and run the linters, on everything or on FILES
 	@$(srcdir)/scripts/lint.sh $(FILES)
 
 format: ## reformat everything, or FILES
-	@$(srcdir)/scripts/format.sh $(FILES)
+	@$(srcdir)/scripts/lint.sh --format $(FILES)
 
 help: ## show this list
 	@printf '%-19s %s\n' all 'build nvwal (the default)' install 'install it into the server' \

@@ -8,9 +8,7 @@
 
 source "$(dirname "$0")/lib.sh"
 
-[[ -n ${NVWAL_STAGE:-} ]] || die "this script needs a stage" "Run \"make test\"."
-work=$NVWAL_STAGE/work
-logs=$NVWAL_STAGE/logs
+require_stage test
 pgxs_source=$(dirname "$(dirname "$(pg_config --pgxs)")")
 
 (($# > 0)) || set -- sql/*.sql t/*.pl t/*/[0-9]*.pl
@@ -36,9 +34,7 @@ prepare() {
 
 	export HOME=$work PG_REGRESS=$pgxs_source/test/regress/pg_regress
 	export INITDB_TEMPLATE=$work/initdb-template
-	"${as_server_user[@]}" initdb --auth trust --no-sync --no-instructions --lc-messages=C \
-		--pgdata "$INITDB_TEMPLATE" >"$logs/initdb.log" 2>&1 ||
-		die_with_log "$logs/initdb.log" "could not run initdb"
+	new_cluster "$INITDB_TEMPLATE"
 	[[ $PG_MAJOR != 15 ]] || prepare_for_15
 }
 

@@ -35,14 +35,14 @@ sub new
 {
 	my ($class, @clusters) = @_;
 	my $name = basename($0, '.pl');
-	my $work = "$ENV{DAX_WORK}/$name";
+	my $work = "$ENV{NVWAL_STAGE}/work/$name";
 	_host('mkdir', '-p', "$work/disk");
-	_host('cp', '-a', "$ENV{DAX_WORK}/template", "$work/disk/$_")
+	_host('cp', '-a', "$ENV{NVWAL_STAGE}/work/template", "$work/disk/$_")
 	  for @clusters;
 	_host(qw(mkfs.ext4 -q -b 4096 -d), "$work/disk", "$work/disk.img", '2G');
 	_host(qw(truncate --size 512M), "$work/nvdimm.img");
 	push @machines,
-	  bless { work => $work, logs => "$ENV{DAX_LOGS}/$name" }, $class;
+	  bless { work => $work, logs => "$ENV{NVWAL_STAGE}/logs/$name" }, $class;
 	return $machines[-1];
 }
 
@@ -71,8 +71,8 @@ sub _command_line
 		-device => 'virtio-blk-pci,drive=disk,write-cache=off',
 		_share(usr => '/usr'),
 		_share(postgres => "$ENV{NVWAL_STAGE}/postgres"),
-		-kernel => "$ENV{DAX_WORK}/vmlinuz",
-		-initrd => "$ENV{DAX_WORK}/initrd",
+		-kernel => "$ENV{NVWAL_STAGE}/work/vmlinuz",
+		-initrd => "$ENV{NVWAL_STAGE}/work/initrd",
 		-append =>
 		  'console=ttyS0 quiet panic=-1 mitigations=off no_timer_check',
 		-serial => "file:$self->{console}",
@@ -125,7 +125,7 @@ sub try_run
 	my ($status, $encoded) = split ' ', $self->_read_line("\"$script\"");
 	my $output = decode_base64($encoded // '');
 	open my $log, '>>', "$self->{logs}-commands.log"
-	  or croak "could not write to $ENV{DAX_LOGS}: $!";
+	  or croak "could not write to $ENV{NVWAL_STAGE}/logs: $!";
 	print {$log} '[', time - $^T, " s, status $status] $script\n$output\n";
 	close $log;
 	chomp $output;

@@ -16,8 +16,7 @@ download() {
 	open_private_apt "$scratch/apt" deb "$(machine_suite)" &&
 		package=$(apt-cache "${private_apt[@]}" depends linux-image-amd64 |
 			awk '$1 == "Depends:" && $2 ~ /^linux-image-/ { print $2 }' | grep .) &&
-		(cd "$scratch" && apt-get "${private_apt[@]}" download "$package") &&
-		dpkg-deb -x "$scratch/$package"_*.deb "$scratch/files"
+		extract_packages "$scratch/files" "$package"
 }
 
 # add_module NAME: after those that it depends on, unless it is built in.

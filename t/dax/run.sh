@@ -6,7 +6,7 @@
 # shellcheck source=../../scripts/lib.sh
 source "$(dirname "$0")/../../scripts/lib.sh"
 
-[[ -n ${NVWAL_STAGE:-} ]] || die "this script needs a stage" "Run \"make test-dax\"."
+require_stage test-dax
 [[ $(uname -m) == x86_64 ]] ||
 	die "the guest runs this machine's programs, and they are not for x86-64" "Run this on an x86-64 machine."
 (($# > 0)) || set -- t/dax/*.pl
@@ -14,13 +14,12 @@ for file in "$@"; do
 	[[ -f $file ]] || die "there is no test \"$file\"" "Name tests from the top of the checkout, as in TESTS=t/dax/kill.pl."
 done
 
-export DAX_WORK=$NVWAL_STAGE/work DAX_LOGS=$NVWAL_STAGE/logs
 kernel=$(t/dax/kernel.sh)
-cp "$kernel/vmlinuz" "$DAX_WORK"
+cp "$kernel/vmlinuz" "$work"
 
 # The guest gets /usr and the server from this machine, read-only.
 make_initramfs() {
-	local root=$DAX_WORK/initramfs uid gid
+	local root=$work/initramfs uid gid
 	uid=$("${as_server_user[@]}" id -u)
 	gid=$("${as_server_user[@]}" id -g)
 	mkdir -p "$root"/{bin,dev,disk,etc,pmem,postgres,proc,sys,usr}
@@ -31,14 +30,12 @@ make_initramfs() {
 	install -m 755 t/dax/init.sh "$root/init"
 	echo "postgres:x:$uid:$gid::/tmp:/bin/sh" >"$root/etc/passwd"
 	echo "postgres:x:$gid:" >"$root/etc/group"
-	(cd "$root" && find . | cpio --quiet --create --format newc --owner 0:0) >"$DAX_WORK/initrd"
+	(cd "$root" && find . | cpio --quiet --create --format newc --owner 0:0) >"$work/initrd"
 }
 make_initramfs
 
 # Here and not in the guest, which is many times slower.
-"${as_server_user[@]}" initdb --auth trust --no-sync --no-locale --username postgres --wal-segsize 1 \
-	--pgdata "$DAX_WORK/template" >"$DAX_LOGS/initdb.log" 2>&1 ||
-	die_with_log "$DAX_LOGS/initdb.log" "could not run initdb"
+new_cluster "$work/template" --no-locale --username postgres --wal-segsize 1
 
 read -r -a flags <<<"${PROVE_FLAGS:-}"
 PATH=$PATH:/usr/sbin "${as_server_user[@]}" prove --norc --timer -I t/dax "${flags[@]}" "$@"

@@ -5,7 +5,7 @@
 # Usage: run.sh [TAP-FILE...]
 
 source "$(dirname "$0")/../../scripts/lib.sh"
-source "$scripts/unpack.sh"
+source "$scripts/apt.sh"
 
 [[ ${asked_major:-15} == 15 ]] ||
 	die "these tests are for Debian 12's PostgreSQL, which is 15" "Leave PG_MAJOR out."

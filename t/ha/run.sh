@@ -5,21 +5,9 @@
 # Usage: run.sh [TAP-FILE...]
 
 source "$(dirname "$0")/../../scripts/lib.sh"
-source "$scripts/unpack.sh"
+source "$scripts/apt.sh"
 
 unpatched=$cache/$PG_MAJOR/unpatched
-
-install_patroni() (
-	local venv=$cache/patroni requirements=$checkout/t/ha/requirements.txt python
-	lock patroni
-	! cmp -s "$requirements" "$venv/requirements.txt" || exit 0
-	say "Installing Patroni in $venv"
-	# The first Python on root's PATH may be out of the servers' reach.
-	python=$("${as_server_user[@]}" sh -c 'command -v python3')
-	{ "$python" -m venv --clear "$venv" && "$venv/bin/pip" install --requirement "$requirements"; } \
-		>"$venv.log" 2>&1 || die_with_log "$venv.log" "could not install Patroni, which takes python3-venv"
-	cp "$requirements" "$venv/requirements.txt"
-)
 
 unpatched_from_conda_forge() {
 	command -v micromamba &&
@@ -48,10 +36,10 @@ install_unpatched() (
 
 open_cache
 etcd=$(unpack_packages etcd etcd-server)
-install_patroni
+patroni=$(python_venv patroni "$checkout/t/ha/requirements.txt")
 install_unpatched
 
 cd "$checkout"
 (($# > 0)) || set -- t/ha/*.pl
-NVWAL_ETCD=$etcd NVWAL_PATRONI=$cache/patroni/bin NVWAL_UNPATCHED=$unpatched/install \
+NVWAL_ETCD=$etcd NVWAL_PATRONI=$patroni NVWAL_UNPATCHED=$unpatched/install \
 	exec "$scripts/stage.sh" scripts/test.sh "$@"

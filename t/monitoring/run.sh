@@ -5,7 +5,7 @@
 # Usage: run.sh [TAP-FILE...]
 
 source "$(dirname "$0")/../../scripts/lib.sh"
-source "$scripts/unpack.sh"
+source "$scripts/apt.sh"
 
 packages=(prometheus prometheus-postgres-exporter)
 # Later releases of Debian have promtool in a package of its own.

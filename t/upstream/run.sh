@@ -7,7 +7,7 @@
 source "$(dirname "$0")/../../scripts/lib.sh"
 
 [[ -n ${NVWAL_RING_DIR:-} ]] || die "this script needs a stage with a ring" "Run \"make test-upstream\"."
-work=$NVWAL_STAGE/work
+require_stage test-upstream
 export UPSTREAM_TREE=$work/tree HOME=$work INITDB_TEMPLATE=$work/initdb-template
 export PERL5LIB=$PWD/t/upstream:$UPSTREAM_TREE/src/test/perl${PERL5LIB:+:$PERL5LIB}
 
@@ -24,8 +24,6 @@ mkdir "$UPSTREAM_TREE"
 )
 give_to_server_user "$UPSTREAM_TREE"
 
-"${as_server_user[@]}" initdb --auth trust --no-sync --no-instructions --lc-messages=C \
-	--pgdata "$INITDB_TEMPLATE" >"$NVWAL_STAGE/logs/initdb.log" 2>&1 ||
-	die_with_log "$NVWAL_STAGE/logs/initdb.log" "could not run initdb"
+new_cluster "$INITDB_TEMPLATE"
 
 exec "${as_server_user[@]}" "$checkout/t/upstream/run.pl" "$@"
