@@ -112,7 +112,7 @@ build_nvwal() {
 		perl -i -pe 's/@(\w+)@/$ENV{$1}/g' module/debian/control
 	changelog_entry nvwal "$nvwal_version+pg${source_version%-*}" "Build for $package $server_version." \
 		>module/debian/changelog
-	NVWAL_PG_CONFIG=$PWD/unpacked/usr/lib/postgresql/$PG_MAJOR/bin/pg_config build_in module
+	build_in module
 }
 
 [[ -z ${PACKAGE:-} || ($PACKAGE == postgresql-* && -f $checkout/patches/${PACKAGE#postgresql-}.patch) ]] ||

@@ -21,6 +21,6 @@ if ((${#staged[@]} > 0)); then
 	programs=$(unpack_packages debian postgresql-15 postgresql-client-15 pgbackrest)
 	# shellcheck disable=SC2016 # for the inner shell
 	NVWAL_DEBIAN=${programs%/bin} PG_MAJOR=18 "$scripts/stage.sh" bash -c \
-		'NVWAL_NEXT_MAJOR=$NVWAL_STAGE/postgres PG_MAJOR=15 scripts/stage.sh scripts/test.sh "$@"' - "${staged[@]}"
+		'NVWAL_OTHER_SERVER=$NVWAL_STAGE/postgres PG_MAJOR=15 scripts/stage.sh scripts/test.sh "$@"' - "${staged[@]}"
 fi
 ((${#staged[@]} == $#)) || t/deb/in-root.sh

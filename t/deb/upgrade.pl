@@ -24,7 +24,7 @@ for my $from (qw(patched debian))
 	}
 
 	my $new =
-	  NvwalTest->new("after_$from", install_path => $ENV{NVWAL_NEXT_MAJOR});
+	  NvwalTest->new("after_$from", install_path => $ENV{NVWAL_OTHER_SERVER});
 	$new->init;
 	$new->configure(
 		ring_dir => $old->ring_dir,
@@ -33,7 +33,7 @@ for my $from (qw(patched debian))
 	# It writes scripts to the working directory.
 	chdir $new->basedir or die "chdir: $!";
 	my @upgrade = (
-		"$ENV{NVWAL_NEXT_MAJOR}/bin/pg_upgrade", '--no-sync',
+		"$ENV{NVWAL_OTHER_SERVER}/bin/pg_upgrade", '--no-sync',
 		'--old-bindir' => $old_bin,
 		'--old-datadir' => $old->data_dir,
 		'--new-datadir' => $new->data_dir,

@@ -94,7 +94,7 @@ sub start_patroni
 {
 	my ($self) = @_;
 	$self->{patroni} = start_daemon($self->logfile,
-		"$ENV{NVWAL_PATRONI}/patroni", $self->{config});
+		'patroni', $self->{config});
 	return;
 }
 
@@ -128,7 +128,7 @@ sub patronictl
 {
 	my ($self, $command, @arguments) = @_;
 	my ($status, $out, $err) = run_program(
-		"$ENV{NVWAL_PATRONI}/patronictl",
+		'patronictl',
 		'--config-file' => $self->{config},
 		$command, 'nvwal', @arguments, '--force');
 	return "$status $out$err";

@@ -20,7 +20,7 @@ my $etcd = {
 my $peer = 'http://' . free_address();
 start_daemon(
 	"$PostgreSQL::Test::Utils::log_path/patroni_etcd.log",
-	"$ENV{NVWAL_ETCD}/etcd",
+	'etcd',
 	'--data-dir' => PostgreSQL::Test::Utils::tempdir('etcd'),
 	'--listen-client-urls' => "http://$etcd->{address}",
 	'--advertise-client-urls' => "http://$etcd->{address}",

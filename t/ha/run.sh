@@ -41,5 +41,5 @@ install_unpatched
 
 cd "$checkout"
 (($# > 0)) || set -- t/ha/*.pl
-NVWAL_ETCD=$etcd NVWAL_PATRONI=$patroni NVWAL_UNPATCHED=$unpatched/install \
+PATH=$etcd:$patroni:$PATH NVWAL_OTHER_SERVER=$unpatched/install \
 	exec "$scripts/stage.sh" scripts/test.sh "$@"

@@ -7,7 +7,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $primary = NvwalTest->create('primary', conf => 'wal_keep_size = 128MB');
-my $stock = NvwalTest->new('stock', install_path => $ENV{NVWAL_UNPATCHED});
+my $stock = NvwalTest->new('stock', install_path => $ENV{NVWAL_OTHER_SERVER});
 my $bin = $stock->config_data('--bindir');
 
 sub has_hook

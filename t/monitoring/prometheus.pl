@@ -13,14 +13,13 @@ use NvwalTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $programs = $ENV{NVWAL_PROMETHEUS};
 my $logs = $PostgreSQL::Test::Utils::log_path;
 my $rules = abs_path('monitoring/alerts.yaml');
 
-command_ok([ "$programs/promtool", qw(check rules), $rules ],
+command_ok([ 'promtool', qw(check rules), $rules ],
 	'promtool accepts the rules');
 command_ok(
-	[ "$programs/promtool", qw(test rules t/monitoring/alerts_test.yaml) ],
+	[ 'promtool', qw(test rules t/monitoring/alerts_test.yaml) ],
 	'and their unit tests pass');
 
 my $primary = NvwalTest->create('primary');
@@ -38,7 +37,7 @@ for my $node ($primary, $standby)
 	# Some of the exporter's own queries are too old for this PostgreSQL.
 	start_daemon(
 		"$logs/exporter_" . $node->name . '.log',
-		"$programs/prometheus-postgres-exporter",
+		'prometheus-postgres-exporter',
 		"--web.listen-address=$address",
 		'--extend.query-path=monitoring/queries.yaml',
 		qw(--disable-default-metrics --disable-settings-metrics --no-collector.bgwriter)
@@ -67,7 +66,7 @@ sub scrape
 $primary->commit_in_ring;
 $standby->catch_up($primary);
 my ($text, $value) = scrape('primary');
-ok(IPC::Run::run([ "$programs/promtool", qw(check metrics) ], '<', \$text),
+ok(IPC::Run::run([ 'promtool', qw(check metrics) ], '<', \$text),
 	'promtool accepts the metrics');
 is( scalar keys %$value,
 	scalar(
@@ -126,7 +125,7 @@ my $config = write_json(
 		]
 	});
 start_daemon(
-	"$logs/prometheus.log", "$programs/prometheus",
+	"$logs/prometheus.log", 'prometheus',
 	"--config.file=$config", "--storage.tsdb.path=$home/data",
 	"--web.listen-address=$prometheus");
 

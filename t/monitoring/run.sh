@@ -14,4 +14,4 @@ programs=$(unpack_packages prometheus "${packages[@]}")
 
 cd "$checkout"
 (($# > 0)) || set -- t/monitoring/*.pl
-NVWAL_PROMETHEUS=$programs exec "$scripts/stage.sh" scripts/test.sh "$@"
+PATH=$programs:$PATH exec "$scripts/stage.sh" scripts/test.sh "$@"
