@@ -6,6 +6,7 @@ source "$(dirname "$0")/lib.sh"
 
 if [[ $1 == *_root.pl ]]; then
 	# A port's lock file is writable only by the user who made it.
-	PG_TEST_PORT_DIR=$TESTDATADIR/root-ports exec perl "$1"
-fi
-PG_TEST_PORT_DIR=$TESTDATADIR/ports exec "${as_server_user[@]}" perl "$1"
+	PG_TEST_PORT_DIR=$TESTDATADIR/root-ports perl "$1"
+else
+	PG_TEST_PORT_DIR=$TESTDATADIR/ports "${as_server_user[@]}" perl "$1"
+fi | "$scripts/check-skips.pl" "$1"

@@ -5,6 +5,7 @@
 #
 # With no file named, that is all of sql/*.sql and the numbered tests in t/.  A
 # test's folder may be left out.  NVWAL_JOBS (2) and PROVE_FLAGS go to prove.
+# With CI=true, a skip fails unless check-skips.pl expects it.
 
 source "$(dirname "$0")/lib.sh"
 
@@ -50,6 +51,7 @@ prepare_for_15() {
 }
 
 run_sql_tests() {
+	local name status=0
 	"${as_server_user[@]}" mkdir "$work/regress-ring"
 	cat >"$work/regress.conf" <<-CONF
 		shared_preload_libraries = 'nvwal'
@@ -60,9 +62,16 @@ run_sql_tests() {
 	CONF
 	"${as_server_user[@]}" "$PG_REGRESS" --bindir= --inputdir=. --outputdir="$logs/regress" \
 		--temp-instance="$work/regress" --temp-config="$work/regress.conf" \
-		--dbname=contrib_regression "${sql_tests[@]}" && return
-	head -n 100 "$logs/regress/regression.diffs" 2>/dev/null
-	return 1
+		--dbname=contrib_regression "${sql_tests[@]}" || {
+		head -n 100 "$logs/regress/regression.diffs" 2>/dev/null
+		return 1
+	}
+
+	# pg_regress accepts one major's expected output on every major.
+	for name in "${sql_tests[@]}"; do
+		"$scripts/check-skips.pl" "sql/$name.sql" <"$logs/regress/results/$name.out" >/dev/null || status=1
+	done
+	return "$status"
 }
 
 run_tap_tests() {
