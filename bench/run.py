@@ -1,7 +1,10 @@
+#!/usr/bin/python3
 """Run the benchmark, inside "scripts/stage.sh --ring"; see "make bench BENCH=--help".
 
 Every variant's servers stay up throughout.  A round measures each variant once,
 in alternating order, and ratios are taken within a round.
+
+The Python is the system's, because deps.sh installs matplotlib for that one.
 """
 
 from __future__ import annotations

@@ -9,14 +9,14 @@ declare -A groups=(
 	[build]="build-essential bison flex pkg-config perl patch bzip2 curl ca-certificates ccache
 		libpmem-dev libreadline-dev zlib1g-dev libicu-dev liblz4-dev libzstd-dev libssl-dev
 		libipc-run-perl"
-	[test]="strace e2fsprogs xfsprogs clang libclang-rt-dev procps python3"
+	[test]="strace e2fsprogs xfsprogs clang libclang-rt-dev procps python3 python3-matplotlib"
 	[dax]="qemu-system-x86 busybox-static cpio e2fsprogs xz-utils"
 	[ha]="python3-venv"
 	[install]="git unzip"
 	[deb]="build-essential debhelper libpmem-dev"
 	[test-deb]="debootstrap libxml2"
 	[demo]="procps"
-	[bench]="python3 procps numactl fuse3 libfuse3-dev valgrind"
+	[bench]="python3 python3-matplotlib procps numactl fuse3 libfuse3-dev valgrind"
 	[lint]="libfuse3-dev clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
 )
 

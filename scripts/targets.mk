@@ -69,7 +69,7 @@ torture: ## cut the power over 1,000 times, as root; NVWAL_SEED repeats a run
 
 bench: ## measure the ring against the baselines; BENCH=--help lists the options
 	@$(srcdir)/scripts/deps.sh build bench
-	@$(srcdir)/scripts/stage.sh --flavour optimised --ring python3 bench/run.py $(BENCH)
+	@$(srcdir)/scripts/stage.sh --flavour optimised --ring bench/run.py $(BENCH)
 
 bench-recovery: ## measure how start-up and recovery grow with the ring
 	@$(srcdir)/scripts/deps.sh build bench

@@ -17,7 +17,7 @@ delete $ENV{NVWAL_KEEP};
 
 my @stage = qw(scripts/stage.sh --installed pg_config --ring);
 my @bench = (
-	@stage, qw(python3 bench/run.py --workloads loop --rounds 2),
+	@stage, qw(bench/run.py --workloads loop --rounds 2),
 	'--json', $json);
 
 command_checks_all(
@@ -58,9 +58,11 @@ my $median = ($ring->[0] / $async->[0] + $ring->[1] / $async->[1]) / 2;
 is(scalar @$ring, 2, 'the warm-up is not reported');
 cmp_ok(abs($result->{ratios}[0]{median} - $median),
 	'<', 1e-9, 'ratios are taken within each round');
+
+# A data point is a marker that is clipped to its panel, unlike those in the key.
 like(
 	slurp_file($json =~ s/\.json$/-$_.svg/r),
-	qr/^<svg.*emulated.*<circle/s,
+	qr/^<svg(?=.*<text[^>]*>[^<]*emulated)(?:.*?<g clip-path="[^"]*">\s*<use ){2}/ms,
 	"the $_ chart is drawn, and says emulated") for qw(throughput latency);
 
 done_testing();
