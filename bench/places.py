@@ -29,7 +29,7 @@ def find_site(
         device = Path(os.environ["NVWAL_RING_DIR"])
         medium = os.environ["NVWAL_MEDIUM"]
     except KeyError:
-        raise BenchError("this script needs a stage", 'Run "make bench".') from None
+        raise BenchError("this script needs a stage", 'Run "make bench" or "make demo".') from None
     memory = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nvwal.", dir="/dev/shm"))
     work = stage / "work"
     return Site(

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
-import signal
 import statistics
-import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import places
 from catalog import RING
-from failure import BenchError
-from server import Server, run
+from failure import BenchError, run_main
+from server import Server
 
 SIZES_MB = (64, 640)
 ROUNDS = 3
@@ -42,17 +39,12 @@ def private_peak_mb(server: Server, size: int) -> float:
 
 
 def crash_with_full_ring(server: Server, size: int) -> None:
-    walwriter = server.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")
-    os.kill(int(walwriter), signal.SIGSTOP)
+    server.pause_wal_writer()
     server.sql(
         "SELECT count(pg_logical_emit_message(true, '', repeat('x', 1048576)))"
         f" FROM generate_series(1, {int(size * FILL)})"
     )
-    processes = server.processes()
-    for pid in processes:
-        os.kill(pid, signal.SIGKILL)
-    while any(Path(f"/proc/{pid}").exists() for pid in processes):
-        time.sleep(0.05)
+    server.crash()
 
 
 def measure(server: Server, size: int) -> tuple[float, float, float]:
@@ -63,7 +55,7 @@ def measure(server: Server, size: int) -> tuple[float, float, float]:
     if int(server.sql("SELECT recovered_bytes >> 20 FROM nvwal_status")) < int(size * FILL):
         raise BenchError("the WAL was not in the ring, so there is nothing to report", "Try again.")
     memory = private_peak_mb(server, size)
-    run("pg_ctl", "stop", "--pgdata", server.data, as_owner=True)
+    server.stop()
     return clean, recovery, memory
 
 
@@ -84,7 +76,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BenchError as error:
-        sys.exit(str(error))
+    run_main(main)

@@ -25,7 +25,7 @@ import places
 import report
 from catalog import COMMON_SETTINGS, VARIANTS, WORKLOADS
 from cluster import Cluster
-from failure import BenchError
+from failure import BenchError, run_main
 from server import Site, run
 
 MB = 1024 * 1024
@@ -135,9 +135,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BenchError as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_main(main)

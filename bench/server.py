@@ -6,9 +6,10 @@ import itertools
 import os
 import pwd
 import shutil
+import signal
 import subprocess
+import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +55,14 @@ def run(*command: str | Path, stdin: str = "", as_owner: bool = False) -> str:
 def quote(value: str) -> str:
     """Quote a value for postgresql.conf."""
     return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def process_status(pid: int) -> list[str]:
+    """The fields of /proc/PID/stat from the state on, or none if the process has gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return []
 
 
 class Server:
@@ -108,18 +117,41 @@ class Server:
             last_lines = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
             raise BenchError(
                 f'server "{self.name}" did not start:\n{last_lines}',
-                "Check --set, and that NVWAL_DIR is on the medium that NVWAL_MEDIUM names.",
+                "Check that NVWAL_DIR is on the medium that NVWAL_MEDIUM names, and any --set.",
             ) from None
+
+    def stop(self, mode: str = "fast") -> None:
+        run("pg_ctl", "stop", "--pgdata", self.data, f"--mode={mode}", as_owner=True)
+
+    def pause_wal_writer(self) -> None:
+        """From now on, commits stay in the ring until it is full."""
+        pid = self.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")
+        os.kill(int(pid), signal.SIGSTOP)
+
+    def crash(self) -> None:
+        """Kill the postmaster and all its children, leaving none a chance to write."""
+        os.kill(self.processes()[0], signal.SIGSTOP)
+        processes = self.processes()
+        for pid in reversed(processes):
+            os.kill(pid, signal.SIGKILL)
+        while any(process_status(pid)[:1] not in ([], ["Z"]) for pid in processes):
+            time.sleep(0.02)
+        # Init may be slow to reap them, and the lock files would take them for alive.
+        (self.data / "postmaster.pid").unlink()
+        (self.site.disk / f".s.PGSQL.{self.port}.lock").unlink()
 
     def destroy(self) -> None:
         if (self.data / "postmaster.pid").exists():
-            run("pg_ctl", "stop", "--pgdata", self.data, "--mode=immediate", as_owner=True)
+            self.stop("immediate")
         shutil.rmtree(self.data, ignore_errors=True)
         shutil.rmtree(self.wal, ignore_errors=True)
 
+    def psql_command(self, *options: str) -> list[str]:
+        return ["psql", "-Xtq", "--set=ON_ERROR_STOP=1", *self.address, *options, "postgres"]
+
     def sql(self, *statements: str) -> str:
         commands = [f"--command={statement}" for statement in statements]
-        return run("psql", "-XAtq", "--set=ON_ERROR_STOP=1", *self.address, *commands, "postgres")
+        return run(*self.psql_command("--no-align", *commands))
 
     def pgbench(self, *options: str, stdin: str = "") -> str:
         pgbench = [*pinned(self.site.client_node), "pgbench"]
@@ -132,9 +164,5 @@ class Server:
 
     def cpu_seconds(self) -> float:
         """Used so far by all of the server's processes, living or reaped."""
-        ticks = 0
-        for pid in self.processes():
-            with suppress(FileNotFoundError, ProcessLookupError):
-                fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2]
-                ticks += sum(int(field) for field in fields.split()[11:15])
+        ticks = sum(int(field) for pid in self.processes() for field in process_status(pid)[11:15])
         return ticks / os.sysconf("SC_CLK_TCK")

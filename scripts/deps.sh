@@ -15,7 +15,7 @@ declare -A groups=(
 	[install]="git unzip"
 	[deb]="build-essential debhelper libpmem-dev"
 	[test-deb]="debootstrap libxml2"
-	[demo]="procps"
+	[demo]="python3 procps"
 	[bench]="python3 python3-matplotlib procps numactl fuse3 libfuse3-dev valgrind"
 	[lint]="libfuse3-dev clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
 )

@@ -2,7 +2,8 @@
 
 demo: ## show the speed, a crash and the statistics on a throwaway cluster
 	@$(srcdir)/scripts/deps.sh build demo
-	@$(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh --flavour optimised --ring scripts/demo.sh
+	@$(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh --flavour optimised --ring \
+		python3 bench/demo.py
 
 # Building
 

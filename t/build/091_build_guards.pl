@@ -41,12 +41,12 @@ command_fails_like(
 }
 
 {
-	write_program('dpkg-query', 'echo installed procps');
+	write_program('dpkg-query', 'echo installed procps; echo installed python3');
 	local $ENV{PATH} = "$top:$ENV{PATH}";
 	command_ok([ 'scripts/deps.sh', 'demo' ], 'nothing is missing');
 	command_fails_like(
 		[ 'scripts/deps.sh', 'demo', 'bench' ],
-		qr/hint: Run: sudo .*apt-get install .*-recommends python3 python3-matplotlib numactl fuse3 libfuse3-dev valgrind'$/,
+		qr/hint: Run: sudo .*apt-get install .*-recommends python3-matplotlib numactl fuse3 libfuse3-dev valgrind'$/,
 		'without root, the command for just the missing packages');
 }
 

@@ -21,7 +21,7 @@ my @bench = (
 	'--json', $json);
 
 command_checks_all(
-	[ @stage, 'scripts/demo.sh', 1 ],
+	[ @stage, qw(python3 bench/demo.py 1) ],
 	0,
 	[
 		qr/EMULATED/,

@@ -1,0 +1,177 @@
+"""Show nvwal on a throwaway cluster: the speed, a crash, and a standby's reads.
+
+Usage: scripts/stage.sh --ring python3 bench/demo.py [SECONDS-PER-RUN]
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import places
+from catalog import RING, Node
+from cluster import figure
+from failure import BenchError, run_main
+from server import Server, Site, run
+
+SETTINGS = {"wal_buffers": "-1", "log_line_prefix": "", "track_wal_io_timing": "on"}
+RING_SETTINGS = {**SETTINGS, "nvwal.size": "16MB"}
+# None is pgbench's own script.
+SCRIPTS = {"default script": None, "one INSERT": "INSERT INTO events VALUES (1);"}
+STANDBY_TIMEOUT_SECONDS = 60
+
+
+def heading(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def say(text: str) -> None:
+    print(textwrap.indent(text, "   "), flush=True)
+
+
+def start_with_ring(server: Server) -> None:
+    """Start, and show what the server logs about its ring."""
+    server.log.unlink()
+    server.node = RING
+    server.start(RING_SETTINGS)
+    log = server.log.read_text(errors="replace")
+    for level, text in re.findall(r"^(LOG|WARNING):  (.*(?:nvwal |\bring\b).*)", log, re.MULTILINE):
+        say(f"server {level}: {text}")
+
+
+def pgbench(server: Server, seconds: str, script: str | None = None) -> float:
+    options = ["--no-vacuum", "--protocol=prepared", f"--time={seconds}"]
+    options.append("--file=-" if script else "--builtin=tpcb-like")
+    return figure(server.pgbench(*options, stdin=script or ""), "tps = ")
+
+
+def measure(server: Server, seconds: str) -> dict[str, float]:
+    server.sql("VACUUM", "CHECKPOINT")
+    return {name: pgbench(server, seconds, script) for name, script in SCRIPTS.items()}
+
+
+def introduce(site: Site) -> None:
+    if site.medium == "emulated":
+        heading(f"The ring is on EMULATED persistent memory, in {site.device.parent}")
+        say("It runs the same code and survives a killed server, but not a power cut.")
+        say("To use real persistent memory, set NVWAL_DIR to a directory on a DAX filesystem.")
+    else:
+        heading(f'The ring is in {site.device.parent}, as medium "{site.medium}"')
+
+
+def show_speed(primary: Server, seconds: str) -> None:
+    heading(f"pgbench without the ring: one client, {seconds} s a run")
+    primary.create()
+    primary.start(SETTINGS)
+    primary.pgbench("--initialize", "--scale=2")
+    primary.sql("CREATE TABLE events (id int)", "CREATE TABLE acknowledged (id int PRIMARY KEY)")
+    before = measure(primary, seconds)
+    for name, tps in before.items():
+        say(f"{name:<26} {tps:7.0f} commits/s")
+
+    heading("The same cluster with the ring")
+    primary.stop()
+    start_with_ring(primary)
+    primary.sql("CREATE EXTENSION nvwal")
+    after = measure(primary, seconds)
+    if primary.sql("SELECT ring_commits > 0 FROM pg_stat_nvwal") != "t":
+        reason = primary.sql("SELECT inactive_reason FROM nvwal_status")
+        raise BenchError(f"the ring was not in use: {reason}", "See the server's log.")
+    for name, tps in after.items():
+        say(f"{name:<26} {tps:7.0f} commits/s  ({tps / before[name]:.1f} times)")
+    say('Single runs are noisy; "make bench" measures properly.')
+
+
+def commit_until_killed(server: Server) -> int:
+    """Commit 1, 2, 3... until the server dies, and return how many it acknowledged."""
+    with tempfile.TemporaryFile() as acknowledgements:
+        psql = subprocess.Popen(
+            server.psql_command(),
+            stdin=subprocess.PIPE,
+            stdout=acknowledgements,
+            stderr=subprocess.DEVNULL,
+        )
+        with suppress(BrokenPipeError), psql:
+            assert psql.stdin
+            for n in itertools.count(1):
+                psql.stdin.write(f"INSERT INTO acknowledged VALUES ({n});\n\\echo {n}\n".encode())
+        acknowledgements.seek(0)
+        return len(acknowledgements.readlines())
+
+
+def commits_in_pg_wal(server: Server, start: str) -> int:
+    # It always fails, when it comes to the end of the WAL.
+    dump = subprocess.run(
+        ["pg_waldump", f"--path={server.data}", f"--start={start}", "--rmgr=Transaction"],
+        capture_output=True,
+    )
+    return dump.stdout.count(b"desc: COMMIT")
+
+
+def show_crash(primary: Server) -> None:
+    heading("Killing the server under load, with SIGKILL")
+    start = primary.sql("SELECT pg_current_wal_insert_lsn()")
+    say("The WAL writer is paused just before, so that the last commits are only in the ring.")
+    with ThreadPoolExecutor() as pool:
+        client = pool.submit(commit_until_killed, primary)
+        try:
+            time.sleep(1)
+            primary.pause_wal_writer()
+            time.sleep(0.3)
+        finally:
+            primary.crash()
+    acknowledged = client.result()
+
+    in_pg_wal = commits_in_pg_wal(primary, start)
+    start_with_ring(primary)
+    recovered = int(primary.sql(f"SELECT count(*) FROM acknowledged WHERE id <= {acknowledged}"))
+    say(f"{'commits acknowledged':<34} {acknowledged:7}")
+    say(f"{'commits in pg_wal after the kill':<34} {in_pg_wal:7}")
+    say(f"{'acknowledged and recovered':<34} {recovered:7}")
+    if acknowledged == 0:
+        raise BenchError("no commit was acknowledged before the kill", "Try again.")
+    if recovered != acknowledged:
+        raise BenchError(
+            f"{acknowledged - recovered} acknowledged commits were lost",
+            "Report this as a bug, with the server's log.",
+        )
+    say("Every acknowledged commit came back.")
+
+
+def show_standby(primary: Server, standby: Server, seconds: str) -> None:
+    heading("pg_stat_nvwal after more pgbench, with a standby attached")
+    standby.create(primary)
+    standby.start(RING_SETTINGS)
+    deadline = time.monotonic() + STANDBY_TIMEOUT_SECONDS
+    while primary.sql("SELECT state FROM pg_stat_replication") != "streaming":
+        if time.monotonic() > deadline:
+            raise BenchError("the standby did not start streaming", "See its log.")
+        time.sleep(0.1)
+    primary.sql("SELECT pg_stat_nvwal_reset()")
+    pgbench(primary, seconds)
+    say(run(*primary.psql_command("--expanded", "--command=SELECT * FROM pg_stat_nvwal")))
+    say("hit_ratio is the share of the standby's WAL that was read from the ring, not from pg_wal.")
+
+
+def main() -> None:
+    seconds = sys.argv[1] if len(sys.argv) > 1 else "4"
+    with ExitStack() as cleanup:
+        site = places.find_site(cleanup)
+        primary, standby = Server("primary", Node(), site), Server("standby", RING, site)
+        introduce(site)
+        show_speed(primary, seconds)
+        show_crash(primary)
+        show_standby(primary, standby, seconds)
+        standby.stop()
+        primary.stop()
+
+
+if __name__ == "__main__":
+    run_main(main)
