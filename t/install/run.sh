@@ -6,11 +6,9 @@ source "$(dirname "$0")/../../scripts/lib.sh"
 
 top=$(mktemp -d "${NVWAL_TMPDIR:-/var/tmp}/nvwal.XXXXXX")
 chmod 755 "$top"
-trap 'stop_server; rm -rf --one-file-system "$top"' EXIT
+trap 'rm -rf --one-file-system "$top"' EXIT
 cd "$top"
-unset LD_LIBRARY_PATH PREFIX PGPORT PGDATA PGHOSTADDR PGSERVICE PGOPTIONS
-export PGHOST=$top/work PGUSER=dba PGDATABASE=postgres
-data=$top/work/data prefix=
+unset LD_LIBRARY_PATH PREFIX
 
 # check NAME COMMAND...
 check() {
@@ -23,18 +21,6 @@ refuses() {
 	! "${@:2}" >"$top/refusal" 2>&1 && grep -e "$1" "$top/refusal"
 }
 
-server() {
-	"${as_server_user[@]}" "$prefix/bin/$1" "${@:2}"
-}
-
-stop_server() {
-	[[ ! -f $data/postmaster.pid ]] || server pg_ctl stop --silent --pgdata "$data" --mode "${1:-immediate}"
-}
-
-sql_gives() {
-	[[ $(server psql -XAtq --command "$2" | tee /dev/stderr) == "$1" ]]
-}
-
 needs_nothing_outside() {
 	! ldd "$prefix"/bin/* "$prefix"/lib/{,postgresql/}*.so | grep -F -e "$cache" -e 'not found' &&
 		[[ $(ldd "$prefix/bin/psql") == *"libpq.so.5 => $prefix/"* && -z $(find "$prefix" -lname '/*') ]]
@@ -42,20 +28,8 @@ needs_nothing_outside() {
 
 use_server() {
 	check "it links to nothing in the cache" needs_nothing_outside
-	mkdir -p work/ring
-	give_to_server_user work
-	check initdb server initdb --no-sync --auth trust --username dba --locale C --pgdata "$data"
-	printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$PGHOST'" "shared_preload_libraries = nvwal" \
-		"nvwal.directory = '../ring'" "nvwal.medium = emulated" >>"$data/postgresql.conf"
-	check "it starts" server pg_ctl start --pgdata "$data" --log work/log
-	check "it commits to an emulated ring" sql_gives t \
-		'CREATE EXTENSION nvwal; CREATE TABLE t AS SELECT 7; COMMIT; SELECT ring_commits > 0 FROM pg_stat_nvwal'
-	stop_server
-	check "pg_nvwal drains it" server pg_nvwal drain -D "$data"
-	check "it starts again" server pg_ctl start --pgdata "$data" --log work/log
-	check "with the data" sql_gives 7 'TABLE t'
-	stop_server fast
-	rm -rf work
+	check "it commits to an emulated ring, and pg_nvwal drains that" \
+		"$scripts/stage.sh" --installed "$prefix/bin/pg_config" scripts/test.sh t/install/installed.pl
 }
 
 say "From the archive"
