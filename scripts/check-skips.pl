@@ -28,7 +28,9 @@ exit 0 if ($ENV{CI} // '') ne 'true';
 
 my %unexpected = map { $_ => 1 } grep { !$expected || !/$expected/ } @reasons;
 exit 0 unless %unexpected;
-print STDERR "error: $test has a skip that CI does not expect on PostgreSQL $ENV{PG_MAJOR}: $_\n"
+print STDERR
+  "error: $test has a skip that CI does not expect on PostgreSQL $ENV{PG_MAJOR}: $_\n"
   for sort keys %unexpected;
-print STDERR "hint: Give the test what it lacks, or unset CI to allow skips.\n";
+print STDERR
+  "hint: Give the test what it lacks, or unset CI to allow skips.\n";
 exit 1;

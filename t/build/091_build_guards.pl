@@ -41,7 +41,8 @@ command_fails_like(
 }
 
 {
-	write_program('dpkg-query', 'echo installed procps; echo installed python3');
+	write_program('dpkg-query',
+		'echo installed procps; echo installed python3');
 	local $ENV{PATH} = "$top:$ENV{PATH}";
 	command_ok([ 'scripts/deps.sh', 'demo' ], 'nothing is missing');
 	command_fails_like(

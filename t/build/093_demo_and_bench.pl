@@ -16,9 +16,8 @@ delete $ENV{NVWAL_KEEP};
 @ENV{qw(NVWAL_TMPDIR NVWAL_DIR NVWAL_MEDIUM)} = ($top, $device, 'emulated');
 
 my @stage = qw(scripts/stage.sh --installed pg_config --ring);
-my @bench = (
-	@stage, qw(bench/run.py --workloads loop --rounds 2),
-	'--json', $json);
+my @bench =
+  (@stage, qw(bench/run.py --workloads loop --rounds 2), '--json', $json);
 
 command_checks_all(
 	[ @stage, qw(python3 bench/demo.py 1) ],

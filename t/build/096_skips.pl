@@ -46,8 +46,10 @@ for my $what (sort keys %skips)
 	is(verdict('true', 15, $old), "PASS\n", "$what may skip what 15 lacks");
 	like(verdict('true', 18, $old), qr/^FAIL.*15 lacks it/s, 'but not on 18');
 }
-like(verdict('true', 15, write_test('plan "skip_all"')),
-	qr/^FAIL.*has a skip/s, 'a skip without a reason is not expected');
+like(
+	verdict('true', 15, write_test('plan "skip_all"')),
+	qr/^FAIL.*has a skip/s,
+	'a skip without a reason is not expected');
 is(verdict('true', 18, write_test('pass "a name with # skip in it"')),
 	"PASS\n", "a test's name is no skip");
 like(verdict('', 18, write_test('pass; END { $? = 3 }')),

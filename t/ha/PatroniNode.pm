@@ -93,8 +93,8 @@ sub member
 sub start_patroni
 {
 	my ($self) = @_;
-	$self->{patroni} = start_daemon($self->logfile,
-		'patroni', $self->{config});
+	$self->{patroni} =
+	  start_daemon($self->logfile, 'patroni', $self->{config});
 	return;
 }
 

@@ -18,8 +18,7 @@ my $rules = abs_path('monitoring/alerts.yaml');
 
 command_ok([ 'promtool', qw(check rules), $rules ],
 	'promtool accepts the rules');
-command_ok(
-	[ 'promtool', qw(test rules t/monitoring/alerts_test.yaml) ],
+command_ok([ 'promtool', qw(test rules t/monitoring/alerts_test.yaml) ],
 	'and their unit tests pass');
 
 my $primary = NvwalTest->create('primary');
