@@ -12,35 +12,7 @@
 #include "access/xlog.h"
 #include "port/fileops.h"
 #include "recovery/evidence.h"
-
-/* Without a marker to go by, look for a ring of ours that may hold WAL. */
-void
-find_own_ring(RingFile *ring, const Cluster *cluster, uint64 except_nonce)
-{
-	int count = 0;
-	RingEntry *entries = cluster->ring_directory ? ringfile_list(cluster->ring_directory, &count) :
-												   NULL;
-	bool found = false;
-
-	for (int i = 0; i < count && !found; i++)
-	{
-		if (entries[i].orphan || entries[i].nonce == except_nonce)
-			continue;
-		ringfile_open(ring, entries[i].path);
-		if (ringfile_is_owned_by(ring, ".") &&
-			ring->header.system_identifier == cluster->control->system_identifier)
-		{
-			ringfile_lock(ring, true);
-			found = ring->condition != RING_LOCKED && !ringfile_is_empty(ring);
-		}
-		if (!found)
-			ringfile_close(ring);
-	}
-	if (!found)
-		*ring = (RingFile){.fd = -1, .condition = RING_MISSING};
-	if (entries != NULL)
-		pfree(entries);
-}
+#include "recovery/leftovers.h"
 
 /* Open the marker's ring, which may have moved along with the setting. */
 static void
@@ -162,7 +134,7 @@ binding_examine(Binding *binding, const Cluster *cluster)
 	else if (evidence->marker == MARKER_OK)
 		open_marked_ring(ring, cluster, &binding->marker);
 	else
-		find_own_ring(ring, cluster, 0);
+		leftovers_find_own(ring, cluster->ring_directory, control->system_identifier, 0);
 
 	evidence->ring_named = cluster->ring_file != NULL;
 	evidence->has_backup_label = path_exists(BACKUP_LABEL_FILE);

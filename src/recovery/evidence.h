@@ -37,6 +37,5 @@ typedef struct Binding
 } Binding;
 
 extern void binding_examine(Binding *binding, const Cluster *cluster);
-extern void find_own_ring(RingFile *ring, const Cluster *cluster, uint64 except_nonce);
 
 #endif

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "recovery/discard.h"
+#include "recovery/leftovers.h"
 #include "recovery/refusal.h"
 #include "recovery/restore.h"
 #include "recovery/settle.h"
@@ -30,9 +31,12 @@ unbind(const Binding *binding)
 {
 	RingFile other;
 
-	for (find_own_ring(&other, binding->cluster, binding->nonce); other.fd >= 0;
-		 find_own_ring(&other, binding->cluster, binding->nonce))
+	for (;;)
 	{
+		leftovers_find_own(&other, binding->cluster->ring_directory,
+						   binding->cluster->control->system_identifier, binding->nonce);
+		if (other.fd < 0)
+			break;
 		set_aside(&other);
 		ringfile_close(&other);
 	}

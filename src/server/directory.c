@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * directory.c
- *	  Check the ring directory, and see what earlier runs left in it.
+ *	  Check the ring directory.
  *
  * There is no falling back to another medium: a device that is not mounted must
  * not quietly become a folder on the root disk.
@@ -96,48 +96,4 @@ directory_check(void)
 				errhint("Use one of at most %d bytes.", MAX_DIRECTORY_LENGTH));
 	check_medium(directory);
 	return pstrdup(directory);
-}
-
-/*
- * Remove our own empty rings, and point out the other unused ones.  Those
- * stay: a crashed neighbour needs its ring, even an empty one.
- */
-void
-directory_tidy(const char *directory)
-{
-	int count;
-	int unused = 0;
-	off_t bytes = 0;
-	RingEntry *entries = ringfile_list(directory, &count);
-
-	if (entries == NULL)
-		ereport(FATAL, errcode_for_file_access(),
-				errmsg("could not list ring directory \"%s\": %m", directory),
-				errhint("The directory must be readable by the user that runs the server."));
-	for (int i = 0; i < count; i++)
-	{
-		RingFile file;
-		struct stat st;
-
-		ringfile_open(&file, entries[i].path);
-		ringfile_lock(&file, false);
-		if (!entries[i].orphan && ringfile_is_owned_by(&file, ".") && ringfile_is_empty(&file))
-			ringfile_remove(&file);
-		else if (file.condition != RING_LOCKED && file.condition != RING_DENIED &&
-				 fstat(file.fd, &st) == 0)
-		{
-			unused++;
-			bytes += st.st_size;
-		}
-		ringfile_close(&file);
-	}
-	pfree(entries);
-
-	if (unused > 0)
-		ereport(WARNING,
-				errmsg_plural("ring directory \"%s\" holds %d ring file that no server is using, of %lld MB",
-							  "ring directory \"%s\" holds %d ring files that no server is using, of %lld MB",
-							  unused, directory, unused, (long long) (bytes >> 20)),
-				errhint(
-					"\"pg_nvwal list\" shows whose they are, and \"pg_nvwal remove\" deletes one."));
 }

@@ -9,6 +9,5 @@
 #define NVWAL_DIRECTORY_H
 
 extern char *directory_check(void);
-extern void directory_tidy(const char *directory);
 
 #endif

@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "port/fileops.h"
 #include "port/sigbus.h"
+#include "recovery/leftovers.h"
 #include "recovery/refusal.h"
 #include "recovery/settle.h"
 #include "ring/create.h"
@@ -139,7 +140,7 @@ startup_shmem_init(const ControlFileData *control)
 
 	if (directory != NULL)
 	{
-		directory_tidy(directory);
+		leftovers_tidy(directory);
 		create_ring(directory, control);
 		pfree(directory);
 	}
