@@ -40,6 +40,17 @@ DEFINE_PART(errdetail, last_detail)
 DEFINE_PART(errdetail_internal, last_detail)
 DEFINE_PART(errhint, last_hint)
 
+int
+errmsg_plural(const char *singular, const char *plural, unsigned long n, ...)
+{
+	va_list args;
+
+	va_start(args, n);
+	vsnprintf(last_message, MESSAGE_SIZE, n == 1 ? singular : plural, args);
+	va_end(args);
+	return 0;
+}
+
 bool
 errstart(int elevel, const char *domain)
 {
