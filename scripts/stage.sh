@@ -12,6 +12,7 @@
 # COMMAND runs as the caller, in a copy of the source, with the server's
 # programs first on PATH and $NVWAL_STAGE laid out as:
 #   source/  postgres/     the two copies
+#   released.tar           the first release, or empty without the Git history
 #   work/  tmp/            for clusters, and TMPDIR
 #   logs/                  kept if COMMAND fails
 # Under root, all but postgres/ belong to $NVWAL_TEST_USER; lib.sh has the means
@@ -21,6 +22,7 @@
 
 source "$(dirname "$0")/lib.sh"
 
+first_release=9086287
 source_dir=$checkout
 flavour=assert
 pg_config=
@@ -81,6 +83,7 @@ copy_source() {
 		tar --extract --directory "$stage/source" --no-same-owner
 	rm -f "$stage/source"/{pg_nvwal,.built-for}
 	chmod -R u+w,a+rX "$stage/source"
+	git -C "$source_dir" archive "$first_release" >"$stage/released.tar" 2>/dev/null || true
 }
 
 make_ring_directory() {
