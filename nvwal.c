@@ -17,11 +17,14 @@
 #include "server/drain.h"
 #include "server/lifecycle.h"
 #include "server/reader.h"
+#include "server/repair.h"
+#include "server/replay.h"
 #include "server/settings.h"
 #include "server/shmem.h"
 #include "server/standby.h"
 #include "server/startup.h"
 #include "server/stats.h"
+#include "server/upstream.h"
 #include "server/watchdog.h"
 
 PG_MODULE_MAGIC;
@@ -32,6 +35,7 @@ on_event(WalProviderEvent event)
 	switch (event)
 	{
 		case WAL_PROVIDER_END_OF_RECOVERY:
+			repair_recovery_ended();
 			lifecycle_end_of_recovery();
 			break;
 		case WAL_PROVIDER_SHUTDOWN:
@@ -71,6 +75,13 @@ static const WalProviderCallbacks callbacks = {
 	.persist_received = standby_persist,
 	.write_mode = segwrite_mode,
 	.write = segwrite_write,
+	.replaying = replay_before,
+	.sync_received = drain_standby,
+	.identified = upstream_identified,
+	.connected = upstream_connected,
+	.hold_recovery = repair_holds_recovery,
+	.end_recovery = repair_end_recovery,
+	.owns_slot = repair_owns_slot,
 };
 
 /* Touches no file: "postgres -C" runs this beside a live server. */

@@ -22,9 +22,9 @@
 #include "recovery/refusal.h"
 #include "recovery/settle.h"
 
-/* Go to the data directory, and read its control file. */
+/* Go to the data directory, and read its control file.  Only a server can stream. */
 static Cluster
-enter_cluster(const Options *options)
+enter_cluster(const Options *options, bool as_server)
 {
 	Cluster cluster = {.ring_file = options->ring_file, .archiving = true};
 	struct stat st;
@@ -33,6 +33,7 @@ enter_cluster(const Options *options)
 	if (options->data_directory == NULL)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
 	cluster.ring_directory = configured_ring_directory(options);
+	cluster.has_conninfo = as_server && configured_value(options, "primary_conninfo") != NULL;
 	if (chdir(options->data_directory) != 0 || stat(".", &st) != 0)
 		file_error("enter data directory", options->data_directory);
 	if (!path_exists("global/pg_control"))
@@ -110,10 +111,17 @@ print_status(const Options *options, const Binding *binding, const char *state, 
 int
 command_status(const Options *options)
 {
-	Cluster cluster = enter_cluster(options);
+	Cluster cluster = enter_cluster(options, true);
 	Binding binding = {.action = ACTION_REFUSE};
 	long pid = running_server();
 
+	if (pid != 0 && note_read(NOTE_REPAIR, 0).magic != 0)
+	{
+		print_status(options, &binding, "repairing",
+					 psprintf("the server is running, with pid %ld, and is under repair by streaming; see its log",
+							  pid));
+		return EXIT_RUNNING;
+	}
 	if (pid != 0)
 	{
 		print_status(options, &binding, "running",
@@ -126,7 +134,9 @@ command_status(const Options *options)
 	{
 		case ACTION_START:
 			print_status(options, &binding, "clean",
-						 "no commits are in a ring; any server can open this cluster");
+						 binding.evidence.discarded ?
+							 "a ring was discarded; start the server with nvwal, so that it takes a new timeline" :
+							 "no commits are in a ring; any server can open this cluster");
 			return EXIT_OK;
 		case ACTION_APPLY:
 		case ACTION_APPLY_BORROWED:
@@ -140,12 +150,18 @@ command_status(const Options *options)
 						 "the data directory was restored or reset, so the ring will not be applied; \"pg_nvwal drain\" unbinds it");
 			return EXIT_IN_RING;
 		case ACTION_DISCARD:
-			print_status(options, &binding, "volatile_lost",
-						 "the volatile ring is gone; start the server with nvwal, or run \"pg_nvwal discard\"");
+			if (binding.evidence.is_volatile)
+				print_status(options, &binding, "volatile_lost",
+							 "the volatile ring is gone; start the server with nvwal, or run \"pg_nvwal discard\"");
+			else
+				print_status(options, &binding, "discarding",
+							 "a discard was cut short; start the server with nvwal, or run \"pg_nvwal discard\" again");
 			return EXIT_IN_RING;
-		case ACTION_REFUSE:
-		case ACTION_REFUSE_DISCARD:
-		case ACTION_REFUSE_PRIMARY:
+		case ACTION_REPAIR:
+			print_status(options, &binding, "repairing",
+						 "the ring was lost; start the server with nvwal, to repair this node by streaming");
+			return EXIT_IN_RING;
+		default:
 			break;
 	}
 	binding_refuse(&binding, DEBUG1);
@@ -171,10 +187,22 @@ ring_is_in_use_here(const RingFile *ring)
 		   here.birth_time == ring->header.owner.birth_time && !path_exists(BACKUP_LABEL_FILE);
 }
 
+static void
+preview(const Binding *binding)
+{
+	if (binding->action == ACTION_DISCARD)
+		binding_preview_discard(binding);
+	else if (action_applies(binding->action))
+		printf("The ring is intact, so it would be drained and nothing would be lost.\n");
+	else
+		printf("No commits are in a ring that this cluster needs, so nothing would be lost.\n");
+	printf("Nothing was changed.\n");
+}
+
 static int
 settle(const Options *options, bool discard)
 {
-	Cluster cluster = enter_cluster(options);
+	Cluster cluster = enter_cluster(options, false);
 	Binding binding;
 	struct stat st;
 	long pid = running_server();
@@ -185,19 +213,33 @@ settle(const Options *options, bool discard)
 	if (pid != 0)
 		refuse_running(psprintf("Its pid is %ld.", pid));
 	cluster.discard_any = discard;
+	cluster.discard_intact = options->force;
 	binding_examine(&binding, &cluster);
 
 	if (ring_is_in_use_here(&binding.ring))
 		refuse_running(
 			"A process holds the lock of its ring.  If this is a snapshot of a running server, use \"nvwal.discard_ring\".");
-	if (binding.action == ACTION_DISCARD && !discard)
+	if (binding.action == ACTION_DISCARD && !binding.evidence.discard_requested)
 		ereport(FATAL,
 				errmsg("volatile ring file \"%s\" is gone, so there is nothing to drain",
 					   binding.ring.path),
 				errhint("Accept the loss of the last commits with \"pg_nvwal discard\"."));
 
+	if (options->dry_run && !action_refuses(binding.action))
+	{
+		preview(&binding);
+		return EXIT_OK;
+	}
+
 	binding_settle(&binding);
+	if (discard && action_applies(binding.action))
+		printf("The ring was intact, so it was drained and nothing was lost.\n");
 	printf("No commits are in a ring%s.\n", binding.action == ACTION_START ? "" : " now");
+	if (action_leaves_fork(&binding.evidence, binding.action))
+		ereport(WARNING,
+				errmsg("start this cluster with nvwal, so that its new WAL is on a new timeline"),
+				errdetail(
+					"A server without nvwal can open it too, but stays on the old timeline.  Standbys, archives and backups that hold WAL of the ring then go wrong without an error, and pg_rewind does not notice."));
 	return EXIT_OK;
 }
 

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * config.c
- *	  Ask the server program for a cluster's nvwal.directory.
+ *	  Ask the server program for a cluster's settings.
  *
  *-------------------------------------------------------------------------
  */
@@ -45,26 +45,37 @@ first_line_of(char *const *argv, char *line, int size)
 }
 
 /*
- * The directory given as an option, else the configured one, else NULL: the
- * configuration need not be in the data directory, and may not parse.
+ * A setting's value, or NULL if it is empty or unknown: the configuration need
+ * not be in the data directory, and may not parse.
  */
 const char *
-configured_ring_directory(const Options *options)
+configured_value(const Options *options, const char *name)
 {
 	char self[MAXPGPATH];
 	char directory[MAXPGPATH];
 	char value[MAXPGPATH];
-	char *argv[] =
-		{NULL, "-C", "nvwal.directory", "-D", unconstify(char *, options->data_directory), NULL};
+	char *argv[] = {NULL,
+					"-C",
+					unconstify(char *, name),
+					"-D",
+					unconstify(char *, options->data_directory),
+					NULL};
 
-	if (options->ring_directory != NULL || options->data_directory == NULL)
-		return options->ring_directory;
-	if (find_my_exec(options->program, self) != 0)
+	if (options->data_directory == NULL || find_my_exec(options->program, self) != 0)
 		return NULL;
 	path_parent(self, directory);
 	argv[0] = psprintf("%s/postgres", directory);
-	if (!first_line_of(argv, value, sizeof(value)) || value[0] == '\0')
-		return NULL;
-	return is_absolute_path(value) ? pstrdup(value) :
-									 psprintf("%s/%s", options->data_directory, value);
+	return first_line_of(argv, value, sizeof(value)) && value[0] != '\0' ? pstrdup(value) : NULL;
+}
+
+/* The directory given as an option, else the configured one, else NULL. */
+const char *
+configured_ring_directory(const Options *options)
+{
+	const char *value = options->ring_directory ? options->ring_directory :
+												  configured_value(options, "nvwal.directory");
+
+	return value == NULL || is_absolute_path(value) ?
+			   value :
+			   psprintf("%s/%s", options->data_directory, value);
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * config.h
- *	  Ask the server program for a cluster's nvwal.directory.
+ *	  Ask the server program for a cluster's settings.
  *
  *-------------------------------------------------------------------------
  */
@@ -10,6 +10,7 @@
 
 #include "pg_nvwal/options.h"
 
+extern const char *configured_value(const Options *options, const char *name);
 extern const char *configured_ring_directory(const Options *options);
 
 #endif

@@ -24,12 +24,13 @@ typedef struct Command
 	bool takes_ring;
 	bool takes_json;
 	bool takes_force;
+	bool takes_dry_run;
 } Command;
 
 static const Command commands[] = {
 	{"status", command_status, .takes_ring = true, .takes_json = true},
 	{"drain", command_drain, .takes_ring = true},
-	{"discard", command_discard},
+	{"discard", command_discard, .takes_force = true, .takes_dry_run = true},
 	{"probe", command_probe, "directory", .takes_json = true},
 	{"list", command_list, "directory", .argument_is_optional = true, .takes_json = true},
 	{"remove", command_remove, "nonce", .takes_force = true},
@@ -42,7 +43,7 @@ usage(void)
 		   "\nUsage:\n"
 		   "  pg_nvwal status  [-D DATADIR] [--ring FILE] [--json]   are commits in a ring?\n"
 		   "  pg_nvwal drain   [-D DATADIR] [--ring FILE]            move them to pg_wal\n"
-		   "  pg_nvwal discard [-D DATADIR]                          accept their loss\n"
+		   "  pg_nvwal discard [-D DATADIR] [--dry-run] [--force]    accept their loss\n"
 		   "  pg_nvwal probe   DIR [--json]                          which medium is DIR?\n"
 		   "  pg_nvwal list    DIR [--json]                          whose rings are in DIR?\n"
 		   "  pg_nvwal remove  NONCE [--directory DIR] [--force]     delete an unneeded ring\n"
@@ -50,7 +51,8 @@ usage(void)
 		   "  -D, --pgdata=DATADIR  data directory (default: PGDATA)\n"
 		   "      --directory=DIR   ring directory (default: the cluster's nvwal.directory)\n"
 		   "      --ring=FILE       the ring, if it is no longer where the marker says\n"
-		   "      --force           remove a ring whose data directory cannot be found\n"
+		   "      --force           discard an intact ring, or remove one that may be needed\n"
+		   "      --dry-run         say what a discard would lose, and change nothing\n"
 		   "      --json            print JSON, one object a line\n"
 		   "  -V, --version         output version information, then exit\n"
 		   "  -?, --help            show this help, then exit\n"
@@ -62,10 +64,15 @@ static void
 parse_options(int argc, char **argv, Options *options)
 {
 	static const struct option known[] = {
-		{"pgdata", required_argument, NULL, 'D'}, {"directory", required_argument, NULL, 'd'},
-		{"ring", required_argument, NULL, 'r'},	  {"json", no_argument, NULL, 'j'},
-		{"force", no_argument, NULL, 'f'},		  {"version", no_argument, NULL, 'V'},
-		{"help", no_argument, NULL, 'h'},		  {NULL, 0, NULL, 0},
+		{"pgdata", required_argument, NULL, 'D'},
+		{"directory", required_argument, NULL, 'd'},
+		{"ring", required_argument, NULL, 'r'},
+		{"json", no_argument, NULL, 'j'},
+		{"force", no_argument, NULL, 'f'},
+		{"dry-run", no_argument, NULL, 'n'},
+		{"version", no_argument, NULL, 'V'},
+		{"help", no_argument, NULL, 'h'},
+		{NULL, 0, NULL, 0},
 	};
 	const char *data_directory = getenv("PGDATA");
 	int c;
@@ -90,6 +97,9 @@ parse_options(int argc, char **argv, Options *options)
 				break;
 			case 'f':
 				options->force = true;
+				break;
+			case 'n':
+				options->dry_run = true;
 				break;
 			case 'V':
 				puts("pg_nvwal (nvwal) 1.0 for PostgreSQL " PG_VERSION);
@@ -138,5 +148,6 @@ main(int argc, char **argv)
 	reject_option(command, "--ring", options.ring_file != NULL && !command->takes_ring);
 	reject_option(command, "--json", options.json && !command->takes_json);
 	reject_option(command, "--force", options.force && !command->takes_force);
+	reject_option(command, "--dry-run", options.dry_run && !command->takes_dry_run);
 	return command->run(&options);
 }

@@ -24,6 +24,7 @@ typedef struct Options
 	const char *argument;
 	bool json;
 	bool force;
+	bool dry_run;
 } Options;
 
 #endif

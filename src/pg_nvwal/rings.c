@@ -15,6 +15,7 @@
 #include "pg_nvwal/rings.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"
+#include "recovery/note.h"
 #include "ring/ringfile.h"
 
 typedef struct Verdict
@@ -48,7 +49,8 @@ is_needed(const RingFile *file)
 	switch (marker_read(&marker))
 	{
 		case MARKER_ABSENT:
-			return ringfile_is_owned_by(file, ".") && !ringfile_is_empty(file);
+			return ringfile_is_owned_by(file, ".") && !ringfile_is_empty(file) &&
+				   !note_is_spent(file->header.nonce);
 		case MARKER_OK:
 			return marker.nonce == file->header.nonce;
 		default:
@@ -71,7 +73,11 @@ judge(RingFile *file, const RingEntry *entry)
 	if (entry->orphan)
 		return (Verdict){"orphan", NULL};
 	if (!file->has_header)
-		return (Verdict){"damaged", NULL};
+		return (Verdict){"damaged",
+						 ringfile_has_range(file) ?
+							 "Its header is damaged, but it may still hold commits." :
+							 NULL,
+						 true};
 	if (chdir(file->header.owner.path) != 0 || access("global/pg_control", F_OK) != 0)
 		return (
 			Verdict){"owner_not_found",
@@ -79,6 +85,14 @@ judge(RingFile *file, const RingEntry *entry)
 					 true};
 	if (is_needed(file))
 		return (Verdict){"needed", "Its data directory has crashed, and needs it to start."};
+
+	/* The cluster that was here may have been moved away, marker and all. */
+	if (!ringfile_is_owned_by(file, ".") ||
+		!(ringfile_is_empty(file) || note_is_spent(file->header.nonce)))
+		return (
+			Verdict){"owner_not_found",
+					 "Another cluster has the path of its data directory, which may have been moved.",
+					 true};
 	return (Verdict){"abandoned", NULL};
 }
 

@@ -11,43 +11,82 @@
 
 #include "recovery/decision.h"
 
-/* An operator who names a ring of this very directory replaces the marker. */
+/* An operator who names a ring replaces a marker that is missing or damaged. */
 bool
 evidence_is_bound(const Evidence *e)
 {
-	return e->marker == MARKER_OK || (e->ring_named && e->own && e->marker != MARKER_NEWER);
+	return e->marker == MARKER_OK || (e->ring_named && e->marker != MARKER_NEWER);
+}
+
+/* As opposed to one that is probably intact, but not ours to read just now. */
+static bool
+ring_is_lost(const Evidence *e)
+{
+	return e->marker != MARKER_NEWER && !e->ring_named &&
+		   (e->ring == RING_OK ?
+				e->misfit && !e->broken_below :
+				e->ring != RING_DENIED && e->ring != RING_NEWER && e->ring != RING_LOCKED);
 }
 
 /* The first row that matches wins. */
 static Action
 decide_ring(const Evidence *e)
 {
+	const bool fits = e->ring == RING_OK && !e->misfit && e->marker != MARKER_NEWER;
+	const Action apply = e->own ? ACTION_APPLY : ACTION_APPLY_BORROWED;
+
 	if (e->marker == MARKER_ABSENT && e->ring == RING_MISSING)
-		return ACTION_START;
-	/* A backup's pg_control does not say where its recovery will begin. */
-	if (e->has_backup_label)
+		return e->discard_requested && (e->repairing || e->applied) ? ACTION_DISCARD : ACTION_START;
+	if (fits && e->repairs_this_ring && !e->discard_forced)
+		return apply;
+
+	/* A restore.  But a backup script can leave its label in the live directory. */
+	if (e->stopped_cleanly && !e->repairing)
 		return ACTION_SET_ASIDE;
-	if (e->discard_requested)
-		return ACTION_DISCARD;
-	if (e->stopped_cleanly)
+	if (e->has_backup_label && (e->has_signal || !(fits || e->marker_is_original)))
 		return ACTION_SET_ASIDE;
-	if (!evidence_is_bound(e))
-		return ACTION_REFUSE;
-	if (e->is_volatile && !e->ring_named && e->ring == RING_MISSING)
+
+	if (e->discard_requested && (e->discard_forced || !fits))
 		return ACTION_DISCARD;
-	if (e->ring != RING_OK || e->misfit)
-		return ACTION_REFUSE;
-	return e->own ? ACTION_APPLY : ACTION_APPLY_BORROWED;
+	if (fits && (evidence_is_bound(e) || e->has_backup_label || e->discard_requested))
+		return apply;
+	if (e->marker == MARKER_OK && e->is_volatile && e->ring == RING_MISSING && !e->ring_named)
+		return ACTION_DISCARD;
+	if (e->can_stream && ring_is_lost(e))
+		return ACTION_REPAIR;
+	return ACTION_REFUSE;
+}
+
+/* Will the next WAL that this node writes need a new timeline? */
+bool
+action_leaves_fork(const Evidence *e, Action action)
+{
+	return e->discarded || (action == ACTION_DISCARD && !e->is_volatile);
 }
 
 Action
-decide(const Evidence *evidence)
+decide(const Evidence *e)
 {
-	Action action = decide_ring(evidence);
+	Action action = decide_ring(e);
 
-	if (action == ACTION_DISCARD && evidence->lacks_checkpoint)
+	if (action == ACTION_REFUSE)
+		return action;
+
+	/* Only a discard, or the lost ring itself, ends a repair without streaming. */
+	if (e->repairing && action != ACTION_DISCARD &&
+		!(action_applies(action) && e->repairs_this_ring))
+		action = ACTION_REPAIR;
+
+	if (action == ACTION_REPAIR && !e->can_stream)
+		return ACTION_REFUSE_UNREPAIRED;
+	if ((action == ACTION_DISCARD || action == ACTION_REPAIR) && e->lacks_checkpoint)
 		return ACTION_REFUSE_DISCARD;
-	if (action != ACTION_REFUSE && evidence->leaves_early)
+	if (e->leaves_early)
 		return ACTION_REFUSE_PRIMARY;
+
+	/* Otherwise single-user mode only marks the cluster as stopped, for pg_rewind. */
+	if (e->single_user && action_leaves_fork(e, action) &&
+		(!e->settled_primary || e->has_backup_label))
+		return ACTION_REFUSE_SINGLE_USER;
 	return action;
 }

@@ -38,6 +38,7 @@ typedef struct Discard
 {
 	XLogRecPtr end_of_wal;
 	bool was_decoded;
+	bool dry_run;
 	StringInfoData kept_slots;
 } Discard;
 
@@ -68,13 +69,40 @@ sweep(Discard *discard, const char *directory, Visitor visit)
 	sync_directory(directory);
 }
 
+static void
+remove_file(const Discard *discard, const char *path)
+{
+	if (discard->dry_run)
+		printf("It would remove \"%s\".\n", path);
+	else if (unlink(path) != 0)
+		file_error("remove file", path);
+}
+
+/*
+ * As core drops a slot: the next start removes the renamed directory.  Overlayfs
+ * cannot rename one of a lower layer, so that is removed at once.
+ */
+static void
+drop_slot(const char *path)
+{
+	char renamed[MAXPGPATH];
+
+	snprintf(renamed, sizeof(renamed), "%s.tmp", path);
+	remove_tree(renamed);
+	if (rename(path, renamed) == 0)
+		return;
+	if (errno != EXDEV)
+		file_error("rename", path);
+	remove_tree(path);
+}
+
 /* A summary is named for its timeline, start and end. */
 static void
 visit_summary(Discard *discard, const char *path, const char *name)
 {
 	if (strspn(name, "0123456789ABCDEF") == 40 && strcmp(name + 40, ".summary") == 0 &&
-		strtoull(name + 24, NULL, 16) > discard->end_of_wal && unlink(path) != 0)
-		file_error("remove file", path);
+		strtoull(name + 24, NULL, 16) > discard->end_of_wal)
+		remove_file(discard, path);
 }
 
 /* A snapshot is named for the start of the record at which it was taken. */
@@ -85,8 +113,8 @@ visit_snapshot(Discard *discard, const char *path, const char *name)
 	uint32 low;
 
 	if (sscanf(name, "%X-%X.snap", &high, &low) == 2 &&
-		((uint64) high << 32 | low) >= discard->end_of_wal && unlink(path) != 0)
-		file_error("remove file", path);
+		((uint64) high << 32 | low) >= discard->end_of_wal)
+		remove_file(discard, path);
 }
 
 static void
@@ -105,45 +133,50 @@ visit_slot(Discard *discard, const char *path, const char *name)
 	fd = open(other, O_RDONLY | O_CLOEXEC);
 	if (fd < 0 && errno == ENOTDIR)
 		return;
+	/* A crash in the middle of drop_slot() can leave the directory alone. */
+	if (fd < 0 && errno == ENOENT && (discard->dry_run || rmdir(path) == 0))
+		return;
 	if (fd < 0 || read_at(fd, &slot, sizeof(slot), 0) != sizeof(slot))
 		file_error("read file", other);
 	close(fd);
 
 	position = Max(slot.data.restart_lsn, slot.data.confirmed_flush);
 	is_logical = OidIsValid(slot.data.database);
-	if (position > discard->end_of_wal)
-		ereport(WARNING,
-				errmsg("dropping replication slot \"%s\", which is at %X/%X, past the end of the WAL",
-					   name, LSN_FORMAT_ARGS(position)),
-				errhint("Rebuild the %s that used it.", is_logical ? "subscriber" : "standby"));
-	else if (is_logical && discard->was_decoded)
-		/* The file lags the subscriber, which resumes from its own position. */
-		ereport(WARNING,
-				errmsg("dropping replication slot \"%s\", whose subscriber may be past the end of the WAL",
-					   name),
-				errhint("Rebuild the subscriber that used it."));
-	else
+	if (position <= discard->end_of_wal && !(is_logical && discard->was_decoded))
 	{
 		appendStringInfo(&discard->kept_slots, "%s\"%s\"", discard->kept_slots.len ? ", " : "",
 						 name);
 		return;
 	}
+	if (discard->dry_run)
+	{
+		printf("It would drop replication slot \"%s\".\n", name);
+		return;
+	}
 
-	/* As core drops one: the next start removes the renamed directory. */
-	snprintf(other, sizeof(other), "%s.tmp", path);
-	remove_tree(other);
-	if (rename(path, other) != 0)
-		file_error("rename", path);
+	if (position > discard->end_of_wal)
+		ereport(WARNING,
+				errmsg("dropping replication slot \"%s\", which is at %X/%X, past the end of the WAL",
+					   name, LSN_FORMAT_ARGS(position)),
+				errhint("Rebuild the %s that used it.", is_logical ? "subscriber" : "standby"));
+	else
+		/* The file lags the subscriber, which resumes from its own position. */
+		ereport(WARNING,
+				errmsg("dropping replication slot \"%s\", whose subscriber may be past the end of the WAL",
+					   name),
+				errhint("Rebuild the subscriber that used it."));
+	drop_slot(path);
 }
 
 /*
  * "was_decoded" says that subscribers may have seen WAL that is now to be
- * replaced.  Returns the names of the slots that remain, for a message.
+ * replaced.  A dry run, which only pg_nvwal makes, prints what it would do.
+ * Returns the names of the slots that remain, for a message.
  */
 char *
-discard_beyond(XLogRecPtr end_of_wal, bool was_decoded)
+discard_beyond(XLogRecPtr end_of_wal, bool was_decoded, bool dry_run)
 {
-	Discard discard = {.end_of_wal = end_of_wal, .was_decoded = was_decoded};
+	Discard discard = {.end_of_wal = end_of_wal, .was_decoded = was_decoded, .dry_run = dry_run};
 
 	initStringInfo(&discard.kept_slots);
 	sweep(&discard, XLOGDIR "/summaries", visit_summary);

@@ -10,6 +10,6 @@
 
 #include "access/xlogdefs.h"
 
-extern char *discard_beyond(XLogRecPtr end_of_wal, bool was_decoded);
+extern char *discard_beyond(XLogRecPtr end_of_wal, bool was_decoded, bool dry_run);
 
 #endif

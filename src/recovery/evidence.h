@@ -10,6 +10,7 @@
 
 #include "catalog/pg_control.h"
 #include "recovery/decision.h"
+#include "recovery/note.h"
 #include "recovery/walscan.h"
 
 /* The cluster in the working directory, and what its operator has said. */
@@ -20,8 +21,11 @@ typedef struct Cluster
 	const char *ring_file;		/* use this in place of the marker's; or NULL */
 	uint64 discard_nonce;		/* or 0 */
 	bool discard_any;
+	bool discard_intact; /* and do not drain it instead */
 	bool archiving;
 	bool starting; /* a server is about to run on it */
+	bool single_user;
+	bool has_conninfo; /* primary_conninfo is set */
 } Cluster;
 
 typedef struct Binding
@@ -32,6 +36,11 @@ typedef struct Binding
 	uint64 nonce;  /* its nonce, or 0 if that is unknown */
 	bool is_stale; /* pg_control is newer than the ring */
 	WalScanResult scan;
+	Note repair; /* the notes that still hold */
+	Note discard;
+	Note applied;
+	TimeLineID timeline; /* of the ring's WAL */
+	Source source;
 	Evidence evidence;
 	Action action;
 } Binding;

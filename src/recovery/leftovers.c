@@ -10,11 +10,13 @@
 #include <sys/stat.h>
 
 #include "recovery/leftovers.h"
+#include "recovery/marker.h"
+#include "recovery/note.h"
 
-/* Without a marker to go by, look for a ring of ours that may hold WAL. */
-void
-leftovers_find_own(RingFile *ring, const char *directory, uint64 system_identifier,
-				   uint64 except_nonce)
+/* Open the first ring of this system that passes the test.  The test locks it. */
+bool
+leftovers_find(RingFile *ring, const char *directory, uint64 system_identifier, RingTest test,
+			   const void *context)
 {
 	int count = 0;
 	RingEntry *entries = directory ? ringfile_list(directory, &count) : NULL;
@@ -22,14 +24,11 @@ leftovers_find_own(RingFile *ring, const char *directory, uint64 system_identifi
 
 	for (int i = 0; i < count && !found; i++)
 	{
-		if (entries[i].orphan || entries[i].nonce == except_nonce)
+		if (entries[i].orphan || note_is_spent(entries[i].nonce))
 			continue;
 		ringfile_open(ring, entries[i].path);
-		if (ringfile_is_owned_by(ring, ".") && ring->header.system_identifier == system_identifier)
-		{
-			ringfile_lock(ring, true);
-			found = ring->condition != RING_LOCKED && !ringfile_is_empty(ring);
-		}
+		found = ring->has_header && ring->header.system_identifier == system_identifier &&
+				test(ring, context);
 		if (!found)
 			ringfile_close(ring);
 	}
@@ -37,6 +36,55 @@ leftovers_find_own(RingFile *ring, const char *directory, uint64 system_identifi
 		*ring = (RingFile){.fd = -1, .condition = RING_MISSING};
 	if (entries != NULL)
 		pfree(entries);
+	return found;
+}
+
+static bool
+is_ours_with_wal(RingFile *ring, const void *except_nonce)
+{
+	if (ring->header.nonce == *(const uint64 *) except_nonce || !ringfile_is_owned_by(ring, "."))
+		return false;
+	ringfile_lock(ring, true);
+	return ring->condition != RING_LOCKED && !ringfile_is_empty(ring);
+}
+
+/* Look for an unused ring of this data directory that may hold WAL. */
+bool
+leftovers_find_own(RingFile *ring, const char *directory, uint64 system_identifier,
+				   uint64 except_nonce)
+{
+	return leftovers_find(ring, directory, system_identifier, is_ours_with_wal, &except_nonce);
+}
+
+/* Does the data directory that owns this ring have a marker that names it? */
+bool
+leftovers_is_marked(const RingFile *ring)
+{
+	return marker_names(ring->header.owner.path, ring->header.nonce);
+}
+
+/* Keep a ring of ours, where no start will take it for a lost marker's. */
+void
+leftovers_set_aside(RingFile *ring)
+{
+	if (ringfile_orphan(ring))
+	{
+		ereport(LOG, errmsg("nvwal set the ring aside as \"%s\"", ring->path));
+		note_forget_spent(ring->header.nonce);
+	}
+	else
+		leftovers_give_up(ring);
+}
+
+/* Changing the ring has failed, so have the data directory remember to ignore it. */
+void
+leftovers_give_up(const RingFile *ring)
+{
+	ereport(WARNING, errcode_for_file_access(),
+			errmsg("could not retire ring file \"%s\": %m", ring->path),
+			errdetail("This cluster no longer needs it, and will ignore it."),
+			errhint("Check its device, which may be read-only, full or failing."));
+	note_spent(ring->header.nonce);
 }
 
 /*
@@ -64,6 +112,8 @@ leftovers_tidy(const char *directory)
 		ringfile_lock(&file, false);
 		if (!entries[i].orphan && ringfile_is_owned_by(&file, ".") && ringfile_is_empty(&file))
 			ringfile_remove(&file);
+		else if (!entries[i].orphan && file.has_header && note_is_spent(file.header.nonce))
+			leftovers_set_aside(&file);
 		else if (file.condition != RING_LOCKED && file.condition != RING_DENIED &&
 				 fstat(file.fd, &st) == 0)
 		{

@@ -7,12 +7,16 @@
  * stops on that before redo, while backup tools leave pg_replslot out.  It comes
  * and goes by a rename from and to NAME.tmp, which core clears away at start.
  *
+ * Beside the file "binding" it has empty files, whose names say what is optional:
+ * which file the binding was when it was made, and whether a standby fed the ring.
+ *
  * Paths are relative to the data directory, which is the working directory.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,9 +24,11 @@
 #include "common/file_perm.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"
+#include "ring/header.h"
 
 #define TEMP_DIR MARKER_DIR ".tmp"
 #define TEMP_FILE TEMP_DIR "/binding"
+#define CASCADED "/cascaded"
 
 StaticAssertDecl(sizeof(Marker) == 1096, "the marker is a stored format");
 
@@ -49,13 +55,50 @@ read_boot_id(Marker *marker)
 	close(fd);
 }
 
-/* In the usual case this allocates nothing, as a critical section requires. */
+/* In the usual case this needs no palloc, as a critical section requires. */
+static void
+remove_directory(const char *path)
+{
+	DIR *dir = opendir(path);
+	struct dirent *de;
+
+	while (dir != NULL && (de = readdir(dir)) != NULL)
+		(void) unlinkat(dirfd(dir), de->d_name, 0);
+	if (dir != NULL)
+		closedir(dir);
+	if (remove(path) != 0)
+		remove_tree(path);
+}
+
 static void
 remove_temp(void)
 {
 	(void) unlink(TEMP_FILE);
-	if (remove(TEMP_DIR) != 0)
-		remove_tree(TEMP_DIR);
+	remove_directory(TEMP_DIR);
+}
+
+static void
+create_empty(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
+
+	if (fd < 0)
+		file_error("create file", path);
+	close(fd);
+}
+
+/* A name for the binding's inode, which a move keeps and no copy does. */
+static const char *
+origin_path(const char *directory)
+{
+	static char path[MAXPGPATH];
+	RingOwner binding;
+
+	snprintf(path, sizeof(path), "%s/binding", directory);
+	(void) ring_owner_of(path, &binding);
+	snprintf(path, sizeof(path), "%s/origin-" UINT64_FORMAT "-" UINT64_FORMAT, directory,
+			 binding.inode, binding.birth_time);
+	return path;
 }
 
 /* Durably bind the data directory to a ring. */
@@ -86,6 +129,9 @@ marker_create(const char *ring_path, uint64 nonce, const Medium *medium, TimeLin
 	write_at(fd, TEMP_FILE, &marker, sizeof(marker), 0);
 	sync_file(fd, TEMP_FILE);
 	close(fd);
+	create_empty(origin_path(TEMP_DIR));
+	if (cascaded)
+		create_empty(TEMP_DIR CASCADED);
 	sync_directory(TEMP_DIR);
 	rename_durably(TEMP_DIR, MARKER_DIR);
 }
@@ -106,7 +152,7 @@ marker_read(Marker *marker)
 				errmsg("could not open nvwal's marker \"%s\": %m", MARKER_FILE),
 				errhint("Make it readable by the user that runs the server.  Do not delete it."));
 	if (fd < 0)
-		return MARKER_DAMAGED;
+		return path_exists(TEMP_DIR) ? MARKER_ABSENT : MARKER_DAMAGED;
 	length = read_at(fd, marker, sizeof(*marker), 0);
 	close(fd);
 
@@ -120,6 +166,22 @@ marker_read(Marker *marker)
 	return MARKER_OK;
 }
 
+/* Does another data directory's marker name this ring?  False if we cannot see. */
+bool
+marker_names(const char *data_directory, uint64 nonce)
+{
+	char *path = psprintf("%s/" MARKER_FILE, data_directory);
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	Marker marker = {0};
+
+	pfree(path);
+	if (fd < 0)
+		return false;
+	(void) read_at(fd, &marker, sizeof(marker), 0);
+	close(fd);
+	return marker.nonce == nonce;
+}
+
 /* Has the machine stayed up since the marker was made? */
 bool
 marker_from_this_boot(const Marker *marker)
@@ -130,13 +192,46 @@ marker_from_this_boot(const Marker *marker)
 	return memcmp(now.boot_id, marker->boot_id, sizeof(now.boot_id)) == 0;
 }
 
+/* Was the marker made right here, and not copied here with a backup? */
+bool
+marker_is_original(void)
+{
+	return access(origin_path(MARKER_DIR), F_OK) == 0;
+}
+
+bool
+marker_is_cascaded(void)
+{
+	return access(MARKER_DIR CASCADED, F_OK) == 0;
+}
+
+/*
+ * Overlayfs cannot rename a directory of a lower layer.  While we take the
+ * marker apart, NAME.tmp beside it tells that from damage.
+ */
+static void
+remove_in_place(void)
+{
+	if (mkdir(TEMP_DIR, pg_dir_create_mode) != 0 && errno != EEXIST)
+		file_error("create directory", TEMP_DIR);
+	sync_directory("pg_replslot");
+	remove_directory(MARKER_DIR);
+}
+
 /* Durably remove the marker, also if someone else has deleted it unsynced. */
 void
 marker_remove(void)
 {
-	remove_temp();
+	if (access(MARKER_FILE, F_OK) != 0)
+		remove_directory(MARKER_DIR);
+	else
+		remove_temp();
 	if (rename(MARKER_DIR, TEMP_DIR) != 0 && errno != ENOENT)
-		file_error("rename", MARKER_DIR);
+	{
+		if (errno != EXDEV)
+			file_error("rename", MARKER_DIR);
+		remove_in_place();
+	}
 	sync_directory("pg_replslot");
 	remove_temp();
 }

@@ -44,7 +44,10 @@ typedef enum MarkerCondition
 extern void marker_create(const char *ring_path, uint64 nonce, const Medium *medium,
 						  TimeLineID timeline, bool cascaded);
 extern MarkerCondition marker_read(Marker *marker);
+extern bool marker_names(const char *data_directory, uint64 nonce);
 extern bool marker_from_this_boot(const Marker *marker);
+extern bool marker_is_original(void);
+extern bool marker_is_cascaded(void);
 extern void marker_remove(void);
 
 #endif

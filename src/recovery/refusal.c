@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "port/fileops.h"
+#include "recovery/control.h"
 #include "recovery/refusal.h"
 
 static void
@@ -22,7 +23,7 @@ refuse_marker(const Binding *binding, int elevel, const char *or_discard)
 		ereport(elevel, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("marker \"%s\" was written by a newer nvwal", MARKER_FILE),
 				errhint("Start the server once with that release, or run its \"pg_nvwal drain\"."));
-	else if (binding->evidence.marker == MARKER_DAMAGED && !binding->evidence.own)
+	else if (binding->evidence.marker == MARKER_DAMAGED && !ring->has_header)
 		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("marker \"%s\" is damaged", MARKER_FILE),
 				errdetail("The last commits may be only in the ring that it named."),
@@ -30,8 +31,8 @@ refuse_marker(const Binding *binding, int elevel, const char *or_discard)
 					"Find the ring with \"pg_nvwal list\" and run \"pg_nvwal drain --ring FILE\".  If it is lost, accept that with \"pg_nvwal discard\"."));
 	else
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("ring file \"%s\" holds WAL of this data directory, but the marker is %s",
-					   ring->path,
+				errmsg("ring file \"%s\" holds WAL %s this data directory, but the marker is %s",
+					   ring->path, binding->evidence.own ? "of" : "that continues",
 					   binding->evidence.marker == MARKER_ABSENT ? "missing" : "damaged"),
 				errdetail("The marker is \"%s\".", MARKER_DIR),
 				errhint("If no server has run here since the crash, run \"pg_nvwal drain --ring FILE\" on that file.  %s",
@@ -131,22 +132,21 @@ binding_refuse(const Binding *binding, int elevel)
 {
 	const ControlFileData *control = binding->cluster->control;
 	const Evidence *evidence = &binding->evidence;
-	char or_discard[200];
+	char or_discard[400];
 
-	if (control->state == DB_IN_ARCHIVE_RECOVERY)
-		snprintf(or_discard, sizeof(or_discard),
-				 "Otherwise set nvwal.discard_ring = '" NONCE_FORMAT
-				 "', and let this standby stream that WAL again.",
-				 NONCE_ARG(binding->nonce));
-	else
-		snprintf(or_discard, sizeof(or_discard),
-				 "Otherwise accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT
-				 "', or promote a standby instead.",
-				 NONCE_ARG(binding->nonce));
+	snprintf(or_discard, sizeof(or_discard),
+			 "%s  If the cluster has no other primary, accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT
+			 "'.",
+			 control_is_standby(control) ?
+				 "Otherwise start with standby.signal and \"primary_conninfo\", to stream that WAL again." :
+				 "Otherwise promote a standby, and start this node with standby.signal and \"primary_conninfo\", to repair it by streaming.",
+			 NONCE_ARG(binding->nonce));
 
 	if (binding->action == ACTION_REFUSE_DISCARD)
 		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("cannot discard the ring, because pg_wal lacks the last checkpoint, at %X/%X",
+				errmsg("cannot %s the ring, because pg_wal lacks the last checkpoint, at %X/%X",
+					   evidence->discard_requested || evidence->is_volatile ? "discard" :
+																			  "do without",
 					   LSN_FORMAT_ARGS(control->checkPoint)),
 				errhint(
 					"Make sure that pg_wal is mounted and complete.  If it is lost too, restore a backup."));
@@ -157,6 +157,20 @@ binding_refuse(const Binding *binding, int elevel)
 				errdetail("Its WAL ends at %X/%X, behind its data files, as happens when a ring is discarded.",
 						  LSN_FORMAT_ARGS(binding->scan.resume_at)),
 				errhint("Put standby.signal back and let the server catch up, or rebuild it."));
+	else if (binding->action == ACTION_REFUSE_UNREPAIRED)
+		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("this node is under repair, and can only start as a streaming standby"),
+				errdetail("It lost ring " NONCE_FORMAT ", and has not caught up since.",
+						  NONCE_ARG(binding->repair.nonce)),
+				errhint("Start it with standby.signal and \"primary_conninfo\".  If the cluster has no other primary, accept the loss of the last commits with \"pg_nvwal discard\" or nvwal.discard_ring = '" NONCE_FORMAT
+						"'.",
+						NONCE_ARG(binding->nonce)));
+	else if (binding->action == ACTION_REFUSE_SINGLE_USER)
+		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("single-user mode cannot run until the discard of a ring is complete"),
+				errdetail("It would write WAL where other servers may have that of the ring."),
+				errhint(
+					"To follow another primary, start with standby.signal and \"primary_conninfo\"; if the server then stops by itself, run pg_rewind.  To go on as the only primary, start the server normally once."));
 	else if (!evidence_is_bound(evidence))
 		refuse_marker(binding, elevel, or_discard);
 	else if (binding->ring.condition == RING_MISSING)

@@ -9,17 +9,28 @@
  */
 #include "postgres.h"
 
+#include "port/fileops.h"
+#include "recovery/control.h"
 #include "recovery/discard.h"
 #include "recovery/leftovers.h"
 #include "recovery/refusal.h"
 #include "recovery/restore.h"
 #include "recovery/settle.h"
 
-static void
-set_aside(RingFile *ring)
+/* Where new WAL will begin: only a new timeline gives up a cut-off record's pages. */
+static XLogRecPtr
+end_of_wal(const Binding *binding)
 {
-	ringfile_orphan(ring);
-	ereport(LOG, errmsg("nvwal set the ring aside as \"%s\"", ring->path));
+	return binding->evidence.is_volatile ? binding->scan.resume_at : binding->scan.last_record_end;
+}
+
+static Note
+make_note(const Binding *binding)
+{
+	return (Note){.nonce = binding->nonce,
+				  .end_of_wal = binding->scan.last_record_end,
+				  .timeline = binding->timeline,
+				  .source = binding->source};
 }
 
 /*
@@ -31,13 +42,10 @@ unbind(const Binding *binding)
 {
 	RingFile other;
 
-	for (;;)
+	while (leftovers_find_own(&other, binding->cluster->ring_directory,
+							  binding->cluster->control->system_identifier, binding->nonce))
 	{
-		leftovers_find_own(&other, binding->cluster->ring_directory,
-						   binding->cluster->control->system_identifier, binding->nonce);
-		if (other.fd < 0)
-			break;
-		set_aside(&other);
+		leftovers_set_aside(&other);
 		ringfile_close(&other);
 	}
 	marker_remove();
@@ -47,18 +55,28 @@ static void
 apply(Binding *binding)
 {
 	RingFile *ring = &binding->ring;
-	XLogRecPtr start = ring->start;
+	bool retired;
 
 	restore_ring(ring, binding->cluster->archiving);
 
+	/* Damage in the WAL that the scan skipped would end recovery before these commits. */
+	if (binding->scan.skipped && !binding->evidence.has_signal)
+		note_write(NOTE_APPLIED, make_note(binding));
+	note_remove(NOTE_REPAIR);
+
 	/* Redo comes next, and new WAL may reuse the ring's last positions. */
-	if (binding->action == ACTION_APPLY)
-		ringfile_empty(ring);
+	retired = binding->action == ACTION_APPLY && ringfile_empty(ring);
+	if (binding->action == ACTION_APPLY && !retired)
+		leftovers_give_up(ring);
 	unbind(binding);
-	if (binding->action == ACTION_APPLY)
+	if (retired)
 		ringfile_remove(ring);
 
-	ring->start = Min(start, ring->end);
+	if (binding->evidence.has_backup_label)
+		ereport(WARNING, errmsg("nvwal applied the ring although there is a backup_label file"),
+				errdetail("The ring continues the WAL of this data directory, so the label may be a backup script's leftover."),
+				errhint("To restore a backup without the commits that came after it, restore it with recovery.signal and a recovery target."));
+	ring->start = Min(ring->start, ring->end);
 	ereport(LOG,
 			errmsg("nvwal restored " UINT64_FORMAT
 				   " bytes of WAL, from %X/%X to %X/%X, out of ring file \"%s\"",
@@ -78,82 +96,157 @@ let_go(Binding *binding)
 
 	/* The ring first: without its marker it would stop the next start. */
 	if (binding->evidence.own && ring->condition != RING_LOCKED)
-		set_aside(ring);
+		leftovers_set_aside(ring);
 	unbind(binding);
 }
 
-static void
-warn_of_discard(const Binding *binding, XLogRecPtr end_of_wal, const char *slots)
+/* A volatile ring is shown to nobody, and a standby gets the same WAL again. */
+static char *
+remove_what_knew_more(const Binding *binding, bool dry_run)
 {
-	if (binding->evidence.is_volatile && binding->ring.condition == RING_MISSING)
-		ereport(WARNING,
-				errmsg("volatile ring file \"%s\" is gone, and any commits after %X/%X with it",
-					   binding->ring.path, LSN_FORMAT_ARGS(end_of_wal)),
-				marker_from_this_boot(&binding->marker) ?
-					errdetail(
-						"The machine has not rebooted: the file was deleted, or its tmpfs was replaced.") :
-					errdetail("The machine has rebooted."));
-	else if (binding->cluster->control->state == DB_IN_ARCHIVE_RECOVERY)
-		ereport(WARNING,
-				errmsg("discarded ring " NONCE_FORMAT ", and any WAL after %X/%X with it",
-					   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end_of_wal)),
-				errdetail("This standby is not consistent until it has replayed up to %X/%X again.",
-						  LSN_FORMAT_ARGS(binding->cluster->control->minRecoveryPoint)),
-				errhint("Keep it in standby mode until it has caught up with its primary."));
-	else
-		ereport(WARNING,
-				errmsg("discarded ring " NONCE_FORMAT ", and any commits after %X/%X with it",
-					   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end_of_wal)),
-				errdetail("Every standby and subscriber that has received WAL past that point must be rebuilt, and so must this cluster's own subscriptions.%s%s%s",
-						  slots[0] ? "  Check the users of these slots: " : "", slots,
-						  slots[0] ? "." : ""),
-				errhint(
-					"Promoting a standby that is past that point loses less than going on with this server."));
+	return discard_beyond(end_of_wal(binding),
+						  !binding->evidence.is_volatile &&
+							  !control_is_standby(binding->cluster->control),
+						  dry_run);
 }
 
 static void
+warn_if_broken_below(const Binding *binding)
+{
+	const Evidence *evidence = &binding->evidence;
+
+	if (evidence->broken_below)
+		ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("pg_wal is broken at %X/%X, before the start of the ring",
+					   LSN_FORMAT_ARGS(binding->scan.last_record_end)),
+				errdetail("It once reached %X/%X.  More is lost than the ring held, and the data files may be ahead of the WAL.",
+						  LSN_FORMAT_ARGS(evidence->applied ? binding->applied.end_of_wal :
+															  binding->ring.start)),
+				errhint(
+					"Put the damaged segment back from the archive or a standby before the server starts, or restore a backup."));
+}
+
+static void
+warn_of_discard(const Binding *binding, const char *slots)
+{
+	XLogRecPtr end = end_of_wal(binding);
+
+	if (binding->evidence.is_volatile && binding->ring.condition == RING_MISSING)
+		ereport(WARNING,
+				errmsg("volatile ring file \"%s\" is gone, and any commits after %X/%X with it",
+					   binding->ring.path, LSN_FORMAT_ARGS(end)),
+				errdetail("%s",
+						  marker_from_this_boot(&binding->marker) ?
+							  "The machine has not rebooted: the file was deleted, or its tmpfs was replaced." :
+							  "The machine has rebooted."));
+	else if (binding->source != SOURCE_SELF)
+		ereport(WARNING,
+				errmsg("discarded ring " NONCE_FORMAT ", and any WAL after %X/%X with it",
+					   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end)),
+				errdetail("This standby may have acknowledged commits that it no longer has."),
+				errhint(
+					"Keep it in standby mode until it has caught up with its primary.  Promote it only if the cluster has no other primary."));
+	else
+		ereport(WARNING,
+				errmsg("discarded ring " NONCE_FORMAT ", and any commits after %X/%X with it",
+					   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end)),
+				errdetail("%sEvery standby that has replayed WAL past that point must be rewound or rebuilt.  Subscribers must be rebuilt, and so must this cluster's own subscriptions.%s%s%s",
+						  binding->evidence.is_volatile ? "" :
+														  "New WAL will be on a new timeline.  ",
+						  slots[0] ? "  Check the users of these slots: " : "", slots,
+						  slots[0] ? "." : ""),
+				errhint(
+					"Go on with this server only if the cluster has no other primary.  Promoting a standby that is past that point loses less."));
+}
+
+/* The note comes first: from then on, every start finishes the discard. */
+static void
 discard(Binding *binding)
 {
-	const ControlFileData *control = binding->cluster->control;
 	char *slots;
 
-	/* A volatile ring is shown to nobody, and a standby gets the same WAL again. */
-	slots = discard_beyond(binding->scan.resume_at, !binding->evidence.is_volatile &&
-														control->state != DB_IN_ARCHIVE_RECOVERY);
+	if (!binding->evidence.is_volatile)
+		note_write(NOTE_DISCARD, make_note(binding));
+	slots = remove_what_knew_more(binding, false);
 	let_go(binding);
-	warn_of_discard(binding, binding->scan.resume_at, slots);
+	note_remove(NOTE_APPLIED);
+	note_remove(NOTE_REPAIR);
+	warn_if_broken_below(binding);
+	warn_of_discard(binding, slots);
 	pfree(slots);
+}
+
+/* The note comes last before the marker goes, so it means that the rest is done. */
+static void
+begin_repair(Binding *binding)
+{
+	Note note = binding->evidence.repairing ? binding->repair : make_note(binding);
+
+	if (!binding->evidence.repairing)
+		pfree(remove_what_knew_more(binding, false));
+	note_write(NOTE_REPAIR, note);
+	let_go(binding);
+	note_remove(NOTE_DISCARD);
+	ereport(WARNING,
+			errmsg("ring " NONCE_FORMAT " was lost, so this standby is under repair by streaming",
+				   NONCE_ARG(note.nonce)),
+			errdetail("Its own WAL ended at %X/%X on timeline %u.  It accepts no connection and no promotion until it has caught up with %s.",
+					  LSN_FORMAT_ARGS(note.end_of_wal), note.timeline,
+					  note.source == SOURCE_SELF	? "a server on a later timeline" :
+					  note.source == SOURCE_PRIMARY ? "a primary" :
+													  "its upstream"),
+			errhint("If there is none, accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT
+					"'.",
+					NONCE_ARG(note.nonce)));
+}
+
+/* Say what ACTION_DISCARD would do, and change nothing. */
+void
+binding_preview_discard(const Binding *binding)
+{
+	printf("A discard would give up ring " NONCE_FORMAT ", and any commits after %X/%X with it.\n",
+		   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end_of_wal(binding)));
+	pfree(remove_what_knew_more(binding, true));
+	if (!binding->evidence.is_volatile)
+		printf(
+			"New WAL would be on a new timeline.  That is for a cluster with no other primary.\n");
+	warn_if_broken_below(binding);
 }
 
 /* Carry out binding->action. */
 void
 binding_settle(Binding *binding)
 {
-	switch (binding->action)
+	const Evidence *evidence = &binding->evidence;
+
+	if (action_refuses(binding->action))
+		binding_refuse(binding, FATAL);
+
+	/* The notes that no longer hold. */
+	if (!evidence->repairing)
+		note_remove(NOTE_REPAIR);
+	if (!evidence->discarded)
+		note_remove(NOTE_DISCARD);
+	if (!evidence->applied)
+		note_remove(NOTE_APPLIED);
+
+	if (action_applies(binding->action))
+		apply(binding);
+	else if (binding->action == ACTION_DISCARD)
+		discard(binding);
+	else if (binding->action == ACTION_REPAIR)
+		begin_repair(binding);
+	else if (binding->action == ACTION_SET_ASIDE)
 	{
-		case ACTION_START:
-			break;
-		case ACTION_APPLY:
-		case ACTION_APPLY_BORROWED:
-			apply(binding);
-			break;
-		case ACTION_SET_ASIDE:
-			let_go(binding);
-			ereport(WARNING,
-					errmsg("nvwal did not apply ring " NONCE_FORMAT
-						   ", because the data directory was restored or reset",
-						   NONCE_ARG(binding->nonce)),
-					binding->evidence.has_backup_label ?
-						errdetail("It has a backup_label file.") :
-						errdetail("Its control file records a clean stop."));
-			break;
-		case ACTION_DISCARD:
-			discard(binding);
-			break;
-		case ACTION_REFUSE:
-		case ACTION_REFUSE_DISCARD:
-		case ACTION_REFUSE_PRIMARY:
-			binding_refuse(binding, FATAL);
-			break;
+		let_go(binding);
+		ereport(WARNING,
+				errmsg("nvwal did not apply ring " NONCE_FORMAT
+					   ", because the data directory was restored or reset",
+					   NONCE_ARG(binding->nonce)),
+				errdetail("%s", evidence->has_backup_label ?
+									"It has a backup_label file." :
+									"Its control file records a clean stop."));
 	}
+	else if (path_exists(MARKER_DIR))
+		marker_remove(); /* a crash cut its removal short */
 }

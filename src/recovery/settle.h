@@ -10,6 +10,7 @@
 
 #include "recovery/evidence.h"
 
+extern void binding_preview_discard(const Binding *binding);
 extern void binding_settle(Binding *binding);
 
 #endif

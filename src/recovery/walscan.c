@@ -4,7 +4,8 @@
  *	  Find out how far a stopped cluster's WAL is intact.
  *
  * The scan reads from the redo pointer, with a ring laid over the segment files,
- * and makes the checks that recovery will make.  It changes nothing.
+ * and makes the checks that recovery will make.  It changes nothing.  A quick scan
+ * looks at only the first page of most segments, and reads the last few whole.
  *
  * It does not use xlogreader.c, because PostgreSQL installs no library that
  * would give it to pg_nvwal, and because it holds each record in memory whole.
@@ -19,7 +20,11 @@
 #include "access/rmgr.h"
 #include "access/xlog_internal.h"
 #include "port/fileops.h"
+#include "recovery/control.h"
 #include "recovery/walscan.h"
+
+/* How much of the WAL a quick scan reads, beside the ring's. */
+#define QUICK_BYTES ((uint64) 32 * 1024 * 1024)
 
 /* A timeline, and the first segment that may be read from it. */
 typedef struct Branch
@@ -33,6 +38,7 @@ typedef struct Scan
 	const ControlFileData *control;
 	RingFile *ring; /* or NULL */
 	XLogRecPtr limit;
+	bool skimming;
 	Branch *branches; /* oldest first */
 	int nbranches;
 
@@ -112,7 +118,7 @@ open_segment(Scan *scan, XLogSegNo segment)
 	}
 
 	/* Callers act on the result, so a power cut must not shorten this WAL. */
-	if (scan->fd >= 0)
+	if (scan->fd >= 0 && !scan->skimming)
 		sync_file(scan->fd, scan->path);
 }
 
@@ -260,12 +266,64 @@ begin_page(Scan *scan)
 	return step;
 }
 
+/* From the start of a page, go to the first record that begins before "upto". */
+static bool
+find_record(Scan *scan, XLogRecPtr upto)
+{
+	XLogPageHeader header = (XLogPageHeader) scan->page.data;
+
+	while (scan->position < upto && enter_page(scan) == STEP_OK)
+	{
+		uint64 rest = header->xlp_info & XLP_FIRST_IS_CONTRECORD ? MAXALIGN64(header->xlp_rem_len) :
+																   0;
+		uint64 room = XLOG_BLCKSZ - scan->position % XLOG_BLCKSZ;
+
+		scan->position += Min(rest, room);
+		if (rest < room)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Move to a record near the end of pg_wal, or near the ring's start, and return
+ * whether that skipped any.  A segment is synced before the next is begun, so
+ * short of damage, all are whole up to the last that begins as it should.
+ */
+static bool
+skip_backlog(Scan *scan)
+{
+	const uint64 segment_size = scan->control->xlog_seg_size;
+	const uint64 tail = TYPEALIGN64(segment_size, QUICK_BYTES);
+	const XLogRecPtr redo = scan->position;
+	const XLogRecPtr upto = Min(scan->limit, scan->ring ? scan->ring->start : WALSCAN_NO_LIMIT);
+	XLogRecPtr last = redo - redo % segment_size;
+	bool found = false;
+
+	scan->skimming = true;
+	while ((scan->position = last + segment_size) < upto && enter_page(scan) == STEP_OK)
+		last += segment_size;
+	if (last > redo + tail)
+	{
+		scan->position = last - tail;
+		scan->page_timeline = 0;
+		found = find_record(scan, last);
+	}
+	if (!found)
+		scan->position = redo;
+	scan->skimming = false;
+	scan->segment = 0;
+	scan->page_timeline = 0;
+	return found;
+}
+
 /*
  * Scan along the history of "timeline" until the WAL ends or "limit" comes.
  * A ring that cannot be read ends the scan, and says so in its condition.
  */
 WalScanResult
-walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLogRecPtr limit)
+walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLogRecPtr limit,
+		bool quick)
 {
 	Scan scan = {
 		.control = control,
@@ -274,12 +332,14 @@ walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLo
 		.fd = -1,
 		.position = control->checkPointCopy.redo,
 	};
-	WalScanResult result = {false, scan.position, scan.position};
+	WalScanResult result = {0};
 	Step step;
 
 	/* An absent pg_wal, on a disk that is not mounted, is not a short WAL. */
 	sync_directory(XLOGDIR);
 	read_history(&scan, timeline);
+	result.skipped = quick && skip_backlog(&scan);
+	result.last_record_end = result.resume_at = scan.position;
 	for (step = begin_page(&scan); step == STEP_OK;)
 	{
 		step = read_record(&scan);
@@ -302,7 +362,7 @@ walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLo
 	 */
 	result.reached_limit = step == STEP_LIMIT &&
 						   (scan.record_start >= limit || result.last_record_end >= limit ||
-							limit % XLOG_BLCKSZ == 0 || control->state == DB_IN_ARCHIVE_RECOVERY);
+							limit % XLOG_BLCKSZ == 0 || control_is_standby(control));
 
 	if (scan.fd >= 0)
 		close(scan.fd);

@@ -17,11 +17,12 @@
 typedef struct WalScanResult
 {
 	bool reached_limit;
+	bool skipped;				/* there is earlier WAL that was not read */
 	XLogRecPtr last_record_end; /* the end of the last intact record */
 	XLogRecPtr resume_at;		/* where crash recovery would write next */
 } WalScanResult;
 
 extern WalScanResult walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring,
-							 XLogRecPtr limit);
+							 XLogRecPtr limit, bool quick);
 
 #endif

@@ -46,6 +46,7 @@ ringfile_list(const char *directory, int *count)
 	DIR *dir = opendir(directory);
 	RingEntry *entries;
 	struct dirent *de;
+	int saved_errno;
 
 	*count = 0;
 	if (dir == NULL)
@@ -65,9 +66,14 @@ ringfile_list(const char *directory, int *count)
 		snprintf(entry->path, sizeof(entry->path), "%s/%s", directory, de->d_name);
 		entries = repalloc(entries, (++*count + 1) * sizeof(RingEntry));
 	}
-	if (errno != 0)
-		file_error("read directory", directory);
+	saved_errno = errno;
 	closedir(dir);
+	errno = saved_errno;
+	if (errno != 0)
+	{
+		*count = 0;
+		return NULL;
+	}
 	qsort(entries, *count, sizeof(RingEntry), compare_entries);
 	return entries;
 }
@@ -140,9 +146,7 @@ read_range(RingFile *file)
 	if (!read_bytes(file, &file->start, sizeof(uint64), RING_START_OFFSET) ||
 		!read_bytes(file, &file->end, sizeof(uint64), RING_END_OFFSET))
 		return;
-	if (fstat(file->fd, &st) != 0)
-		file_error("stat", file->path);
-	if ((uint64) st.st_size != RING_DATA_OFFSET + file->header.size)
+	if (fstat(file->fd, &st) == 0 && (uint64) st.st_size != RING_DATA_OFFSET + file->header.size)
 		ringfile_reject(file, RING_DAMAGED, "The file has %lld bytes instead of " UINT64_FORMAT ".",
 						(long long) st.st_size, RING_DATA_OFFSET + file->header.size);
 	else if (file->end > file->start && file->end - file->start > file->header.size)
@@ -172,8 +176,8 @@ ringfile_open(RingFile *file, const char *path)
 	}
 	else if (!S_ISREG(st.st_mode))
 		ringfile_reject(file, RING_DAMAGED, "It is not a regular file.");
-	else if (st.st_uid != geteuid() && geteuid() != 0)
-		/* In a directory such as /dev/shm, anyone could have put it there. */
+	else if (st.st_uid != geteuid() && st.st_uid != 0 && geteuid() != 0)
+		/* In a directory such as /dev/shm, anyone could have put it there.  Root is trusted. */
 		ringfile_reject(file, RING_DENIED, "The file belongs to another user.");
 	else
 		read_header(file);
@@ -187,6 +191,9 @@ ringfile_lock(RingFile *file, bool patient)
 		return;
 	for (int waited = 0; flock(file->fd, LOCK_EX | LOCK_NB) != 0; waited += 20)
 	{
+		/* Where there are no locks, no server can have made or be using a ring. */
+		if (errno == ENOLCK || errno == EOPNOTSUPP || errno == ENOSYS)
+			break;
 		if (errno != EWOULDBLOCK)
 			file_error("lock file", file->path);
 		if (!patient || waited >= LOCK_PATIENCE_MS)
@@ -220,36 +227,64 @@ ringfile_read(RingFile *file, XLogRecPtr lsn, char *buf, size_t count)
 		   read_bytes(file, buf + head, count - head, RING_DATA_OFFSET);
 }
 
+static void
+close_keeping_errno(int fd)
+{
+	int saved_errno = errno;
+
+	if (fd >= 0)
+		close(fd);
+	errno = saved_errno;
+}
+
 /*
  * Durably empty a ring whose WAL is synced in pg_wal.  It keeps its end, so
  * a copy of the cluster that lacks that WAL is still refused.
+ *
+ * This and the next return false with errno set on failure: a ring's device can
+ * be read-only, full or failing, and that must not stop a rescue.
  */
-void
-ringfile_empty(RingFile *file)
+bool
+ringfile_empty(const RingFile *file)
 {
+	XLogRecPtr start = Max(file->start, file->end);
 	int fd = open(file->path, O_WRONLY | O_CLOEXEC);
+	bool done = fd >= 0 && pwrite(fd, &start, sizeof(start), RING_START_OFFSET) == sizeof(start) &&
+				fsync(fd) == 0;
 
-	if (fd < 0)
-		file_error("open file", file->path);
-	file->start = Max(file->start, file->end);
-	write_at(fd, file->path, &file->start, sizeof(uint64), RING_START_OFFSET);
-	sync_file(fd, file->path);
-	close(fd);
+	close_keeping_errno(fd);
+	return done;
 }
 
-/* Set a ring aside, so that no start takes it for a lost marker's. */
-void
+/* Durably set a ring aside, so that no start takes it for a lost marker's. */
+bool
 ringfile_orphan(RingFile *file)
 {
 	char parent[MAXPGPATH];
 	char *path;
+	bool done;
+	int fd;
 
 	path_parent(file->path, parent);
 	path = psprintf("%s/" UINT64_FORMAT "-" NONCE_FORMAT ORPHAN_SUFFIX, parent,
 					file->header.system_identifier, NONCE_ARG(file->header.nonce));
-	rename_durably(file->path, path);
+	if (rename(file->path, path) != 0)
+		return false;
 	strlcpy(file->path, path, sizeof(file->path));
 	pfree(path);
+	fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	done = fd >= 0 && fsync(fd) == 0;
+	close_keeping_errno(fd);
+	return done;
+}
+
+/* Might this file hold WAL, even though its header says nothing? */
+bool
+ringfile_has_range(RingFile *file)
+{
+	return read_at(file->fd, &file->start, sizeof(uint64), RING_START_OFFSET) == sizeof(uint64) &&
+		   read_at(file->fd, &file->end, sizeof(uint64), RING_END_OFFSET) == sizeof(uint64) &&
+		   file->start < file->end && file->end - file->start <= RING_MAX_SIZE;
 }
 
 /* Remove an empty ring.  If a crash brings it back, it is removed again. */

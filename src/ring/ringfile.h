@@ -53,8 +53,9 @@ extern void ringfile_reject(RingFile *file, RingCondition condition, const char 
 	pg_attribute_printf(3, 4);
 extern bool ringfile_is_empty(const RingFile *file);
 extern bool ringfile_read(RingFile *file, XLogRecPtr lsn, char *buf, size_t count);
-extern void ringfile_empty(RingFile *file);
-extern void ringfile_orphan(RingFile *file);
+extern bool ringfile_empty(const RingFile *file);
+extern bool ringfile_orphan(RingFile *file);
+extern bool ringfile_has_range(RingFile *file);
 extern void ringfile_remove(const RingFile *file);
 extern void ringfile_close(RingFile *file);
 

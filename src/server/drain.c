@@ -68,6 +68,30 @@ drain_received(void)
 		ereport(PANIC, errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path));
 }
 
+/* Is any of a standby's WAL before "upto" only in its ring? */
+bool
+drain_is_due(XLogRecPtr upto)
+{
+	RingPositions *positions = &nvwal_shared->positions;
+	XLogRecPtr persisted = pg_atomic_read_u64(&positions->persisted);
+
+	return Min(upto, persisted) > pg_atomic_read_u64(&positions->drained);
+}
+
+/* Make sure that the WAL before "upto", which a standby has received, is in pg_wal. */
+void
+drain_standby(XLogRecPtr upto)
+{
+	if (!drain_is_due(upto))
+		return;
+
+	/* A deactivation drains too, and holds this lock until it has. */
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_is_active() && nvwal_shared->streaming && drain_is_due(upto))
+		drain_received();
+	LWLockRelease(nvwal_state_lock);
+}
+
 /* Sync all committed WAL to pg_wal, and return a position that covers it. */
 XLogRecPtr
 drain_committed(void)
@@ -77,10 +101,7 @@ drain_committed(void)
 	if (!RecoveryInProgress())
 		return drain_inserted();
 
-	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	if (ring_is_active() && nvwal_shared->streaming)
-		drain_received();
+	drain_standby(PG_UINT64_MAX);
 	lsn = pg_atomic_read_u64(&nvwal_shared->positions.drained);
-	LWLockRelease(nvwal_state_lock);
 	return lsn != InvalidXLogRecPtr ? lsn : GetXLogReplayRecPtr(NULL);
 }

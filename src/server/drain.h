@@ -13,6 +13,8 @@
 extern void drain_note(XLogRecPtr upto);
 extern XLogRecPtr drain_inserted(void);
 extern void drain_received(void);
+extern bool drain_is_due(XLogRecPtr upto);
+extern void drain_standby(XLogRecPtr upto);
 extern XLogRecPtr drain_committed(void);
 
 #endif

@@ -20,6 +20,7 @@
 #include "port/timer.h"
 #include "server/drain.h"
 #include "server/lifecycle.h"
+#include "server/repair.h"
 #include "server/settings.h"
 #include "server/standby.h"
 #include "server/stats.h"
@@ -80,7 +81,7 @@ may_activate(void)
 {
 	return pg_atomic_read_u32(&nvwal_shared->state) == STATE_WAITING &&
 		   settings.medium->audience != AUDIENCE_NOBODY && !proc_exit_inprogress &&
-		   GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr;
+		   GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr && !repair_bars_ring();
 }
 
 void

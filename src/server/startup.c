@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlogrecovery.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
 #include "port/sigbus.h"
@@ -22,6 +23,7 @@
 #include "server/commit.h"
 #include "server/directory.h"
 #include "server/earlylog.h"
+#include "server/repair.h"
 #include "server/settings.h"
 #include "server/shmem.h"
 #include "server/startup.h"
@@ -113,6 +115,8 @@ startup_shmem_init(const ControlFileData *control)
 	Cluster cluster = {
 		.control = control,
 		.starting = true,
+		.single_user = !IsPostmasterEnvironment,
+		.has_conninfo = PrimaryConnInfo[0] != '\0',
 		.ring_directory = settings.directory[0] ? make_absolute_path(settings.directory) : NULL,
 		.discard_nonce = settings.discard_nonce,
 		.archiving = control->state == DB_IN_ARCHIVE_RECOVERY ?
@@ -137,6 +141,7 @@ startup_shmem_init(const ControlFileData *control)
 	free(unconstify(char *, cluster.ring_directory));
 	nvwal_start_report = (StartReport){0};
 	report_outcome(&binding);
+	repair_begin(control);
 
 	if (directory != NULL)
 	{

@@ -6,81 +6,79 @@ use NvwalTest qw(run_program);
 use NvwalUnit qw(compile);
 use Test::More;
 
+my $count = 100_000;
 my @cases = map { +{ split ' ' } } split /\n/,
-  (run_program(compile('cc', 'decide', 'src/recovery/decision.c')))[1];
-is(scalar @cases, 4 * 8 * 2**9, 'every combination has a decision');
+  (run_program(compile('cc', 'decide', 'src/recovery/decision.c'), $ENV{NVWAL_SEED} // 1, $count))[1];
+is(scalar @cases, $count, 'every case has a decision');
 
-# Assert that an action is taken in exactly the cases that the code describes.
-sub exactly_when
+# Assert that the cases which the code describes occur, and get such an action.
+sub always
 {
 	my ($action, $name, $code) = @_;
-	return is_deeply(
-		[ grep { $_->{action} =~ /^($action)$/ xor $code->() } @cases ],
-		[], $name);
+	my @described = grep { $code->() } @cases;
+	my @wrong = grep { $_->{action} !~ /^($action)$/ } @described;
+	return ok(@described && !@wrong, $name) || diag explain $wrong[0];
 }
 
-sub nothing_found
+# Assert that such an action occurs, and only in the cases that the code describes.
+sub only
 {
-	return $_->{marker} eq 'absent' && $_->{ring} eq 'missing';
+	my ($action, $name, $code) = @_;
+	my @taken = grep { $_->{action} =~ /^($action)$/ } @cases;
+	my @wrong = grep { !$code->() } @taken;
+	return ok(@taken && !@wrong, $name) || diag explain $wrong[0];
 }
 
-sub restored { return $_->{label} || $_->{clean} }
+sub nothing_found { return $_->{marker} eq 'absent' && $_->{ring} eq 'missing' }
+sub fits { return $_->{ring} eq 'ok' && !$_->{misfit} && $_->{marker} ne 'newer' }
+sub restore { return $_->{label} && $_->{signal} || $_->{clean} && !$_->{repairing} }
 
-sub bound
+# Nothing stands in the way but what the ring and the marker say.
+sub plain { return !($_->{repairing} || $_->{early} || $_->{single} || $_->{no_checkpoint}) }
+
+sub volatile_lost
 {
-	return $_->{marker} eq 'ok'
-	  || $_->{named} && $_->{own} && $_->{marker} ne 'newer';
+	return $_->{marker} eq 'ok' && $_->{ring} eq 'missing' && $_->{volatile} && !$_->{named};
 }
 
-sub all_is_well
-{
-	return
-		 bound()
-	  && $_->{ring} eq 'ok'
-	  && !$_->{misfit}
-	  && !restored()
-	  && !$_->{discard};
-}
+only('start', 'nothing is done only when there is no marker and no ring', \&nothing_found);
+always('start', 'and then nothing is', sub { nothing_found() && plain() && !($_->{applied} && $_->{discard}) });
 
-sub loss_accepted
-{
-	return
-		 !nothing_found()
-	  && !$_->{label}
-	  && ($_->{discard}
-		|| bound()
-		&& $_->{ring} eq 'missing'
-		&& $_->{volatile}
-		&& !$_->{named}
-		&& !$_->{clean});
-}
+only('apply|borrow', 'a ring is applied only if it fits', \&fits);
+only('apply|borrow', 'and never to a restore', sub { !restore() || $_->{its_ring} });
+only('apply|borrow', 'nor unasked without its marker',
+	sub { $_->{marker} eq 'ok' || $_->{named} || $_->{discard} || $_->{label} || $_->{its_ring} });
+always('apply|borrow', 'a ring that fits its marker is applied, label or not',
+	sub { fits() && $_->{marker} eq 'ok' && plain() && !restore() && !($_->{discard} && $_->{force}) });
+only('apply', 'it is retired only by its owner', sub { $_->{own} });
+only('borrow', 'which always does', sub { !$_->{own} });
+always('apply|borrow|refuse.*', 'short of a restore, only force drops a ring that fits',
+	sub { fits() && !restore() && !$_->{repairing} && !($_->{discard} && $_->{force}) });
 
-is_deeply([ grep { $_->{early} && $_->{action} !~ /^refuse/ } @cases ],
-	[],
-	'a standby whose files are ahead of its WAL never starts as a primary');
-@cases = grep { !$_->{early} } @cases;
+only('discard', 'commits are given up only on request, or with a volatile ring',
+	sub { $_->{discard} || volatile_lost() });
+always('discard', 'and then they are',
+	sub { ($_->{discard} || volatile_lost()) && !fits() && !nothing_found() && plain() && !restore() && !$_->{label} });
+only('discard', 'but not if pg_wal is lost too', sub { !$_->{no_checkpoint} });
 
-exactly_when('start',
-	'nothing is done only when there is no marker and no ring',
-	\&nothing_found);
-exactly_when('apply|borrow', 'a ring is applied only when all is well',
-	\&all_is_well);
-exactly_when(
-	'apply',
-	'and retired only by its owner',
-	sub { all_is_well() && $_->{own} });
-exactly_when(
-	'discard',
-	'commits are given up only on request, or with a volatile ring',
-	sub { loss_accepted() && !$_->{no_checkpoint} });
-exactly_when(
-	'refuse_discard',
-	'and not if pg_wal is lost too',
-	sub { loss_accepted() && $_->{no_checkpoint} });
-exactly_when(
-	'set_aside',
-	'a restored cluster never applies a ring, and is never refused',
-	sub { !nothing_found() && ($_->{label} || $_->{clean} && !$_->{discard}) }
-);
+always('set_aside', 'a restored cluster is never refused for a ring',
+	sub { restore() && !nothing_found() && plain() && !$_->{its_ring} });
+only('set_aside', 'a label alone sets aside neither a ring that fits nor the live marker',
+	sub { restore() || $_->{label} && !fits() && !$_->{original} });
+
+only('repair', 'a repair needs an upstream, and pg_wal', sub { $_->{stream} && !$_->{no_checkpoint} });
+only('repair', 'and begins only for a ring that is lost',
+	sub { $_->{repairing} || !fits() && $_->{ring} !~ /denied|newer|locked/ && $_->{marker} ne 'newer' });
+always('repair', 'for which it does begin',
+	sub {
+		$_->{stream} && $_->{marker} eq 'ok' && $_->{ring} =~ /missing|damaged|unreadable|foreign/
+		  && plain() && !restore() && !($_->{label} || $_->{discard} || $_->{volatile} || $_->{named});
+	});
+always('repair|refuse.*', 'only a discard or the ring itself ends a repair',
+	sub { $_->{repairing} && !$_->{discard} && !volatile_lost() && !($_->{its_ring} && fits()) });
+
+always('refuse.*', 'a standby whose files are ahead of its WAL never starts as a primary', sub { $_->{early} });
+always('refuse.*', 'single-user mode does not run on a standby that has discarded a ring',
+	sub { $_->{single} && $_->{discarded} && !$_->{settled} });
 
 done_testing();

@@ -1,0 +1,264 @@
+/*-------------------------------------------------------------------------
+ *
+ * repair.c
+ *	  See a node through recovery after the loss of its ring.
+ *
+ * Other servers may hold WAL that was only in the ring, so this node must not write
+ * at those positions on that timeline, nor pass for one that has all it once had.
+ * It either streams until it has caught up, or takes a new timeline.  A note in the
+ * data directory says which is due, and goes only when that is durable.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "access/timeline.h"
+#include "access/xlog_internal.h"
+#include "access/xlogrecovery.h"
+#include "common/controldata_utils.h"
+#include "miscadmin.h"
+#include "port/fileops.h"
+#include "postmaster/startup.h"
+#include "recovery/control.h"
+#include "recovery/note.h"
+#include "recovery/walscan.h"
+#include "replication/walreceiver.h"
+#include "server/drain.h"
+#include "server/repair.h"
+#include "storage/ipc.h"
+
+/* Read by the postmaster and inherited.  The startup process clears its own copies. */
+static Note repair;
+static Note discard;
+static Note applied;
+static bool on_own_timeline;
+
+/*
+ * Core stops for good if the newest timeline that it can find forks before our
+ * checkpoint or minRecoveryPoint, and pg_rewind would not take the crashed cluster
+ * that this leaves.  So begin on our own timeline, and look further once replay runs.
+ */
+static void
+begin_on_own_timeline(const ControlFileData *control, TimeLineID timeline)
+{
+	if (recoveryTargetTimeLineGoal != RECOVERY_TARGET_TIMELINE_LATEST ||
+		!path_exists(STANDBY_SIGNAL_FILE) || path_exists(BACKUP_LABEL_FILE))
+		return;
+	on_own_timeline = true;
+	recoveryTargetTLIRequested = timeline;
+	recoveryTargetTimeLineGoal = timeline > control_timeline(control) ?
+									 RECOVERY_TARGET_TIMELINE_NUMERIC :
+									 RECOVERY_TARGET_TIMELINE_CONTROLFILE;
+}
+
+static void
+leave_own_timeline(void)
+{
+	if (on_own_timeline)
+		recoveryTargetTimeLineGoal = RECOVERY_TARGET_TIMELINE_LATEST;
+	on_own_timeline = false;
+}
+
+/*
+ * pg_rewind runs single-user mode to get a stopped cluster.  A checkpoint would put
+ * other WAL where the new primary has the ring's, and pg_rewind might not notice.
+ * So give it what a standby leaves that stops at the end of its WAL.  Nothing needs
+ * replaying for that: a primary's data files are complete up to each checkpoint.
+ */
+static void
+stop_without_wal(const ControlFileData *control)
+{
+	ControlFileData stopped = *control;
+
+	stopped.state = DB_SHUTDOWNED_IN_RECOVERY;
+	stopped.minRecoveryPoint =
+		walscan(control, discard.timeline, NULL, WALSCAN_NO_LIMIT, true).last_record_end;
+	stopped.minRecoveryPointTLI = discard.timeline;
+	update_controlfile(DataDir, &stopped, true);
+	ereport(WARNING, errmsg("single-user mode ends here, because a ring was discarded"),
+			errdetail("No WAL was written.  The cluster is marked as stopped at %X/%X, as pg_rewind needs it.",
+					  LSN_FORMAT_ARGS(stopped.minRecoveryPoint)),
+			errhint(
+				"To follow another primary, start with standby.signal and \"primary_conninfo\", also if pg_rewind does nothing.  To go on as the only primary, start the server normally."));
+	proc_exit(0);
+}
+
+/* Take up the notes, once the old ring is settled. */
+void
+repair_begin(const ControlFileData *control)
+{
+	repair = note_read(NOTE_REPAIR, control_timeline(control));
+	discard = note_read(NOTE_DISCARD, control_timeline(control));
+	applied = note_read(NOTE_APPLIED, control_timeline(control));
+
+	if (discard.magic != 0 && !IsPostmasterEnvironment)
+		stop_without_wal(control);
+	leave_own_timeline();
+	if (repair.magic != 0 || discard.magic != 0)
+		begin_on_own_timeline(control, Max(repair.timeline, discard.timeline));
+}
+
+/* For the walreceiver, which may have begun after the startup process was done. */
+static Note
+pending_note(void)
+{
+	Note note = repair.magic != 0 ? note_read(NOTE_REPAIR, repair.timeline) : repair;
+
+	return note.magic == 0 && discard.magic != 0 ? note_read(NOTE_DISCARD, discard.timeline) : note;
+}
+
+/* Has this node lost a ring, and not caught up since? */
+bool
+repair_is_pending(void)
+{
+	return pending_note().magic != 0;
+}
+
+/* Why catching up with this server would not make us whole, or NULL. */
+static const char *
+shortcoming(const Note *note, const Upstream *upstream)
+{
+	if (note->source == SOURCE_SELF && upstream->timeline <= note->timeline)
+		return "This node was the primary, and the upstream server is still on its timeline.";
+	if (note->source == SOURCE_PRIMARY && upstream->is_standby)
+		return "This node was fed by a primary, and the upstream server is a standby, which may lag.";
+	if (upstream->timeline < note->timeline ||
+		(upstream->timeline == note->timeline && upstream->lsn < note->end_of_wal))
+		return "The upstream server has less WAL than this node.";
+	return NULL;
+}
+
+/* The walreceiver has published what its upstream has. */
+void
+repair_connected(const Upstream *upstream)
+{
+	Note note = pending_note();
+	const char *reason;
+
+	if (note.magic == 0)
+		return;
+	reason = shortcoming(&note, upstream);
+	if (repair.magic != 0 && reason != NULL)
+		ereport(LOG, errmsg("the repair cannot end with this upstream server"),
+				errdetail_internal("%s", reason),
+				errhint("Promote a standby, or point \"primary_conninfo\" at the primary."));
+	else if (repair.magic != 0)
+		ereport(LOG, errmsg("the repair will end at %X/%X on timeline %u",
+							LSN_FORMAT_ARGS(upstream->lsn), upstream->timeline));
+	WakeupRecovery();
+}
+
+static void
+finish_if_caught_up(void)
+{
+	TimeLineID timeline;
+	XLogRecPtr replayed = GetXLogReplayRecPtr(&timeline);
+	Upstream upstream;
+	char host[NI_MAXHOST];
+	int port;
+
+	SpinLockAcquire(&nvwal_shared->upstream_mutex);
+	upstream = nvwal_shared->upstream;
+	SpinLockRelease(&nvwal_shared->upstream_mutex);
+	if (upstream.timeline == 0 || timeline != upstream.timeline || replayed < upstream.lsn ||
+		shortcoming(repair.magic != 0 ? &repair : &discard, &upstream) != NULL)
+		return;
+
+	/* Have pg_wal and minRecoveryPoint get here, or a crash would make us less than whole. */
+	XLogFlush(replayed);
+	drain_standby(replayed);
+	note_remove(NOTE_DISCARD);
+	note_remove(NOTE_REPAIR);
+
+	SpinLockAcquire(&WalRcv->mutex);
+	strlcpy(host, WalRcv->sender_host, sizeof(host));
+	port = WalRcv->sender_port;
+	SpinLockRelease(&WalRcv->mutex);
+	if (repair.magic != 0)
+		ereport(LOG,
+				errmsg("the repair of ring " NONCE_FORMAT " is complete", NONCE_ARG(repair.nonce)),
+				errdetail("This node has replayed up to %X/%X on timeline %u, from the %s at \"%s\", port %d.",
+						  LSN_FORMAT_ARGS(replayed), timeline,
+						  upstream.is_standby ? "standby" : "primary", host, port));
+	repair = discard = (Note){0};
+}
+
+/*
+ * A request to promote is dropped, not kept: by the time that the repair ends,
+ * the cluster has a primary.
+ */
+bool
+repair_holds_recovery(void)
+{
+	if (repair.magic == 0 && discard.magic == 0)
+		return false;
+	if (repair.magic != 0 && IsPromoteSignaled())
+	{
+		RemovePromoteSignalFiles();
+		ResetPromoteSignaled();
+		ereport(WARNING,
+				errmsg("ignoring a request to promote, because this standby is under repair"),
+				errhint(
+					"Promote another standby.  If there is none, stop the server and run \"pg_nvwal discard\"."));
+	}
+	if (GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr)
+	{
+		leave_own_timeline();
+		finish_if_caught_up();
+	}
+	return repair.magic != 0;
+}
+
+/* A promotion looks in the archive for timelines that are taken.  So do we. */
+static void
+fetch_taken_timelines(void)
+{
+	ArchiveRecoveryRequested = true;
+	restoreTimeLineHistoryFiles(recoveryTargetTLI + 1, findNewestTimeLine(recoveryTargetTLI) + 1);
+	ArchiveRecoveryRequested = false;
+}
+
+/* Replay has ended.  Return the reason for a new timeline, if one is due. */
+char *
+repair_end_recovery(XLogRecPtr end)
+{
+	if (repair.magic != 0)
+		ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("recovery cannot end while this node is under repair"));
+	if (end < applied.end_of_wal)
+		ereport(FATAL, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("pg_wal is broken at %X/%X, before the commits that were restored from the ring",
+					   LSN_FORMAT_ARGS(end)),
+				errdetail("Those end at %X/%X.", LSN_FORMAT_ARGS(applied.end_of_wal)),
+				errhint("Put the damaged segment back from the archive or a standby, and start again.  Otherwise restore a backup, or accept the loss with nvwal.discard_ring = '" NONCE_FORMAT
+						"'.",
+						NONCE_ARG(applied.nonce)));
+	if (discard.magic == 0)
+		return NULL;
+	if (!ArchiveRecoveryRequested)
+		fetch_taken_timelines();
+	return psprintf(DISCARD_REASON NONCE_FORMAT, NONCE_ARG(discard.nonce));
+}
+
+/* pg_control now has the new timeline, or a checkpoint past the ring's commits. */
+void
+repair_recovery_ended(void)
+{
+	note_remove(NOTE_DISCARD);
+	note_remove(NOTE_APPLIED);
+}
+
+/* Is this node's ring kept out of use, so that all it streams is synced? */
+bool
+repair_bars_ring(void)
+{
+	return repair.magic != 0 && access("pg_replslot/" REPAIR_SIGN_NAME, F_OK) == 0;
+}
+
+bool
+repair_owns_slot(const char *name)
+{
+	return strcmp(name, REPAIR_SIGN_NAME) == 0;
+}
