@@ -344,6 +344,88 @@ sub crash_with_commits
 	return ($note, @ring);
 }
 
+# Crash, and delete the ring.  Returns its nonce.
+sub crash_losing_ring
+{
+	my ($self) = @_;
+	my ($ring, $nonce) = split /\|/, $self->status('ring_file, nonce');
+	$self->sql('SELECT pg_is_in_recovery()') eq 't' ? $self->crash_losing_undrained : $self->crash;
+	unlink $ring or croak "could not delete $ring: $!";
+	return $nonce;
+}
+
+# A digest of table t, to compare nodes by.
+sub rows_digest
+{
+	return shift->sql("SELECT count(*), md5(string_agg(t::text, ',' ORDER BY id)) FROM t");
+}
+
+# A line of pg_controldata.
+sub control
+{
+	my ($self, $label) = @_;
+	return ((run_program('pg_controldata', $self->data_dir))[1] =~ /^\Q$label\E: +(.*)/m)[0];
+}
+
+# Start a server that may never take connections, and wait until it logs this.
+# Returns what it has logged.
+sub start_until
+{
+	my ($self, $pattern) = @_;
+	my $offset = -s $self->logfile;
+	my $launched = system('pg_ctl', 'start', '--no-wait', '--silent', '--pgdata' => $self->data_dir,
+		'--log' => $self->logfile, '--options' => '--cluster-name=' . $self->name);
+	croak 'could not run pg_ctl' if $launched != 0;
+	$self->wait_for_log($pattern, $offset);
+	$self->{_pid} = eval { 0 + (split /\n/, read_binary($self->data_dir . '/postmaster.pid'))[0] };
+	return slurp_file($self->logfile, $offset);
+}
+
+# As start_until, for a server that then stops by itself.
+sub start_until_stopped
+{
+	my ($self) = @_;
+	my $log = $self->start_until(qr/database system is shut down/);
+	eventually('the server to exit', sub { !-e $self->data_dir . '/postmaster.pid' });
+	$self->{_pid} = undef;
+	return $log;
+}
+
+# Configure this stopped node as a standby.  pg_rewind copies the source's port.
+sub point_at
+{
+	my ($self, $upstream) = @_;
+	$self->append_conf('postgresql.conf', 'port = ' . $self->port);
+	return $self->enable_streaming($upstream);
+}
+
+# Returns pg_rewind's exit status and messages.
+sub rewind_from
+{
+	my ($self, $source) = @_;
+	$source->sql('CHECKPOINT');
+	my ($status, undef, $messages) = run_program('pg_rewind', '--no-sync',
+		'--target-pgdata' => $self->data_dir, '--source-server' => $source->connstr('postgres'));
+	return ($status, $messages);
+}
+
+# Assert that this standby gets a new commit of the primary, and has the same rows.
+sub equals
+{
+	my ($self, $primary, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	$primary->sql("INSERT INTO t (note) VALUES ('latest'); SELECT nvwal_drain()");
+	$self->catch_up($primary);
+	return is($self->rows_digest, $primary->rows_digest, $name);
+}
+
+# Returns the exit status and messages of a session in single-user mode.
+sub single_user
+{
+	my ($self) = @_;
+	return (run_program('postgres', '--single', '-D', $self->data_dir, 'postgres'))[ 0, 2 ];
+}
+
 # A digest of all that a refusal has to leave alone.
 sub fingerprint
 {

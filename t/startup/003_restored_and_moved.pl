@@ -59,6 +59,7 @@ ok(unlink(orphan_of($ring)), 'which is now an orphan');
 
 note 'a base backup restored over a crashed cluster, and then a crash';
 $node->backup('base');
+$node->sql("INSERT INTO t (note) VALUES ('later'); SELECT nvwal_drain()");
 ($note, $ring) = $node->crash_with_commits;
 restore_in_place($node->backup_dir . '/base');
 $node->starts_with(qr/WARNING:  nvwal did not apply ring.*backup_label/s,
@@ -84,6 +85,7 @@ ok($node->count_of($note) == 0 && unlink(orphan_of($ring)),
 
 note 'a backup that copied the marker';
 $node->backup('marked');
+$node->sql("INSERT INTO t (note) VALUES ('later'); SELECT nvwal_drain()");
 ($note, $ring) = $node->crash_with_commits;
 system_or_bail('cp', '-a', $node->marker,
 	$node->backup_dir . '/marked/pg_replslot/');
