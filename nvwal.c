@@ -64,7 +64,7 @@ on_flushed(XLogRecPtr upto, TimeLineID timeline)
 }
 
 static const WalProviderCallbacks callbacks = {
-	.buffer_pages = startup_buffer_pages,
+	.buffer_pages = settings_buffer_pages,
 	.shmem_init = startup_shmem_init,
 	.event = on_event,
 	.persist = commit_persist,

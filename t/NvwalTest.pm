@@ -217,6 +217,17 @@ sub children
 	return @found;
 }
 
+# The flags with which a process has WAL segments open.
+sub segment_flags
+{
+	my (undef, $pid) = @_;
+	return map {
+		oct((read_binary("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0])
+	  }
+	  grep { (readlink "/proc/$pid/fd/$_" // '') =~ m{/[0-9A-F]{24}$} }
+	  slurp_dir("/proc/$pid/fd");
+}
+
 sub _process_state
 {
 	my ($pid) = @_;
@@ -349,7 +360,9 @@ sub crash_losing_ring
 {
 	my ($self) = @_;
 	my ($ring, $nonce) = split /\|/, $self->status('ring_file, nonce');
-	$self->sql('SELECT pg_is_in_recovery()') eq 't' ? $self->crash_losing_undrained : $self->crash;
+	$self->sql('SELECT pg_is_in_recovery()') eq 't'
+	  ? $self->crash_losing_undrained
+	  : $self->crash;
 	unlink $ring or croak "could not delete $ring: $!";
 	return $nonce;
 }
@@ -357,14 +370,17 @@ sub crash_losing_ring
 # A digest of table t, to compare nodes by.
 sub rows_digest
 {
-	return shift->sql("SELECT count(*), md5(string_agg(t::text, ',' ORDER BY id)) FROM t");
+	return
+	  shift->sql(
+		"SELECT count(*), md5(string_agg(t::text, ',' ORDER BY id)) FROM t");
 }
 
 # A line of pg_controldata.
 sub control
 {
 	my ($self, $label) = @_;
-	return ((run_program('pg_controldata', $self->data_dir))[1] =~ /^\Q$label\E: +(.*)/m)[0];
+	return ((run_program('pg_controldata', $self->data_dir))[1] =~
+		  /^\Q$label\E: +(.*)/m)[0];
 }
 
 # Start a server that may never take connections, and wait until it logs this.
@@ -373,11 +389,16 @@ sub start_until
 {
 	my ($self, $pattern) = @_;
 	my $offset = -s $self->logfile;
-	my $launched = system('pg_ctl', 'start', '--no-wait', '--silent', '--pgdata' => $self->data_dir,
-		'--log' => $self->logfile, '--options' => '--cluster-name=' . $self->name);
+	my $launched = system(
+		'pg_ctl', 'start', '--no-wait', '--silent',
+		'--pgdata' => $self->data_dir,
+		'--log' => $self->logfile,
+		'--options' => '--cluster-name=' . $self->name);
 	croak 'could not run pg_ctl' if $launched != 0;
 	$self->wait_for_log($pattern, $offset);
-	$self->{_pid} = eval { 0 + (split /\n/, read_binary($self->data_dir . '/postmaster.pid'))[0] };
+	$self->{_pid} = eval {
+		0 + (split /\n/, read_binary($self->data_dir . '/postmaster.pid'))[0];
+	};
 	return slurp_file($self->logfile, $offset);
 }
 
@@ -386,7 +407,8 @@ sub start_until_stopped
 {
 	my ($self) = @_;
 	my $log = $self->start_until(qr/database system is shut down/);
-	eventually('the server to exit', sub { !-e $self->data_dir . '/postmaster.pid' });
+	eventually('the server to exit',
+		sub { !-e $self->data_dir . '/postmaster.pid' });
 	$self->{_pid} = undef;
 	return $log;
 }
@@ -404,8 +426,10 @@ sub rewind_from
 {
 	my ($self, $source) = @_;
 	$source->sql('CHECKPOINT');
-	my ($status, undef, $messages) = run_program('pg_rewind', '--no-sync',
-		'--target-pgdata' => $self->data_dir, '--source-server' => $source->connstr('postgres'));
+	my ($status, undef, $messages) = run_program(
+		'pg_rewind', '--no-sync',
+		'--target-pgdata' => $self->data_dir,
+		'--source-server' => $source->connstr('postgres'));
 	return ($status, $messages);
 }
 
@@ -414,7 +438,8 @@ sub equals
 {
 	my ($self, $primary, $name) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	$primary->sql("INSERT INTO t (note) VALUES ('latest'); SELECT nvwal_drain()");
+	$primary->sql(
+		"INSERT INTO t (note) VALUES ('latest'); SELECT nvwal_drain()");
 	$self->catch_up($primary);
 	return is($self->rows_digest, $primary->rows_digest, $name);
 }
@@ -423,7 +448,10 @@ sub equals
 sub single_user
 {
 	my ($self) = @_;
-	return (run_program('postgres', '--single', '-D', $self->data_dir, 'postgres'))[ 0, 2 ];
+	return (
+		run_program(
+			'postgres', '--single', '-D', $self->data_dir, 'postgres')
+	)[ 0, 2 ];
 }
 
 # A digest of all that a refusal has to leave alone.
@@ -451,8 +479,16 @@ sub try_start
 {
 	my ($self) = @_;
 	my $offset = -s $self->logfile // 0;
-	my $started = $self->start(fail_ok => 1);
+	local $self->{may_exit} = 1;
+	my $started = $self->start(fail_ok => 1) && $self->{_pid} ? 1 : 0;
 	return ($started, slurp_file($self->logfile, $offset));
+}
+
+# pg_ctl reports success if a standby that had stopped cleanly refuses to start.
+sub _update_pid
+{
+	my ($self, $is_running) = @_;
+	return $self->SUPER::_update_pid($self->{may_exit} ? -1 : $is_running);
 }
 
 # Assert that the server starts and logs this.

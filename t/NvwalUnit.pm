@@ -85,7 +85,7 @@ sub read_trace
 			@call{qw(pid caller call path offset length)} =
 			  ($1, $2, $3, $4, $5, $6);
 			my $name = $call{path} =~ s{.*/}{}r;
-			$name =~ s/^NVWAL-[\w-]+/MARKER/;
+			$name =~ s/^NVWAL-DO-NOT[\w-]+/MARKER/;
 			$name =~ s/^\d+-\w{16}\./NONCE./;
 			$name =~ s/^[0-9A-F]{24}$/SEGMENT/;
 			$name =~ s/^ring_\w+/RING_DIR/;

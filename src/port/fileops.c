@@ -102,6 +102,13 @@ sync_directory(const char *path)
 	close(fd);
 }
 
+/* Set a file's time to now.  It is a hint for programs that copy files, so this cannot fail. */
+void
+touch_file(int fd)
+{
+	(void) futimens(fd, NULL);
+}
+
 /* Rename within one directory.  The caller has synced what it renames. */
 void
 rename_durably(const char *from, const char *to)

@@ -35,7 +35,7 @@ handle_sigbus(int signo, siginfo_t *info, void *context)
 		/* ereport is not safe here; PostgreSQL's own snprintf takes no lock. */
 		length =
 			snprintf(line, sizeof(line),
-					 "nvwal: bus error at offset %zu of %s file \"%s\": its device failed there, or it was truncated\n",
+					 "nvwal: bus error at offset %zu of %s file \"%s\": its device failed there, its filesystem is full, or it was truncated\n",
 					 offset, kind == MAPPING_RING ? "ring" : "segment", mappings[kind].path);
 		if (write(STDERR_FILENO, line, length) < 0)
 			break;

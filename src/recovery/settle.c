@@ -74,8 +74,10 @@ apply(Binding *binding)
 
 	if (binding->evidence.has_backup_label)
 		ereport(WARNING, errmsg("nvwal applied the ring although there is a backup_label file"),
-				errdetail("The ring continues the WAL of this data directory, so the label may be a backup script's leftover."),
-				errhint("To restore a backup without the commits that came after it, restore it with recovery.signal and a recovery target."));
+				errdetail(
+					"The ring continues the WAL of this data directory, so the label may be a backup script's leftover."),
+				errhint(
+					"To restore a backup without the commits that came after it, restore it with recovery.signal and a recovery target."));
 	ring->start = Min(ring->start, ring->end);
 	ereport(LOG,
 			errmsg("nvwal restored " UINT64_FORMAT

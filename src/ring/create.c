@@ -20,6 +20,16 @@
 
 #define MAX_BAD_FILES 8
 
+/* A signal can interrupt this, as on tmpfs. */
+static bool
+allocate(int fd, off_t length)
+{
+	do
+		errno = posix_fallocate(fd, 0, length);
+	while (errno == EINTR);
+	return errno == 0;
+}
+
 /*
  * Give every byte of a new ring a written block.  A hole would be a SIGBUS on
  * a full filesystem, and an unwritten extent a journal commit on first use.
@@ -34,14 +44,12 @@ fill_file(int fd, const RingHeader *header)
 
 	/* The header goes first, so that a crash leaves a file we know as ours. */
 	memcpy(first, header, sizeof(*header));
-	errno = posix_fallocate(fd, 0, sizeof(first));
-	if (errno != 0)
+	if (!allocate(fd, sizeof(first)))
 		return false;
 	errno = ENOSPC;
 	if (pwrite(fd, first, sizeof(first), 0) != sizeof(first))
 		return false;
-	errno = posix_fallocate(fd, 0, length);
-	if (errno != 0)
+	if (!allocate(fd, length))
 		return false;
 
 	/* Small writes, or the page cache would use large folios. */

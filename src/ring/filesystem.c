@@ -16,6 +16,10 @@
 #include "ring/filesystem.h"
 #include "ring/store.h"
 
+/* Not in every linux/magic.h. */
+#define BCACHEFS_MAGIC 0xCA451A4E
+#define ZFS_MAGIC 0x2FC12FC1
+
 /* Is the path on a filesystem that a reboot empties? */
 bool
 filesystem_is_memory(const char *path)
@@ -23,6 +27,22 @@ filesystem_is_memory(const char *path)
 	struct statfs fs;
 
 	return statfs(path, &fs) == 0 && (fs.f_type == TMPFS_MAGIC || fs.f_type == RAMFS_MAGIC);
+}
+
+/* Does each write there go to a new block, so that an allocated file can run out of space? */
+bool
+filesystem_is_copy_on_write(const char *path)
+{
+	static const uint32 types[] = {BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, NILFS_SUPER_MAGIC,
+								   BCACHEFS_MAGIC, ZFS_MAGIC};
+	struct statfs fs;
+
+	if (statfs(path, &fs) != 0)
+		return false;
+	for (size_t i = 0; i < lengthof(types); i++)
+		if ((uint32) fs.f_type == types[i])
+			return true;
+	return false;
 }
 
 /* Tell filesystems apart, for messages only.  Returns 0 if unknown. */
@@ -44,11 +64,19 @@ filesystem_scratch_file(const char *directory)
 {
 	char *path = psprintf("%s/nvwal-probe-XXXXXX", directory);
 	int fd = mkostemp(path, O_CLOEXEC);
+	int failure = errno;
 
 	if (fd < 0)
 		ereport(FATAL, errcode_for_file_access(),
 				errmsg("could not create a file in directory \"%s\": %m", directory),
-				errhint("The directory must be writable by the user that runs the server."));
+				errhint("%s",
+						failure == ENOSPC || failure == EDQUOT ?
+							"Free some space on its filesystem." :
+						failure == EROFS ?
+							"Mount its filesystem for writing." :
+						failure == EACCES || failure == EPERM ?
+							"The directory must be writable by the user that runs the server." :
+							"Check the directory and the device that it is on."));
 	unlink(path);
 	pfree(path);
 	return fd;

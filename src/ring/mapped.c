@@ -34,4 +34,5 @@ const RingWriter mapped_writer = {
 	.stage = ring_stage,
 	.persist = ring_persist_staged,
 	.drained = ring_drained,
+	.is_intact = ring_is_intact,
 };

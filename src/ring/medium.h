@@ -14,7 +14,7 @@
 /* Who may see WAL that is only in the ring. */
 typedef enum Audience
 {
-	AUDIENCE_NOBODY, /* so a standby cannot acknowledge from it either */
+	AUDIENCE_NOBODY, /* it is drained when someone asks; a standby does not use it */
 	AUDIENCE_ALL,	 /* standbys, subscribers and whoever asks for the flush position */
 } Audience;
 

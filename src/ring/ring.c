@@ -182,3 +182,34 @@ ring_drained(const Ring *ring, XLogRecPtr upto)
 	persist_word(ring, RING_START_OFFSET);
 	pg_atomic_monotonic_advance_u64(&ring->positions->drained, upto);
 }
+
+/*
+ * Has nobody else written to the header or the two words?  Not during ring_reset().
+ * The words are raised before Persist and Drained, and one drain covers no more
+ * than a segment, so values of those from before and after bound them.
+ */
+bool
+ring_is_intact(const Ring *ring, const RingHeader *made)
+{
+	XLogRecPtr persisted = pg_atomic_read_u64(&ring->positions->persisted);
+	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
+	RingHeader expected = *made;
+	XLogRecPtr start;
+	XLogRecPtr end;
+	XLogRecPtr limit;
+
+	expected.timeline = ((const RingHeader *) ring->base)->timeline;
+	expected.crc = ring_header_crc(&expected);
+	if (memcmp(ring->base, &expected, sizeof(expected)) != 0)
+		return false;
+	if (!ring->host->is_active())
+		return true;
+
+	pg_read_barrier();
+	start = pg_atomic_read_u64(word_at(ring, RING_START_OFFSET));
+	end = pg_atomic_read_u64(word_at(ring, RING_END_OFFSET));
+	pg_read_barrier();
+	limit = pg_atomic_read_u64(&ring->positions->drained);
+	return end != InvalidXLogRecPtr && start >= drained && Max(start, end) >= persisted &&
+		   start <= limit + made->segment_size && end <= limit + ring->size;
+}

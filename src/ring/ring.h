@@ -17,5 +17,6 @@ extern uint64 ring_persist_stored(const Ring *ring, XLogRecPtr upto);
 extern uint64 ring_persist_staged(const Ring *ring, XLogRecPtr upto);
 extern void ring_map_ahead(const Ring *ring, XLogRecPtr upto);
 extern void ring_drained(const Ring *ring, XLogRecPtr upto);
+extern bool ring_is_intact(const Ring *ring, const RingHeader *made);
 
 #endif

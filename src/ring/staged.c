@@ -86,4 +86,5 @@ const RingWriter staged_writer = {
 	.stage = ring_stage,
 	.persist = ring_persist_staged,
 	.drained = drained,
+	.is_intact = ring_is_intact,
 };

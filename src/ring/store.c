@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "port/atomics.h"
+#include "ring/fence.h"
 #include "ring/store.h"
 
 #define HUGE_PAGE_SIZE ((size_t) 2 * 1024 * 1024)
@@ -108,7 +109,10 @@ void
 store_fence(Store store)
 {
 	if (flushes_cache_lines(store))
+	{
 		pmem_drain();
+		finish_flushes();
+	}
 	else
 		pg_write_barrier();
 }

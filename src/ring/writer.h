@@ -10,6 +10,7 @@
 
 #include "access/xlogdefs.h"
 #include "port/atomics.h"
+#include "ring/header.h"
 #include "ring/store.h"
 
 /* What is known to be durable.  Lives in shared memory, not in the ring. */
@@ -91,6 +92,9 @@ typedef struct RingWriter
 
 	/* pg_wal is synced up to "upto". */
 	void (*drained)(const Ring *ring, XLogRecPtr upto);
+
+	/* Could a start find the ring's WAL?  "made" is the header that it was created with. */
+	bool (*is_intact)(const Ring *ring, const RingHeader *made);
 } RingWriter;
 
 /* The WAL before this position needs nothing more to be durable. */

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
@@ -83,33 +84,72 @@ check_overwrites_in_place(int fd)
 		!(fs.f_type == TMPFS_MAGIC && segment_setup.method == WRITE_MMAP))
 		refuse("Its filesystem may be copy-on-write: only ext4 and XFS are known to overwrite in place.",
 			   "Set \"nvwal.write_method\" to direct or stock.");
-	segment_setup.may_be_shared = fs.f_type == XFS_SUPER_MAGIC;
+
+	/*
+	 * On XFS a plain "cp" can make a reflink of the open segment at any moment,
+	 * and writes then move blocks.  O_DSYNC syncs that, and is otherwise free on a
+	 * write-through device.
+	 */
+	segment_setup.needs_dsync = segment_setup.method == WRITE_OPEN_DIRECT &&
+								fs.f_type == XFS_SUPER_MAGIC;
 }
 
-/* A partition has no queue of its own, so try its disk's too. */
+/* Read a file of a device's directory in sysfs.  A partition has few, so try its disk's too. */
 static bool
-device_is_write_through(int fd)
+read_attribute(const char *device, const char *name, char *text, size_t size)
 {
-	static const char *const queues[] = {"queue", "../queue"};
+	int fd = open(psprintf("%s/%s", device, name), O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		fd = open(psprintf("%s/../%s", device, name), O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	text[read_at(fd, text, size - 1, 0)] = '\0';
+	close(fd);
+	return true;
+}
+
+/* Is this device, or one below it, the device mapper's?  Only root may ask for which kind. */
+static bool
+is_on_device_mapper(const char *device)
+{
+	char name[2];
+	glob_t below;
+	bool found = read_attribute(device, "dm/name", name, sizeof(name));
+
+	glob(psprintf("%s/{.,..}/slaves/*", device), GLOB_BRACE, NULL, &below);
+	for (size_t i = 0; i < below.gl_pathc && !found; i++)
+		found = is_on_device_mapper(below.gl_pathv[i]);
+	globfree(&below);
+	return found;
+}
+
+/* A write with no sync is durable only if no cache and no map of blocks holds it back. */
+static void
+check_device(int fd)
+{
 	struct stat st;
-	char text[32] = {0};
+	char cache[32];
+	char *device;
 
 	if (fstat(fd, &st) != 0)
 		file_error("stat", XLOGDIR);
-	for (size_t i = 0; i < lengthof(queues) && text[0] == '\0'; i++)
-	{
-		char path[MAXPGPATH];
-		int sysfs;
-
-		snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s/write_cache", major(st.st_dev),
-				 minor(st.st_dev), queues[i]);
-		sysfs = open(path, O_RDONLY | O_CLOEXEC);
-		if (sysfs < 0)
-			continue;
-		(void) read_at(sysfs, text, sizeof(text) - 1, 0);
-		close(sysfs);
-	}
-	return strcmp(text, "write through\n") == 0;
+	device = psprintf("/sys/dev/block/%u:%u", major(st.st_dev), minor(st.st_dev));
+	if (read_attribute(device, "queue/write_cache", cache, sizeof(cache)) &&
+		strcmp(cache, "write through\n") == 0)
+		return;
+	if (!segment_setup.assume_persistent_cache)
+		refuse("Its device does not report a write-through cache, so a power cut could lose what was written.",
+			   "Set \"nvwal.write_method\" to direct.  If the cache is protected against power loss, turn on \"nvwal.assume_persistent_cache\".");
+	if (!is_on_device_mapper(device))
+		return;
+	segment_setup.needs_dsync = true;
+	ereport(WARNING,
+			errmsg(
+				"\"nvwal.assume_persistent_cache\" is ignored, because pg_wal is on a device-mapper volume"),
+			errdetail(
+				"Thin and cached volumes save their map of blocks only at a flush, so each write gets one."),
+			errhint("To do without the flush, put pg_wal on a plain partition."));
 }
 
 /* Stop the start if the write method cannot work here. */
@@ -135,10 +175,8 @@ segcheck_settings(void)
 		refuse("The kernel does not say whether O_DIRECT really bypasses the page cache there.",
 			   "Use Linux 6.1 or later, or set \"nvwal.write_method\" to direct.");
 
-	if (segment_setup.method == WRITE_OPEN_DIRECT && !segment_setup.assume_persistent_cache &&
-		!device_is_write_through(fd))
-		refuse("Its device does not report a write-through cache, so a power cut could lose what was written.",
-			   "Set \"nvwal.write_method\" to direct.  If the cache is protected against power loss, turn on \"nvwal.assume_persistent_cache\".");
+	if (segment_setup.method == WRITE_OPEN_DIRECT)
+		check_device(fd);
 	close(fd);
 }
 

@@ -28,12 +28,10 @@ typedef struct SegmentSetup
 
 	/* What segcheck_settings() finds */
 	uint32 sector_size;
-	Store store;		/* for WRITE_MMAP */
-	bool may_be_shared; /* with a reflink copy */
+	Store store;	  /* for WRITE_MMAP */
+	bool needs_dsync; /* WRITE_OPEN_DIRECT alone could leave metadata unsynced */
 
-	/* If the WAL buffers are a ring */
-	const char *ring_path; /* or NULL */
-	bool buffers_on_dax;
+	const char *ring_path; /* if the WAL buffers are a ring, else NULL */
 } SegmentSetup;
 
 extern SegmentSetup segment_setup;

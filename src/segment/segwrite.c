@@ -17,13 +17,15 @@
 
 #include "access/xlog_internal.h"
 #include "miscadmin.h"
+#include "port/fileops.h"
 #include "port/sigbus.h"
 #include "port/timer.h"
 #include "segment/segcheck.h"
 #include "segment/segwrite.h"
+#include "segment/verify.h"
 #include "storage/fd.h"
 
-#define BOUNCE_SIZE ((size_t) 256 * 1024)
+#define COPY_SIZE ((size_t) 1024 * 1024)
 #define PREFAULT_SEGMENTS 2
 
 /* The bytes of one call: before and after the buffers' wrap, and a last page. */
@@ -40,12 +42,16 @@ static struct
 	char path[MAXPGPATH];
 	int fd;
 	char *mapping;
+	Store store; /* of the mapping */
 	bool is_allocated;
+	struct timespec touched;
 } segment;
 
 static SegmentShared *shared;
-static char bounce[BOUNCE_SIZE] pg_attribute_aligned(PG_IO_ALIGN_SIZE);
-static PGAlignedXLogBlock last_page;
+
+/* Aligned for direct I/O, which PGAlignedXLogBlock is not on every major. */
+static char copy[COPY_SIZE] pg_attribute_aligned(PG_IO_ALIGN_SIZE);
+StaticAssertDecl(__alignof__(copy) >= PG_IO_ALIGN_SIZE, "O_DIRECT needs aligned memory");
 
 #define write_error(action) \
 	ereport(PANIC, errcode_for_file_access(), \
@@ -70,8 +76,9 @@ segwrite_mode(void)
 {
 	if (segment_setup.method == WRITE_OPEN_DIRECT || segment_setup.method == WRITE_MMAP)
 		return WAL_PROVIDER_WRITE_DURABLY;
-	return is_direct() || segment_setup.partial_page_writes ? WAL_PROVIDER_WRITE_ONLY :
-															  WAL_PROVIDER_WRITE_NONE;
+	if (is_direct() || segment_setup.partial_page_writes || segment_setup.ring_path != NULL)
+		return WAL_PROVIDER_WRITE_ONLY;
+	return WAL_PROVIDER_WRITE_NONE;
 }
 
 /*
@@ -102,7 +109,7 @@ segwrite_prefault(void)
 
 	if (segment_setup.method != WRITE_MMAP || segment_setup.store == STORE_DAX)
 		return;
-	XLByteToSeg(GetXLogWriteRecPtr(), current, wal_segment_size);
+	XLByteToSeg(GetXLogInsertRecPtr(), current, wal_segment_size);
 	for (XLogSegNo next = Max(current, pg_atomic_read_u64(&shared->prefaulted)) + 1;
 		 next <= current + PREFAULT_SEGMENTS; next++)
 	{
@@ -119,19 +126,33 @@ segwrite_prefault(void)
 	}
 }
 
-/*
- * On XFS a plain "cp" can make a reflink of the open segment at any moment,
- * and writes then move blocks.  O_DSYNC syncs that, and is otherwise free on a
- * write-through device.
- */
 static int
 open_flags(void)
 {
-	int flags = O_RDWR | O_CLOEXEC | (is_direct() ? O_DIRECT : 0);
+	return O_RDWR | O_CLOEXEC | (is_direct() ? O_DIRECT : 0) |
+		   (segment_setup.needs_dsync ? O_DSYNC : 0);
+}
 
-	return segment_setup.method == WRITE_OPEN_DIRECT && segment_setup.may_be_shared ?
-			   flags | O_DSYNC :
-			   flags;
+/* DAX can be set for each file, so the directory's only says what new segments get. */
+static void
+map_segment(bool is_first_write)
+{
+	segment.store = segment_setup.store;
+	if (segment.store == STORE_DAX)
+	{
+		segment.mapping = store_map(STORE_DAX, segment.fd, wal_segment_size);
+		if (segment.mapping == NULL && errno == EOPNOTSUPP)
+			segment.store = STORE_MSYNC;
+	}
+	if (segment.store == STORE_MSYNC)
+	{
+		if (is_first_write && segment.number > pg_atomic_read_u64(&shared->prefaulted))
+			uncache(segment.fd);
+		segment.mapping = store_map(STORE_MSYNC, segment.fd, wal_segment_size);
+	}
+	if (segment.mapping == NULL)
+		write_error("map file");
+	sigbus_watch(MAPPING_SEGMENT, segment.mapping, wal_segment_size, segment.path);
 }
 
 static void
@@ -152,16 +173,9 @@ open_segment(XLogSegNo number, TimeLineID timeline, bool is_first_write)
 		write_error("open file");
 	segment.is_allocated = segment_setup.method == WRITE_OPEN_DIRECT &&
 						   segcheck_is_allocated(segment.fd);
-	if (segment_setup.method != WRITE_MMAP)
-		return;
-
-	if (is_first_write && segment_setup.store != STORE_DAX &&
-		number > pg_atomic_read_u64(&shared->prefaulted))
-		uncache(segment.fd);
-	segment.mapping = store_map(segment_setup.store, segment.fd, wal_segment_size);
-	if (segment.mapping == NULL)
-		write_error("map file");
-	sigbus_watch(MAPPING_SEGMENT, segment.mapping, wal_segment_size, segment.path);
+	segment.touched = (struct timespec){0};
+	if (segment_setup.method == WRITE_MMAP)
+		map_segment(is_first_write);
 }
 
 static void
@@ -185,9 +199,9 @@ collect(const char *buffers, Size size, XLogRecPtr begin, XLogRecPtr upto, XLogR
 
 	add_piece(&pieces, buffers + begin % size, head);
 	add_piece(&pieces, buffers, stable - begin - head);
-	memcpy(last_page.data, buffers + stable % size, upto - stable);
-	memset(last_page.data + (upto - stable), 0, end - upto);
-	add_piece(&pieces, last_page.data, end - stable);
+	memcpy(copy, buffers + stable % size, upto - stable);
+	memset(copy + (upto - stable), 0, end - upto);
+	add_piece(&pieces, copy, end - stable);
 	return pieces;
 }
 
@@ -213,29 +227,19 @@ write_pieces(struct iovec *iov, int count, off_t offset)
 	}
 }
 
-/* O_DIRECT out of a DAX mapping fails where the kernel has no pages for it. */
+/*
+ * A store need not change the file's time, which is how rsync tells that it has
+ * changed.  So do as write() does, once for each tick of the kernel's clock.
+ */
 static void
-write_bounced(const Pieces *pieces, off_t offset)
+touch_segment(void)
 {
-	struct iovec filled = {bounce, 0};
+	struct timespec now;
 
-	for (int i = 0; i < pieces->count; i++)
-		for (size_t done = 0; done < pieces->iov[i].iov_len;)
-		{
-			size_t count = Min(pieces->iov[i].iov_len - done, BOUNCE_SIZE - filled.iov_len);
-
-			memcpy(bounce + filled.iov_len, (char *) pieces->iov[i].iov_base + done, count);
-			filled.iov_len += count;
-			done += count;
-			if (filled.iov_len == BOUNCE_SIZE)
-			{
-				write_pieces(&filled, 1, offset);
-				offset += BOUNCE_SIZE;
-				filled = (struct iovec){bounce, 0};
-			}
-		}
-	if (filled.iov_len > 0)
-		write_pieces(&filled, 1, offset);
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	if (now.tv_sec != segment.touched.tv_sec || now.tv_nsec != segment.touched.tv_nsec)
+		touch_file(segment.fd);
+	segment.touched = now;
 }
 
 static void
@@ -247,15 +251,56 @@ write_mapped(const Pieces *pieces, off_t offset)
 	pgstat_report_wait_start(WAIT_EVENT_WAL_WRITE);
 	for (int i = 0; i < pieces->count; i++)
 	{
-		store_copy(segment_setup.store, segment.mapping + offset + length, pieces->iov[i].iov_base,
+		store_copy(segment.store, segment.mapping + offset + length, pieces->iov[i].iov_base,
 				   pieces->iov[i].iov_len);
 		length += pieces->iov[i].iov_len;
 	}
-	if (enableFsync && !store_copy_flushes(segment_setup.store))
-		store_flush(segment_setup.store, segment.mapping + offset, length);
-	store_fence(segment_setup.store);
+	if (enableFsync && !store_copy_flushes(segment.store))
+		store_flush(segment.store, segment.mapping + offset, length);
+	store_fence(segment.store);
+	touch_segment();
 	pgstat_report_wait_end();
 	compat_count_wal_write(start, length);
+}
+
+static void
+write_out(Pieces *pieces, XLogRecPtr lsn)
+{
+	off_t offset = (off_t) XLogSegmentOffset(lsn, wal_segment_size);
+
+	if (segment_setup.method == WRITE_MMAP)
+		write_mapped(pieces, offset);
+	else
+		write_pieces(pieces->iov, pieces->count, offset);
+}
+
+/*
+ * Write [begin, end) of a ring through a copy, which cannot change after its check.
+ * Nor can O_DIRECT read from a DAX mapping that the kernel has no pages for.
+ */
+static void
+write_verified(const char *buffers, Size size, XLogRecPtr begin, XLogRecPtr upto, XLogRecPtr end,
+			   TimeLineID timeline)
+{
+	for (XLogRecPtr first = begin - begin % XLOG_BLCKSZ; first < end; first += COPY_SIZE)
+	{
+		XLogRecPtr from = Max(first, begin);
+		XLogRecPtr to = Min(first + COPY_SIZE, end);
+		Pieces pieces = {0};
+
+		for (XLogRecPtr lsn = first; lsn < to; lsn += XLOG_BLCKSZ)
+		{
+			char *page = copy + (lsn - first);
+			size_t length = Min(upto - lsn, XLOG_BLCKSZ);
+
+			memcpy(page, buffers + lsn % size, length);
+			memset(page + length, 0, XLOG_BLCKSZ - length);
+			verify_page(page, lsn, length, timeline);
+		}
+		add_piece(&pieces, copy + (from - first), to - from);
+		write_out(&pieces, from);
+		verify_written();
+	}
 }
 
 /* Does a write through our descriptor need a sync that core will not make? */
@@ -265,7 +310,7 @@ needs_own_sync(void)
 	if (!enableFsync || segment_setup.method == WRITE_MMAP)
 		return false;
 	if (segment_setup.method == WRITE_OPEN_DIRECT)
-		return !segment.is_allocated && !segment_setup.may_be_shared;
+		return !segment.is_allocated && !segment_setup.needs_dsync;
 	return wal_sync_method == WAL_SYNC_METHOD_OPEN || wal_sync_method == WAL_SYNC_METHOD_OPEN_DSYNC;
 }
 
@@ -288,8 +333,6 @@ segwrite_write(const char *buffers, Size size, XLogRecPtr from, XLogRecPtr upto,
 	XLogRecPtr begin = from - from % XLOG_BLCKSZ;
 	XLogRecPtr end = TYPEALIGN64(XLOG_BLCKSZ, upto);
 	XLogRecPtr whole_upto = shared->whole_upto;
-	off_t offset;
-	Pieces pieces;
 
 	/*
 	 * A page's first write in each run is whole, or a recycled segment's old
@@ -301,18 +344,21 @@ segwrite_write(const char *buffers, Size size, XLogRecPtr from, XLogRecPtr upto,
 	if (segment_setup.partial_page_writes && upto <= whole_upto)
 		end = TYPEALIGN64(segment_setup.sector_size, upto);
 
-	offset = (off_t) XLogSegmentOffset(begin, wal_segment_size);
 	if (segment.number != from / wal_segment_size || segment.timeline != timeline)
 		open_segment(from / wal_segment_size, timeline,
 					 from % wal_segment_size == 0 || whole_upto == InvalidXLogRecPtr);
 
-	pieces = collect(buffers, size, begin, upto, end);
-	if (segment_setup.method == WRITE_MMAP)
-		write_mapped(&pieces, offset);
-	else if (is_direct() && segment_setup.buffers_on_dax)
-		write_bounced(&pieces, offset);
+	if (segment_setup.ring_path != NULL)
+	{
+		verify_begin(buffers, size, from);
+		write_verified(buffers, size, begin, upto, end, timeline);
+	}
 	else
-		write_pieces(pieces.iov, pieces.count, offset);
+	{
+		Pieces pieces = collect(buffers, size, begin, upto, end);
+
+		write_out(&pieces, begin);
+	}
 	if (needs_own_sync())
 		sync_segment();
 }

@@ -3,7 +3,7 @@
  * commit.c
  *	  Make a commit durable in the ring.
  *
- * All of this runs in a critical section: no allocation, and no ERROR.
+ * A commit runs this in a critical section: no allocation, and no ERROR.
  *
  *-------------------------------------------------------------------------
  */
@@ -71,7 +71,7 @@ must_reach_standby(void)
 static void
 wake_walsenders(void)
 {
-	if (max_wal_senders > 0 && settings.medium->audience != AUDIENCE_NOBODY)
+	if (max_wal_senders > 0)
 		compat_wake_walsenders();
 }
 
@@ -104,10 +104,18 @@ commit_persist(XLogRecPtr upto)
 	return true;
 }
 
+/*
+ * Whoever asks for a WAL position may pass it on, and expects it to cover every
+ * commit.  Where nobody may see the ring, both hold only after a drain.  No caller
+ * in core is in a critical section, or holds a lock that writing WAL needs.
+ */
 XLogRecPtr
 commit_persisted(bool for_others)
 {
-	if (for_others && settings.medium->audience == AUDIENCE_NOBODY)
-		return InvalidXLogRecPtr;
-	return pg_atomic_read_u64(&nvwal_shared->positions.persisted);
+	XLogRecPtr persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
+
+	if (settings.medium->audience == AUDIENCE_NOBODY &&
+		persisted > pg_atomic_read_u64(&nvwal_shared->positions.drained))
+		XLogFlush(persisted);
+	return persisted;
 }

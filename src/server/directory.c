@@ -59,6 +59,12 @@ check_medium(const char *directory)
 		ereport(WARNING, errmsg_internal("%s", medium->warning),
 				errhint("%s", medium->warning_hint));
 
+	if (filesystem_is_copy_on_write(directory))
+		ereport(WARNING,
+				errmsg("ring directory \"%s\" is on a copy-on-write filesystem", directory),
+				errdetail(
+					"Each write to the ring needs new space there, so the server crashes if that filesystem fills up."),
+				errhint("Use ext4 or XFS, or keep space free."));
 	if (medium->store == STORE_MSYNC && stat(directory, &ring_stat) == 0 &&
 		stat(XLOGDIR, &wal_stat) == 0 && ring_stat.st_dev == wal_stat.st_dev)
 		ereport(WARNING,

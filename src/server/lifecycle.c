@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 
 #include "recovery/marker.h"
+#include "segment/verify.h"
 #include "server/drain.h"
 #include "server/lifecycle.h"
 #include "server/settings.h"
@@ -46,27 +47,48 @@ ring_file_is_gone(void)
 		   (named.st_dev != mapped.st_dev || named.st_ino != mapped.st_ino);
 }
 
-static void
-warn_of_deletion(RingState state)
+/* Return the state to go to if the ring file is of no use, else STATE_ACTIVE. */
+static RingState
+check_ring_file(void)
 {
+	if (ring_file_is_gone())
+		return STATE_RING_DELETED;
+	return nvwal_ring.writer->is_intact(&nvwal_ring, &nvwal_file.header) ? STATE_ACTIVE :
+																		   STATE_RING_DAMAGED;
+}
+
+/* The ring is drained and unbound, for good. */
+static void
+give_up_ring(RingState state)
+{
+	/* It may seem to hold WAL, which would stop the next start. */
+	if (state == STATE_RING_DAMAGED)
+		ringfile_remove(&nvwal_file);
 	ereport(WARNING,
+			state == STATE_MARKER_DELETED ?
+				errmsg("marker \"%s\" was deleted under the running server", MARKER_DIR) :
 			state == STATE_RING_DELETED ?
 				errmsg("ring file \"%s\" was deleted under the running server", nvwal_file.path) :
-				errmsg("marker \"%s\" was deleted under the running server", MARKER_DIR),
+				errmsg("ring file \"%s\" was damaged under the running server", nvwal_file.path),
 			errdetail("All commits are now in pg_wal, and new ones wait for fsync."),
-			errhint(
-				"Stop whatever deleted it, such as a cleaner of temporary files or systemd's RemoveIPC, and restart the server."));
+			errhint("%s",
+					state == STATE_RING_DAMAGED ?
+						"Find what writes to the ring directory, check its device, and restart the server." :
+						"Stop whatever deleted it, such as a cleaner of temporary files or systemd's RemoveIPC, and restart the server."));
 }
 
 /* Begin to acknowledge from the ring.  pg_wal is synced up to "lsn". */
 void
 lifecycle_activate(TimeLineID timeline, XLogRecPtr lsn, bool streaming)
 {
+	RingState fault;
+
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	if (get_state() == STATE_WAITING && ring_file_is_gone())
+	fault = get_state() == STATE_WAITING ? check_ring_file() : STATE_ACTIVE;
+	if (fault != STATE_ACTIVE)
 	{
-		set_state(STATE_RING_DELETED);
-		warn_of_deletion(STATE_RING_DELETED);
+		set_state(fault);
+		give_up_ring(fault);
 	}
 	if (get_state() == STATE_WAITING)
 	{
@@ -102,8 +124,8 @@ lifecycle_deactivate(RingState next)
 		pgstat_report_wait_start(nvwal_wait.marker);
 		marker_remove();
 		pgstat_report_wait_end();
-		if (next == STATE_RING_DELETED || next == STATE_MARKER_DELETED)
-			warn_of_deletion(next);
+		if (next > STATE_STOPPED)
+			give_up_ring(next);
 	}
 	LWLockRelease(nvwal_state_lock);
 }
@@ -115,13 +137,17 @@ lifecycle_end_of_recovery(void)
 	/* Core flushes each record that it writes as recovery ends, but need not. */
 	XLogRecPtr lsn = drain_inserted();
 
+	/* Nobody else writes WAL yet, and it may be long before anyone does. */
+	if (nvwal_ring.base != NULL && nvwal_ring.writer->is_buffers)
+		verify_begin(nvwal_ring.data, nvwal_ring.size, lsn);
+
 	/* A standby may have received more than the new timeline keeps. */
 	pg_atomic_write_u64(&nvwal_shared->positions.persisted, InvalidXLogRecPtr);
 	pg_atomic_write_u64(&nvwal_shared->positions.drained, lsn);
 	lifecycle_activate(GetWALInsertionTimeLineIfSet(), lsn, false);
 }
 
-/* Return the state to deactivate into if a file is gone, else STATE_ACTIVE. */
+/* Return the state to deactivate into if a file is gone or damaged, else STATE_ACTIVE. */
 RingState
 lifecycle_check_files(void)
 {
@@ -132,9 +158,8 @@ lifecycle_check_files(void)
 	LWLockAcquire(nvwal_state_lock, LW_SHARED);
 	if (ring_is_active() && (nvwal_shared->streaming || !RecoveryInProgress()))
 	{
-		if (ring_file_is_gone())
-			result = STATE_RING_DELETED;
-		else if (stat(MARKER_FILE, &st) != 0 && errno == ENOENT)
+		result = check_ring_file();
+		if (result == STATE_ACTIVE && stat(MARKER_FILE, &st) != 0 && errno == ENOENT)
 			result = STATE_MARKER_DELETED;
 	}
 	LWLockRelease(nvwal_state_lock);

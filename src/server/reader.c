@@ -12,6 +12,7 @@
 
 #include "access/xlog_internal.h"
 #include "port/timer.h"
+#include "segment/verify.h"
 #include "server/reader.h"
 #include "server/shmem.h"
 #include "server/stats.h"
@@ -28,11 +29,51 @@ read_files(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLi
 	return true;
 }
 
+/*
+ * As WALReadFromBuffers(), but stop at a page that was damaged after it was written.
+ * The drain will never look at that again, and the file has it whole.
+ */
+static Size
+read_undamaged(char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
+{
+	static bool warned;
+	PGAlignedXLogBlock page;
+	Size done = 0;
+
+	while (done < count && verify_is_sealed(lsn + done))
+	{
+		size_t skip = (lsn + done) % XLOG_BLCKSZ;
+		size_t length = Min(count - done, XLOG_BLCKSZ - skip);
+		XLogRecPtr first = lsn + done - skip;
+
+		if (WALReadFromBuffers(page.data, first, XLOG_BLCKSZ, timeline) != XLOG_BLCKSZ)
+			return done;
+		if (!verify_sealed_page(page.data, first))
+		{
+			/* If the page has left the buffers since, its CRC may be a later page's. */
+			if (warned || WALReadFromBuffers(page.data, first, 1, timeline) == 0)
+				return done;
+			warned = true;
+			ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("ring file \"%s\" is damaged at %X/%X", nvwal_file.path,
+						   LSN_FORMAT_ARGS(first)),
+					errdetail("That WAL is read from pg_wal instead."),
+					errhint("Find what writes to the ring directory, and check its device."));
+			return done;
+		}
+		memcpy(buf + done, page.data + skip, length);
+		done += length;
+	}
+	return done < count ?
+			   done + WALReadFromBuffers(buf + done, lsn + done, count - done, timeline) :
+			   done;
+}
+
 static Size
 read_buffers(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
 {
 	instr_time start = timer_start();
-	Size done = WALReadFromBuffers(buf, lsn, count, timeline);
+	Size done = read_undamaged(buf, lsn, count, timeline);
 
 	if (done == 0)
 		return 0;
@@ -51,13 +92,17 @@ bool
 reader_read(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline,
 			WALReadError *error)
 {
+	RingPositions *positions = &nvwal_shared->positions;
 	XLogRecPtr readable;
 
 	if (RecoveryInProgress() || timeline != GetWALInsertionTimeLine())
 		return read_files(state, buf, lsn, count, timeline, error);
 
 	/* An extension may ask for a whole page, beyond what is there to read. */
-	readable = GetXLogWriteRecPtr();
+	readable = Max(pg_atomic_read_u64(&positions->persisted),
+				   pg_atomic_read_u64(&positions->drained));
+	if (lsn + count > readable)
+		readable = GetXLogWriteRecPtr();
 	if (lsn >= readable)
 		return read_files(state, buf, lsn, count, timeline, error);
 	if (count > readable - lsn)
@@ -73,7 +118,7 @@ reader_read(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeL
 		if (done == 0)
 		{
 			/* The files have this page and what is drained, but maybe no more. */
-			XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+			XLogRecPtr drained = pg_atomic_read_u64(&positions->drained);
 			XLogRecPtr in_files = Max(drained, TYPEALIGN64(XLOG_BLCKSZ, lsn + 1));
 
 			done = Min(count, in_files - lsn);

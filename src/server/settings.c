@@ -175,3 +175,12 @@ settings_want_ring(void)
 {
 	return IsPostmasterEnvironment && settings.directory[0] != '\0';
 }
+
+/* How many WAL buffers the ring supplies: all or none. */
+int
+settings_buffer_pages(void)
+{
+	return settings_want_ring() && settings.writer->is_buffers ?
+			   settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ) :
+			   0;
+}

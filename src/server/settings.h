@@ -24,5 +24,6 @@ extern Settings settings;
 
 extern void settings_define(void);
 extern bool settings_want_ring(void);
+extern int settings_buffer_pages(void);
 
 #endif

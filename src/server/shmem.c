@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "segment/verify.h"
+#include "server/settings.h"
 #include "server/shmem.h"
 #include "server/stats.h"
 #include "storage/ipc.h"
@@ -29,7 +31,8 @@ request_shmem(void)
 {
 	if (next_request_hook)
 		next_request_hook();
-	RequestAddinShmemSpace(CACHELINEALIGN(sizeof(NvwalShared)) + stats_shmem_size());
+	RequestAddinShmemSpace(CACHELINEALIGN(sizeof(NvwalShared)) + stats_shmem_size() +
+						   verify_shmem_size(settings_buffer_pages()));
 	RequestNamedLWLockTranche("NvwalState", 1);
 	RequestNamedLWLockTranche("NvwalCopy", 1);
 }
@@ -49,6 +52,7 @@ init_shmem(void)
 	pg_atomic_init_u64(&nvwal_shared->positions.drained, InvalidXLogRecPtr);
 	pg_atomic_init_u32(&nvwal_shared->state, nvwal_ring.base ? STATE_WAITING : STATE_NO_RING);
 	segwrite_shmem_init(&nvwal_shared->segments);
+	verify_shmem_init(settings_buffer_pages());
 	SpinLockInit(&nvwal_shared->upstream_mutex);
 	nvwal_ring.positions = &nvwal_shared->positions;
 

@@ -22,6 +22,7 @@ typedef enum RingState
 	STATE_STOPPED, /* this and the rest are final */
 	STATE_RING_DELETED,
 	STATE_MARKER_DELETED,
+	STATE_RING_DAMAGED,
 } RingState;
 
 /* What the walreceiver found when it last connected. */

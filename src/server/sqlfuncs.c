@@ -198,6 +198,8 @@ inactive_reason(RingState state)
 			return "the ring file was deleted";
 		case STATE_MARKER_DELETED:
 			return "the marker was deleted";
+		case STATE_RING_DAMAGED:
+			return "the ring file was damaged";
 	}
 	return NULL;
 }

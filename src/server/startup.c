@@ -31,14 +31,6 @@
 
 StartReport nvwal_start_report;
 
-int
-startup_buffer_pages(void)
-{
-	return settings_want_ring() && settings.writer->is_buffers ?
-			   settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ) :
-			   0;
-}
-
 /* Let go of the ring, or the log collector would pin it across a restart. */
 void
 startup_detach(void)
@@ -56,6 +48,7 @@ startup_detach(void)
 static void
 release_ring(int code, Datum arg)
 {
+	touch_file(nvwal_file.fd);
 	startup_detach();
 	if (path_exists(MARKER_DIR))
 		return;
@@ -89,7 +82,6 @@ create_ring(const char *directory, const ControlFileData *control)
 		(Ring){.store = settings.medium->store, .writer = settings.writer, .host = &commit_host};
 	ringfile_create(&nvwal_file, directory, &header, &nvwal_ring);
 	segment_setup.ring_path = settings.writer->is_buffers ? nvwal_file.path : NULL;
-	segment_setup.buffers_on_dax = settings.writer->is_buffers && nvwal_ring.store == STORE_DAX;
 	on_shmem_exit(release_ring, 0);
 	sigbus_watch(MAPPING_RING, nvwal_ring.base, nvwal_ring.length, nvwal_file.path);
 
@@ -150,5 +142,5 @@ startup_shmem_init(const ControlFileData *control)
 		pfree(directory);
 	}
 	earlylog_record(false);
-	return startup_buffer_pages() > 0 ? nvwal_ring.data : NULL;
+	return settings_buffer_pages() > 0 ? nvwal_ring.data : NULL;
 }

@@ -20,7 +20,6 @@ typedef struct StartReport
 /* Set in the postmaster, and inherited by its children. */
 extern StartReport nvwal_start_report;
 
-extern int startup_buffer_pages(void);
 extern char *startup_shmem_init(const ControlFileData *control);
 extern void startup_detach(void);
 

@@ -3,8 +3,9 @@
  * watchdog.c
  *	  A background worker that looks after the ring once a second.
  *
- * It notices when the ring file or the marker is deleted, and on a standby, which
- * has no WAL writer, it drains the ring.  It also reads mapped segments ahead.
+ * It notices when the ring file or the marker is deleted or damaged.  It drains the ring
+ * where there is no WAL writer: on a standby, and once a stop has begun.  It also
+ * reads mapped segments ahead.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,6 +13,7 @@
 
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "port/fileops.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "server/drain.h"
@@ -26,7 +28,14 @@
 static void
 tend_ring(void)
 {
+	static XLogRecPtr touched_at;
+	XLogRecPtr durable = ring_durable_upto(&nvwal_ring);
 	RingState state = lifecycle_check_files();
+
+	/* Stores need not change the file's time, and rsync would take it for unchanged. */
+	if (durable != touched_at)
+		touch_file(nvwal_file.fd);
+	touched_at = durable;
 
 	if (state != STATE_ACTIVE)
 		lifecycle_deactivate(state);
@@ -63,6 +72,9 @@ nvwal_watchdog_main(Datum arg)
 			ProcessConfigFile(PGC_SIGHUP);
 		}
 	}
+
+	/* A stop waits for every backend, and may be cut short before its own drain. */
+	XLogFlushPersisted();
 
 	/* Ask to be restarted, which a postmaster that is shutting down ignores. */
 	proc_exit(1);

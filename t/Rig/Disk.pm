@@ -25,6 +25,7 @@ my $SIZE_LIMIT_OFFSET = 32;    # of lo_sizelimit in struct loop_info64
 my %MKFS = (
 	ext4 =>
 	  [qw(mkfs.ext4 -q -b 4096 -m 0 -e remount-ro -E lazy_itable_init=0)],
+	btrfs => [qw(mkfs.btrfs -q)],
 	xfs => [qw(mkfs.xfs -q)]);
 
 my $scratch;
@@ -48,7 +49,7 @@ sub in_memory
 }
 
 # Make and mount a filesystem.  Options:
-#   type        ext4 (the default) or xfs
+#   type        ext4 (the default), xfs or btrfs
 #   sector      the device's sector size (512)
 #   megabytes   its size (512, and XFS needs 300)
 #   options     for mount

@@ -51,4 +51,14 @@ command_fails_like(
 		'without root, the command for just the missing packages');
 }
 
+append_to_file("$top/fence.c",
+	qq{#include "ring/fence.h"\nvoid f(void) { finish_flushes(); }\n});
+my @compile = (qw(clang -O2 -S -Isrc -o -), "$top/fence.c");
+command_like([ @compile, '--target=aarch64-linux-gnu' ],
+	qr/\bdsb\s+sy\b/, 'on ARM, a fence waits for the flushes');
+command_fails_like(
+	[ @compile, '--target=riscv64-linux-gnu' ],
+	qr/does not know how this CPU/,
+	'an unknown CPU');
+
 done_testing();

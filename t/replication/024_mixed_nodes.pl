@@ -44,9 +44,11 @@ my $memory = File::Temp::tempdir(
 my $source =
   NvwalTest->create('source', medium => 'volatile', ring_dir => $memory);
 my $copy = $source->standby('copy');
-$note = $source->commit_in_ring;
-$copy->catch_up($source);
-is($copy->count_of($note), 0, 'a standby gets no WAL from a volatile ring');
+$source->pause_drain;
+$source->sql("INSERT INTO t (note) VALUES ('asked for');\n" x 10);
+$copy->until_true("count(*) = 10 FROM t WHERE note = 'asked for'");
+ok($source->pg_wal_has('asked for'),
+	'the walsender drains a volatile ring, with no WAL writer');
 is( $source->status(
 		'(SELECT sent_lsn FROM pg_stat_replication) <= drained_lsn'),
 	't',

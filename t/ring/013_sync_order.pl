@@ -40,6 +40,13 @@ my $bind =
 my $unbind = 'rename MARKER.tmp, sync pg_replslot, unlink binding';
 my $scan = 'sync pg_wal, sync SEGMENT';
 
+sub noted
+{
+	my ($kind) = @_;
+	return
+	  "write NVWAL-note.new, sync NVWAL-note.new, rename NVWAL-$kind, sync pg_replslot";
+}
+
 $node->start;
 my $reset =
   'pmem_flush end, pmem_flush header, pmem_flush start, pmem_flush end';
@@ -49,7 +56,7 @@ like(
 	'a start makes the ring durable, then the marker');
 $node->stop;
 is( our_files(),
-	"$unbind, unlink NONCE.ring",
+	"$unbind, write SEGMENT, unlink NONCE.ring",
 	'a stop durably removes the marker before the ring');
 
 $node->start;
@@ -73,6 +80,7 @@ is( our_files(),
 		$unbind,
 		'unlink NONCE.ring',
 		$create,
+		'write SEGMENT',
 		$bind),
 	'recovery syncs pg_wal, then empties the ring, then removes the marker');
 ok( -e $node->data_dir . "/pg_wal/archive_status/$first.ready",
@@ -85,10 +93,12 @@ $node->sql(
 );
 $node->crash;
 read_trace();
-$node->pg_nvwal('discard');
+$node->pg_nvwal('discard', '--force');
 my $summaries = SUMMARIZE ? 'sync summaries, ' : '';
 is( our_files(),
-	"$scan, ${summaries}unlink snap, sync snapshots, rename s.tmp, sync pg_replslot, rename NONCE.orphan, sync RING_DIR, $unbind",
+	"$scan, $scan, "
+	  . noted('discard')
+	  . ", ${summaries}unlink snap, sync snapshots, rename s.tmp, sync pg_replslot, rename NONCE.orphan, sync RING_DIR, $unbind",
 	'a discard durably cleans up before it lets go of the ring');
 
 $node->append_conf('postgresql.conf', "fsync = on\narchive_mode = off");

@@ -190,7 +190,7 @@ is( join(', ', map { $_->{step} } calls_of($commit)),
 	'medium block syncs the data, then the end');
 
 note 'the paths for DAX, which is emulated by granting MAP_SYNC';
-local $ENV{TRACE_FAKE_DAX} = 1;
+local $ENV{TRACE_FAKE_DAX} = '/';
 restart_with(medium => 'pmem');
 $node->expect_ring;
 $session->query_safe(
@@ -198,16 +198,16 @@ $session->query_safe(
 );
 like(
 	steps_of('SELECT nvwal_drain()'),
-	qr/^(write_direct, ){2,}sync/,
-	'a large drain goes through the bounce buffer');
+	qr/^(write_direct, )+sync/,
+	'a large drain is written directly');
 
 # With these settings, stock PostgreSQL 15 takes O_DIRECT by itself.
 restart_with(conf =>
 	  "nvwal.write_method = stock\nwal_sync_method = open_datasync\nwal_level = minimal\nmax_wal_senders = 0\narchive_mode = off"
 );
 is( steps_of('SELECT nvwal_drain()'),
-	'write, pmem_flush start, pmem_fence CPU',
-	'core makes no direct write from the mapping');
+	'write, sync, pmem_flush start, pmem_fence CPU',
+	'there is no direct write from the mapping, and the sync is made');
 restart_with(ring_dir => '', conf => 'nvwal.write_method = mmap');
 is( steps_of($commit),
 	'pmem_fence CPU',
@@ -217,6 +217,13 @@ $session->quit;
 $node->crash;
 $node->start;
 is($node->count_of('bounced'), 4001, 'and what they wrote is there');
+
+local $ENV{TRACE_FAKE_DAX} = 'nvwal-probe';
+undef $session;
+restart_with();
+like(steps_of($commit), qr/^pmem_msync$/,
+	'a segment without DAX in a DAX directory is synced as on a disk');
+$session->quit;
 $node->stop;
 
 done_testing();

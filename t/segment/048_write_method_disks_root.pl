@@ -5,23 +5,11 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use Fcntl     qw(O_DIRECT);
-use NvwalTest qw(read_binary);
+use Fcntl qw(O_DIRECT);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = Rig::Node->create('main');
-
-# The flags with which a process has WAL segments open.
-sub segment_flags
-{
-	my ($pid) = @_;
-	return map {
-		oct((read_binary("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0])
-	  }
-	  grep { (readlink "/proc/$pid/fd/$_" // '') =~ m{/[0-9A-F]{24}$} }
-	  slurp_dir("/proc/$pid/fd");
-}
 
 # Write WAL of many lengths, and read it all back in a recovery.
 sub works
@@ -41,7 +29,8 @@ sub works
 	$node->expect_setup;
 	is( scalar(
 			grep { $_ & O_DIRECT }
-			  segment_flags($session->text('SELECT pg_backend_pid()'))),
+			  $node->segment_flags($session->text('SELECT pg_backend_pid()'))
+		),
 		$method =~ /direct/ ? 1 : 0,
 		"$name: O_DIRECT is used if it was asked for");
 	$node->crash;

@@ -61,16 +61,23 @@ do
 	$node->sql(
 		"SELECT pg_log_standby_snapshot(); INSERT INTO t DEFAULT VALUES; SELECT count(*) FROM pg_logical_slot_get_changes('ahead', NULL, NULL)"
 	);
+	my $timeline = $node->control("Latest checkpoint's TimeLineID");
 	$node->append_conf('postgresql.conf',
-		"nvwal.discard_ring = '" . $node->status('nonce') . "'");
-	$node->crash;
+		"nvwal.discard_ring = '" . $node->crash_losing_ring . "'");
 	dies_at(++$step);
-	$died = -e $node->marker;
+	$died =
+	  -e $node->marker || -e $node->data_dir . '/pg_replslot/NVWAL-discard';
+
+	# Once it has begun, the discard holds without the setting.
+	$node->append_conf('postgresql.conf', "nvwal.discard_ring = ''")
+	  if -e $node->data_dir . '/pg_replslot/NVWAL-discard';
 	$node->start;
 	is( $node->count_of($note) . '|'
 		  . $node->sql('SELECT count(*) FROM pg_replication_slots'),
 		'0|0',
 		"step $step: the discard is finished");
+	cmp_ok($node->control("Latest checkpoint's TimeLineID"),
+		'>', $timeline, "step $step: on a new timeline");
 } while ($died);
 cmp_ok($step, '>', 8, 'there were many steps');
 $node->stop;

@@ -181,9 +181,11 @@ like(
 	(run_program('pg_nvwal', 'list', "$rings/"))[1],
 	qr/nonce: +$nonce\nstate: +owner_not_found\nowner: +\Q${\ $node->data_dir}\E\n/,
 	'list shows the owner');
-is(remove($nonce) . states(), '1owner_not_found', 'nor is one whose owner may have moved');
+is(remove($nonce) . states(),
+	'1owner_not_found', 'nor is one whose owner may have moved');
 NvwalTest::patch_file($ring, 0, "\0" x 100);
-is(remove($nonce) . states(), '1damaged', 'nor one that has lost only its header');
+is(remove($nonce) . states(),
+	'1damaged', 'nor one that has lost only its header');
 truncate $ring, 0;
 is(remove($nonce) . states(), '0', 'remove deletes one that holds nothing');
 

@@ -11,9 +11,16 @@ use Test::More;
 
 my $disk = Rig::Disk->new(megabytes => 32);
 my $spare = Rig::Disk::directory();
-my $node = NvwalTest->create('main', ring_dir => $disk->path, size => '1MB', init => [ extra => ['--wal-segsize=1'] ]);
+my $node = NvwalTest->create(
+	'main',
+	ring_dir => $disk->path,
+	size => '1MB',
+	init => [ extra => ['--wal-segsize=1'] ]);
 
-sub remount { return root_run('mount', '-o', 'remount,' . shift, $disk->path) }
+sub remount
+{
+	return root_run('mount', '-o', 'remount,' . shift, $disk->path);
+}
 
 for my $how ('the tool', 'a server', 'a forced discard')
 {
@@ -21,19 +28,24 @@ for my $how ('the tool', 'a server', 'a forced discard')
 	my ($note, $ring) = $node->crash_with_commits;
 	my $kept = $how =~ /discard/ ? 0 : 10;
 	remount('ro');
-	like(join('|', $node->pg_nvwal($kept ? 'drain' : ('discard', '--force'))), qr/^0\|.*could not retire ring file.*Read-only/s, "$how warns, and works")
-	  if $how ne 'a server';
+	like(
+		join('|', $node->pg_nvwal($kept ? 'drain' : ('discard', '--force'))),
+		qr/^0\|.*could not retire ring file.*Read-only/s,
+		"$how warns, and works") if $how ne 'a server';
 	$node->configure(ring_dir => $spare);
 	$node->start;
 	is($node->count_of($note), $kept, "$how: $kept commits are there");
 	$node->stop;
 
 	remount('rw');
-	$node->configure(ring_dir => $disk->path, conf => "shared_preload_libraries = ''");
+	$node->configure(
+		ring_dir => $disk->path,
+		conf => "shared_preload_libraries = ''");
 	$node->start;
 	$node->crash;
 	$node->append_conf('postgresql.conf', 'shared_preload_libraries = nvwal');
-	$node->starts_with(qr/set the ring aside/, 'once it can be written, the old ring stops no start');
+	$node->starts_with(qr/set the ring aside/,
+		'once it can be written, the old ring stops no start');
 	ok(unlink($ring =~ s/ring$/orphan/r), 'and is an orphan');
 }
 
@@ -47,15 +59,23 @@ is($node->count_of($note), 10, 'with the commits');
 
 for my $kept (10, 0)
 {
-	note "a cluster that crashed in the lower layer of an overlay, with $kept commits to be had";
-	$node->sql("SELECT pg_create_logical_replication_slot('slot$kept', 'test_decoding')");
+	note
+	  "a cluster that crashed in the lower layer of an overlay, with $kept commits to be had";
+	$node->sql(
+		"SELECT pg_create_logical_replication_slot('slot$kept', 'test_decoding')"
+	);
 	($note, $ring, my $nonce) = $node->crash_with_commits;
 	unlink $ring unless $kept;
 	my ($upper, $work) = map { Rig::Disk::directory() } 1, 2;
 	my $data = $node->data_dir;
-	root_run(qw(mount -t overlay -o), "lowerdir=$data,upperdir=$upper,workdir=$work,redirect_dir=off", 'overlay', $data);
-	ok(!rename($node->marker, $node->marker . '.x') && $!{EXDEV}, 'the marker cannot be renamed');
-	$node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'") unless $kept;
+	root_run(
+		qw(mount -t overlay -o),
+		"lowerdir=$data,upperdir=$upper,workdir=$work,redirect_dir=off",
+		'overlay', $data);
+	ok(!rename($node->marker, $node->marker . '.x') && $!{EXDEV},
+		'the marker cannot be renamed');
+	$node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'")
+	  unless $kept;
 	$node->start;
 	is($node->count_of($note), $kept, 'the cluster starts, with them');
 	$node->expect_ring;

@@ -67,12 +67,14 @@ main(int argc, char **argv)
 	for (long left = strtol(argv[2], NULL, 10); left > 0; left--)
 	{
 		/* The usual conditions come up more often, as most rows of the table need them. */
-		e.marker = pg_prng_uint64_range(&prng, 0, (pg_prng_bool(&prng) ? 2 : lengthof(markers)) - 1);
+		e.marker = pg_prng_uint64_range(&prng, 0,
+										(pg_prng_bool(&prng) ? 2 : lengthof(markers)) - 1);
 		e.ring = pg_prng_uint64_range(&prng, 0, (pg_prng_bool(&prng) ? 2 : lengthof(rings)) - 1);
 		for (size_t i = 0; i < lengthof(facts); i++)
 			if ((*facts[i].value = pg_prng_double(&prng) < 0.3))
 				printf("%s 1 ", facts[i].name);
-		printf("marker %s ring %s action %s\n", markers[e.marker], rings[e.ring], actions[decide(&e)]);
+		printf("marker %s ring %s action %s\n", markers[e.marker], rings[e.ring],
+			   actions[decide(&e)]);
 	}
 	return 0;
 }

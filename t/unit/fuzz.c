@@ -110,12 +110,15 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (binding.action == ACTION_REFUSE)
 		binding_refuse(&binding, DEBUG1);
 
-	/* Damage to what the checksums cover must be found.  A named ring can stand in for its marker. */
+	/* Damage to what the checksums cover must be found.  A named ring can stand in for its marker.
+	 */
 	if (size % 2 == 0 && binding.evidence.marker == MARKER_OK &&
-		(marker_size != sizeof(Marker) || memcmp(&files.marker, &intact.marker, sizeof(Marker)) != 0))
+		(marker_size != sizeof(Marker) ||
+		 memcmp(&files.marker, &intact.marker, sizeof(Marker)) != 0))
 		abort();
 	if (size % 2 == 0 && binding.action != ACTION_REFUSE &&
-		(ring_size != RING_BYTES || memcmp(&files.ring.header, &intact.ring.header, sizeof(RingHeader)) != 0))
+		(ring_size != RING_BYTES ||
+		 memcmp(&files.ring.header, &intact.ring.header, sizeof(RingHeader)) != 0))
 		abort();
 	if (size == 0 && binding.action != ACTION_APPLY_BORROWED)
 		abort();

@@ -5,8 +5,9 @@
  *     pid caller call path [offset length]
  *
  * The caller is "nvwal" or "core".  With TRACE_KILL_AT=n, the server dies just
- * before the n-th of nvwal's file calls.  With TRACE_FAKE_DAX set, any file is
- * granted MAP_SYNC, and fences are recorded too.
+ * before the n-th of nvwal's file calls.  With TRACE_FAKE_DAX set, any file
+ * whose path holds its value is granted MAP_SYNC, and fences are recorded too.
+ * With TRACE_EINTR set, a signal interrupts every other posix_fallocate().
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -88,18 +89,26 @@ record(void *caller, const char *call, const char *path, long long offset, size_
 	errno = saved_errno;
 }
 
+/* "path" is PATH_MAX zeros. */
+static int
+path_of(int fd, char *path)
+{
+	char link[64];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	return readlink(link, path, PATH_MAX - 1) > 0;
+}
+
 static void
 record_fd(void *caller, const char *call, int fd, long long offset, size_t length)
 {
-	char link[64];
 	char path[PATH_MAX] = "";
 	char name[32];
 	int saved_errno = errno;
 
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
 	snprintf(name, sizeof(name), "%s%s", call,
 			 length > 0 && (fcntl(fd, F_GETFL) & O_DIRECT) ? "_direct" : "");
-	if (readlink(link, path, sizeof(path) - 1) > 0)
+	if (path_of(fd, path))
 		record(caller, name, path, offset, length);
 	errno = saved_errno;
 }
@@ -158,10 +167,23 @@ unlink(const char *name)
 	return REAL(unlink)(name);
 }
 
+int
+posix_fallocate(int fd, off_t offset, off_t len)
+{
+	static int calls;
+
+	if (getenv("TRACE_EINTR") && calls++ % 2 == 0)
+		return EINTR;
+	return REAL(posix_fallocate)(fd, offset, len);
+}
+
 void *
 mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
-	if ((flags & MAP_SYNC) && getenv("TRACE_FAKE_DAX"))
+	const char *dax = getenv("TRACE_FAKE_DAX");
+	char path[PATH_MAX] = "";
+
+	if ((flags & MAP_SYNC) && dax && path_of(fd, path) && strstr(path, dax))
 		flags &= ~MAP_SYNC;
 	return REAL(mmap)(addr, len, prot, flags, fd, offset);
 }

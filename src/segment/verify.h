@@ -1,0 +1,21 @@
+/*-------------------------------------------------------------------------
+ *
+ * verify.h
+ *	  Check WAL on its way out of a ring that is the WAL buffers.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_VERIFY_H
+#define NVWAL_VERIFY_H
+
+#include "access/xlogdefs.h"
+
+extern Size verify_shmem_size(int pages);
+extern void verify_shmem_init(int pages);
+extern void verify_begin(const char *buffers, Size size, XLogRecPtr lsn);
+extern void verify_page(const char *page, XLogRecPtr lsn, size_t length, TimeLineID timeline);
+extern void verify_written(void);
+extern bool verify_is_sealed(XLogRecPtr lsn);
+extern bool verify_sealed_page(const char *page, XLogRecPtr lsn);
+
+#endif

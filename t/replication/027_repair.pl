@@ -1,0 +1,214 @@
+# A node that has lost its ring rejoins as a standby, and passes for whole only
+# once it is.
+use strict;
+use warnings FATAL => 'all';
+
+use NvwalTest qw(eventually run_program);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $WAITING =
+  qr/under repair by streaming.*waiting for WAL to become available/s;
+my $COMPLETE =
+  qr/the repair of ring \w+ is complete\n.*replayed up to \S+ on timeline \d+, from the/;
+
+my $one = NvwalTest->create('one', conf => 'wal_keep_size = 256MB');
+my $two =
+  $one->standby('two', ring_dir => PostgreSQL::Test::Utils::tempdir());
+my $three =
+  $one->standby('three', ring_dir => PostgreSQL::Test::Utils::tempdir());
+$_->expect_standby_ring($one) for $two, $three;
+
+sub is_closed
+{
+	my ($node, $name) = @_;
+	return like(
+		($node->try_sql('SELECT 1'))[2],
+		qr/not yet accepting connections|starting up/,
+		"$name: no connection");
+}
+
+sub refuses_with
+{
+	my ($node, $conf, $pattern) = @_;
+	my $auto = $node->data_dir . '/postgresql.auto.conf';
+	append_to_file($auto, "$conf\n");
+	my ($started, $log) = $node->try_start;
+	like($started ? 'it started' : $log,
+		$pattern, "under repair, it does not start with $conf");
+	return truncate $auto, 0;
+}
+
+note 'a standby';
+$two->pause_drain;
+my $note = $one->commit_in_ring;
+$_->catch_up($one) for $two, $three;
+my $nonce = $two->crash_losing_ring;
+$one->stop;
+ok(!$two->pg_wal_has($note), 'the standby has lost commits');
+like(
+	join('|', $two->pg_nvwal('status')),
+	qr/^2\|state: +repairing/,
+	'status foresees the repair');
+$two->start_until($WAITING);
+is_closed($two, 'with no upstream');
+like(
+	join('|', $two->pg_nvwal('status')),
+	qr/^4\|state: +repairing/,
+	'status shows it');
+my $offset = -s $two->logfile;
+run_program(qw(pg_ctl promote --no-wait --pgdata), $two->data_dir);
+$two->wait_for_log(qr/ignoring a request to promote/, $offset);
+
+for my $stop (qw(crash stop))
+{
+	$two->$stop;
+	$two->start_until($WAITING);
+	is_closed($two, "after a $stop");
+}
+$two->stop;
+my $refusal =
+  qr/under repair, and can only start as a streaming standby.*discard_ring = '$nonce'/s;
+refuses_with($two, "primary_conninfo = ''", $refusal);
+refuses_with(
+	$two,
+	"shared_preload_libraries = ''",
+	qr/could not open file "pg_replslot\/NVWAL-REPAIR/);
+like(
+	join('|', $two->single_user),
+	qr/^1\|.*$refusal/s,
+	'nor in single-user mode');
+like(join('|', $two->pg_nvwal('drain')),
+	qr/^1\|.*$refusal/s, 'and a drain does not end it');
+unlink $two->data_dir . '/standby.signal';
+$two->refuses($refusal, 'without standby.signal');
+
+note 'a standby proves nothing';
+$two->point_at($three);
+$two->start_until(
+	qr/the repair cannot end with this upstream server\n.*is a standby/);
+eventually('the stream', sub { $two->pg_wal_has($note) });
+is_closed($two, 'fed by a standby');
+$two->stop;
+
+$one->start;
+$one->sql(
+	"SELECT pg_create_restore_point('early'); INSERT INTO t (note) VALUES ('later')"
+);
+$two->point_at($one);
+refuses_with(
+	$two,
+	"recovery_target_name = early\nrecovery_target_action = promote",
+	qr/stop point is before consistent/);
+$two->starts_with(qr/$COMPLETE primary/, 'the primary repairs it');
+is($two->sql('SELECT pg_is_in_recovery()'),
+	't', 'the request to promote was forgotten');
+is($two->count_of($note), 10, 'it has the commits');
+$two->expect_standby_ring($one);
+is_deeply(
+	[ glob $two->data_dir . '/pg_replslot/*' ],
+	[ $two->marker ],
+	'nothing of the repair is left');
+
+note 'a cascading standby, with an idle upstream that has nothing new';
+$three->stop;
+$three->point_at($two);
+$three->start;
+$three->expect_standby_ring($one);
+$three->sql('SELECT nvwal_drain()');
+$three->crash_losing_ring;
+$three->starts_with(qr/$COMPLETE standby/, 'its own upstream repairs it');
+$three->equals($one, 'to the same rows');
+
+note 'a primary, behind the fork';
+$one->sql(
+	"SELECT pg_create_logical_replication_slot('logical', 'test_decoding')");
+$note = $one->commit_in_ring;
+$three->catch_up($one);
+$nonce = $one->crash_losing_ring;
+$one->set_standby_mode;
+$one->refuses(qr/is missing.*primary_conninfo/s, 'with standby.signal alone');
+$one->point_at($two);
+like(
+	$one->start_until(
+		qr/cannot end with this upstream server\n.*still on its timeline/),
+	qr/dropping replication slot "logical"/,
+	'its slots go first');
+eventually('the stream', sub { $one->pg_wal_has($note) });
+is_closed($one, 'before a promotion');
+$offset = -s $one->logfile;
+$two->promote;
+$one->wait_for_log(qr/$COMPLETE primary.*ready to accept read-only/s,
+	$offset);
+is($one->count_of($note),
+	10, 'after it, the old primary has its commits back');
+$one->equals($two, 'and the same rows');
+
+# The checkpoint that follows a promotion would drain the ring.
+$two->sql('CHECKPOINT');
+$three->stop;
+
+for my $knows (0, 1)
+{
+	my ($old, $new) = $knows ? ($one, $two) : ($two, $one);
+	note 'a primary, past the fork'
+	  . (
+		$knows ? ' with a checkpoint, and the new history file at hand' : '');
+	$new->catch_up($old);
+	$new->promote;
+	$old->sql("INSERT INTO t (note) VALUES ('diverged'); "
+		  . ($knows ? 'CHECKPOINT' : 'SELECT nvwal_drain()'));
+	$old->commit_in_ring;
+	$old->crash_losing_ring;
+	system_or_bail(
+		'cp',
+		glob($new->data_dir . '/pg_wal/*.history'),
+		$old->data_dir . '/pg_wal') if $knows;
+	like(
+		join('|', $old->rewind_from($new)),
+		qr/^1\|.*is missing.*repair it by streaming/s,
+		'pg_rewind fails, and names the way');
+	$old->point_at($new);
+	like(
+		$old->start_until_stopped,
+		qr/goes past the fork.*Run pg_rewind/s,
+		'the server stops by itself');
+	is($old->control('Database cluster state'),
+		'shut down in recovery', 'cleanly');
+	like(
+		join('|', $old->rewind_from($new)),
+		qr/^0\|.*rewinding from/s,
+		'pg_rewind works');
+	$old->point_at($new);
+	unlike(($old->try_start)[1], qr/repair/, 'which ends the repair');
+	$old->equals($new, 'the rows are the same');
+}
+
+note 'a ring that turns up again ends the repair';
+$one->stop;
+($note, my $ring) = $two->crash_with_commits;
+rename $ring, "$ring.away" or die "rename: $!";
+$two->point_at($one);
+$two->start_until($WAITING);
+$two->stop;
+rename "$ring.away", $ring or die "rename: $!";
+unlink $two->data_dir . '/standby.signal';
+$two->start;
+is($two->count_of($note), 10, 'with its commits');
+
+note 'so does a discard';
+my $timeline = $two->control("Latest checkpoint's TimeLineID");
+$two->commit_in_ring;
+$nonce = $two->crash_losing_ring;
+$two->set_standby_mode;
+$two->start_until($WAITING);
+$two->crash;
+unlink $two->data_dir . '/standby.signal';
+$two->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
+$two->starts_with(qr/discarded ring $nonce/, 'the server starts');
+is( $two->control("Latest checkpoint's TimeLineID"),
+	$timeline + 1,
+	'on a new timeline');
+$two->expect_ring;
+
+done_testing();
