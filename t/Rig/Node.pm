@@ -14,8 +14,8 @@ use parent 'NvwalTest';
 use Carp       qw(croak);
 use File::Path qw(remove_tree);
 use IO::Handle;
-use List::Util qw(min);
-use NvwalTest  qw(eventually read_binary run_program);
+use List::Util qw(max min);
+use NvwalTest  qw(eventually lsn_number read_binary run_program);
 use POSIX      qw(WNOHANG _exit);
 use PostgreSQL::Test::Utils;
 use Rig::Client;
@@ -37,6 +37,8 @@ my %SETTINGS = (
 	log_checkpoints => 'off',
 	log_min_error_statement => 'panic');
 
+my $SEGMENT_SIZE = 2 << 20;
+
 # What the log says as a start passes its two stages, settling the ring and redo.
 my $RING_SETTLED = qr/LOG:  starting PostgreSQL/;
 my $READY = qr/ready to accept (?:read-only )?connections/;
@@ -49,7 +51,7 @@ sub create
 	my ($disk, $wal_disk, $settings) =
 	  delete @options{qw(disk wal_disk settings)};
 	my $self = $class->SUPER::create($name, %options,
-		init => [ extra => ['--wal-segsize=2'] ]);
+		init => [ extra => [ '--wal-segsize=' . ($SEGMENT_SIZE >> 20) ] ]);
 
 	# Two databases fewer to copy, sync and check.
 	$self->sql(<<'SQL');
@@ -241,6 +243,9 @@ sub await_log
 		sub { scalar($self->new_log =~ $pattern) });
 }
 
+# Returns false if the server exits instead.
+sub await_ready { return shift->await_log($READY) }
+
 sub await_exit
 {
 	my ($self) = @_;
@@ -388,7 +393,53 @@ sub cut_power
 	# A half-written one would stop any PostgreSQL.
 	unlink $self->data_dir . '/postmaster.pid';
 	$self->_remove_future_two_phase_files;
+	$self->_finish_removing_segments if $self->{settings}{summarize_wal};
 	return;
+}
+
+# A checkpoint removes old segments in no order.  If it is cut short, the WAL
+# summarizer can begin on an old timeline and never pass the gap, nvwal or not.
+sub _finish_removing_segments
+{
+	my ($self) = @_;
+	my $wal = $self->data_dir . '/pg_wal';
+	my ($gap) = grep { !-e "$wal/$_" }
+	  reverse $self->segments_up_to(
+		$self->control("Latest checkpoint's REDO WAL file"));
+	return unless $gap;
+	unlink map { "$wal/$_" }
+	  grep { /^\w{8}(\w{16})$/ && $1 le substr $gap, 8 } slurp_dir($wal);
+	return;
+}
+
+# The ancestors of a timeline, each with the position at which it was left.
+sub history
+{
+	my ($self, $timeline) = @_;
+	return if $timeline == 1;
+	my $path = sprintf '%s/pg_wal/%08X.history', $self->data_dir, $timeline;
+	return map { /^(\d+)\t(\S+)/ ? ($1, lsn_number($2)) : () } split /\n/,
+	  slurp_file($path);
+}
+
+# The names of the segments that recovery would read, up to this one.
+sub segments_up_to
+{
+	my ($self, $name) = @_;
+	my ($timeline, $high, $low) = map { hex } unpack '(A8)3', $name;
+	my %left_at = $self->history($timeline);
+	my @timelines = (sort({ $a <=> $b } keys %left_at), $timeline);
+	my $per_high = (1 << 32) / $SEGMENT_SIZE;
+	my @names;
+	for my $number (1 .. $high * $per_high + $low)
+	{
+		shift @timelines
+		  while @timelines > 1
+		  && $left_at{ $timelines[0] } < ($number + 1) * $SEGMENT_SIZE;
+		push @names, sprintf '%08X%08X%08X', $timelines[0],
+		  $number / $per_high, $number % $per_high;
+	}
+	return @names;
 }
 
 # A checkpoint that is cut short can leave state files newer than pg_control.
@@ -446,6 +497,28 @@ sub accept_loss
 	  or croak $self->name . " did not start:\n" . $self->new_log;
 	$self->set('nvwal.discard_ring' => $nonce);
 	return 1;
+}
+
+# The latest WAL position that this stopped node's control file or a page of its
+# database names, as a number.
+sub newest_lsn_in_files
+{
+	my ($self) = @_;
+	my (undef, $control) = run_program('pg_controldata', $self->data_dir);
+	my @positions =
+	  map { lsn_number($_) }
+	  $control =~
+	  /^(?:Latest checkpoint|Minimum recovery ending) location: +(\S+)/mg;
+	croak "no positions in:\n$control" if @positions != 2;
+	for my $path (glob $self->data_dir . '/base/5/[0-9]*')
+	{
+		for my $page (unpack '(a8192)*', read_binary($path))
+		{
+			my ($high, $low) = unpack 'L L', $page;
+			push @positions, $high << 32 | $low;
+		}
+	}
+	return max @positions;
 }
 
 # How much WAL the last start took from a ring.

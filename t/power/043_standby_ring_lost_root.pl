@@ -1,14 +1,14 @@
-# A standby that loses its ring with the power can have data pages ahead of its
-# WAL.  It is refused, streaming repairs it after a discard, and until then it
-# cannot leave standby mode.
+# A standby that loses its ring with the power has no file that is ahead of its
+# pg_wal.  Streaming repairs it with no discard, and until then it takes no query
+# and cannot leave standby mode.
 use strict;
 use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use NvwalTest qw(lsn_number run_program);
+use NvwalTest qw(lsn_number);
 use PostgreSQL::Test::Utils;
-use Rig::Cycles qw(chance cycles repeat tally);
+use Rig::Cycles qw(cycles repeat tally);
 use Rig::Ledger;
 use Test::More;
 
@@ -27,77 +27,102 @@ $standby->follow($primary);
 $standby->start;
 my $signal = $standby->data_dir . '/standby.signal';
 
-sub min_recovery_point
+# Start the repair.  Returns how far the files had got, and how far pg_wal.
+sub launch_repair
 {
-	my (undef, $control) = run_program('pg_controldata', $standby->data_dir);
-	return ($control =~ /^Minimum recovery ending location: +(\S+)/m)[0];
-}
-
-# Returns whether the data files are ahead of the WAL that is left.
-sub is_behind
-{
-	my ($log) = @_;
-	my ($end, $needed) =
-	  $log =~
-	  /WARNING:  discarded ring \w+, and any WAL after (\S+) with it\n.*not consistent until it has replayed up to (\S+) again/
-	  or die "no warning of the discard:\n$log";
-	return lsn_number($end) < lsn_number($needed);
+	my $files = $standby->newest_lsn_in_files;
+	$standby->launch;
+	$standby->await_log(qr/LOG:  starting PostgreSQL/);
+	my ($end) =
+	  $standby->new_log =~
+	  /WARNING:  ring \w+ was lost, so this standby is under repair by streaming\n.*Its own WAL ended at (\S+) /
+	  or die "no warning of the repair:\n" . $standby->new_log;
+	cmp_ok($files, '<=', lsn_number($end), 'no file is ahead of pg_wal');
+	return ($files, lsn_number($end));
 }
 
 sub check_repaired
 {
+	$standby->await_ready or die $standby->new_log;
+	like(
+		$standby->new_log,
+		qr/the repair of ring \w+ is complete.*ready to accept read-only/s,
+		'the repair ends before the first connection');
 	$ledger->finish;
 	$primary->await_replay($standby);
 	$ledger->check_copy($standby, 'streaming has repaired the standby');
 	return;
 }
 
-# After a restartpoint, even the checkpoint that redo starts from is lost.
-for my $case ([ 'evicted pages' => 'SELECT pg_buffercache_evict_all()' ],
-	[ 'a restartpoint' => 'CHECKPOINT' ])
+# Returns the position that the standby has then acknowledged and replayed.
+sub commit_in_standby_ring
 {
-	my ($name, $write_pages) = @$case;
-	note "data files ahead of the WAL, after $name";
-	$primary->await_synchronous_standby;
-	$primary->sql("SELECT pg_switch_wal(); INSERT INTO t (note) VALUES ('')");
 	$standby->pause_drain;
 	$ledger->run($primary, 20, 'small');
 	$ledger->finish;
+	$primary->await_replay($standby);
+	return lsn_number($standby->sql('SELECT pg_last_wal_replay_lsn()'));
+}
+
+# Have the standby write pages whose WAL is only in its ring, commit some more,
+# and lose that ring.  Returns where each of the two batches ended.
+sub write_pages_and_lose_ring
+{
+	my ($write_pages) = @_;
+	$primary->await_synchronous_standby;
+	$primary->sql("SELECT pg_switch_wal(); INSERT INTO t (note) VALUES ('')");
+	my $written = commit_in_standby_ring();
+	cmp_ok(lsn_number($standby->status('drained_lsn')),
+		'<', $written, 'the standby has replayed WAL that is not drained');
 	$primary->sql('CHECKPOINT') if $write_pages eq 'CHECKPOINT';
 	$primary->await_replay($standby);
 	$standby->expect_setup;
 	$standby->sql($write_pages);
+	my $acknowledged = commit_in_standby_ring();
 	$standby->cut_power('lopsided');
 	$standby->lose_ring;
-	$primary->stop;
-	my $needed = min_recovery_point();
+	return ($written, $acknowledged);
+}
 
-	$standby->refuses(qr/FATAL:  ring file "[^"]*" is missing/, $name);
-	$standby->accept_loss;
-	$standby->launch;
+my $EVICT = 'SELECT pg_buffercache_evict_all()';
+for my $case ([ 'evicted pages' => $EVICT ],
+	[ 'a restartpoint' => 'CHECKPOINT' ])
+{
+	my ($name, $write_pages) = @$case;
+	note "a ring that is lost after $name";
+	my ($written, $acknowledged) = write_pages_and_lose_ring($write_pages);
+	$primary->stop;
+
+	unlink $signal or die "unlink: $!";
+	$standby->refuses(qr/FATAL:  ring file "[^"]*" is missing/,
+		"$name, as a primary");
+	append_to_file($signal, '');
+
+	my ($files, $end) = launch_repair();
+	cmp_ok($files, '>=', $written, 'the files have the first commits');
+	cmp_ok($end, '<', $acknowledged, 'and the last went with the ring');
 	$standby->await_log(qr/waiting for WAL to become available/)
 	  or die $standby->new_log;
-	ok(is_behind($standby->new_log), 'the discard warns of the WAL it lacks');
+	system_or_bail(qw(pg_ctl promote --no-wait --pgdata), $standby->data_dir);
+	ok( $standby->await_log(
+			qr/WARNING:  ignoring a request to promote, because this standby is under repair/
+		),
+		'the standby cannot be promoted');
 	like(
 		($standby->try_sql('SELECT 1'))[2],
 		qr/the database system is (not yet accepting connections|starting up)/,
-		'no query sees the inconsistent state');
-
-	ok(!$standby->try_promote, 'the standby cannot be promoted');
-	like(
-		$standby->new_log,
-		qr/WAL ends before consistent recovery point|could not locate a valid checkpoint record/,
-		'for lack of WAL');
+		'no query sees the state without those commits');
+	$standby->stop;
 
 	unlink $signal or die "unlink: $!";
 	$standby->refuses(
-		qr/FATAL:  this standby cannot leave standby mode before it has replayed up to $needed\n.*\n.*HINT:  Put standby.signal back/,
+		qr/FATAL:  this node is under repair, and can only start as a streaming standby\n.*\n.*HINT:  Start it with standby.signal/,
 		'without standby.signal');
 
 	append_to_file($signal, '');
 	$standby->sync;
 	$primary->start;
-	$standby->start;
+	$standby->launch;
 	check_repaired();
 }
 
@@ -110,15 +135,32 @@ repeat(
 		$standby->cut_power;
 		$standby->lose_ring;
 		$standby->shuffle_settings;
-		ok($standby->accept_loss, 'the standby refuses to start');
-		$standby->start;
-		tally('cuts with data ahead of WAL', is_behind($standby->new_log));
+		launch_repair();
 		check_repaired();
 	});
 
 $primary->crash;
 ok($standby->try_promote, 'a repaired standby can be promoted');
 $ledger->check_recovery($standby);
+
+note 'a ring that is lost together with the primary';
+($primary, $standby) = ($standby, $primary);
+$standby->use_disk(Rig::Disk->new);
+$standby->follow($primary);
+$standby->set(shared_buffers => undef);
+$primary->set(
+	synchronous_standby_names => '*',
+	shared_buffers => undef,
+	wal_buffers => undef);
+$primary->restart;
+$standby->start;
+write_pages_and_lose_ring($EVICT);
+$primary->crash;
+is(($standby->pg_nvwal('discard'))[0], 0, 'the ring is discarded');
+$standby->launch;
+ok($standby->try_promote, 'and then the standby can be promoted');
+is($ledger->check_recovery($standby, may_lose => 1),
+	20, 'it lacks just the commits that came after its pages');
 $standby->stop;
 
 done_testing();
