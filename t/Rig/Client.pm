@@ -13,9 +13,12 @@ my $PROTOCOL_VERSION = 3 << 16;
 
 sub new
 {
-	my ($class, $node) = @_;
+	my ($class, $node, @parameters) = @_;
 	my $self = bless { socket => $node->raw_connect, input => '' }, $class;
-	my $options = "user\0$ENV{USER}\0database\0postgres\0\0";
+	my $options = join "\0",
+	  user => $ENV{USER},
+	  database => 'postgres',
+	  @parameters, "\0";
 	$self->_send(
 		pack 'N N a*',
 		8 + length $options,

@@ -42,6 +42,7 @@ my %CHORES = (
 	aborted => "BEGIN; INSERT INTO entry VALUES (0, 0, 'aborted'); ROLLBACK");
 
 my @CATALOGS = qw(pg_class pg_attribute pg_type pg_depend);
+my @WRITTEN = ('public.*', map { "pg_catalog.$_" } @CATALOGS);
 
 sub new
 {
@@ -57,6 +58,7 @@ SQL
 	return bless {
 		clock => 0,
 		synced => 0,
+		checked => 0,
 		last_id => 0,
 		history => [ map { [] } 1 .. $CLIENTS ]
 	}, $class;
@@ -337,43 +339,52 @@ sub _report
 
 # Assert that a recovered primary is consistent and has every acknowledged
 # commit.  With "may_lose", it has to have a prefix of them, no shorter than what
-# was known to be in pg_wal.  Returns how many it has lost.
+# was known to be in pg_wal; if it "was_standby", that is what the last check saw.
+# Returns how many it has lost.
 sub check_recovery
 {
 	my ($self, $node, %options) = @_;
 	my $connection = $node->client;
 	$self->_hang_up;
 	$connection->rows('SET synchronous_commit = local');
+	my $may_lose_synced = $options{may_lose} && $options{was_standby};
 	my @problems = $self->_commit_prepared($connection);
+	@problems = () if $may_lose_synced;
 	my @lost = grep { $_->{acknowledged} } $self->_remove_lost($connection);
-	my $reached = max($self->{synced},
+	my $reached = max(
+		$self->{ $may_lose_synced ? 'checked' : 'synced' },
 		map { @$_ ? $_->[-1]{sent} : 0 } @{ $self->{history} });
 	push @problems,
 	  map { "acknowledged $_->{kind} transaction $_->{id} is lost" }
 	  grep {
-		!$options{may_lose} || $_->{synced} || $_->{acknowledged} < $reached
+			 !$options{may_lose}
+		  || ($_->{synced} && !$may_lose_synced)
+		  || $_->{acknowledged} < $reached
 	  } @lost;
 
 	# A transaction that was in doubt has now been seen, and has to stay.
 	$_->[-1]{acknowledged} //= $self->{clock}
 	  for grep { @$_ } @{ $self->{history} };
-	$self->{synced} = ++$self->{clock};
+	$self->{synced} = $self->{checked} = ++$self->{clock};
 	_report(
 		$node->name
 		  . ' is consistent, with '
 		  . ($options{may_lose} ? 'a prefix of the commits' : 'every commit'),
 		@problems,
 		$self->_differences($connection),
-		_corruption($node, 'public.*', map { "pg_catalog.$_" } @CATALOGS));
+		_corruption($node, @WRITTEN));
 	return scalar @lost;
 }
 
-# Assert that a node at rest holds just what the model does, and check all of it.
+# Assert that a node at rest holds just what the model does, and check all of it,
+# or with "quick" what the workload writes to.
 sub check_copy
 {
-	my ($self, $node, $name) = @_;
-	return _report($name, $self->_differences($node->client),
-		_corruption($node));
+	my ($self, $node, $name, %options) = @_;
+	return _report(
+		$name,
+		$self->_differences($node->client),
+		_corruption($node, $options{quick} ? @WRITTEN : ()));
 }
 
 # The ids of the transactions after this one that the model holds.

@@ -44,12 +44,13 @@ my $RING_SETTLED = qr/LOG:  starting PostgreSQL/;
 my $READY = qr/ready to accept (?:read-only )?connections/;
 
 # As NvwalTest's, with "disk" for the data directory, "wal_disk" for pg_wal and
-# "settings" for set().  A ring of 1MB wraps in the middle of these segments.
+# "settings" for set().  A "rewindable" node keeps template1, for pg_rewind.
+# A ring of 1MB wraps in the middle of these segments.
 sub create
 {
 	my ($class, $name, %options) = @_;
-	my ($disk, $wal_disk, $settings) =
-	  delete @options{qw(disk wal_disk settings)};
+	my ($disk, $wal_disk, $settings, $rewindable) =
+	  delete @options{qw(disk wal_disk settings rewindable)};
 	my $self = $class->SUPER::create($name, %options,
 		init => [ extra => [ '--wal-segsize=' . ($SEGMENT_SIZE >> 20) ] ]);
 
@@ -58,8 +59,8 @@ sub create
 CREATE EXTENSION amcheck;
 UPDATE pg_database SET datistemplate = false;
 DROP DATABASE template0;
-DROP DATABASE template1;
 SQL
+	$self->sql('DROP DATABASE template1') unless $rewindable;
 	$self->stop;
 	$self->move_to($disk) if $disk;
 	$self->move_wal_to($wal_disk) if $wal_disk;
@@ -161,6 +162,51 @@ sub set
 {
 	my ($self, %settings) = @_;
 	@{ $self->{settings} }{ keys %settings } = values %settings;
+	$self->_write_settings if $self->{settings_file};
+	return;
+}
+
+sub _all_settings
+{
+	my ($self) = @_;
+	my %settings = (
+		%SETTINGS, %{ $self->{settings} },
+		port => $self->port,
+		cluster_name => $self->name);
+	return map { [ $_, $settings{$_} ] }
+	  grep { defined $settings{$_} } sort keys %settings;
+}
+
+sub _write_settings
+{
+	my ($self) = @_;
+	my $path = $self->{settings_file};
+	append_to_file("$path.new",
+		join '', map { "$_->[0] = '$_->[1]'\n" } $self->_all_settings);
+	rename "$path.new", $path or croak "could not write $path: $!";
+	return;
+}
+
+# Have a reload, and the tools, see the settings.  The file is in memory, with a
+# link beside the data directory, so no cut loses it and no copy takes it along.
+sub keep_settings_in_file
+{
+	my ($self) = @_;
+	$self->{settings_file} = Rig::Disk::directory() . '/settings.conf';
+	$self->_write_settings;
+	symlink $self->{settings_file}, $self->{disk}->path . '/settings.conf'
+	  or croak "symlink: $!";
+	$self->append_conf('postgresql.conf',
+		"include_if_exists '../settings.conf'")
+	  if -d $self->data_dir;
+	$self->sync;
+	return;
+}
+
+sub reload
+{
+	my ($self) = @_;
+	kill 'HUP', $self->{_pid} unless $self->has_exited;
 	return;
 }
 
@@ -183,14 +229,9 @@ sub launch
 {
 	my ($self) = @_;
 	croak $self->name . ' is already running' if $self->{_pid};
-	my %settings = (
-		%SETTINGS, %{ $self->{settings} },
-		port => $self->port,
-		cluster_name => $self->name);
-	my @options =
-	  map { "--$_=$settings{$_}" }
-	  grep { defined $settings{$_} } sort keys %settings;
+	my @options = map { "--$_->[0]=$_->[1]" } $self->_all_settings;
 	note 'starting ' . $self->name . " with @options";
+	@options = () if $self->{settings_file};
 	append_to_file($self->logfile, '');
 	$self->{log_offset} = -s $self->logfile;
 
@@ -296,12 +337,21 @@ sub restart
 	return $self->start;
 }
 
-# Ask for promotion, which needs no connection, and return whether it happened.
+# As pg_ctl does, but whatever state pg_control is in.  It needs no connection.
+sub request_promotion
+{
+	my ($self) = @_;
+	$self->await_log(qr/LOG:  database system was /) or return;
+	append_to_file($self->data_dir . '/promote', '');
+	kill 'USR1', $self->{_pid};
+	return;
+}
+
+# Returns whether it happened.
 sub try_promote
 {
 	my ($self) = @_;
-	$self->await_log(qr/LOG:  database system was /) or return 0;
-	system_or_bail(qw(pg_ctl promote --no-wait --pgdata), $self->data_dir);
+	$self->request_promotion;
 	return $self->await_log(qr/ready to accept connections/);
 }
 
@@ -397,18 +447,24 @@ sub cut_power
 	return;
 }
 
-# A checkpoint removes old segments in no order.  If it is cut short, the WAL
-# summarizer can begin on an old timeline and never pass the gap, nvwal or not.
+# A cut can stop the removal of old segments, which goes in no order, or of an old
+# timeline's spare ones.  The WAL summarizer then begins at one that is left, and
+# never passes the gap after it, nvwal or not.
 sub _finish_removing_segments
 {
 	my ($self) = @_;
 	my $wal = $self->data_dir . '/pg_wal';
-	my ($gap) = grep { !-e "$wal/$_" }
-	  reverse $self->segments_up_to(
-		$self->control("Latest checkpoint's REDO WAL file"));
-	return unless $gap;
-	unlink map { "$wal/$_" }
-	  grep { /^\w{8}(\w{16})$/ && $1 le substr $gap, 8 } slurp_dir($wal);
+	my $redo = $self->control("Latest checkpoint's REDO WAL file");
+	my %left_at = $self->history(hex substr $redo, 0, 8);
+	my ($gap) = grep { !-e "$wal/$_" } reverse $self->segments_up_to($redo);
+	for my $name (grep { /^[\dA-F]{24}$/ } slurp_dir($wal))
+	{
+		my $timeline = hex substr $name, 0, 8;
+		my $fork = $left_at{$timeline};
+		unlink "$wal/$name"
+		  if ($gap && substr($name, 8) le substr($gap, 8))
+		  || ($fork && $name gt segment_name($timeline, $fork));
+	}
 	return;
 }
 
@@ -422,6 +478,13 @@ sub history
 	  slurp_file($path);
 }
 
+sub segment_name
+{
+	my ($timeline, $lsn) = @_;
+	return sprintf '%08X%08X%08X', $timeline, $lsn >> 32,
+	  ($lsn & 0xFFFFFFFF) / $SEGMENT_SIZE;
+}
+
 # The names of the segments that recovery would read, up to this one.
 sub segments_up_to
 {
@@ -429,15 +492,14 @@ sub segments_up_to
 	my ($timeline, $high, $low) = map { hex } unpack '(A8)3', $name;
 	my %left_at = $self->history($timeline);
 	my @timelines = (sort({ $a <=> $b } keys %left_at), $timeline);
-	my $per_high = (1 << 32) / $SEGMENT_SIZE;
 	my @names;
-	for my $number (1 .. $high * $per_high + $low)
+	for my $number (1 .. ($high << 32) / $SEGMENT_SIZE + $low)
 	{
+		my $start = $number * $SEGMENT_SIZE;
 		shift @timelines
 		  while @timelines > 1
-		  && $left_at{ $timelines[0] } < ($number + 1) * $SEGMENT_SIZE;
-		push @names, sprintf '%08X%08X%08X', $timelines[0],
-		  $number / $per_high, $number % $per_high;
+		  && $left_at{ $timelines[0] } < $start + $SEGMENT_SIZE;
+		push @names, segment_name($timelines[0], $start);
 	}
 	return @names;
 }
