@@ -7,14 +7,14 @@ use warnings FATAL => 'all';
 use Rig::Node;
 
 use File::Path qw(remove_tree);
-use NvwalTest  qw(SUMMARIZE eventually lsn_number);
+use NvwalTest  qw(SUMMARIZE eventually lsn_number run_program);
 use PostgreSQL::Test::Utils;
 use Rig::Cycles qw(chance cycles pick repeat tally);
 use Rig::Decoder;
 use Rig::Ledger;
 use Test::More;
 
-my $CYCLES_PER_BACKUP = 50;
+my $CYCLES_PER_BACKUP = 10;
 my $DROPPED =
   qr/WARNING:  dropping replication slot "decoder".*\n.*HINT:  Rebuild the subscriber/;
 
@@ -27,23 +27,42 @@ my $ledger = Rig::Ledger->new($node);
 my $decoder = Rig::Decoder->new($node, $ledger);
 my $restored = Rig::Node->new('restored');
 $restored->configure;
-my $backup = SUMMARIZE && take_backup();
+my $backup = SUMMARIZE && (take_backup())[0];
 
+# Returns the directory, and the errors if it failed.
 sub take_backup
 {
 	my (@options) = @_;
 	my $path = Rig::Disk::directory();
-	system_or_bail(
+	my ($status, undef, $errors) = run_program(
 		qw(pg_basebackup --no-sync --checkpoint=fast), @options,
 		'--dbname' => $node->connstr,
 		'--pgdata' => $path);
-	return $path;
+	return ($path, $status ? $errors : ());
+}
+
+# PostgreSQL has no summary of the page header at which a timeline begins, nvwal or
+# not.  It refuses an increment across that, and the way out is a full backup.
+sub start_backups_afresh
+{
+	my ($errors) = @_;
+	my ($fork) =
+	  $errors =~
+	  /required on timeline \d+ from (\S+) .*first unsummarized LSN in this range is \1\./s;
+	die $errors unless $fork && lsn_number($fork) % 8192 == 0;
+	remove_tree($backup);
+	($backup, $errors) = take_backup();
+	die $errors if $errors;
+	tally('increments refused', 1);
+	return;
 }
 
 # Add an increment to the last backup, and compare the sum with the ledger.
 sub check_incremental_backup
 {
-	my $increment = take_backup("--incremental=$backup/backup_manifest");
+	my ($increment, $errors) =
+	  take_backup("--incremental=$backup/backup_manifest");
+	return start_backups_afresh($errors) if $errors;
 	my $sum = Rig::Disk::directory();
 	system_or_bail(qw(pg_combinebackup --no-sync --output),
 		$sum, $backup, $increment);
@@ -53,6 +72,7 @@ sub check_incremental_backup
 	$restored->start;
 	$ledger->check_copy($restored, 'an incremental backup has every change');
 	$restored->stop;
+	tally('incremental backups', 1);
 	return;
 }
 
@@ -112,7 +132,6 @@ repeat(
 		return unless SUMMARIZE;
 		return if ($cycle + 1) % $CYCLES_PER_BACKUP && $cycle + 1 < $cycles;
 		check_incremental_backup();
-		tally('incremental backups', 1);
 	});
 ok(tally('commits lost'), 'some commits were only in the ring');
 
@@ -211,6 +230,7 @@ cmp_ok(lsn_number($node->sql($summarized)),
 $ledger->run($node, 8, 'small');
 $ledger->finish;
 check_incremental_backup();
+ok(tally('incremental backups'), 'increments were taken across discards');
 $node->expect_setup;
 $node->stop;
 
