@@ -108,11 +108,8 @@ sub wait_for
 	_point($far, @listed < 2 && chance(0.3) ? $near : $primary);
 	$primary->set(synchronous_standby_names => $names);
 	$primary->reload;
-	eventually(
-		'the reload',
-		sub {
-			$primary->client->text('SHOW synchronous_standby_names') eq $names;
-		});
+	$primary->until_true(
+		"current_setting('synchronous_standby_names') = '$names'");
 
 	# It is the checkpointer that tells commits to wait.
 	$primary->client->rows('CHECKPOINT');
