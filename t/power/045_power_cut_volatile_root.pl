@@ -99,18 +99,35 @@ repeat(
 		tally('commits lost', cut_and_check());
 	});
 
-$node->set(shared_buffers => undef, wal_buffers => undef);
-$node->restart;
-check_followers();
+sub commit_in_ring_only
+{
+	$node->pause_drain;
+	$ledger->run($node, 20, 'small');
+	$ledger->finish;
+	$node->expect_setup;
+	return;
+}
 
-note 'commits that stay in the ring while everyone asks for them';
-$node->pause_drain;
-$ledger->run($node, 20, 'small');
-$ledger->finish;
-$ledger->run($node, 1, 'visit');
-$ledger->finish;
-$node->expect_setup;
-ok(cut_and_check(), 'they are lost');
+note 'commits that nobody can ask for';
+$node->set(
+	shared_buffers => undef,
+	wal_buffers => undef,
+	max_wal_senders => 0);
+$node->restart;
+commit_in_ring_only();
+$node->set(max_wal_senders => undef);
+is(cut_and_check(), 20, 'they are lost');
+
+note 'commits that the followers ask for';
+commit_in_ring_only();
+my $heads = $node->client->text('TABLE head ORDER BY 1');
+for my $follower ($standby->client, $subscription)
+{
+	eventually(
+		'a follower to get them without the WAL writer',
+		sub { $follower->text('TABLE head ORDER BY 1') eq $heads });
+}
+is(cut_and_check(), 0, 'what a follower has seen is not lost');
 
 note 'commits that wait for a standby';
 $node->set(synchronous_standby_names => 'standby');
