@@ -89,8 +89,10 @@ choose_writer(void)
 {
 	const RingWriter *const *writers = settings.medium->writers;
 
-	for (int i = 0; i < MAX_WRITERS && writers[i] != NULL; i++)
-		if (mode == MODE_AUTO || strcmp(writers[i]->mode, mode_choices[mode].name) == 0)
+	if (mode == MODE_AUTO || strcmp(writers[0]->mode, mode_choices[mode].name) == 0)
+		return writers[0];
+	for (int i = 1; i < MAX_WRITERS && writers[i] != NULL; i++)
+		if (strcmp(writers[i]->mode, mode_choices[mode].name) == 0)
 			return writers[i];
 	ereport(FATAL, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("mode \"%s\" cannot be used with medium \"%s\"", mode_choices[mode].name,

@@ -115,7 +115,8 @@ for my $case (
 	receive(
 		sub {
 			$primary->pause_drain;
-			$primary->sql($where =~ /start/
+			$primary->sql(
+				$where =~ /start/
 				? 'SELECT pg_switch_wal()'
 				: 'INSERT INTO t DEFAULT VALUES; SELECT nvwal_drain()');
 			$primary->sql(

@@ -69,7 +69,8 @@ for my $how ('evicted pages', 'a restartpoint')
 	my $written = $primary->commit_in_ring;
 	$primary->sql('CHECKPOINT') if $how eq 'a restartpoint';
 	$standby->catch_up($primary);
-	$standby->sql($how eq 'a restartpoint'
+	$standby->sql(
+		$how eq 'a restartpoint'
 		? 'CHECKPOINT'
 		: 'SELECT pg_buffercache_evict_all()');
 	is( $standby->status(

@@ -29,7 +29,9 @@ $node->configure(ring_dir => $xfs->path);
 unlike(($node->try_start)[1], qr/copy-on-write/, 'a ring on XFS gets none');
 $node->stop;
 $xfs->fill;
-for (my $n = 0; open my $file, '>', $xfs->path . "/$n"; $n++) { close $file }
+my $count = 0;
+$count++ while mkdir $xfs->path . "/$count";
+$count++ while symlink 'x', $xfs->path . "/$count";
 $node->refuses(qr/No space left on device\n.*HINT:  Free some space/,
 	'a full XFS');
 $xfs->remove;
