@@ -71,7 +71,9 @@ judge(RingFile *file, const RingEntry *entry)
 	if (file->condition == RING_NEWER)
 		return (Verdict){"newer_format", file->problem};
 	if (entry->orphan)
-		return (Verdict){"orphan", NULL};
+		return (Verdict){"orphan",
+						 ringfile_is_empty(file) ? NULL : "It was set aside, but may still hold commits.",
+						 true};
 	if (!file->has_header)
 		return (Verdict){"damaged",
 						 ringfile_has_range(file) ?

@@ -18,14 +18,18 @@ evidence_is_bound(const Evidence *e)
 	return e->marker == MARKER_OK || (e->ring_named && e->marker != MARKER_NEWER);
 }
 
-/* As opposed to one that is probably intact, but not ours to read just now. */
+/* It is probably intact, but not ours to read just now. */
+static bool
+ring_is_out_of_reach(const Evidence *e)
+{
+	return e->marker == MARKER_NEWER || e->ring == RING_DENIED || e->ring == RING_NEWER;
+}
+
 static bool
 ring_is_lost(const Evidence *e)
 {
-	return e->marker != MARKER_NEWER && !e->ring_named &&
-		   (e->ring == RING_OK ?
-				e->misfit && !e->broken_below :
-				e->ring != RING_DENIED && e->ring != RING_NEWER && e->ring != RING_LOCKED);
+	return !ring_is_out_of_reach(e) && !e->ring_named &&
+		   (e->ring == RING_OK ? e->misfit && !e->broken_below : e->ring != RING_LOCKED);
 }
 
 /* The first row that matches wins. */
@@ -46,7 +50,7 @@ decide_ring(const Evidence *e)
 	if (e->has_backup_label && (e->has_signal || !(fits || e->marker_is_original)))
 		return ACTION_SET_ASIDE;
 
-	if (e->discard_requested && (e->discard_forced || !fits))
+	if (e->discard_requested && (e->discard_forced || !(fits || ring_is_out_of_reach(e))))
 		return ACTION_DISCARD;
 	if (fits && (evidence_is_bound(e) || e->has_backup_label || e->discard_requested))
 		return apply;

@@ -102,13 +102,14 @@ let_go(Binding *binding)
 	unbind(binding);
 }
 
-/* A volatile ring is shown to nobody, and a standby gets the same WAL again. */
+/* A volatile ring is shown to nobody.  A standby under repair gets the same WAL again. */
 static char *
 remove_what_knew_more(const Binding *binding, bool dry_run)
 {
-	return discard_beyond(end_of_wal(binding),
-						  !binding->evidence.is_volatile &&
-							  !control_is_standby(binding->cluster->control),
+	bool gets_it_again =
+		binding->action == ACTION_REPAIR && control_is_standby(binding->cluster->control);
+
+	return discard_beyond(end_of_wal(binding), !binding->evidence.is_volatile && !gets_it_again,
 						  dry_run);
 }
 
@@ -145,7 +146,9 @@ warn_of_discard(const Binding *binding, const char *slots)
 		ereport(WARNING,
 				errmsg("discarded ring " NONCE_FORMAT ", and any WAL after %X/%X with it",
 					   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end)),
-				errdetail("This standby may have acknowledged commits that it no longer has."),
+				errdetail("This standby may have acknowledged commits that it no longer has.%s%s%s",
+						  slots[0] ? "  Check the users of these slots: " : "", slots,
+						  slots[0] ? "." : ""),
 				errhint(
 					"Keep it in standby mode until it has caught up with its primary.  Promote it only if the cluster has no other primary."));
 	else
