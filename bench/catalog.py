@@ -14,7 +14,7 @@ MAJOR = int(os.environ["PG_MAJOR"])
 class Node:
     """One server's storage and settings."""
 
-    ring: Literal["device", "block", "volatile"] | None = None
+    ring: Literal["device", "block", "slow", "volatile"] | None = None
     wal: Literal["disk", "device", "slow"] = "disk"
     settings: Mapping[str, str] = field(default_factory=dict)
 
@@ -40,6 +40,7 @@ class Workload:
     scale: int | None = None  # of pgbench's own tables, if it needs them
     setup: tuple[str, ...] = ()
     before_round: tuple[str, ...] = ()
+    is_bulk: bool = False  # its commits may be too large for a ring
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ STOCK_DIRECT = {"wal_sync_method": "open_datasync"} | (
     {} if MAJOR == 15 else {"debug_io_direct": "wal"}
 )
 STOCK = ("disk", "disk-dsync")
+SLOW_STOCK = ("slow", "slow-dsync", "slow-delay")
 
 
 def method(name: str, **more: str) -> dict[str, str]:
@@ -125,11 +127,30 @@ VARIANTS = {
         "open_datasync and debug_io_direct, archiving",
         Node(settings={**STOCK_DIRECT, **ARCHIVING}),
     ),
-    "slow": Variant("pg_wal whose syncs take 1 ms", Node(wal="slow")),
+    "disk-delay": Variant("commit_delay of 50 us", Node(settings={"commit_delay": "50"})),
+    "one-disk": Variant(
+        "a block ring and pg_wal, both on disk",
+        Node(ring="block"),
+        baselines=(*STOCK, "disk-delay"),
+    ),
+    "slow-dsync": Variant(
+        "the simulated disk, with open_datasync and debug_io_direct",
+        Node(wal="slow", settings=STOCK_DIRECT),
+    ),
+    "one-slow": Variant(
+        "a block ring and pg_wal, both on the simulated disk",
+        Node(ring="slow", wal="slow"),
+        baselines=SLOW_STOCK,
+    ),
+    "slow": Variant("pg_wal on a simulated disk of 1 ms a write", Node(wal="slow")),
     "block": Variant(
-        "a block ring on disk, before that slow pg_wal",
+        "a block ring on disk, and pg_wal on the simulated disk",
         Node(ring="block", wal="slow"),
-        baselines=("slow", *STOCK),
+        baselines=SLOW_STOCK,
+    ),
+    "slow-delay": Variant(
+        "the simulated disk, with commit_delay of 200 us",
+        Node(wal="slow", settings={"commit_delay": "200"}),
     ),
     "sync-disk": Variant("synchronous standby, pg_wal on disk on both", SYNC_DISK, SYNC_DISK),
     "sync-ring": Variant(
@@ -192,6 +213,7 @@ WORKLOADS = {
     ),
     "insert-24": inserts(24),
     "insert-328": inserts(328),
+    "insert-1900": inserts(1900),
     "copy": Workload(
         "COPY of 10,000 rows a commit",
         clients=(1,),
@@ -202,6 +224,7 @@ WORKLOADS = {
             " TO PROGRAM 'cat > rows.txt'",
         ),
         before_round=("TRUNCATE copied", "CHECKPOINT"),
+        is_bulk=True,
     ),
     "large": Workload(
         "pgbench's default script on 450MB, more than shared_buffers",
@@ -220,6 +243,13 @@ SUITES = {
     ),
     "standby": Suite(
         "synchronous replication", ("sync-disk", "sync-ring", "sync-device"), ("loop",)
+    ),
+    "block": Suite(
+        "block rings against stock at its best, as root",
+        (*STOCK, "disk-delay", "one-disk", "slow-dsync", "one-slow", "slow", "block", "slow-delay"),
+        ("insert-24", "pgbench", "insert-1900"),
+        (1, 4, 8, 32, 128),
+        5,
     ),
     "no-pmem": Suite(
         "the other media, and the write methods",

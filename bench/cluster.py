@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+import machine
 from catalog import MAJOR, Variant, Workload
 from failure import BenchError
 from report import Round
@@ -68,10 +69,12 @@ class Cluster:
                 for line in log.read_text().splitlines()
             )
         self._settle()
-        cpu, calls, in_ring, fallbacks = (b - a for a, b in zip(before, self._counters()))
+        after = self._counters()
+        cpu, writes, written, calls, in_ring, fallbacks = (b - a for a, b in zip(before, after))
 
         commits = figure(output, "actually processed: ") * workload.commits_per_script
-        if self.primary.node.ring and in_ring < MIN_RING_SHARE * commits:
+        offered = in_ring + fallbacks if workload.is_bulk else in_ring
+        if self.primary.node.ring and offered < MIN_RING_SHARE * commits:
             raise self._refusal(self.primary, f"it took {in_ring:.0f} of {commits:.0f} commits")
         p50, p99, p999 = (latencies[int(share * len(latencies))] for share in (0.5, 0.99, 0.999))
         return Round(
@@ -82,10 +85,12 @@ class Cluster:
             cpu * 1e6 / commits,
             calls / commits,
             fallbacks / commits,
+            writes / commits,
+            written / commits,
         )
 
     def _counters(self) -> list[float]:
-        """CPU seconds, WAL system calls, ring commits and fallbacks, once clients have gone."""
+        """CPU, device writes and bytes, WAL calls, ring commits and fallbacks, once idle."""
         others = "SELECT count(*) - 1 FROM pg_stat_activity WHERE backend_type = 'client backend'"
         while self.primary.sql(others) != "0":
             time.sleep(0.01)
@@ -97,7 +102,12 @@ class Cluster:
             if self.primary.node.ring
             else "SELECT 0, 0",
         )
-        return [self.primary.cpu_seconds(), *map(float, re.split(r"[|\n]", counts))]
+        site = self.primary.site
+        return [
+            self.primary.cpu_seconds(),
+            *machine.device_writes(site.disk, site.slow),
+            *map(float, re.split(r"[|\n]", counts)),
+        ]
 
     def _settle(self) -> None:
         """Leave no replay to run into a rival's round, and check that the rings are active."""

@@ -81,6 +81,7 @@ def parse() -> argparse.Namespace:
     add("--workloads", type=names_from(WORKLOADS), metavar="A,B", help='as listed below, or "all"')
     add("--clients", type=positives, metavar="N,M")
     add("--rounds", type=positive, metavar="N")
+    add("--iops", type=positive, default=0, metavar="N", help="cap the simulated disk's writes")
     add("--server-node", type=numa_node, metavar="N", help="pin the servers to this NUMA node")
     add("--client-node", type=numa_node, metavar="N", help="pin pgbench to this NUMA node")
     add("--seconds", type=positive, default=1, metavar="N", help="a round; default: %(default)s")

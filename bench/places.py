@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import shlex
 import shutil
@@ -13,6 +14,10 @@ from pathlib import Path
 
 from failure import BenchError
 from server import Site, run
+
+CLONE_NEWNS = 0x20000
+SLOW_GIGABYTES = 16
+SLOW_MICROSECONDS = 1000
 
 
 def give_to_servers(path: Path) -> Path:
@@ -44,21 +49,49 @@ def find_site(
     )
 
 
-def mount_slow_filesystem(site: Site, cleanup: ExitStack) -> None:
-    """Serve site.slow from memory, through a filesystem whose syncs take a millisecond."""
-    program = site.disk / "slowfs"
-    backing = site.memory / "slow-disk"
+def enter_private_mounts() -> None:
+    """From here on, whatever we mount goes away with our processes."""
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS) != 0:
+        raise BenchError(
+            "the simulated disk needs a loop device and mounts of its own, and so root",
+            "Run as root, or choose variants without it.",
+        )
+    run("mount", "--make-rprivate", "/")
+
+
+def serve_slow_image(site: Site, iops: int, cleanup: ExitStack) -> Path:
+    program = site.disk / "slowdisk"
+    place = site.disk / "slow-image"
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "fuse3"))
-    run("cc", "-O2", "-o", program, Path(__file__).with_name("slowfs.c"), *flags)
-    run("mkdir", site.slow, backing, as_owner=True)
-    sharing = ["-o", "allow_other"] if os.geteuid() == 0 else []
-    daemon = subprocess.Popen([program, "-f", *sharing, site.slow], cwd=backing)
+    run("cc", "-O2", "-pthread", "-o", program, Path(__file__).with_name("slowdisk.c"), *flags)
+    place.mkdir()
+    # Ahead of the servers for the CPU, as a real disk does not wait for one.
+    geometry = map(str, (SLOW_GIGABYTES, SLOW_MICROSECONDS, iops))
+    daemon = subprocess.Popen(["nice", "--adjustment=-20", program, place, *geometry])
     cleanup.callback(daemon.wait)
-    cleanup.callback(daemon.terminate)  # on which it unmounts
-    while not site.slow.is_mount():
+    cleanup.callback(daemon.terminate)
+    while not place.is_mount():
         if daemon.poll() is not None:
             raise BenchError(
-                "could not mount the slow filesystem",
-                'It needs FUSE.  Leave "slow" and "block" out with --variants.',
+                "could not start the simulated disk",
+                "It needs FUSE.  Choose variants without it.",
             )
         time.sleep(0.02)
+    cleanup.callback(run, "umount", "--lazy", place)
+    return place / "disk"
+
+
+def mount_slow_disk(site: Site, iops: int, cleanup: ExitStack) -> None:
+    """Put site.slow on a simulated network volume: no cache, and any number of writes at once."""
+    enter_private_mounts()
+    image = serve_slow_image(site, iops, cleanup)
+    device = run("losetup", "--find", "--show", "--direct-io=on", image)
+    cleanup.callback(run, "losetup", "--detach", device)
+    cache = Path("/sys/block", Path(device).name, "queue/write_cache")
+    cleanup.callback(cache.write_text, cache.read_text())  # the setting outlives the device
+    cache.write_text("write through")
+    run("mkfs.ext4", "-q", "-N", "10000", "-E", "nodiscard,assume_storage_prezeroed=1", device)
+    site.slow.mkdir()
+    run("mount", device, site.slow)
+    cleanup.callback(run, "umount", site.slow)
+    give_to_servers(site.slow)

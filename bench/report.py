@@ -20,6 +20,8 @@ class Round:
     cpu_us_per_commit: float
     wal_calls_per_commit: float
     fallback_share: float
+    device_writes_per_commit: float
+    device_bytes_per_commit: float
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def table(results: Sequence[Result]) -> str:
         lines += ["", f"{result.workload}: {WORKLOADS[result.workload].description}, {clients}"]
         lines.append(
             f"  {'variant':<20}{'commits/s':>10}{'p50 us':>9}{'p99 us':>9}{'p99.9 us':>9}"
-            f"{'CPU us':>9}{'WAL calls':>10}{'fallback':>9}"
+            f"{'CPU us':>9}{'WAL calls':>10}{'fallback':>9}{'writes':>8}{'bytes':>9}"
         )
         for name, rounds in result.rounds.items():
             m = median_round(rounds)
@@ -82,6 +84,7 @@ def table(results: Sequence[Result]) -> str:
                 f"  {name:<20}{m.commits_per_second:>10.0f}{m.p50_us:>9.0f}{m.p99_us:>9.0f}"
                 f"{m.p999_us:>9.0f}{m.cpu_us_per_commit:>9.1f}{m.wal_calls_per_commit:>10.3f}"
                 f"{max(r.fallback_share for r in rounds):>9.2%}"
+                f"{m.device_writes_per_commit:>8.3f}{m.device_bytes_per_commit:>9.0f}"
             )
         if result.ratios:
             lines.append(f"  {'paired ratio':<36}{'median':>7}  {'quartiles':<18}p99")
@@ -91,5 +94,6 @@ def table(results: Sequence[Result]) -> str:
             lines.append(f"  {pair:<36}{ratio.median:>7.2f}  {spread:<18}{ratio.p99_median:.2f}")
     lines.append(
         "\nLatency is per pgbench script; CPU and WAL calls are the primary's, per commit."
+        "\nWrites and bytes are what the disks received, per commit, the drain's included."
     )
     return "\n".join(lines)

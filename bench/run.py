@@ -53,6 +53,10 @@ def check_space(site: Site, variants: Sequence[str]) -> None:
         )
 
 
+def uses_slow_disk(variants: Sequence[str]) -> bool:
+    return any(VARIANTS[name].primary.wal == "slow" for name in variants)
+
+
 class Progress:
     def __init__(self, rounds: int) -> None:
         self.total = rounds
@@ -86,8 +90,8 @@ def measure_all(site: Site, args: argparse.Namespace, cleanup: ExitStack) -> lis
     clusters = [Cluster(name, VARIANTS[name], site) for name in args.variants]
     series = {name: args.clients or WORKLOADS[name].clients for name in args.workloads}
     results = []
-    if any(cluster.primary.node.wal == "slow" for cluster in clusters):
-        places.mount_slow_filesystem(site, cleanup)
+    if uses_slow_disk(args.variants):
+        places.mount_slow_disk(site, args.iops, cleanup)
     say(f"==> Starting the servers: {', '.join(args.variants)}")
     for cluster in clusters:
         cluster.start(dict(args.set), cleanup)
@@ -116,6 +120,7 @@ def main() -> None:
         "machine": facts,
         "rounds": args.rounds,
         "seconds_per_round": args.seconds,
+        "simulated_disk_iops": args.iops,
         "numa_nodes": {"server": args.server_node, "clients": args.client_node},
         "settings": {**COMMON_SETTINGS, **dict(args.set)},
         "variants": {name: asdict(VARIANTS[name]) for name in args.variants},
@@ -128,6 +133,9 @@ def main() -> None:
     print(f"Disk: {facts['disk_filesystem']}.  Ring: {site.medium}, on {facts['ring_filesystem']}.")
     if site.medium == "emulated":
         print("Persistent memory was emulated; real devices may be slower.")
+    if uses_slow_disk(args.variants):
+        cap = f", and {args.iops} writes a second" if args.iops else ""
+        print(f"The slow disk was simulated, with 1 ms a write{cap}.")
     if facts["disk_filesystem"] == "tmpfs":
         print('The "disk" was memory too; set NVWAL_TMPDIR to a directory on a real one.')
     print(report.table(results))

@@ -29,7 +29,7 @@ class Site:
     logs: Path
     medium: str
     memory: Path  # on tmpfs, for volatile rings
-    slow: Path  # where the slow filesystem is mounted, if a variant needs it
+    slow: Path  # where the simulated disk is mounted, if a variant needs it
     server_node: int | None = None  # NUMA nodes to pin to
     client_node: int | None = None
 
@@ -99,6 +99,7 @@ class Server:
             directory, medium = {
                 "device": (self.site.device, self.site.medium),
                 "block": (self.site.disk, "block"),
+                "slow": (self.site.slow, "block"),
                 "volatile": (self.site.memory, "volatile"),
             }[self.node.ring]
             settings["shared_preload_libraries"] = "nvwal"
