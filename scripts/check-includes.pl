@@ -19,14 +19,26 @@ my %may_use = (
 
 my (@problems, %uses, %cleared);
 
+sub slurp
+{
+	my ($path) = @_;
+	open my $file, '<', $path or die "could not open $path: $!\n";
+	my $text = do { local $/ = undef; <$file> };
+	close $file;
+	return $text;
+}
+
+sub is_private
+{
+	return scalar(slurp('src/' . shift() . '.h') =~ /Private to this folder/);
+}
+
 sub check_file
 {
 	my ($path) = @_;
 	my $unit = $path =~ s{^src/|\.[ch]$}{}gr;
 	my $folder = dirname($unit);
-	open my $file, '<', $path or die "could not open $path: $!\n";
-	my $text = do { local $/ = undef; <$file> };
-	close $file;
+	my $text = slurp($path);
 
 	return push @problems,
 	  "$path is in no folder that has a place in the order"
@@ -51,7 +63,7 @@ sub check_file
 		  if !grep { $_ eq dirname($used) } @{ $may_use{$folder} };
 		push @problems,
 		  "$path includes $used.h, which is private to its folder"
-		  if $used =~ m{^ring/(layout|ring|mapped|staged)$};
+		  if is_private($used);
 	}
 	return;
 }

@@ -99,7 +99,8 @@ make_ring_directory() {
 
 build_module() {
 	say "Building nvwal"
-	make -C "$stage/source" --silent -j "$(nproc)" PG_CONFIG="$pg_config" COPT=-Werror install >&2 ||
+	PATH=/usr/lib/ccache:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$stage CCACHE_NOHASHDIR=1 \
+		make -C "$stage/source" --silent -j "$(nproc)" PG_CONFIG="$pg_config" COPT=-Werror install >&2 ||
 		die "could not build nvwal" "Warnings count as errors here."
 }
 

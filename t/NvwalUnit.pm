@@ -10,7 +10,7 @@ use NvwalTest qw(run_program);
 use PostgreSQL::Test::Utils;
 
 our @EXPORT_OK =
-  qw(compile compile_module format_1_cluster read_trace trace_environment);
+  qw(compile compile_module read_trace stored_cluster trace_environment);
 
 # Not before INIT, which is when the place for temporary files is known.
 my $directory;
@@ -102,13 +102,14 @@ sub read_trace
 	return @calls;
 }
 
-# Unpack what a server that wrote format 1 left at a crash: pg_control, the
+# Unpack what a server that wrote this format left at a crash: pg_control, the
 # last segment, the marker and the ring.  Returns the data directory and ring.
-sub format_1_cluster
+sub stored_cluster
 {
+	my ($format) = @_;
 	my $into = PostgreSQL::Test::Utils::tempdir();
 	system_or_bail('tar', '-x', '-f',
-		"t/data/format-1-pg$ENV{PG_MAJOR}.tar.gz",
+		"t/data/format-$format-pg$ENV{PG_MAJOR}.tar.gz",
 		'-C', $into);
 	return ("$into/data", "$into/ring");
 }

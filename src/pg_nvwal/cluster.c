@@ -21,6 +21,7 @@
 #include "port/fileops.h"
 #include "recovery/refusal.h"
 #include "recovery/settle.h"
+#include "ring/contents.h"
 
 /* Go to the data directory, and read its control file.  Only a server can stream. */
 static Cluster

@@ -17,18 +17,39 @@
 #define MAX_ROUNDS 100000
 #define MAX_SECONDS 0.5
 
+static bool
+lock(bool insist)
+{
+	return true;
+}
+
+static void
+unlock(void)
+{
+}
+
+/* As much of a server as one process needs that stages its own WAL. */
+static const RingHost host = {.lock = lock, .unlock = unlock};
+
 /* Time small commits through the real ring code, in a nameless file. */
 static uint64
 persist_nanoseconds(const char *directory, const Medium *medium)
 {
 	static const char zeros[COMMIT_BYTES];
 	RingPositions positions = {0};
-	Ring ring = {.store = medium->store, .writer = medium->writers[0], .positions = &positions};
+	Ring ring = {.store = medium->store,
+				 .writer = medium->writers[0],
+				 .host = &host,
+				 .positions = &positions,
+				 .size = RING_MIN_SIZE};
 	XLogRecPtr lsn = 0;
 	instr_time start;
 	instr_time elapsed;
 
+	if (ring.writer->shared_size != NULL)
+		ring.shared = palloc0(ring.writer->shared_size(ring.size));
 	ringfile_create_scratch(directory, &ring);
+	ring.writer->reset(&ring, 1, lsn);
 	INSTR_TIME_SET_CURRENT(start);
 	do
 	{
@@ -37,6 +58,7 @@ persist_nanoseconds(const char *directory, const Medium *medium)
 			ring.writer->stage(&ring, lsn, zeros, COMMIT_BYTES);
 			ring.writer->persist(&ring, lsn + COMMIT_BYTES);
 		}
+		pg_atomic_write_u64(&positions.drained, lsn);
 		INSTR_TIME_SET_CURRENT(elapsed);
 		INSTR_TIME_SUBTRACT(elapsed, start);
 	} while (lsn / COMMIT_BYTES < MAX_ROUNDS && INSTR_TIME_GET_DOUBLE(elapsed) < MAX_SECONDS);

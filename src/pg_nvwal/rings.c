@@ -16,7 +16,7 @@
 #include "port/fileops.h"
 #include "recovery/marker.h"
 #include "recovery/note.h"
-#include "ring/ringfile.h"
+#include "ring/contents.h"
 
 typedef struct Verdict
 {
@@ -72,7 +72,8 @@ judge(RingFile *file, const RingEntry *entry)
 		return (Verdict){"newer_format", file->problem};
 	if (entry->orphan)
 		return (Verdict){"orphan",
-						 ringfile_is_empty(file) ? NULL : "It was set aside, but may still hold commits.",
+						 ringfile_is_empty(file) ? NULL :
+												   "It was set aside, but may still hold commits.",
 						 true};
 	if (!file->has_header)
 		return (Verdict){"damaged",

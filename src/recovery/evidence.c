@@ -14,6 +14,7 @@
 #include "recovery/control.h"
 #include "recovery/evidence.h"
 #include "recovery/leftovers.h"
+#include "ring/contents.h"
 
 /*
  * Open the marker's ring.  It may have moved along with the setting, or have been
@@ -60,11 +61,11 @@ check_identity(RingFile *ring, const ControlFileData *control, uint64 nonce)
 		ringfile_reject(ring, RING_DAMAGED, "Its range is zeroed.");
 }
 
-/* On a primary, start passes a checkpoint before pg_control learns of it. */
 static bool
 is_stale(const RingFile *ring, const ControlFileData *control)
 {
-	return !control_is_standby(control) && ring->start <= control->checkPoint;
+	return !control_is_standby(control) &&
+		   ringfile_predates(ring, control->checkPointCopy.redo, control->checkPoint);
 }
 
 /* Would recovery, with the ring applied, reach all that the ring vouches for? */

@@ -12,6 +12,7 @@
 #include "recovery/leftovers.h"
 #include "recovery/marker.h"
 #include "recovery/note.h"
+#include "ring/contents.h"
 
 /* Open the first ring of this system that passes the test.  The test locks it. */
 bool

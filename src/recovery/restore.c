@@ -3,7 +3,7 @@
  * restore.c
  *	  Copy the WAL of a ring into the segment files.
  *
- * Exactly [start, end) is copied.  Page headers cannot tell the range: segment
+ * Exactly the ring's ranges are copied.  Page headers cannot tell them: segment
  * padding has none, and a page being reused keeps its old one for a while.
  *
  * A crash at any point is harmless, since doing it again gives the same files.
@@ -20,6 +20,7 @@
 #include "common/file_perm.h"
 #include "port/fileops.h"
 #include "recovery/restore.h"
+#include "ring/contents.h"
 
 /* Crash recovery removes files with this prefix. */
 #define TEMP_SEGMENT XLOGDIR "/xlogtemp.nvwal"
@@ -45,7 +46,7 @@ create_segment(const char *path, uint32 size, char *chunk)
 static void
 read_ring(RingFile *ring, XLogRecPtr lsn, char *buf, size_t count)
 {
-	if (!ringfile_read(ring, lsn, buf, count))
+	if (!ringfile_overlay(ring, lsn, buf, count))
 		ereport(FATAL, errcode(ERRCODE_IO_ERROR),
 				errmsg("could not read ring file \"%s\"", ring->path),
 				errdetail_internal("%s", ring->problem));
@@ -57,10 +58,10 @@ read_ring(RingFile *ring, XLogRecPtr lsn, char *buf, size_t count)
  * the rest may be later WAL, which stays.
  */
 static void
-clear_after_end(RingFile *ring, int fd, const char *path, char *chunk)
+clear_after_end(RingFile *ring, XLogRecPtr range_start, int fd, const char *path, char *chunk)
 {
 	XLogRecPtr page = ring->end - ring->end % XLOG_BLCKSZ;
-	XLogRecPtr from = Max(page, ring->start);
+	XLogRecPtr from = Max(page, range_start);
 	size_t count = ring->end - from;
 	off_t offset = (off_t) (from % ring->header.segment_size);
 	char *in_file = chunk + XLOG_BLCKSZ;
@@ -110,8 +111,8 @@ restore_segment(RingFile *ring, XLogRecPtr from, XLogRecPtr upto, bool archiving
 	if (fd < 0)
 		file_error("open file", path);
 
-	if (upto % XLOG_BLCKSZ != 0)
-		clear_after_end(ring, fd, path, chunk);
+	if (upto == ring->end && upto % XLOG_BLCKSZ != 0)
+		clear_after_end(ring, from, fd, path, chunk);
 	for (XLogRecPtr lsn = from; lsn < upto; lsn += CHUNK_SIZE)
 	{
 		size_t count = Min(CHUNK_SIZE, upto - lsn);
@@ -126,18 +127,21 @@ restore_segment(RingFile *ring, XLogRecPtr from, XLogRecPtr upto, bool archiving
 		notify_archiver(name);
 }
 
-/* When this returns, the ring's WAL is synced in pg_wal. */
+/*
+ * When this returns, the ring's WAL is synced in pg_wal.  The segments before the redo
+ * pointer's may have been recycled, and must not come back for the archive.
+ */
 void
-restore_ring(RingFile *ring, bool archiving)
+restore_ring(RingFile *ring, XLogRecPtr redo, bool archiving)
 {
+	uint64 size = ring->header.segment_size;
+	XLogRecPtr from = redo - redo % size;
 	char *chunk = palloc(CHUNK_SIZE);
 
-	for (XLogRecPtr from = ring->start; from < ring->end;)
+	for (XLogRecPtr upto; ringfile_next_range(ring, &from, &upto); from = upto)
 	{
-		XLogRecPtr upto = Min(ring->end, TYPEALIGN64(ring->header.segment_size, from + 1));
-
+		upto = Min(upto, TYPEALIGN64(size, from + 1));
 		restore_segment(ring, from, upto, archiving, chunk);
-		from = upto;
 	}
 	pfree(chunk);
 }

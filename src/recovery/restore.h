@@ -10,6 +10,6 @@
 
 #include "ring/ringfile.h"
 
-extern void restore_ring(RingFile *ring, bool archiving);
+extern void restore_ring(RingFile *ring, XLogRecPtr redo, bool archiving);
 
 #endif

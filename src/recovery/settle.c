@@ -16,6 +16,7 @@
 #include "recovery/refusal.h"
 #include "recovery/restore.h"
 #include "recovery/settle.h"
+#include "ring/contents.h"
 
 /* Where new WAL will begin: only a new timeline gives up a cut-off record's pages. */
 static XLogRecPtr
@@ -57,7 +58,7 @@ apply(Binding *binding)
 	RingFile *ring = &binding->ring;
 	bool retired;
 
-	restore_ring(ring, binding->cluster->archiving);
+	restore_ring(ring, binding->cluster->control->checkPointCopy.redo, binding->cluster->archiving);
 
 	/* Damage in the WAL that the scan skipped would end recovery before these commits. */
 	if (binding->scan.skipped && !binding->evidence.has_signal)
@@ -106,8 +107,8 @@ let_go(Binding *binding)
 static char *
 remove_what_knew_more(const Binding *binding, bool dry_run)
 {
-	bool gets_it_again =
-		binding->action == ACTION_REPAIR && control_is_standby(binding->cluster->control);
+	bool gets_it_again = binding->action == ACTION_REPAIR &&
+						 control_is_standby(binding->cluster->control);
 
 	return discard_beyond(end_of_wal(binding), !binding->evidence.is_volatile && !gets_it_again,
 						  dry_run);

@@ -22,6 +22,7 @@
 #include "port/fileops.h"
 #include "recovery/control.h"
 #include "recovery/walscan.h"
+#include "ring/contents.h"
 
 /* How much of the WAL a quick scan reads, beside the ring's. */
 #define QUICK_BYTES ((uint64) 32 * 1024 * 1024)
@@ -137,15 +138,8 @@ load_page(Scan *scan, XLogRecPtr address)
 		errno != 0)
 		file_error("read file", scan->path);
 
-	if (scan->ring != NULL)
-	{
-		XLogRecPtr from = Max(address, scan->ring->start);
-		XLogRecPtr upto = Min(address + XLOG_BLCKSZ, scan->ring->end);
-
-		if (from < upto)
-			return ringfile_read(scan->ring, from, scan->page.data + (from - address), upto - from);
-	}
-	return true;
+	return scan->ring == NULL ||
+		   ringfile_overlay(scan->ring, address, scan->page.data, XLOG_BLCKSZ);
 }
 
 /* Load and check the page that holds "position", and step over its header. */

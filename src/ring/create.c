@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * create.c
- *	  Create a ring file, and map it for writing.
+ *	  Create a ring file, and open it for writing.
  *
  *-------------------------------------------------------------------------
  */
@@ -9,68 +9,14 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "port/fileops.h"
 #include "ring/create.h"
 #include "ring/filesystem.h"
-#include "ring/layout.h"
 
 #define MAX_BAD_FILES 8
-
-/* A signal can interrupt this, as on tmpfs. */
-static bool
-allocate(int fd, off_t length)
-{
-	do
-		errno = posix_fallocate(fd, 0, length);
-	while (errno == EINTR);
-	return errno == 0;
-}
-
-/*
- * Give every byte of a new ring a written block.  A hole would be a SIGBUS on
- * a full filesystem, and an unwritten extent a journal commit on first use.
- * Writing also finds bad blocks, or clears them where the platform can.
- */
-static bool
-fill_file(int fd, const RingHeader *header)
-{
-	static const char zeros[4096];
-	char first[sizeof(zeros)] = {0};
-	off_t length = (off_t) (RING_DATA_OFFSET + header->size);
-
-	/* The header goes first, so that a crash leaves a file we know as ours. */
-	memcpy(first, header, sizeof(*header));
-	if (!allocate(fd, sizeof(first)))
-		return false;
-	errno = ENOSPC;
-	if (pwrite(fd, first, sizeof(first), 0) != sizeof(first))
-		return false;
-	if (!allocate(fd, length))
-		return false;
-
-	/* Small writes, or the page cache would use large folios. */
-	errno = ENOSPC;
-	for (off_t offset = sizeof(first); offset < length; offset += sizeof(zeros))
-		if (pwrite(fd, zeros, sizeof(zeros), offset) != sizeof(zeros))
-			return false;
-	return fsync(fd) == 0;
-}
-
-/* Fill a new file and map it into "ring".  Returns false with errno set on failure. */
-static bool
-fill_and_map(int fd, const RingHeader *header, Ring *ring)
-{
-	ring->size = header->size;
-	ring->length = RING_DATA_OFFSET + header->size;
-	if (!fill_file(fd, header) || (ring->base = store_map(ring->store, fd, ring->length)) == NULL)
-		return false;
-	ring->data = ring->base + RING_DATA_OFFSET;
-	return true;
-}
 
 /* One try.  A failure leaves errno set, and the file open but nameless. */
 static bool
@@ -81,7 +27,8 @@ try_create(RingFile *file, Ring *ring)
 	file->fd = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	if (file->fd < 0)
 		return false;
-	if (flock(file->fd, LOCK_EX) == 0 && fill_and_map(file->fd, &file->header, ring))
+	if (flock(file->fd, LOCK_EX) == 0 &&
+		ring->writer->open(ring, file->fd, file->path, &file->header))
 		return true;
 	saved_errno = errno;
 	unlink(file->path);
@@ -90,7 +37,7 @@ try_create(RingFile *file, Ring *ring)
 }
 
 /*
- * Create, lock and map an empty ring, by the store that "ring" names.  A failure
+ * Create, lock and open an empty ring, for the writer that "ring" names.  A failure
  * leaves no file behind.
  */
 void
@@ -102,7 +49,9 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 
 	memset(file, 0, sizeof(*file));
 	file->header = *header;
-	file->header.crc = ring_header_crc(header);
+	file->header.magic = RING_MAGIC;
+	file->header.version = ring->writer->format;
+	file->header.crc = ring_header_crc(&file->header);
 	file->has_header = true;
 	snprintf(file->path, sizeof(file->path), "%s/" UINT64_FORMAT "-" NONCE_FORMAT RING_SUFFIX,
 			 directory, header->system_identifier, NONCE_ARG(header->nonce));
@@ -134,21 +83,14 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 	sync_directory(directory);
 }
 
-/* Map a small ring that has no name, to measure it. */
+/* Open a small ring that has no name, to measure it. */
 void
 ringfile_create_scratch(const char *directory, Ring *ring)
 {
-	RingHeader header = {.size = RING_MIN_SIZE};
+	RingHeader header = {.size = ring->size};
 	int fd = filesystem_scratch_file(directory);
 
-	if (!fill_and_map(fd, &header, ring))
-		file_error("map a file in", directory);
+	if (!ring->writer->open(ring, fd, psprintf("/proc/self/fd/%d", fd), &header))
+		file_error("make a ring in", directory);
 	close(fd);
-}
-
-void
-ringfile_unmap(Ring *ring)
-{
-	munmap(ring->base, ring->length);
-	ring->base = ring->data = NULL;
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * create.h
- *	  Create a ring file, and map it for writing.
+ *	  Create a ring file, and open it for writing.
  *
  *-------------------------------------------------------------------------
  */
@@ -14,6 +14,5 @@
 extern void ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 							Ring *ring);
 extern void ringfile_create_scratch(const char *directory, Ring *ring);
-extern void ringfile_unmap(Ring *ring);
 
 #endif

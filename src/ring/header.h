@@ -12,7 +12,11 @@
 #include "port/pg_crc32c.h"
 
 #define RING_MAGIC 0x4C41574E /* "NWAL" */
-#define RING_VERSION 1
+
+/* The formats.  A medium's writer chooses, and every later release reads both. */
+#define RING_FORMAT_FLAT 1
+#define RING_FORMAT_FRAMES 2
+#define RING_VERSION RING_FORMAT_FRAMES
 
 #define RING_MIN_SIZE ((uint64) 1024 * 1024)
 #define RING_MAX_SIZE ((uint64) 1024 * 1024 * 1024)
@@ -29,7 +33,7 @@ typedef struct RingHeader
 {
 	uint32 magic;
 	uint32 version;
-	/* All that ever changes, in one aligned word so that it cannot tear. */
+	/* All that changes in format 1, in one aligned word so that it cannot tear. */
 	TimeLineID timeline;
 	pg_crc32c crc; /* of the header with this field zeroed */
 	uint64 system_identifier;

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * layout.h
- *	  Where things are in a ring file.  Private to this folder.
+ *	  Where things are in a ring file of format 1.  Private to this folder.
  *
  *-------------------------------------------------------------------------
  */

@@ -27,6 +27,9 @@ commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 const RingWriter mapped_writer = {
 	.mode = "mapped",
 	.is_buffers = true,
+	.format = RING_FORMAT_FLAT,
+	.open = ring_open,
+	.close = ring_close,
 	.reset = ring_reset,
 	.commit = commit,
 	.prepare = ring_map_ahead,

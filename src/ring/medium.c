@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "ring/framed.h"
 #include "ring/mapped.h"
 #include "ring/medium.h"
 #include "ring/staged.h"
@@ -34,9 +35,8 @@ const Medium media[] = {
 		.filesystems = FILESYSTEM_DISK | FILESYSTEM_DAX,
 		.filesystem_hint =
 			"Make sure that the device is mounted.  For a ring in memory, set \"nvwal.medium\" to volatile.",
-		.store = STORE_MSYNC,
-		/* Mapped, every WAL insertion could stall on the page cache's writeback. */
-		.writers = {&staged_writer},
+		.store = STORE_PLAIN, /* nothing is mapped */
+		.writers = {&framed_writer},
 	},
 	{
 		.name = "volatile",

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * ring.c
- *	  The stores that keep the ring's invariant.
+ *	  The stores that keep the invariant of a ring of format 1.
  *
  * INVARIANT: every byte in [start, end) is durable in the ring, and every byte
  * below start is fsynced in pg_wal.  The ring is empty when start >= end.
@@ -24,7 +24,10 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "port/compat.h"
+#include "ring/fill.h"
 #include "ring/header.h"
 #include "ring/layout.h"
 #include "ring/ring.h"
@@ -38,6 +41,24 @@ static pg_atomic_uint64 *
 word_at(const Ring *ring, size_t offset)
 {
 	return (pg_atomic_uint64 *) (ring->base + offset);
+}
+
+bool
+ring_open(Ring *ring, int fd, const char *path, const RingHeader *header)
+{
+	ring->length = RING_DATA_OFFSET + ring->size;
+	if (!ring_fill_file(fd, header, sizeof(*header), (off_t) ring->length) ||
+		(ring->base = store_map(ring->store, fd, ring->length)) == NULL)
+		return false;
+	ring->data = ring->base + RING_DATA_OFFSET;
+	return true;
+}
+
+void
+ring_close(Ring *ring)
+{
+	munmap(ring->base, ring->length);
+	ring->base = ring->data = NULL;
 }
 
 /* Make one word of the first pages durable, ahead of any later store. */

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * ring.h
- *	  The stores that keep the ring's invariant.  Private to this folder.
+ *	  The stores that keep the invariant of format 1.  Private to this folder.
  *
  *-------------------------------------------------------------------------
  */
@@ -10,6 +10,8 @@
 
 #include "ring/writer.h"
 
+extern bool ring_open(Ring *ring, int fd, const char *path, const RingHeader *header);
+extern void ring_close(Ring *ring);
 extern void ring_reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn);
 extern bool ring_has_room(const Ring *ring, XLogRecPtr upto);
 extern void ring_stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count);

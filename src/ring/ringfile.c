@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * ringfile.c
- *	  Ring files: finding, inspecting and retiring them.
+ *	  Ring files: finding, opening and retiring them.
  *
  * A ring is named <system identifier>-<nonce>.ring, or .orphan once it is set
  * aside.  Whoever uses one holds its flock.  A ring that is not ours to map is
@@ -13,16 +13,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "port/fileops.h"
-#include "ring/layout.h"
 #include "ring/ringfile.h"
-
-/* How long a dying server, or someone taking a look, may hold a lock. */
-#define LOCK_PATIENCE_MS 2000
 
 bool
 ringfile_is_owned_by(const RingFile *file, const char *data_directory)
@@ -90,8 +85,9 @@ ringfile_reject(RingFile *file, RingCondition condition, const char *format, ...
 	file->condition = condition;
 }
 
-static bool
-read_bytes(RingFile *file, void *buf, size_t count, off_t offset)
+/* A failure goes to file->condition. */
+bool
+ringfile_read_bytes(RingFile *file, void *buf, size_t count, off_t offset)
 {
 	ssize_t done = read_at(file->fd, buf, count, offset);
 
@@ -121,7 +117,7 @@ read_header(RingFile *file)
 {
 	const RingHeader *h = &file->header;
 
-	if (!read_bytes(file, &file->header, sizeof(RingHeader), 0))
+	if (!ringfile_read_bytes(file, &file->header, sizeof(RingHeader), 0))
 		return;
 	if (h->magic != RING_MAGIC)
 		ringfile_reject(file, RING_DAMAGED, "The file does not begin with a ring header.");
@@ -131,28 +127,23 @@ read_header(RingFile *file)
 						h->version, RING_VERSION);
 	else if (h->crc != ring_header_crc(h))
 		ringfile_reject(file, RING_DAMAGED, "The checksum of the ring header is wrong.");
-	else if (h->version != RING_VERSION || h->size < RING_MIN_SIZE || h->size > RING_MAX_SIZE ||
+	else if (h->version == 0 || h->size < RING_MIN_SIZE || h->size > RING_MAX_SIZE ||
 			 h->owner.path[sizeof(h->owner.path) - 1] != '\0')
 		ringfile_reject(file, RING_DAMAGED, "The ring header holds impossible values.");
 	else
 		file->has_header = true;
 }
 
-static void
-read_range(RingFile *file)
+bool
+ringfile_has_length(RingFile *file, off_t length)
 {
 	struct stat st;
 
-	if (!read_bytes(file, &file->start, sizeof(uint64), RING_START_OFFSET) ||
-		!read_bytes(file, &file->end, sizeof(uint64), RING_END_OFFSET))
-		return;
-	if (fstat(file->fd, &st) == 0 && (uint64) st.st_size != RING_DATA_OFFSET + file->header.size)
-		ringfile_reject(file, RING_DAMAGED, "The file has %lld bytes instead of " UINT64_FORMAT ".",
-						(long long) st.st_size, RING_DATA_OFFSET + file->header.size);
-	else if (file->end > file->start && file->end - file->start > file->header.size)
-		ringfile_reject(file, RING_DAMAGED,
-						"The range from %X/%X to %X/%X is larger than the ring.",
-						LSN_FORMAT_ARGS(file->start), LSN_FORMAT_ARGS(file->end));
+	if (fstat(file->fd, &st) != 0 || st.st_size == length)
+		return true;
+	ringfile_reject(file, RING_DAMAGED, "The file has %lld bytes instead of %lld.",
+					(long long) st.st_size, (long long) length);
+	return false;
 }
 
 /* Open a ring and read its header.  Problems go to file->condition. */
@@ -183,50 +174,6 @@ ringfile_open(RingFile *file, const char *path)
 		read_header(file);
 }
 
-/* Lock an open ring, and only then read its range, which is now at rest. */
-void
-ringfile_lock(RingFile *file, bool patient)
-{
-	if (file->fd < 0 || file->condition == RING_DENIED)
-		return;
-	for (int waited = 0; flock(file->fd, LOCK_EX | LOCK_NB) != 0; waited += 20)
-	{
-		/* Where there are no locks, no server can have made or be using a ring. */
-		if (errno == ENOLCK || errno == EOPNOTSUPP || errno == ENOSYS)
-			break;
-		if (errno != EWOULDBLOCK)
-			file_error("lock file", file->path);
-		if (!patient || waited >= LOCK_PATIENCE_MS)
-		{
-			ringfile_reject(file, RING_LOCKED, "Another process holds its lock.");
-			return;
-		}
-		pg_usleep(20000L);
-	}
-	if (file->has_header)
-		read_range(file);
-}
-
-/* Does this locked ring hold no WAL?  A half-made one is short, with no end. */
-bool
-ringfile_is_empty(const RingFile *file)
-{
-	if (file->condition == RING_DAMAGED)
-		return file->has_header && file->end == InvalidXLogRecPtr;
-	return file->condition == RING_OK && file->start >= file->end;
-}
-
-/* Read WAL out of [start, end).  A failure goes to file->condition. */
-bool
-ringfile_read(RingFile *file, XLogRecPtr lsn, char *buf, size_t count)
-{
-	size_t offset = lsn % file->header.size;
-	size_t head = Min(count, file->header.size - offset);
-
-	return read_bytes(file, buf, head, (off_t) (RING_DATA_OFFSET + offset)) &&
-		   read_bytes(file, buf + head, count - head, RING_DATA_OFFSET);
-}
-
 static void
 close_keeping_errno(int fd)
 {
@@ -238,19 +185,14 @@ close_keeping_errno(int fd)
 }
 
 /*
- * Durably empty a ring whose WAL is synced in pg_wal.  It keeps its end, so
- * a copy of the cluster that lacks that WAL is still refused.
- *
  * This and the next return false with errno set on failure: a ring's device can
  * be read-only, full or failing, and that must not stop a rescue.
  */
 bool
-ringfile_empty(const RingFile *file)
+ringfile_write_durably(const RingFile *file, const void *buf, size_t count, off_t offset)
 {
-	XLogRecPtr start = Max(file->start, file->end);
 	int fd = open(file->path, O_WRONLY | O_CLOEXEC);
-	bool done = fd >= 0 && pwrite(fd, &start, sizeof(start), RING_START_OFFSET) == sizeof(start) &&
-				fsync(fd) == 0;
+	bool done = fd >= 0 && pwrite(fd, buf, count, offset) == (ssize_t) count && fsync(fd) == 0;
 
 	close_keeping_errno(fd);
 	return done;
@@ -278,15 +220,6 @@ ringfile_orphan(RingFile *file)
 	return done;
 }
 
-/* Might this file hold WAL, even though its header says nothing? */
-bool
-ringfile_has_range(RingFile *file)
-{
-	return read_at(file->fd, &file->start, sizeof(uint64), RING_START_OFFSET) == sizeof(uint64) &&
-		   read_at(file->fd, &file->end, sizeof(uint64), RING_END_OFFSET) == sizeof(uint64) &&
-		   file->start < file->end && file->end - file->start <= RING_MAX_SIZE;
-}
-
 /* Remove an empty ring.  If a crash brings it back, it is removed again. */
 void
 ringfile_remove(const RingFile *file)
@@ -302,4 +235,8 @@ ringfile_close(RingFile *file)
 	if (file->fd >= 0)
 		close(file->fd);
 	file->fd = -1;
+	if (file->pieces != NULL)
+		pfree(file->pieces);
+	file->pieces = NULL;
+	file->piece_count = 0;
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * ringfile.h
- *	  Ring files: creating, finding, inspecting and retiring them.
+ *	  Ring files: finding, opening and retiring them.
  *
  *-------------------------------------------------------------------------
  */
@@ -25,6 +25,14 @@ typedef enum RingCondition
 	RING_LOCKED,  /* in use */
 } RingCondition;
 
+/* WAL that lies in one stretch of a ring file. */
+typedef struct RingPiece
+{
+	XLogRecPtr from;
+	XLogRecPtr to;
+	off_t offset;
+} RingPiece;
+
 typedef struct RingFile
 {
 	char path[MAXPGPATH];
@@ -33,8 +41,12 @@ typedef struct RingFile
 	char problem[256]; /* a sentence, unless RING_OK */
 	bool has_header;   /* "header" passed its checks */
 	RingHeader header;
-	XLogRecPtr start;
-	XLogRecPtr end;
+
+	/* Known once it is locked */
+	XLogRecPtr start;  /* WAL before it is synced in pg_wal */
+	XLogRecPtr end;	   /* WAL before it is in the pieces, or synced in pg_wal */
+	RingPiece *pieces; /* within those two, in order, and without overlap */
+	int piece_count;
 } RingFile;
 
 /* A directory entry that is named like a ring. */
@@ -48,14 +60,13 @@ typedef struct RingEntry
 extern bool ringfile_is_owned_by(const RingFile *file, const char *data_directory);
 extern RingEntry *ringfile_list(const char *directory, int *count);
 extern void ringfile_open(RingFile *file, const char *path);
-extern void ringfile_lock(RingFile *file, bool patient);
 extern void ringfile_reject(RingFile *file, RingCondition condition, const char *format, ...)
 	pg_attribute_printf(3, 4);
-extern bool ringfile_is_empty(const RingFile *file);
-extern bool ringfile_read(RingFile *file, XLogRecPtr lsn, char *buf, size_t count);
-extern bool ringfile_empty(const RingFile *file);
+extern bool ringfile_read_bytes(RingFile *file, void *buf, size_t count, off_t offset);
+extern bool ringfile_has_length(RingFile *file, off_t length);
+extern bool ringfile_write_durably(const RingFile *file, const void *buf, size_t count,
+								   off_t offset);
 extern bool ringfile_orphan(RingFile *file);
-extern bool ringfile_has_range(RingFile *file);
 extern void ringfile_remove(const RingFile *file);
 extern void ringfile_close(RingFile *file);
 

@@ -49,11 +49,8 @@ commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 		if (pg_atomic_read_u64(&ring->positions->persisted) >= upto)
 			return RING_PERSISTED;
 
-		/*
-		 * Before the lock: an inserter can be waiting for a long write.  A disk
-		 * is slow enough to make it worth waiting for a larger group.
-		 */
-		finished = host->await(ring->store == STORE_MSYNC ? host->reserved() : upto);
+		/* Before the lock: an inserter can be waiting for a long write. */
+		finished = host->await(upto);
 	} while (!host->lock(false));
 
 	outcome = copy_and_persist(ring, finished, bytes);
@@ -61,30 +58,17 @@ commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	return outcome;
 }
 
-static void
-drained(const Ring *ring, XLogRecPtr upto)
-{
-	/*
-	 * All processes share one open file, to which Linux reports a failed write
-	 * only once.  Our msync must not take that report from a committer's.
-	 */
-	bool needs_lock = ring->store == STORE_MSYNC;
-
-	if (needs_lock)
-		ring->host->lock(true);
-	ring_drained(ring, upto);
-	if (needs_lock)
-		ring->host->unlock();
-}
-
 const RingWriter staged_writer = {
 	.mode = "staged",
+	.format = RING_FORMAT_FLAT,
+	.open = ring_open,
+	.close = ring_close,
 	.reset = ring_reset,
 	.commit = commit,
 	.prepare = ring_map_ahead,
 	.has_room = ring_has_room,
 	.stage = ring_stage,
 	.persist = ring_persist_staged,
-	.drained = drained,
+	.drained = ring_drained,
 	.is_intact = ring_is_intact,
 };

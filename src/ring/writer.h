@@ -18,8 +18,11 @@ typedef struct RingPositions
 {
 	pg_atomic_uint64 persisted; /* WAL before it is in the ring or pg_wal */
 	char padding[PG_CACHE_LINE_SIZE];
-	pg_atomic_uint64 drained; /* a value that "start" has durably reached */
+	pg_atomic_uint64 drained; /* WAL before it is in pg_wal, and the ring knows */
 } RingPositions;
+
+/* How many writes to a ring's device can be in flight. */
+#define RING_MAX_WRITES 16
 
 /* What a writer needs from the server, of which it knows nothing else. */
 typedef struct RingHost
@@ -29,9 +32,6 @@ typedef struct RingHost
 	 * it is, which may be further.  A full barrier.
 	 */
 	XLogRecPtr (*await)(XLogRecPtr upto);
-
-	/* The end of the WAL that anyone has begun to insert. */
-	XLogRecPtr (*reserved)(void);
 
 	/* Copy WAL out of the buffers, or return false if it has left them. */
 	bool (*read)(char *buf, XLogRecPtr lsn, size_t count);
@@ -45,19 +45,37 @@ typedef struct RingHost
 
 	/* From here on the commit waits for the medium. */
 	void (*begin_persist)(void);
+
+	/* Each write in flight has a gate, which its process closes, and others wait at. */
+	void (*close_gate)(int gate);
+	void (*open_gate)(int gate);
+	void (*wait_at_gate)(int gate);
+
+	/* The operator's limit on writes in flight, or 0 if there is none. */
+	int (*max_writes)(void);
+
+	/* A steady clock in nanoseconds, and a way to let other processes have the CPU. */
+	uint64 (*now)(void);
+	void (*yield)(void);
+
+	/* The redo pointer of the latest checkpoint that has begun. */
+	XLogRecPtr (*redo)(void);
 } RingHost;
 
 /* A ring that is open for writing. */
 typedef struct Ring
 {
-	char *base; /* of the mapped file */
-	size_t length;
-	char *data; /* the part of it that holds WAL */
-	uint64 size;
-	Store store;
-	const struct RingWriter *writer;
+	const struct RingWriter *writer; /* NULL if there is no ring */
 	const RingHost *host;
 	RingPositions *positions;
+	void *shared; /* zeroed shared memory, as much as the writer asks for */
+	uint64 size;  /* of the part of the file that holds WAL */
+	Store store;
+
+	/* If the writer maps the file */
+	char *base;
+	size_t length;
+	char *data;
 } Ring;
 
 typedef enum RingOutcome
@@ -67,11 +85,19 @@ typedef enum RingOutcome
 	RING_DECLINED, /* not active, or the WAL has left the buffers */
 } RingOutcome;
 
-/* A way of writing a ring.  All of it runs in critical sections. */
+/* A way of writing a ring.  From "reset" on, it runs in critical sections. */
 typedef struct RingWriter
 {
 	const char *mode; /* its name in nvwal.mode */
 	bool is_buffers;  /* ring->data must serve as the WAL buffers */
+	uint32 format;
+
+	/* Optional: how much shared memory a ring of this size needs. */
+	Size (*shared_size)(uint64 size);
+
+	/* Make an empty ring of a new file.  Returns false with errno set on failure. */
+	bool (*open)(Ring *ring, int fd, const char *path, const RingHeader *header);
+	void (*close)(Ring *ring);
 
 	/* Begin anew at "lsn".  No marker names the ring, and pg_wal is synced that far. */
 	void (*reset)(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn);
@@ -92,6 +118,12 @@ typedef struct RingWriter
 
 	/* pg_wal is synced up to "upto". */
 	void (*drained)(const Ring *ring, XLogRecPtr upto);
+
+	/*
+	 * Optional: durably mark the ring as empty.  It is drained, and no longer active.
+	 * Returns false if its device fails.
+	 */
+	bool (*seal)(const Ring *ring);
 
 	/* Could a start find the ring's WAL?  "made" is the header that it was created with. */
 	bool (*is_intact)(const Ring *ring, const RingHeader *made);

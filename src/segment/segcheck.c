@@ -8,19 +8,18 @@
 #include "postgres.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "access/xlog_internal.h"
 #include "port/compat.h"
 #include "port/fileops.h"
+#include "port/sysfs.h"
 #include "ring/filesystem.h"
 #include "segment/segcheck.h"
 
@@ -94,54 +93,19 @@ check_overwrites_in_place(int fd)
 								fs.f_type == XFS_SUPER_MAGIC;
 }
 
-/* Read a file of a device's directory in sysfs.  A partition has few, so try its disk's too. */
-static bool
-read_attribute(const char *device, const char *name, char *text, size_t size)
-{
-	int fd = open(psprintf("%s/%s", device, name), O_RDONLY | O_CLOEXEC);
-
-	if (fd < 0)
-		fd = open(psprintf("%s/../%s", device, name), O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return false;
-	text[read_at(fd, text, size - 1, 0)] = '\0';
-	close(fd);
-	return true;
-}
-
-/* Is this device, or one below it, the device mapper's?  Only root may ask for which kind. */
-static bool
-is_on_device_mapper(const char *device)
-{
-	char name[2];
-	glob_t below;
-	bool found = read_attribute(device, "dm/name", name, sizeof(name));
-
-	glob(psprintf("%s/{.,..}/slaves/*", device), GLOB_BRACE, NULL, &below);
-	for (size_t i = 0; i < below.gl_pathc && !found; i++)
-		found = is_on_device_mapper(below.gl_pathv[i]);
-	globfree(&below);
-	return found;
-}
-
 /* A write with no sync is durable only if no cache and no map of blocks holds it back. */
 static void
 check_device(int fd)
 {
-	struct stat st;
-	char cache[32];
-	char *device;
+	char *device = sysfs_device_of(fd);
+	char *cache = sysfs_attribute(device, "queue/write_cache");
 
-	if (fstat(fd, &st) != 0)
-		file_error("stat", XLOGDIR);
-	device = psprintf("/sys/dev/block/%u:%u", major(st.st_dev), minor(st.st_dev));
-	if (read_attribute(device, "queue/write_cache", cache, sizeof(cache)) &&
-		strcmp(cache, "write through\n") == 0)
+	if (cache != NULL && strcmp(cache, "write through\n") == 0)
 		return;
 	if (!segment_setup.assume_persistent_cache)
 		refuse("Its device does not report a write-through cache, so a power cut could lose what was written.",
 			   "Set \"nvwal.write_method\" to direct.  If the cache is protected against power loss, turn on \"nvwal.assume_persistent_cache\".");
-	if (!is_on_device_mapper(device))
+	if (!sysfs_is_on_device_mapper(device))
 		return;
 	segment_setup.needs_dsync = true;
 	ereport(WARNING,

@@ -18,43 +18,6 @@
 #include "server/stats.h"
 #include "utils/wait_event.h"
 
-static bool
-read_buffers(char *buf, XLogRecPtr lsn, size_t count)
-{
-	return WALReadFromBuffers(buf, lsn, count, nvwal_shared->timeline) == count;
-}
-
-static bool
-lock(bool insist)
-{
-	if (!insist)
-		return LWLockAcquireOrWait(nvwal_copy_lock, LW_EXCLUSIVE);
-	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
-	return true;
-}
-
-static void
-unlock(void)
-{
-	LWLockRelease(nvwal_copy_lock);
-}
-
-static void
-begin_persist(void)
-{
-	pgstat_report_wait_start(nvwal_wait.persist);
-}
-
-const RingHost commit_host = {
-	.await = XLogWaitForInsertions,
-	.reserved = GetXLogInsertEndRecPtr,
-	.read = read_buffers,
-	.is_active = ring_is_active,
-	.lock = lock,
-	.unlock = unlock,
-	.begin_persist = begin_persist,
-};
-
 /* If no standby may see the ring's WAL, waiting for one needs a flush. */
 static bool
 must_reach_standby(void)
@@ -82,7 +45,7 @@ commit_persist(XLogRecPtr upto)
 	uint64 bytes = 0;
 	instr_time start;
 
-	if (nvwal_ring.base == NULL)
+	if (nvwal_ring.writer == NULL)
 		return false;
 
 	start = timer_start();

@@ -8,9 +8,7 @@
 #ifndef NVWAL_COMMIT_H
 #define NVWAL_COMMIT_H
 
-#include "ring/writer.h"
-
-extern const RingHost commit_host;
+#include "access/xlogdefs.h"
 
 extern bool commit_persist(XLogRecPtr upto);
 extern XLogRecPtr commit_persisted(bool for_others);

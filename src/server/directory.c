@@ -12,7 +12,6 @@
 
 #include <sys/stat.h>
 
-#include "access/xlog_internal.h"
 #include "common/file_perm.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
@@ -47,8 +46,6 @@ check_medium(const char *directory)
 {
 	const Medium *medium = settings.medium;
 	FilesystemProbe probe = filesystem_probe(directory);
-	struct stat ring_stat;
-	struct stat wal_stat;
 
 	store_check_environment(medium->store);
 	if (!(medium->filesystems & probe.kind))
@@ -65,12 +62,6 @@ check_medium(const char *directory)
 				errdetail(
 					"Each write to the ring needs new space there, so the server crashes if that filesystem fills up."),
 				errhint("Use ext4 or XFS, or keep space free."));
-	if (medium->store == STORE_MSYNC && stat(directory, &ring_stat) == 0 &&
-		stat(XLOGDIR, &wal_stat) == 0 && ring_stat.st_dev == wal_stat.st_dev)
-		ereport(WARNING,
-				errmsg("ring directory \"%s\" is on the same filesystem as pg_wal, where it cannot speed up commits",
-					   directory),
-				errhint("Make sure that the faster device is mounted."));
 }
 
 /* Return the canonical path of nvwal.directory if it is fit for a ring. */

@@ -23,7 +23,7 @@
 void
 drain_note(XLogRecPtr upto)
 {
-	if (nvwal_ring.base == NULL)
+	if (nvwal_ring.writer == NULL)
 		pg_atomic_write_u64(&nvwal_shared->positions.drained, upto);
 	else
 		nvwal_ring.writer->drained(&nvwal_ring, upto);

@@ -121,6 +121,10 @@ lifecycle_deactivate(RingState next)
 		else
 			drain_inserted();
 
+		/* All is in pg_wal now, so a ring that cannot be sealed costs nothing. */
+		if (nvwal_ring.writer->seal != NULL && !nvwal_ring.writer->seal(&nvwal_ring) &&
+			next != STATE_RING_DELETED)
+			set_state(next = STATE_RING_DAMAGED);
 		pgstat_report_wait_start(nvwal_wait.marker);
 		marker_remove();
 		pgstat_report_wait_end();
@@ -138,7 +142,7 @@ lifecycle_end_of_recovery(void)
 	XLogRecPtr lsn = drain_inserted();
 
 	/* Nobody else writes WAL yet, and it may be long before anyone does. */
-	if (nvwal_ring.base != NULL && nvwal_ring.writer->is_buffers)
+	if (nvwal_ring.writer != NULL && nvwal_ring.writer->is_buffers)
 		verify_begin(nvwal_ring.data, nvwal_ring.size, lsn);
 
 	/* A standby may have received more than the new timeline keeps. */

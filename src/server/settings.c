@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "catalog/pg_authid.h"
 #include "miscadmin.h"
 #include "ring/header.h"
@@ -45,6 +46,8 @@ static const struct
 	{"nvwal.medium", NULL, medium_choices},
 	{"nvwal.size", "Use a size from 1MB to 1GB, such as '64MB'."},
 	{"nvwal.mode", NULL, mode_choices},
+	{"nvwal.max_writes_in_flight",
+	 "Use a number from 1 to " CppAsString2(RING_MAX_WRITES) ", or 0 to let it adapt."},
 	{"nvwal.discard_ring",
 	 "Use the 16 hexadecimal digits that the refusal to start gave, in quotes."},
 	{"nvwal.write_method", NULL, write_methods},
@@ -100,6 +103,22 @@ choose_writer(void)
 			errhint("Set \"nvwal.mode\" to auto or %s.", writers[0]->mode));
 }
 
+/*
+ * While pg_wal's disk stalls, commits stop once the WAL buffers are full.  So unless
+ * the operator has sized those, or core's choice is larger, make them match the ring.
+ */
+static int
+choose_buffer_pages(void)
+{
+	int pages = settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ);
+	int cores_choice = Min(NBuffers / 32, wal_segment_size / XLOG_BLCKSZ);
+
+	return settings_want_ring() &&
+				   (settings.writer->is_buffers || (XLOGbuffers == -1 && pages > cores_choice)) ?
+			   pages :
+			   0;
+}
+
 static bool
 check_discard_ring(char **value, void **extra, GucSource source)
 {
@@ -123,6 +142,11 @@ define_variables(void)
 	DefineCustomEnumVariable("nvwal.mode",
 							 "Whether the WAL buffers are the ring, or are copied to it.", NULL,
 							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("nvwal.max_writes_in_flight",
+							"Limit on the concurrent writes to a ring on medium \"block\".",
+							"With 0, the limit adapts to the device and the load.",
+							&settings.max_writes, 0, 0, RING_MAX_WRITES, PGC_SIGHUP, 0, NULL, NULL,
+							NULL);
 	DefineCustomStringVariable("nvwal.discard_ring", "Nonce of a lost ring to start without.",
 							   "The commits that only that ring held are lost.", &discard_ring, "",
 							   PGC_POSTMASTER, 0, check_discard_ring, NULL, NULL);
@@ -168,6 +192,7 @@ settings_define(void)
 
 	settings.medium = &media[medium];
 	settings.writer = choose_writer();
+	settings.buffer_pages = choose_buffer_pages();
 	(void) parse_nonce(discard_ring, &settings.discard_nonce);
 }
 
@@ -178,11 +203,8 @@ settings_want_ring(void)
 	return IsPostmasterEnvironment && settings.directory[0] != '\0';
 }
 
-/* How many WAL buffers the ring supplies: all or none. */
 int
 settings_buffer_pages(void)
 {
-	return settings_want_ring() && settings.writer->is_buffers ?
-			   settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ) :
-			   0;
+	return settings.buffer_pages;
 }

@@ -17,6 +17,8 @@ typedef struct Settings
 	const Medium *medium;
 	const RingWriter *writer;
 	int size_mb;
+	int buffer_pages; /* how many WAL buffers we supply; 0 leaves that to core */
+	int max_writes;
 	uint64 discard_nonce;
 } Settings;
 

@@ -19,6 +19,7 @@
 NvwalShared *nvwal_shared;
 LWLock *nvwal_state_lock;
 LWLock *nvwal_copy_lock;
+LWLockPadded *nvwal_gates;
 WaitEvents nvwal_wait;
 Ring nvwal_ring;
 RingFile nvwal_file;
@@ -26,13 +27,48 @@ RingFile nvwal_file;
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
 
+static Size
+writer_size(void)
+{
+	return settings_want_ring() && settings.writer->shared_size != NULL ?
+			   CACHELINEALIGN(settings.writer->shared_size((uint64) settings.size_mb << 20)) :
+			   0;
+}
+
+/* The WAL buffers, if it is for us to supply them and they are not the ring. */
+static Size
+buffers_size(void)
+{
+	return settings.buffer_pages > 0 && !settings.writer->is_buffers ?
+			   (Size) (settings.buffer_pages + 1) * XLOG_BLCKSZ :
+			   0;
+}
+
+static int
+verified_pages(void)
+{
+	return settings.writer->is_buffers ? settings.buffer_pages : 0;
+}
+
+/* Core asks for these before it runs our hook. */
+char *
+shmem_allocate_buffers(void)
+{
+	bool found;
+	char *pages = ShmemInitStruct("nvwal WAL buffers", buffers_size(), &found);
+
+	return pages + (TYPEALIGN(XLOG_BLCKSZ, pages) - (uintptr_t) pages);
+}
+
 static void
 request_shmem(void)
 {
 	if (next_request_hook)
 		next_request_hook();
 	RequestAddinShmemSpace(CACHELINEALIGN(sizeof(NvwalShared)) + stats_shmem_size() +
-						   verify_shmem_size(settings_buffer_pages()));
+						   verify_shmem_size(verified_pages()));
+	RequestAddinShmemSpace(writer_size() + buffers_size());
+	RequestNamedLWLockTranche("NvwalWrite", RING_MAX_WRITES);
 	RequestNamedLWLockTranche("NvwalState", 1);
 	RequestNamedLWLockTranche("NvwalCopy", 1);
 }
@@ -50,12 +86,18 @@ init_shmem(void)
 	memset(nvwal_shared, 0, sizeof(NvwalShared));
 	pg_atomic_init_u64(&nvwal_shared->positions.persisted, InvalidXLogRecPtr);
 	pg_atomic_init_u64(&nvwal_shared->positions.drained, InvalidXLogRecPtr);
-	pg_atomic_init_u32(&nvwal_shared->state, nvwal_ring.base ? STATE_WAITING : STATE_NO_RING);
+	pg_atomic_init_u32(&nvwal_shared->state, nvwal_ring.writer ? STATE_WAITING : STATE_NO_RING);
 	segwrite_shmem_init(&nvwal_shared->segments);
-	verify_shmem_init(settings_buffer_pages());
+	verify_shmem_init(verified_pages());
 	SpinLockInit(&nvwal_shared->upstream_mutex);
 	nvwal_ring.positions = &nvwal_shared->positions;
+	if (writer_size() > 0)
+	{
+		nvwal_ring.shared = ShmemInitStruct("nvwal writer", writer_size(), &found);
+		memset(nvwal_ring.shared, 0, writer_size());
+	}
 
+	nvwal_gates = GetNamedLWLockTranche("NvwalWrite");
 	nvwal_state_lock = &GetNamedLWLockTranche("NvwalState")->lock;
 	nvwal_copy_lock = &GetNamedLWLockTranche("NvwalCopy")->lock;
 	nvwal_wait.persist = WaitEventExtensionNew("NvwalPersist");

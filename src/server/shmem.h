@@ -57,13 +57,15 @@ typedef struct WaitEvents
 extern NvwalShared *nvwal_shared; /* NULL unless preloaded */
 extern LWLock *nvwal_state_lock;  /* serializes the life cycle; taken first */
 extern LWLock *nvwal_copy_lock;	  /* serializes staging into the ring */
+extern LWLockPadded *nvwal_gates; /* one for each write in flight */
 extern WaitEvents nvwal_wait;
 
 /* Set in the postmaster, and inherited by its children. */
-extern Ring nvwal_ring; /* base is NULL if there is none */
+extern Ring nvwal_ring; /* its writer is NULL if there is none */
 extern RingFile nvwal_file;
 
 extern void shmem_install_hooks(void);
+extern char *shmem_allocate_buffers(void);
 
 static inline bool
 ring_is_active(void)

@@ -18,11 +18,12 @@
 #include "recovery/leftovers.h"
 #include "recovery/refusal.h"
 #include "recovery/settle.h"
+#include "ring/contents.h"
 #include "ring/create.h"
 #include "segment/segcheck.h"
-#include "server/commit.h"
 #include "server/directory.h"
 #include "server/earlylog.h"
+#include "server/host.h"
 #include "server/repair.h"
 #include "server/settings.h"
 #include "server/shmem.h"
@@ -35,9 +36,10 @@ StartReport nvwal_start_report;
 void
 startup_detach(void)
 {
-	if (nvwal_ring.base == NULL)
+	if (nvwal_ring.writer == NULL)
 		return;
-	ringfile_unmap(&nvwal_ring);
+	nvwal_ring.writer->close(&nvwal_ring);
+	nvwal_ring.writer = NULL;
 	ringfile_close(&nvwal_file);
 }
 
@@ -63,8 +65,6 @@ static void
 create_ring(const char *directory, const ControlFileData *control)
 {
 	RingHeader header = {
-		.magic = RING_MAGIC,
-		.version = RING_VERSION,
 		.system_identifier = control->system_identifier,
 		.size = (uint64) settings.size_mb << 20,
 		.page_size = XLOG_BLCKSZ,
@@ -78,8 +78,10 @@ create_ring(const char *directory, const ControlFileData *control)
 			ereport(FATAL, errcode(ERRCODE_INTERNAL_ERROR),
 					errmsg("could not generate a nonce for the ring"));
 
-	nvwal_ring =
-		(Ring){.store = settings.medium->store, .writer = settings.writer, .host = &commit_host};
+	nvwal_ring = (Ring){.store = settings.medium->store,
+						.writer = settings.writer,
+						.host = &ring_host,
+						.size = header.size};
 	ringfile_create(&nvwal_file, directory, &header, &nvwal_ring);
 	segment_setup.ring_path = settings.writer->is_buffers ? nvwal_file.path : NULL;
 	on_shmem_exit(release_ring, 0);
@@ -142,5 +144,7 @@ startup_shmem_init(const ControlFileData *control)
 		pfree(directory);
 	}
 	earlylog_record(false);
-	return settings_buffer_pages() > 0 ? nvwal_ring.data : NULL;
+	if (settings.buffer_pages == 0)
+		return NULL;
+	return settings.writer->is_buffers ? nvwal_ring.data : shmem_allocate_buffers();
 }

@@ -39,6 +39,9 @@ my %SETTINGS = (
 
 my $SEGMENT_SIZE = 2 << 20;
 
+# Put each ring that would be emulated on a disk of its own, whose power is cut too.
+my $ON_BLOCK = ($ENV{NVWAL_MEDIUM} // '') eq 'block';
+
 # What the log says as a start passes its two stages, settling the ring and redo.
 my $RING_SETTLED = qr/LOG:  starting PostgreSQL/;
 my $READY = qr/ready to accept (?:read-only )?connections/;
@@ -147,6 +150,10 @@ sub configure
 		size => '1MB',
 		%{ $self->{nvwal} // {} }, %options
 	};
+	@$ring{qw(medium mode ring_disk)} = (
+		'block', undef, $ring->{ring_disk} // Rig::Disk->new(megabytes => 64))
+	  if $ON_BLOCK
+	  && ($ring->{medium} eq 'emulated' || $ring->{medium} eq 'block');
 	$ring->{ring_dir} //=
 	  $ring->{ring_disk} ? $ring->{ring_disk}->path : Rig::Disk::directory();
 	$self->set(
@@ -218,6 +225,7 @@ sub shuffle_settings
 		wal_writer_delay => pick('5ms', '200ms', '10s', '10s'),
 		wal_writer_flush_after => pick('64kB', '1MB', '16MB'),
 		wal_buffers => pick('256kB', '4MB', '4MB'),
+		'nvwal.max_writes_in_flight' => pick(0, 1, 16),
 		shared_buffers => pick('1MB', '8MB', '8MB'));
 	return;
 }

@@ -58,13 +58,18 @@ for my $case ([ 'rebuilt', 0 ], [ 'binary', 1 ])
 	is($_->count_of($note), 10, $_->name . ' has the commits')
 	  for $node, $standby;
 
+	$standby->stop;
+
+	my $medium = $with_own_header ? 'block' : 'emulated';
+	$node->configure(medium => $medium);
+	$node->restart;
 	($note) = $node->crash_with_commits;
 	$node->append_conf('postgresql.conf',
 		"dynamic_library_path = '\$libdir'");
 	$node->start;
 	is($node->count_of($note),
-		10, "$name: this release recovers its ring too");
-	$_->stop for $standby, $node;
+		10, "$name: this release recovers its $medium ring too");
+	$node->stop;
 }
 
 done_testing();

@@ -14,7 +14,8 @@ use IPC::Run   qw(run);
 my $calls = join '|', qw(
   fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
   pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
-  ring_drained writer->drained drain_note drain_received XLogFlush XLogSyncOpenFile WalProvider->flushed);
+  ring_drained writer->drained drain_note drain_received drain_standby
+  XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received);
 
 # The tests that should notice, cheapest first.
 my %tests_for = (
@@ -22,6 +23,12 @@ my %tests_for = (
 	'src/ring/store.c' => ['010'],
 	'src/segment/segwrite.c' => ['015'],
 	'src/ring/staged.c' => ['010'],
+	'src/server/commit.c' => [ '029', '055' ],
+	'src/server/repair.c' => ['027'],
+	'src/server/replay.c' => ['028'],
+	'src/server/upstream.c' => ['027'],
+	'src/server/watchdog.c' => [ '029', '001' ],
+	'nvwal.c' => ['013'],
 	'src/server/drain.c' => [ '013', '008' ],
 	'src/server/lifecycle.c' => [ '013', '008' ]);
 my @default_tests = ('013');
@@ -43,6 +50,60 @@ my @rewrites = (
 		'overwriting undrained WAL',
 		qr/(?<=drained\) \+ ring->size)/,
 		' + 64'
+	],
+	[
+		'src/ring/device.c', 'frames that are not synced',
+		qr/ \| O_DSYNC/, '',
+		'052'
+	],
+	[
+		'src/ring/framed.c',
+		'reusing the place of a stalled write',
+		qr/keep_until\(log, slot, FOR_EVER\)/,
+		'keep_until(log, slot, slot->frame.to)',
+		'052'
+	],
+	[
+		'src/ring/framed.c',
+		'overwriting undrained frames',
+		qr/needed_until\[plan->first_unit \+ i\] > drained/,
+		'needed_until[plan->first_unit + i] == FOR_EVER',
+		'052'
+	],
+	[
+		'src/ring/framed.c', 'no frame at an activation',
+		qr/\tpersist\(ring, lsn\);/, '',
+		'052'
+	],
+	[
+		'src/ring/framed.c', 'no state at an activation',
+		qr/!write_both_states\(log\)/, 'false',
+		'052'
+	],
+	[
+		'src/ring/framed.c',
+		'one copy of the state',
+		qr/copy < 2; copy/,
+		'copy < 1; copy',
+		'053'
+	],
+	[
+		'src/ring/framed.c',
+		'no state at a checkpoint',
+		qr/(?<=\n\t\t\tif \()!write_state\(log\)/,
+		'false', '052'
+	],
+	[
+		'src/ring/framed.c', 'no seal',
+		qr/written = write_both_states\(log\)/,
+		'written = true', '053'
+	],
+	[
+		'src/ring/framed.c',
+		'sealing with writes in flight',
+		qr/while \(log->in_flight > 0\)/,
+		'while (false)',
+		'052'
 	],
 	[
 		$patch,

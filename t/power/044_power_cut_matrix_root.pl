@@ -3,6 +3,9 @@
 use strict;
 use warnings FATAL => 'all';
 
+# This test chooses its media.
+BEGIN { delete $ENV{NVWAL_MEDIUM} }
+
 use Rig::Node;
 
 use Rig::Cycles qw(chance repeat tally);

@@ -11,9 +11,9 @@ my $seed = $ENV{NVWAL_SEED} // 1;
 my $images = 100_000;
 my $simulator =
   compile('cc', 'simulator',
-	map { "src/ring/$_.c" } qw(ring header store mapped staged));
+	map { "src/ring/$_.c" } qw(ring fill header store mapped staged));
 
-for my $variant ('mapped pmem', 'staged pmem', 'staged block')
+for my $variant ('mapped dax', 'staged dax', 'staged msync')
 {
 	my ($status, $out) =
 	  run_program($simulator, split(' ', $variant), $seed, $images);

@@ -1,5 +1,5 @@
-# The system calls of each write method and of medium block.  A power cut of a
-# filesystem cannot see a missing sync after O_DIRECT, so they are checked here.
+# The system calls of each write method.  A power cut of a filesystem
+# cannot see a missing sync after O_DIRECT, so they are checked here.
 use strict;
 use warnings FATAL => 'all';
 
@@ -183,15 +183,10 @@ $node->expect_ring;
 is( steps_of('SELECT nvwal_drain()'),
 	'write_direct, sync, pmem_flush start',
 	'the method serves the drain');
-restart_with(medium => 'block', size => '1MB');
-$node->expect_ring;
-is( join(', ', map { $_->{step} } calls_of($commit)),
-	'pmem_msync data, pmem_msync end',
-	'medium block syncs the data, then the end');
 
 note 'the paths for DAX, which is emulated by granting MAP_SYNC';
 local $ENV{TRACE_FAKE_DAX} = '/';
-restart_with(medium => 'pmem');
+restart_with(medium => 'pmem', size => '1MB');
 $node->expect_ring;
 $session->query_safe(
 	"SELECT pg_switch_wal(); INSERT INTO t (note) SELECT 'bounced' FROM generate_series(1, 4000)"

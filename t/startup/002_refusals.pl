@@ -105,7 +105,7 @@ refused_after(
 unlike(
 	refused_after(
 		'newer ring', $ring,
-		sub { patch_file($ring, 4, pack 'L', 2) },
+		sub { patch_file($ring, 4, pack 'L', 99) },
 		qr/written by a newer nvwal/),
 	qr/discard/,
 	'a newer ring is not offered for discard');

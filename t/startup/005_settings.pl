@@ -46,7 +46,8 @@ refused_with("nvwal.size = '$_'",
 	qr/invalid value for parameter "nvwal.size"/)
   for '0', '512kB', '2GB', '64 megabytes';
 refused_with("nvwal.$_ = fast", qr/invalid value for parameter "nvwal.$_"/)
-  for qw(medium mode write_method partial_page_writes discard_ring);
+  for
+  qw(medium mode write_method partial_page_writes discard_ring max_writes_in_flight);
 refused_with(
 	"nvwal.medium = pmem\nnvwal.directory = '$tmpfs'",
 	qr/ring directory .* is not on medium "pmem".*in memory/s);
@@ -80,9 +81,8 @@ SKIP:
 		qr/could not access ring directory/);
 	ok(!-e "$disk/new", 'a volatile directory is not made on a disk');
 	$node->configure(medium => 'block');
-	$node->starts_with(
-		qr/WARNING:  .* same filesystem as pg_wal/,
-		'a block ring beside pg_wal gets a warning');
+	unlike(($node->try_start)[1],
+		qr/WARNING/, 'a block ring beside pg_wal is fine');
 	$node->expect_ring;
 	$node->stop;
 	$node->configure(medium => 'emulated');

@@ -1,16 +1,14 @@
 /*
  * Crash the real ring code where only flushed and fenced cache lines are sure
- * to survive.  This file stands in for libpmem, and for the server's processes
- * with coroutines that a seeded scheduler switches at every flush and fence.
+ * to survive.  This file stands in for libpmem.
  *
- * Usage: simulator mapped|staged pmem|block SEED IMAGES
+ * Usage: simulator mapped|staged dax|msync SEED IMAGES
  */
 #include "postgres.h"
 
 #include <libpmem.h>
-#include <ucontext.h>
 
-#include "common/pg_prng.h"
+#include "model.h"
 #include "ring/header.h"
 #include "ring/layout.h"
 #include "ring/mapped.h"
@@ -21,8 +19,6 @@
 #define FILE_SIZE (RING_DATA_OFFSET + DATA_SIZE)
 #define LINES (FILE_SIZE / LINE)
 #define COMMITTERS 4
-#define PROCESSES (COMMITTERS + 1)
-#define STACK_SIZE ((size_t) 256 * 1024)
 
 /* Copies of lines, each with the time at which it was taken, or 0. */
 typedef struct Lines
@@ -31,61 +27,13 @@ typedef struct Lines
 	uint64 time[LINES];
 } Lines;
 
-typedef struct Process
-{
-	ucontext_t context;
-	Lines flushed;			 /* and not yet fenced */
-	XLogRecPtr inserting_at; /* or 0 */
-	bool done;
-} Process;
-
 static char cache[FILE_SIZE] pg_attribute_aligned(4096);
 static Lines medium;
 static uint64 now;
-static pg_prng_state prng;
+static Lines flushed[MAX_PROCESSES]; /* and not yet fenced */
 static long images_left;
 static long images_with_wal;
-
-static Process processes[PROCESSES];
-static Process *current = &processes[0];
-static ucontext_t scheduler;
-static bool scheduling;
-
-/* The server around the ring. */
-static RingPositions positions;
-static Ring ring = {.base = cache,
-					.data = cache + RING_DATA_OFFSET,
-					.size = DATA_SIZE,
-					.positions = &positions};
 static bool staged;
-static bool marker;
-static bool copy_lock;
-static TimeLineID timeline;
-static XLogRecPtr reserved;
-static XLogRecPtr synced;	 /* in pg_wal */
-static XLogRecPtr published; /* core's Flush pointer */
-static XLogRecPtr acknowledged;
-
-static uint32
-pick(uint32 count)
-{
-	return pg_prng_uint64_range(&prng, 0, count - 1);
-}
-
-static char
-wal_byte(XLogRecPtr lsn)
-{
-	return (char) (((lsn + ((uint64) timeline << 40)) * UINT64CONST(0x9E3779B97F4A7C15)) >> 56);
-}
-
-static void
-require(bool condition, const char *what)
-{
-	if (condition)
-		return;
-	printf("violated: %s\n", what);
-	exit(1);
-}
 
 /* Cut the power: each dirty line has or has not reached the medium. */
 static void
@@ -127,16 +75,14 @@ copy_line(Lines *to, const char *from, size_t line, uint64 time)
 	to->time[line] = time;
 }
 
-/* Anything can happen here: an eviction, a crash, another process's turn. */
+/* A line can be evicted at any time. */
 static void
-step(void)
+disturb(void)
 {
 	if (pick(4) == 0)
 		copy_line(&medium, cache, pick(LINES), ++now);
 	if (pick(4) == 0 || !scheduling)
 		check_crash_image();
-	if (scheduling)
-		swapcontext(&current->context, &scheduler);
 }
 
 void
@@ -147,17 +93,19 @@ pmem_flush(const void *addr, size_t len)
 	require(offset + len <= FILE_SIZE, "flushes stay within the file");
 	step();
 	for (size_t line = offset / LINE; line * LINE < offset + len; line++)
-		copy_line(&current->flushed, cache, line, ++now);
+		copy_line(&flushed[current - processes], cache, line, ++now);
 	step();
 }
 
 void
 pmem_drain(void)
 {
+	const Lines *own = &flushed[current - processes];
+
 	step();
 	for (size_t line = 0; line < LINES; line++)
-		if (current->flushed.time[line] > medium.time[line])
-			copy_line(&medium, current->flushed.bytes, line, current->flushed.time[line]);
+		if (own->time[line] > medium.time[line])
+			copy_line(&medium, own->bytes, line, own->time[line]);
 	step();
 }
 
@@ -175,27 +123,6 @@ pmem_msync(const void *addr, size_t len)
 	pmem_flush(addr, len);
 	pmem_drain();
 	return 0;
-}
-
-static XLogRecPtr
-finished_upto(void)
-{
-	XLogRecPtr upto = reserved;
-
-	for (int i = 0; i < COMMITTERS; i++)
-		if (processes[i].inserting_at != 0)
-			upto = Min(upto, processes[i].inserting_at);
-	return upto;
-}
-
-/* What XLogWrite does. */
-static void
-drain(XLogRecPtr upto)
-{
-	synced = Max(synced, upto);
-	step();
-	ring.writer->drained(&ring, upto);
-	published = Max(published, upto);
 }
 
 /* Mapped, a record goes into the ring itself, where core allows reuse. */
@@ -220,82 +147,17 @@ insert(void)
 	return upto;
 }
 
-static XLogRecPtr
-await(XLogRecPtr upto)
-{
-	while (finished_upto() < upto)
-		step();
-	return finished_upto();
-}
-
-static XLogRecPtr
-get_reserved(void)
-{
-	return reserved;
-}
-
-static bool
-read_buffers(char *buf, XLogRecPtr lsn, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		buf[i] = wal_byte(lsn + i);
-	return true;
-}
-
-static bool
-is_active(void)
-{
-	return true;
-}
-
-static bool
-lock(bool insist)
-{
-	bool waited = copy_lock;
-
-	while (copy_lock)
-		step();
-	return copy_lock = insist || !waited;
-}
-
-static void
-unlock(void)
-{
-	copy_lock = false;
-}
-
-static const RingHost host = {await, get_reserved, read_buffers, is_active, lock, unlock, step};
-
-static void
-committer(void)
-{
-	for (uint32 left = pick(30); left > 0; left--)
-	{
-		XLogRecPtr upto = insert();
-		uint64 bytes = 0;
-
-		if (pick(3) == 0)
-			continue; /* not a commit record */
-		if (ring.writer->commit(&ring, upto, &bytes) != RING_PERSISTED)
-			drain(await(upto));
-		acknowledged = Max(acknowledged, upto);
-	}
-	current->done = true;
-}
-
-static bool
-committers_done(void)
-{
-	for (int i = 0; i < COMMITTERS; i++)
-		if (!processes[i].done)
-			return false;
-	return true;
-}
+static const RingHost host = {.await = await,
+							  .read = read_buffers,
+							  .is_active = is_active,
+							  .lock = lock,
+							  .unlock = unlock,
+							  .begin_persist = step};
 
 static void
 wal_writer(void)
 {
-	while (!committers_done())
+	while (committers_left > 0)
 		if (pick(30) == 0)
 			drain(finished_upto());
 		else
@@ -303,39 +165,17 @@ wal_writer(void)
 	current->done = true;
 }
 
-static void
-spawn(Process *process, char *stack, void (*body)(void))
-{
-	getcontext(&process->context);
-	process->context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK_SIZE};
-	process->context.uc_link = &scheduler;
-	process->done = false;
-	makecontext(&process->context, body, 0);
-}
-
 /* From activation to deactivation.  As on a standby, positions may go back. */
 static void
 run_stream(void)
 {
-	static char stacks[PROCESSES][STACK_SIZE];
-
 	reserved = synced = published = acknowledged = (uint64) 8 * (1 + pick(10000));
 	ring.writer->reset(&ring, ++timeline, reserved);
 	marker = true;
 	for (int i = 0; i < 8; i++)
 		step();
 
-	for (int i = 0; i < PROCESSES; i++)
-		spawn(&processes[i], stacks[i], i < COMMITTERS ? committer : wal_writer);
-	scheduling = true;
-	while (!processes[COMMITTERS].done)
-	{
-		/* In bursts, so that a process can stall for long. */
-		current = &processes[pick(PROCESSES)];
-		for (uint32 burst = 1 + pick(pick(4) == 0 ? 40 : 3); burst > 0 && !current->done; burst--)
-			swapcontext(&scheduler, &current->context);
-	}
-	scheduling = false;
+	run(COMMITTERS, (void (*[])(void)){wal_writer}, 1);
 	drain(reserved);
 	marker = false;
 }
@@ -343,14 +183,17 @@ run_stream(void)
 int
 main(int argc, char **argv)
 {
-	RingHeader header = {.magic = RING_MAGIC, .version = RING_VERSION};
+	RingHeader header = {.magic = RING_MAGIC, .version = RING_FORMAT_FLAT};
 	long images;
 
-	require(argc == 5, "usage: simulator mapped|staged pmem|block SEED IMAGES");
+	require(argc == 5, "usage: simulator mapped|staged dax|msync SEED IMAGES");
 	staged = strcmp(argv[1], "staged") == 0;
 	ring.writer = staged ? &staged_writer : &mapped_writer;
-	ring.store = strcmp(argv[2], "block") == 0 ? STORE_MSYNC : STORE_DAX;
+	ring.store = strcmp(argv[2], "msync") == 0 ? STORE_MSYNC : STORE_DAX;
 	ring.host = &host;
+	ring.base = cache;
+	ring.data = cache + RING_DATA_OFFSET;
+	ring.size = DATA_SIZE;
 	pg_prng_seed(&prng, strtoull(argv[3], NULL, 10));
 	images = images_left = strtol(argv[4], NULL, 10);
 

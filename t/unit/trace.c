@@ -78,7 +78,8 @@ record(void *caller, const char *call, const char *path, long long offset, size_
 			   (strstr(info.dli_fname, "/nvwal.so") || strstr(info.dli_fname, "pg_nvwal"));
 
 	/* Filling a new ring is one step, not hundreds. */
-	if (getenv("TRACE_FILE") == NULL || (strstr(path, ".ring") && offset > 4096))
+	if (getenv("TRACE_FILE") == NULL ||
+		(strstr(path, ".ring") && strcmp(call, "write") == 0 && offset > 4096 && length == 4096))
 		return;
 	if (kill_at && ours && strncmp(call, "pmem", 4) != 0 &&
 		append(".count", ".") == strtol(kill_at, NULL, 10))
@@ -105,11 +106,14 @@ record_fd(void *caller, const char *call, int fd, long long offset, size_t lengt
 	char path[PATH_MAX] = "";
 	char name[32];
 	int saved_errno = errno;
+	int flags = length > 0 ? fcntl(fd, F_GETFL) : 0;
 
-	snprintf(name, sizeof(name), "%s%s", call,
-			 length > 0 && (fcntl(fd, F_GETFL) & O_DIRECT) ? "_direct" : "");
 	if (path_of(fd, path))
+	{
+		snprintf(name, sizeof(name), "%s%s%s", call, flags & O_DIRECT ? "_direct" : "",
+				 (flags & O_DSYNC) && strstr(path, ".ring") ? "_dsync" : "");
 		record(caller, name, path, offset, length);
+	}
 	errno = saved_errno;
 }
 

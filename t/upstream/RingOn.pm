@@ -10,8 +10,10 @@ use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Cluster;
 
-# As in src/common/ring.h.  Once a ring is active, it is persists that move it.
-my $RING_END_OFFSET = 4096 + 128;
+# As in src/ring.  Once a ring is active, it is persists that change "end", or on
+# medium block the frame after the first.
+my $RING_END_OFFSET =
+  $ENV{NVWAL_MEDIUM} eq 'block' ? 196608 + 4096 : 4096 + 128;
 
 my %first_end;
 
@@ -22,7 +24,9 @@ sub _end_has_moved
 	my $end = '';
 	sysseek $ring, $RING_END_OFFSET, 0 and sysread $ring, $end, 8;
 	close $ring;
-	return $end =~ /[^\0]/ && $end ne ($first_end{$path} //= $end);
+	return $end =~ /[^\0]/
+	  && ( $ENV{NVWAL_MEDIUM} eq 'block'
+		|| $end ne ($first_end{$path} //= $end));
 }
 
 sub _note_persists

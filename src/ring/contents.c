@@ -1,0 +1,133 @@
+/*-------------------------------------------------------------------------
+ *
+ * contents.c
+ *	  The WAL in a ring file that nobody is writing, whatever its format.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/file.h>
+
+#include "port/fileops.h"
+#include "ring/contents.h"
+#include "ring/flatread.h"
+#include "ring/frameread.h"
+
+/* How long a dying server, or someone taking a look, may hold a lock. */
+#define LOCK_PATIENCE_MS 2000
+
+static const RingFormat *
+format_of(const RingFile *file)
+{
+	return file->header.version == RING_FORMAT_FLAT ? &flat_format : &frames_format;
+}
+
+/* Lock an open ring, and only then find its WAL, which is now at rest. */
+void
+ringfile_lock(RingFile *file, bool patient)
+{
+	if (file->fd < 0 || file->condition == RING_DENIED)
+		return;
+	for (int waited = 0; flock(file->fd, LOCK_EX | LOCK_NB) != 0; waited += 20)
+	{
+		/* Where there are no locks, no server can have made or be using a ring. */
+		if (errno == ENOLCK || errno == EOPNOTSUPP || errno == ENOSYS)
+			break;
+		if (errno != EWOULDBLOCK)
+			file_error("lock file", file->path);
+		if (!patient || waited >= LOCK_PATIENCE_MS)
+		{
+			ringfile_reject(file, RING_LOCKED, "Another process holds its lock.");
+			return;
+		}
+		pg_usleep(20000L);
+	}
+	if (file->has_header)
+		format_of(file)->read(file);
+}
+
+/* Does this locked ring hold no WAL?  A half-made one is short, with no end. */
+bool
+ringfile_is_empty(const RingFile *file)
+{
+	if (file->condition == RING_DAMAGED)
+		return file->has_header && file->end == InvalidXLogRecPtr;
+	return file->condition == RING_OK && file->start >= file->end;
+}
+
+/* A primary's ring learns of a checkpoint before pg_control does.  Has this one missed it? */
+bool
+ringfile_predates(const RingFile *file, XLogRecPtr redo, XLogRecPtr checkpoint)
+{
+	return file->start <= (format_of(file)->start_is_prompt ? checkpoint : redo);
+}
+
+/* The first piece that ends after "lsn", or the count if there is none. */
+static int
+find_piece(const RingFile *file, XLogRecPtr lsn)
+{
+	int low = 0;
+	int high = file->piece_count;
+
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (file->pieces[middle].to > lsn)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+/* Find the next unbroken WAL in the ring, at or after *from. */
+bool
+ringfile_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to)
+{
+	int i = find_piece(file, *from);
+
+	if (i == file->piece_count)
+		return false;
+	*from = Max(*from, file->pieces[i].from);
+	while (i + 1 < file->piece_count && file->pieces[i + 1].from == file->pieces[i].to)
+		i++;
+	*to = file->pieces[i].to;
+	return true;
+}
+
+/* Lay the ring's WAL over a buffer that begins at "lsn".  A failure goes to file->condition. */
+bool
+ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count)
+{
+	for (int i = find_piece(file, lsn); i < file->piece_count && file->pieces[i].from < lsn + count;
+		 i++)
+	{
+		const RingPiece *piece = &file->pieces[i];
+		XLogRecPtr from = Max(piece->from, lsn);
+
+		if (!ringfile_read_bytes(file, buf + (from - lsn), Min(piece->to, lsn + count) - from,
+								 piece->offset + (off_t) (from - piece->from)))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Durably empty a ring whose WAL is synced in pg_wal.  It remembers how far that went,
+ * so a copy of the cluster that lacks that WAL is still refused.  Returns false with
+ * errno set on failure.
+ */
+bool
+ringfile_empty(const RingFile *file)
+{
+	return format_of(file)->empty(file, Max(file->start, file->end));
+}
+
+/* Might this file hold WAL, even though its header says nothing? */
+bool
+ringfile_has_range(const RingFile *file)
+{
+	return flat_format.may_hold_wal(file) || frames_format.may_hold_wal(file);
+}

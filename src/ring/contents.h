@@ -1,0 +1,21 @@
+/*-------------------------------------------------------------------------
+ *
+ * contents.h
+ *	  The WAL in a ring file that nobody is writing, whatever its format.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_CONTENTS_H
+#define NVWAL_CONTENTS_H
+
+#include "ring/ringfile.h"
+
+extern void ringfile_lock(RingFile *file, bool patient);
+extern bool ringfile_is_empty(const RingFile *file);
+extern bool ringfile_predates(const RingFile *file, XLogRecPtr redo, XLogRecPtr checkpoint);
+extern bool ringfile_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to);
+extern bool ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count);
+extern bool ringfile_empty(const RingFile *file);
+extern bool ringfile_has_range(const RingFile *file);
+
+#endif

@@ -1,0 +1,53 @@
+/*-------------------------------------------------------------------------
+ *
+ * fill.c
+ *	  Give a new ring file its blocks.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "ring/fill.h"
+
+/* A signal can interrupt this, as on tmpfs. */
+static bool
+allocate(int fd, off_t length)
+{
+	do
+		errno = posix_fallocate(fd, 0, length);
+	while (errno == EINTR);
+	return errno == 0;
+}
+
+/*
+ * Give every byte of a new ring a written block.  A hole would be a SIGBUS on
+ * a full filesystem, and an unwritten extent a journal commit on first use.
+ * Writing also finds bad blocks, or clears them where the platform can.
+ * Returns false with errno set on failure.
+ */
+bool
+ring_fill_file(int fd, const void *head, size_t head_size, off_t length)
+{
+	static const char zeros[4096];
+	char first[sizeof(zeros)] = {0};
+
+	/* The header goes first, so that a crash leaves a file we know as ours. */
+	memcpy(first, head, head_size);
+	if (!allocate(fd, sizeof(first)))
+		return false;
+	errno = ENOSPC;
+	if (pwrite(fd, first, sizeof(first), 0) != sizeof(first))
+		return false;
+	if (!allocate(fd, length))
+		return false;
+
+	/* Small writes, or the page cache would use large folios. */
+	errno = ENOSPC;
+	for (off_t offset = sizeof(first); offset < length; offset += sizeof(zeros))
+		if (pwrite(fd, zeros, sizeof(zeros), offset) != sizeof(zeros))
+			return false;
+	return fsync(fd) == 0;
+}

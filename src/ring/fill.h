@@ -1,0 +1,13 @@
+/*-------------------------------------------------------------------------
+ *
+ * fill.h
+ *	  Give a new ring file its blocks.  Private to this folder.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_FILL_H
+#define NVWAL_FILL_H
+
+extern bool ring_fill_file(int fd, const void *head, size_t head_size, off_t length);
+
+#endif

@@ -1,0 +1,15 @@
+/*-------------------------------------------------------------------------
+ *
+ * flatread.h
+ *	  Read a ring file of format 1.  Private to this folder.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_FLATREAD_H
+#define NVWAL_FLATREAD_H
+
+#include "ring/format.h"
+
+extern const RingFormat flat_format;
+
+#endif

@@ -1,0 +1,508 @@
+/*-------------------------------------------------------------------------
+ *
+ * framed.c
+ *	  The writer for a ring on a disk: one write a commit, and several in flight.
+ *
+ * INVARIANT: pg_wal, with the valid frames of this generation laid over it, has every
+ * byte before Persist.
+ *
+ * A frame begins at what was durable when it was issued.  So it needs no other frame in
+ * flight, and Persist rises to its end as soon as its own write returns.  A place in the
+ * file is reused only when its frame's write has returned, its WAL is drained, and a
+ * later frame is complete.
+ *
+ * A commit joins a frame that will cover it, or else leads the next one.  The leader
+ * closes that frame's gate, waits until it may write, takes all finished insertions,
+ * writes, and opens the gate.  So most commits sleep just once.
+ *
+ * The host's lock protects all of FrameLog, except that a slot's buffer belongs to its
+ * leader.  A commit holds it over no I/O.  Gates are closed under it, and never waited at.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "port/compat.h"
+#include "ring/device.h"
+#include "ring/framed.h"
+#include "ring/pace.h"
+
+#define NO_SLOT (-1)
+#define FOR_EVER PG_UINT64_MAX
+
+typedef struct Slot
+{
+	bool in_flight;
+	bool is_alone; /* no other write has been in flight with it */
+	Frame frame;
+	uint32 first_unit;
+	uint32 units;
+} Slot;
+
+typedef struct FrameLog
+{
+	FrameState state;		/* as last written; all zeros before the first reset */
+	pg_atomic_uint64 start; /* that of "state", for a look without the lock */
+	uint32 next_unit;
+	Slot newest; /* the complete frame that reaches furthest */
+
+	Slot slots[RING_MAX_WRITES]; /* each has a gate, a channel and a buffer */
+	int in_flight;
+	int last_slot;
+	bool gathering;	   /* the next frame has a leader, in that slot */
+	XLogRecPtr wanted; /* the furthest that its commits need */
+	uint64 joined;	   /* counts the commits that join a leader */
+	Pace pace;
+
+	XLogRecPtr staged_from; /* a standby gathers its next frame in the first buffer */
+
+	/* For each unit of the file, what must be drained before it is overwritten. */
+	XLogRecPtr needed_until[FLEXIBLE_ARRAY_MEMBER];
+} FrameLog;
+
+static Device device;
+
+static Size
+log_size(uint64 size)
+{
+	return offsetof(FrameLog, needed_until) + size / FRAME_MIN_UNIT * sizeof(XLogRecPtr);
+}
+
+static Size
+shared_size(uint64 size)
+{
+	return log_size(size) + FRAME_MIN_UNIT + RING_MAX_WRITES * frame_max_length(size);
+}
+
+static Frame *
+buffer_of(const Ring *ring, int slot)
+{
+	char *after = (char *) ring->shared + log_size(ring->size);
+
+	after += TYPEALIGN(FRAME_MIN_UNIT, after) - (uintptr_t) after;
+	return (Frame *) (after + slot * frame_max_length(ring->size));
+}
+
+static bool
+open_ring(Ring *ring, int fd, const char *path, const RingHeader *header)
+{
+	return device_open(&device, fd, path, header);
+}
+
+static void
+close_ring(Ring *ring)
+{
+	device_close(&device);
+}
+
+/* After a failed write, nothing is known of what the device holds. */
+static void
+write_failed(void)
+{
+	ereport(PANIC, errcode_for_file_access(),
+			errmsg("could not write to ring file \"%s\": %m", device.path),
+			errhint(
+				"Check its device, and that its filesystem is not full.  No acknowledged commit is lost while the file can be read."));
+}
+
+/* Write the state over its older copy.  Under the lock, or alone. */
+static bool
+write_state(FrameLog *log)
+{
+	static char unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
+
+	log->state.magic = FRAME_STATE_MAGIC;
+	log->state.sequence++;
+	log->state.crc = frame_state_crc(&log->state);
+	memcpy(unit, &log->state, sizeof(FrameState));
+	if (!device_write(&device, STATE_CHANNEL, unit, device.header.unit,
+					  FRAME_STATE_OFFSET(log->state.sequence % 2)))
+		return false;
+	pg_atomic_write_u64(&log->start, log->state.sealed ? FOR_EVER : log->state.start);
+	return true;
+}
+
+/* For a change that damage to one copy must not undo. */
+static bool
+write_both_states(FrameLog *log)
+{
+	for (int copy = 0; copy < 2; copy++)
+		if (!write_state(log))
+			return false;
+	return true;
+}
+
+/* Describe a frame from what is durable up to "upto", and find it a place.  Under the lock. */
+static RingOutcome
+plan_frame(const Ring *ring, XLogRecPtr upto, Slot *plan)
+{
+	const FrameLog *log = ring->shared;
+	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
+	XLogRecPtr from = Min(ring_durable_upto(ring), upto);
+	uint64 length = frame_length(device.header.unit, from, upto);
+
+	if (length > frame_max_length(ring->size))
+		return RING_DECLINED;
+	plan->frame = (Frame){.generation = log->state.generation,
+						  .from = from,
+						  .to = upto,
+						  .drained = drained,
+						  .timeline = log->state.timeline};
+	plan->units = length / device.header.unit;
+	plan->first_unit = log->next_unit + plan->units <= ring->size / device.header.unit ?
+						   log->next_unit :
+						   0;
+	for (uint32 i = 0; i < plan->units; i++)
+		if (log->needed_until[plan->first_unit + i] > drained)
+			return RING_FULL;
+	return RING_PERSISTED;
+}
+
+static void
+keep_until(FrameLog *log, const Slot *slot, XLogRecPtr drained)
+{
+	for (uint32 i = 0; i < slot->units; i++)
+		log->needed_until[slot->first_unit + i] = drained;
+}
+
+/* Under the lock.  A stalled write must not land on a newer frame. */
+static void
+issue(FrameLog *log, Slot *slot)
+{
+	keep_until(log, slot, FOR_EVER);
+	log->next_unit = slot->first_unit + slot->units;
+	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
+		log->slots[i].is_alone = false;
+	slot->is_alone = log->in_flight++ == 0;
+	slot->in_flight = true;
+}
+
+/* Write a slot's frame, whose WAL is in its buffer. */
+static void
+write_frame(const Ring *ring, int number)
+{
+	const Slot *slot = &((FrameLog *) ring->shared)->slots[number];
+	size_t length = (size_t) slot->units * device.header.unit;
+	size_t used = sizeof(Frame) + (slot->frame.to - slot->frame.from);
+	Frame *frame = buffer_of(ring, number);
+
+	*frame = slot->frame;
+	frame->wal_crc = frame_wal_crc(frame);
+	frame->crc = frame_crc(frame, device.header.seed);
+	memset((char *) frame + used, 0, length - used);
+	if (!device_write(&device, number, (char *) frame, length,
+					  FRAME_DATA_OFFSET + (off_t) slot->first_unit * device.header.unit))
+		write_failed();
+}
+
+/* The slot's write has returned, or was never made.  Returns the gain.  Under the lock. */
+static uint64
+retire(const Ring *ring, Slot *slot, bool written)
+{
+	FrameLog *log = ring->shared;
+	XLogRecPtr before = ring_durable_upto(ring);
+
+	slot->in_flight = false;
+	log->in_flight--;
+	if (!written || slot->frame.to < log->newest.frame.to)
+	{
+		keep_until(log, slot, written ? slot->frame.to : InvalidXLogRecPtr);
+		return 0;
+	}
+	keep_until(log, &log->newest, log->newest.frame.to);
+	log->newest = *slot;
+	pg_atomic_monotonic_advance_u64(&ring->positions->persisted, slot->frame.to);
+	return slot->frame.to - Min(before, slot->frame.to);
+}
+
+/* The write in flight that ends first among those that reach "upto".  Under the lock. */
+static int
+slot_reaching(const FrameLog *log, XLogRecPtr upto)
+{
+	int found = NO_SLOT;
+
+	for (int i = 0; i < RING_MAX_WRITES; i++)
+		if (log->slots[i].in_flight && log->slots[i].frame.to >= upto &&
+			(found == NO_SLOT || log->slots[i].frame.to < log->slots[found].frame.to))
+			found = i;
+	return found;
+}
+
+/* Let go of the lock until the oldest write in flight has returned. */
+static void
+wait_for_oldest(const Ring *ring)
+{
+	int oldest = slot_reaching(ring->shared, InvalidXLogRecPtr);
+
+	ring->host->unlock();
+	ring->host->wait_at_gate(oldest);
+	ring->host->lock(true);
+}
+
+static int
+max_writes(const Ring *ring)
+{
+	int limit = ring->host->max_writes();
+
+	if (!device.is_direct)
+		return 1;
+	return limit > 0 ? limit : pace_limit(&((FrameLog *) ring->shared)->pace);
+}
+
+/* Let others run for as long as that brings commits.  Lets go of the lock meanwhile. */
+static void
+gather(const Ring *ring)
+{
+	const RingHost *host = ring->host;
+	FrameLog *log = ring->shared;
+
+	while (pace_should_yield(&log->pace) &&
+		   log->wanted < ring_durable_upto(ring) + frame_max_length(ring->size) / 4)
+	{
+		uint64 before = log->joined;
+		uint64 began = host->now();
+
+		host->unlock();
+		host->yield();
+		host->lock(true);
+		pace_note_yield(&log->pace, host->now() - began, log->joined - before);
+		if (log->joined == before)
+			break;
+	}
+}
+
+/* Write a planned frame, unless its WAL has left the buffers.  Lets go of the lock meanwhile. */
+static bool
+send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
+{
+	const RingHost *host = ring->host;
+	FrameLog *log = ring->shared;
+	Slot *slot = &log->slots[number];
+	uint64 time;
+	bool copied;
+
+	issue(log, slot);
+	host->unlock();
+	copied = host->read((char *) (buffer_of(ring, number) + 1), slot->frame.from,
+						slot->frame.to - slot->frame.from);
+	host->begin_persist();
+	time = host->now();
+	if (copied)
+		write_frame(ring, number);
+	time = host->now() - time;
+	host->lock(true);
+	if (copied)
+		pace_note_write(&log->pace, time, slot->is_alone, was_held_back);
+	*bytes += retire(ring, slot, copied);
+	return copied;
+}
+
+/* Gather and write the next frame.  Called with the lock, and returns without it. */
+static RingOutcome
+lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+{
+	const RingHost *host = ring->host;
+	FrameLog *log = ring->shared;
+	RingOutcome outcome = RING_DECLINED;
+	bool was_held_back = log->in_flight >= max_writes(ring);
+	int number;
+
+	/* In turn, so that whoever is late at a gate does not find it closed again. */
+	do
+		number = log->last_slot = (log->last_slot + 1) % RING_MAX_WRITES;
+	while (log->slots[number].in_flight);
+	log->gathering = true;
+	host->close_gate(number);
+	while (log->in_flight >= max_writes(ring))
+		wait_for_oldest(ring);
+	gather(ring);
+
+	/* Without the lock: an inserter can be waiting for a drain. */
+	upto = Max(upto, log->wanted);
+	host->unlock();
+	upto = host->await(upto);
+	host->lock(true);
+	log->gathering = false;
+	if (host->is_active())
+		outcome = plan_frame(ring, upto, &log->slots[number]);
+	if (outcome == RING_PERSISTED && log->slots[number].frame.from < upto &&
+		!send_frame(ring, number, was_held_back, bytes))
+		outcome = RING_DECLINED;
+	host->unlock();
+	host->open_gate(number);
+	return outcome;
+}
+
+static RingOutcome
+commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+{
+	const RingHost *host = ring->host;
+	FrameLog *log = ring->shared;
+
+	while (ring_durable_upto(ring) < upto)
+	{
+		int number;
+
+		host->lock(true);
+		if (ring_durable_upto(ring) >= upto)
+		{
+			host->unlock();
+			break;
+		}
+		if (log->in_flight > 0 || log->gathering)
+			pace_note_company(&log->pace);
+		number = slot_reaching(log, upto);
+		if (number == NO_SLOT && log->gathering)
+		{
+			log->wanted = Max(log->wanted, upto);
+			log->joined++;
+			number = log->last_slot;
+		}
+		else if (number == NO_SLOT && log->in_flight < RING_MAX_WRITES)
+			return lead(ring, upto, bytes);
+		else if (number == NO_SLOT)
+			number = slot_reaching(log, InvalidXLogRecPtr);
+		host->unlock();
+		host->wait_at_gate(number);
+	}
+	return RING_PERSISTED;
+}
+
+static bool
+has_room(const Ring *ring, XLogRecPtr upto)
+{
+	Slot plan;
+	bool found;
+
+	ring->host->lock(true);
+	found = plan_frame(ring, upto, &plan) == RING_PERSISTED;
+	ring->host->unlock();
+	return found;
+}
+
+static void
+stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
+{
+	FrameLog *log = ring->shared;
+
+	if (lsn <= ring_durable_upto(ring))
+		log->staged_from = lsn;
+	Assert(sizeof(Frame) + (lsn + count - log->staged_from) <= frame_max_length(ring->size));
+	memcpy((char *) (buffer_of(ring, 0) + 1) + (lsn - log->staged_from), src, count);
+}
+
+/* Nobody else writes frames, so the room that was there still is. */
+static uint64
+persist(const Ring *ring, XLogRecPtr upto)
+{
+	FrameLog *log = ring->shared;
+	Slot *slot = &log->slots[0];
+
+	if (plan_frame(ring, upto, slot) != RING_PERSISTED || slot->frame.from != log->staged_from)
+		elog(PANIC, "the staged WAL does not fit the next frame");
+	issue(log, slot);
+	write_frame(ring, 0);
+	return retire(ring, slot, true);
+}
+
+/*
+ * The empty frame comes first: an unsealed ring without a frame is a damaged one.
+ * No write is in flight, but a leader of the last generation may still be gathering.
+ */
+static void
+reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
+{
+	FrameLog *log = ring->shared;
+	FrameState state = {.sequence = log->state.sequence,
+						.generation = log->state.generation + 1,
+						.start = lsn,
+						.timeline = timeline};
+
+	ring->host->lock(true);
+	memset(log->needed_until, 0, log_size(ring->size) - offsetof(FrameLog, needed_until));
+	log->state = state;
+	log->next_unit = 0;
+	log->newest = (Slot){0};
+	log->wanted = InvalidXLogRecPtr;
+	log->staged_from = lsn;
+	pg_atomic_write_u64(&ring->positions->persisted, lsn);
+	pg_atomic_write_u64(&ring->positions->drained, lsn);
+	persist(ring, lsn);
+	if (!write_both_states(log))
+		write_failed();
+	ring->host->unlock();
+}
+
+/*
+ * No checkpoint may complete while the ring says nothing of its redo pointer: that
+ * is how a start tells this ring from an old copy of it.
+ */
+static void
+drained(const Ring *ring, XLogRecPtr upto)
+{
+	FrameLog *log = ring->shared;
+	XLogRecPtr redo = ring->host->redo();
+
+	if (pg_atomic_read_u64(&log->start) <= redo && redo < upto)
+	{
+		ring->host->lock(true);
+		if (log->state.generation > 0 && !log->state.sealed && log->state.start < upto)
+		{
+			log->state.start = upto;
+			if (!write_state(log))
+				write_failed();
+		}
+		ring->host->unlock();
+	}
+	pg_atomic_monotonic_advance_u64(&ring->positions->drained, upto);
+}
+
+/* The next generation must not meet a write of this one. */
+static bool
+seal(const Ring *ring)
+{
+	FrameLog *log = ring->shared;
+	bool written;
+
+	ring->host->lock(true);
+	while (log->in_flight > 0)
+		wait_for_oldest(ring);
+	log->state.sealed = true;
+	log->state.start = pg_atomic_read_u64(&ring->positions->drained);
+	written = write_both_states(log);
+	ring->host->unlock();
+	return written;
+}
+
+/* At most one copy of the state is being written. */
+static bool
+is_intact(const Ring *ring, const RingHeader *made)
+{
+	static char unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
+	const FrameState *state = (FrameState *) unit;
+	const FrameLog *log = ring->shared;
+
+	if (!device_read(&device, unit, 0) || memcmp(unit, &device.header, sizeof(device.header)) != 0)
+		return false;
+	for (int copy = 0; copy < 2 && ring->host->is_active(); copy++)
+		if (device_read(&device, unit, FRAME_STATE_OFFSET(copy)) && frame_state_is_valid(state) &&
+			state->generation == log->state.generation && !state->sealed)
+			return true;
+	return !ring->host->is_active();
+}
+
+const RingWriter framed_writer = {
+	.mode = "staged",
+	.format = RING_FORMAT_FRAMES,
+	.shared_size = shared_size,
+	.open = open_ring,
+	.close = close_ring,
+	.reset = reset,
+	.commit = commit,
+	.has_room = has_room,
+	.stage = stage,
+	.persist = persist,
+	.drained = drained,
+	.seal = seal,
+	.is_intact = is_intact,
+};

@@ -1,0 +1,36 @@
+/*-------------------------------------------------------------------------
+ *
+ * pace.h
+ *	  How many writes to have in flight, and whether to wait for company.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_PACE_H
+#define NVWAL_PACE_H
+
+/* All zeros is a valid start.  Times are in nanoseconds. */
+typedef struct Pace
+{
+	int extra_writes;	/* the limit, less one */
+	int rest;			/* windows until the limit may rise again */
+	uint64 lone_time;	/* what a write takes that has the device to itself */
+	uint64 window_time; /* the sum for the writes of this window */
+	int window_writes;
+	bool was_held_back; /* a write of this window waited for the limit */
+
+	int company;	/* frames until the last sign of another committer is forgotten */
+	int64 patience; /* how much more time may be yielded in vain */
+} Pace;
+
+static inline int
+pace_limit(const Pace *pace)
+{
+	return 1 + pace->extra_writes;
+}
+
+extern void pace_note_company(Pace *pace);
+extern void pace_note_write(Pace *pace, uint64 time, bool was_alone, bool was_held_back);
+extern bool pace_should_yield(const Pace *pace);
+extern void pace_note_yield(Pace *pace, uint64 time, uint64 joined);
+
+#endif

@@ -1,0 +1,103 @@
+# A block ring on each kind of disk, on one that fails, and before a pg_wal that stalls.
+use strict;
+use warnings FATAL => 'all';
+
+use Rig::Node;
+
+use Fcntl     qw(O_DIRECT);
+use NvwalTest qw(read_binary);
+use PostgreSQL::Test::Utils;
+use Rig::Root qw(root_run);
+use Test::More;
+
+my $wal_disk = Rig::Disk->new;
+my $node = Rig::Node->create('main', wal_disk => $wal_disk);
+
+sub start_on
+{
+	my ($disk, $size) = @_;
+	$node->configure(
+		medium => 'block',
+		ring_disk => $disk,
+		ring_dir => $disk->path,
+		size => $size // '4MB');
+	$node->start;
+	return;
+}
+
+sub uses_direct_io
+{
+	my $pid = $node->{_pid};
+	return scalar grep {
+		oct((read_binary("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0]) &
+		  O_DIRECT
+	  }
+	  grep { (readlink "/proc/$pid/fd/$_" // '') =~ /\.ring$/ }
+	  slurp_dir("/proc/$pid/fd");
+}
+
+for my $layout (
+	[ type => 'ext4', sector => 512 ],
+	[ type => 'ext4', sector => 4096 ],
+	[ type => 'xfs', sector => 512 ],
+	[ type => 'xfs', sector => 4096 ],
+	[ type => 'ext4', options => 'data=journal' ])
+{
+	my $disk = Rig::Disk->new(@$layout);
+	my $name = "@$layout";
+	my $is_direct = !grep { /journal/ } @$layout;
+	start_on($disk);
+	is(!!uses_direct_io(), $is_direct,
+		"$name: direct I/O only where it works");
+	if ($is_direct)
+	{
+		$node->pause_drain;
+		my $before = $disk->bytes_written;
+		$node->sql("INSERT INTO t DEFAULT VALUES;\n" x 300);
+		my $units = ($disk->bytes_written - $before) / 4096;
+
+		# The rest are a full-page image, and the journal for the file's time.
+		ok($units >= 300 && $units < 400,
+			"$name: 300 commits write $units units");
+	}
+	my $note = $node->commit_in_ring;
+	$node->cut_power;
+	$node->start;
+	is($node->count_of($note), 10, "$name: the commits survive a power cut");
+
+	$note = $node->commit_in_ring;
+	$disk->fail_device;
+	isnt(($node->try_sql("INSERT INTO t (note) VALUES ('failed')"))[0],
+		0, "$name: a commit fails with the device");
+	$node->await_log(qr/terminating any other/);
+	$node->resume_drain;
+	like(
+		$node->await_exit,
+		qr/PANIC:  could not write to ring file "[^"]+": (Input|Read-only).*HINT:  Check its device/s,
+		"$name: the server stops, and says why");
+	$disk->power_on;
+	$node->start;
+	is($node->count_of($note), 10, "$name: no acknowledged commit is lost");
+	$node->stop;
+	delete $node->{nvwal}{ring_disk};
+	$disk->remove;
+}
+
+# PostgreSQL would give this server 256kB of WAL buffers.
+start_on(Rig::Disk->new, '16MB');
+$node->sql('SELECT pg_stat_nvwal_reset()');
+root_run('fsfreeze', '--freeze', $wal_disk->path);
+my $stalled = eval {
+	$node->safe_psql(
+		'postgres',
+		"SELECT pg_logical_emit_message(true, '', repeat('x', 100000));\n" x
+		  100,
+		timeout => $PostgreSQL::Test::Utils::timeout_default);
+	$node->status('undrained_bytes');
+};
+root_run('fsfreeze', '--unfreeze', $wal_disk->path);
+cmp_ok($stalled // 0,
+	'>', 10_000_000, "commits go on while pg_wal's disk stalls");
+$node->stop;
+
+done_testing();
