@@ -80,9 +80,9 @@ sub _fill_gaps
 	return;
 }
 
-# Archive all WAL of the primary, and return a node that is restoring it.  With
-# "$was_cut", the power went while it was taking a new timeline.
-sub begin_restore
+# Archive all WAL of the primary.  With "$was_cut", the power went while it was
+# taking a new timeline.
+sub complete
 {
 	my ($self, $primary, $was_cut) = @_;
 	my $last =
@@ -106,7 +106,13 @@ sub begin_restore
 		],
 		[],
 		'no name was archived with two contents');
+	return;
+}
 
+# Returns a node that is restoring all that is in the archive.
+sub begin_restore
+{
+	my ($self) = @_;
 	my $restored = $self->{restored};
 	remove_tree($restored->data_dir);
 	$restored->lose_ring;

@@ -22,6 +22,7 @@ use Test::More;
 use Time::HiRes qw(sleep);
 
 my $READY = qr/ready to accept (?:read-only )?connections/;
+my $WRITABLE = qr/ready to accept connections/;
 
 # What is logged on the way, for a cut to come just after.
 my @PROMOTION_STEPS =
@@ -96,7 +97,8 @@ sub wait_for
 {
 	my ($self, $whom) = @_;
 	my $primary = $self->primary;
-	my ($near, $far) = shuffle $self->standbys;
+	my ($near, $far) =
+	  sort { $a->has_exited <=> $b->has_exited } shuffle $self->standbys;
 	my @listed =
 	  $whom eq 'none' ? () : $whom eq 'one' ? $near : ($near, $far);
 	my $names = sprintf '%s (%s)', $whom eq 'both' ? 'FIRST 2' : 'ANY 1',
@@ -128,7 +130,7 @@ sub load
 	# End on commits that force no drain, and have standbys write their pages.
 	$ledger->run($primary, 12, 'small');
 	$_->client->rows(pick('SELECT pg_buffercache_evict_all()', 'CHECKPOINT'))
-	  for grep { chance(0.4) } $self->standbys;
+	  for grep { chance(0.4) && !$_->has_exited } $self->standbys;
 	$ledger->run($primary, 4 + int rand 12, 'small');
 	return;
 }
@@ -191,8 +193,8 @@ sub _interrupt
 {
 	my ($self, $node, $wipe, @steps) = @_;
 	my $step = pick(@steps);
-	$node->await_log(qr/$step|ready to accept connections/
-		  . ($node == $self->primary ? '' : "|$READY"));
+	my $end = $node == $self->primary ? $WRITABLE : $READY;
+	$node->await_log(qr/$step|$end/);
 	sleep pick(0, rand 0.002, rand 0.02);
 	$self->_cut($node, $wipe);
 	tally("cuts in the middle of a $_", 1)
@@ -200,15 +202,17 @@ sub _interrupt
 	return;
 }
 
+# Cut the power as soon as the tool has made its first change.
 sub _interrupt_tool
 {
 	my ($self, $node) = @_;
 	my $tool = IPC::Run::start([ qw(pg_nvwal discard -D), $node->data_dir ],
 		'>&', \my $ignored);
-	sleep 0.0002
-	  while !_has_note($node, 'discard')
-	  && $tool->pumpable
-	  && ($tool->pump_nb, 1);
+	until (_has_note($node, 'discard') || !$tool->pumpable)
+	{
+		$tool->pump_nb;
+		sleep 0.0002;
+	}
 	$node->cut_power('abrupt');
 	$tool->finish;
 	tally('cuts in the middle of the tool', 1) if -e $node->marker;
@@ -260,11 +264,12 @@ sub _begin_to_lead
 	return @PROMOTION_STEPS;
 }
 
-sub _current_segment
+sub _timeline_of
 {
-	my ($node) = @_;
-	return $node->client->text(
-		'SELECT pg_walfile_name(pg_current_wal_insert_lsn())');
+	my ($primary) = @_;
+	return
+	  hex $primary->client->text(
+		'SELECT left(pg_walfile_name(pg_current_wal_insert_lsn()), 8)');
 }
 
 # Start or promote this node as the primary.  If "undisturbed", no cut comes between.
@@ -282,13 +287,13 @@ sub lead
 		$self->discard($node) if $self->has_lost_ring($node);
 	}
 	_begin_to_lead($node);
-	$node->await_log(qr/ready to accept connections/)
+	$node->await_log($WRITABLE)
 	  or croak $node->name
 	  . " did not become the primary:\n"
 	  . $node->new_log;
 	$self->{may_lose} = $node->{announced} or return;
 
-	my %left_at = $node->history(hex substr _current_segment($node), 0, 8);
+	my %left_at = $node->history(_timeline_of($node));
 	cmp_ok($left_at{ $self->{timeline} } // 0,
 		'>=', $node->{announced},
 		'a new timeline begins, with all the WAL that the discard left');
@@ -356,12 +361,28 @@ sub _is_past_fork
 {
 	my ($self, $node) = @_;
 	my $primary = $self->primary;
-	my %left_at =
-	  $primary->history(hex substr _current_segment($primary), 0, 8);
+	my %left_at = $primary->history(_timeline_of($primary));
 	my $connection = Rig::Client->new($node, replication => 'database');
 	my $replayed = $connection->text('SELECT pg_last_wal_replay_lsn()');
 	my $fork = $left_at{ ($connection->rows('IDENTIFY_SYSTEM'))[0][1] };
 	return $fork && lsn_number($replayed) > $fork;
+}
+
+# After two forks in one segment, PostgreSQL has renamed the file that it needs to
+# send the first timeline's end, nvwal or not.  The archive has that WAL.
+sub _bridge_forks
+{
+	my ($self, $node, $log) = @_;
+	my ($primary, $archive) = ($self->primary, $self->{archive});
+	my ($name) =
+	  $log =~ /.*requested WAL segment (\w+) has already been removed/s;
+	return if !$name || $node->{bridged}{$name}++;
+	return unless -e $primary->data_dir . "/pg_wal/$name.partial";
+	$archive->complete($primary, $self->{interrupted});
+	$node->set(restore_command => $archive->restore_command);
+	$node->reload;
+	tally('forks bridged by the archive', 1);
+	return;
 }
 
 # What a standby needs next: "nothing", a "rewind" or a "rebuild"; or undef if
@@ -392,6 +413,7 @@ sub _need
 	  /FATAL:  requested timeline \d+ (is not a child|does not contain)/;
 	croak "$name has stopped:\n$log" if $exited;
 	return 'rebuild' if $log =~ /is not the timeline \d+ of this server/;
+	$self->_bridge_forks($node, $log);
 	return if $log !~ $READY;
 	croak "$name takes connections under repair:\n$log"
 	  if $repairing && $log !~ /repair of ring \w+ is complete.*$READY/s;
@@ -455,15 +477,22 @@ sub lead_in_isolation
 	return;
 }
 
-sub _launch_standby
+# Start a standby, and cut its power before it gets far.
+sub false_start
 {
 	my ($self, $node) = @_;
 	_set_signal($node, 1);
-	while (chance(0.25))
-	{
-		$node->launch;
-		$self->_interrupt($node, chance(0.3), @START_STEPS, @STREAM_STEPS);
-	}
+	$node->launch;
+	$self->_interrupt($node, chance(0.3), @START_STEPS, @STREAM_STEPS);
+	return;
+}
+
+sub _launch_standby
+{
+	my ($self, $node) = @_;
+	my $risk = $self->has_lost_ring($node) ? 0.4 : 0.2;
+	$self->false_start($node) while chance($risk);
+	_set_signal($node, 1);
 	my $lost = $self->has_lost_ring($node) && !$node->{announced};
 	$node->launch;
 	return unless $lost;
@@ -494,19 +523,18 @@ sub _rejoin
 	croak $node->name . " still does not follow:\n" . $node->new_log;
 }
 
-# Make the other two nodes standbys that have caught up.
+# Make the other two nodes, "except" perhaps one, standbys that have caught up.
+# They follow the primary, or the "same_upstreams" as before.
 sub rejoin
 {
 	my ($self, %options) = @_;
 	my $primary = $self->primary;
-	if (!$options{same_upstreams})
-	{
-		_point($_, $primary) for $self->standbys;
-	}
+	my @nodes = grep { $_ != ($options{except} // 0) } $self->standbys;
+	_point($_, $primary) for $options{same_upstreams} ? () : @nodes;
 	$self->_rejoin($_)
 	  for
 	  sort { ($b->{upstream} == $primary) <=> ($a->{upstream} == $primary) }
-	  $self->standbys;
+	  @nodes;
 	return;
 }
 
@@ -520,6 +548,8 @@ sub check_primary
 		may_lose => delete $self->{may_lose},
 		was_standby => delete $self->{promoted});
 	tally('commits given up', $lost);
+	$self->{timeline} = _timeline_of($self->primary);
+	delete $self->primary->{announced};
 	return;
 }
 
@@ -531,8 +561,8 @@ sub check_copies
 	my $digest =
 	  "SELECT count(*), md5(string_agg(t::text, ',' ORDER BY id)) FROM t";
 	my $beat = $self->_beat;
-	my $restored =
-	  $archive->begin_restore($primary, delete $self->{interrupted});
+	$archive->complete($primary, delete $self->{interrupted});
+	my $restored = $archive->begin_restore;
 	for my $node ($self->standbys, $restored)
 	{
 		my $name = $node->name;
@@ -561,7 +591,7 @@ sub check_copies
 		$node->client->rows('SELECT nvwal_drain()');
 		delete $node->{announced};
 	}
-	$self->{timeline} = hex substr _current_segment($primary), 0, 8;
+
 	return;
 }
 

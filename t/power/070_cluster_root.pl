@@ -138,6 +138,33 @@ sub blackout
 	return;
 }
 
+# The primary fails while a standby is under repair.
+sub fault_during_repair
+{
+	my $standby = pick($cluster->standbys);
+	load(@ANYHOW);
+	cut($standby, 'wiped');
+	$cluster->false_start($standby);
+	cut($cluster->primary, pick(qw(kept discarded discarded)));
+	go_on_with($cluster->primary);
+	return;
+}
+
+# The old primary stays down while its heir takes yet another timeline.
+sub long_absence
+{
+	my $old = $cluster->primary;
+	load(qw(one either both));
+	cut($old, pick(qw(kept wiped wiped discarded)));
+	$cluster->lead($cluster->heir);
+	$cluster->check_primary;
+	$cluster->rejoin(except => $old);
+	load(qw(none one));
+	cut($cluster->primary, 'discarded');
+	go_on_with($cluster->primary);
+	return;
+}
+
 # Against the advice of the discard, two nodes take the same timeline.
 sub two_primaries
 {
@@ -159,6 +186,8 @@ my %FAULTS = (
 	'restart of the primary' => sub { primary_restarts('kept') },
 	'blackout with some rings wiped' => sub { blackout(0.5) },
 	'blackout with all rings wiped' => sub { blackout(1) },
+	'fault during a repair' => \&fault_during_repair,
+	'long absence' => \&long_absence,
 	'two primaries' => \&two_primaries);
 for my $ring (qw(kept wiped discarded))
 {
