@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use IPC::Run;
-use NvwalTest qw(eventually run_program);
+use NvwalTest qw(SUMMARIZE eventually run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -208,6 +208,35 @@ for my $where ('behind', 'past')
 	$old->equals($new, 'it follows, with the same rows');
 	$_->stop for $old, $new;
 }
+
+note 'a discard is no archive recovery';
+my $lone = NvwalTest->create('lone', %SMALL,
+	conf => SUMMARIZE() . "\nrecovery_end_command = 'touch ended'");
+$lone->sql('SELECT nvwal_drain()');
+$lone->commit_in_ring;
+$lone->crash_losing_ring;
+$lone->pg_nvwal('discard');
+unlike(
+	$lone->starts_with(
+		qr/selected new timeline ID: 2/, 'it takes a timeline'),
+	qr/waiting for WAL summarization/,
+	'with no wait for the summarizer, which has yet to start');
+ok(!-e $lone->data_dir . '/ended', 'and runs no recovery_end_command');
+SKIP:
+{
+	skip 'PostgreSQL 15 has no WAL summarizer', 1 unless SUMMARIZE;
+	$lone->sql('INSERT INTO t DEFAULT VALUES; CHECKPOINT');
+	$lone->until_true(
+		'EXISTS (SELECT FROM pg_available_wal_summaries() WHERE tli = 2)');
+	my ($fork) =
+	  slurp_file($lone->data_dir . '/pg_wal/00000002.history') =~ /\t(\S+)/;
+	is( $lone->sql(
+			'SELECT max(end_lsn) FROM pg_available_wal_summaries() WHERE tli = 1'
+		),
+		$fork,
+		'the old timeline is summarized up to the fork');
+}
+$lone->stop;
 
 note 'both take the same number';
 my $old = NvwalTest->create('old', conf => $SMALL{conf});

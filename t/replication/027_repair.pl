@@ -40,6 +40,10 @@ sub refuses_with
 }
 
 note 'a standby';
+my $can_decode = $two->pg_version >= 16;
+$two->create_logical_slot_on_standby($one, 'kept', 'postgres')
+  if $can_decode;
+$two->sql('SELECT nvwal_drain()');
 $two->pause_drain;
 my $note = $one->commit_in_ring;
 $_->catch_up($one) for $two, $three;
@@ -104,6 +108,16 @@ $two->starts_with(qr/$COMPLETE primary/, 'the primary repairs it');
 is($two->sql('SELECT pg_is_in_recovery()'),
 	't', 'the request to promote was forgotten');
 is($two->count_of($note), 10, 'it has the commits');
+SKIP:
+{
+	skip 'PostgreSQL 15 cannot decode on a standby', 1 unless $can_decode;
+	is( $two->sql(
+			"SELECT count(*) FROM pg_logical_slot_get_changes('kept', NULL, NULL) WHERE data ~ '$note'"
+		),
+		10,
+		'and its logical slot, which decodes them');
+	$two->sql("SELECT pg_drop_replication_slot('kept')");
+}
 $two->expect_standby_ring($one);
 is_deeply(
 	[ glob $two->data_dir . '/pg_replslot/*' ],

@@ -8,7 +8,9 @@ use NvwalTest  qw(eventually);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $primary = NvwalTest->create('primary',
+my $primary = NvwalTest->create(
+	'primary',
+	init => [ no_data_checksums => 1 ],
 	conf =>
 	  "max_prepared_transactions = 2\nallow_in_place_tablespaces = on\nwal_keep_size = 128MB"
 );
@@ -41,6 +43,19 @@ is(drains_for($_), 't', "pg_wal comes first for: $_")
   "CREATE TABLESPACE place LOCATION ''", 'DROP TABLESPACE place',
   "BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'",
   "COMMIT PREPARED 'p'";
+
+# A page that is marked all-visible gets an LSN only if hints are logged.
+for my $hints (qw(off on))
+{
+	$standby->append_conf('postgresql.conf', "wal_log_hints = $hints");
+	$standby->restart;
+	$standby->expect_standby_ring($primary);
+	$standby->pause_drain;
+	$primary->sql("CREATE TABLE hints_$hints AS SELECT 1");
+	is( drains_for("VACUUM hints_$hints"),
+		$hints eq 'off' ? 't' : 'f',
+		"whether an all-visible page drains, with wal_log_hints $hints");
+}
 
 $standby->stop;
 $standby->append_conf('postgresql.conf', 'hot_standby = off');
@@ -109,5 +124,65 @@ for my $how ('evicted pages', 'a restartpoint')
 	ok(!-e $standby->data_dir . '/pg_replslot/NVWAL-discard',
 		"$how: which completes the discard");
 }
+
+SKIP:
+{
+	skip 'PostgreSQL 15 cannot decode on a standby', 2
+	  if $standby->pg_version < 16;
+	$primary->resume_drain;
+	$standby->create_logical_slot_on_standby($primary, 'logical', 'postgres');
+	$standby->sql(
+		"SELECT pg_create_physical_replication_slot('physical', true), nvwal_drain()"
+	);
+	$standby->expect_standby_ring($primary);
+	$standby->pause_drain;
+	$primary->commit_in_ring;
+	$standby->catch_up($primary);
+	$standby->crash_losing_ring;
+	like(
+		($standby->pg_nvwal('discard'))[2],
+		qr/dropping replication slot "logical", whose subscriber may be past.*Check the users of these slots: "physical"/s,
+		"a discard says what becomes of a standby's slots");
+	$standby->start;
+	is($standby->sql('SELECT slot_name FROM pg_replication_slots'),
+		'physical', 'no logical one is left');
+}
+
+note 'a crashed primary rejoins with its ring';
+
+# It begins with crash recovery, which has no minRecoveryPoint to raise.  This
+# much WAL has its checkpointer try a restartpoint meanwhile.
+$primary->sql(<<'SQL');
+CHECKPOINT;
+INSERT INTO t DEFAULT VALUES; SELECT pg_switch_wal();
+INSERT INTO t DEFAULT VALUES; SELECT pg_switch_wal();
+INSERT INTO t (note) SELECT 'filler' FROM generate_series(1, 50000);
+SQL
+$primary->commit_in_ring;
+$standby->catch_up($primary);
+$primary->crash;
+$standby->promote;
+($primary, $standby) = ($standby, $primary);
+$standby->point_at($primary);
+$standby->append_conf('postgresql.conf',
+	"min_wal_size = 32MB\nmax_wal_size = 32MB");
+$standby->starts_with(qr/nvwal restored [1-9]/, 'the ring is applied');
+$standby->expect_standby_ring($primary);
+$standby->pause_drain;
+
+# A restartpoint that was skipped is tried again by itself, until one succeeds.
+for my $node ($primary, $standby, $primary)
+{
+	$node->sql('CHECKPOINT');
+	$standby->catch_up($primary);
+}
+$primary->commit_in_ring;
+$lsn = $primary->lsn('flush');
+$standby->catch_up($primary);
+is($standby->status("drained_lsn < '$lsn'"),
+	't', 'it replays commits from its ring');
+$standby->sql('CHECKPOINT');
+is($standby->status("drained_lsn >= '$lsn'"),
+	't', 'and drains them before its checkpointer writes their pages');
 
 done_testing();

@@ -41,6 +41,11 @@ sub fits
 	return $_->{ring} eq 'ok' && !$_->{misfit} && $_->{marker} ne 'newer';
 }
 
+sub out_of_reach
+{
+	return $_->{ring} =~ /denied|newer/ || $_->{marker} eq 'newer';
+}
+
 sub restore
 {
 	return $_->{label} && $_->{signal} || $_->{clean} && !$_->{repairing};
@@ -116,14 +121,20 @@ always(
 	'discard',
 	'and then they are',
 	sub {
-		($_->{discard} || volatile_lost())
-		  && !fits()
+			 ($_->{discard} || volatile_lost())
+		  && ($_->{discard} && $_->{force} || !fits() && !out_of_reach())
 		  && !nothing_found()
 		  && plain()
 		  && !restore()
 		  && !$_->{label};
 	});
-only('discard', 'but not if pg_wal is lost too',
+only(
+	'discard',
+	'a ring that is merely out of reach takes force',
+	sub { !out_of_reach() || $_->{force} });
+only(
+	'discard',
+	'and none goes if pg_wal is lost too',
 	sub { !$_->{no_checkpoint} });
 
 always(
@@ -144,9 +155,7 @@ only(
 	'and begins only for a ring that is lost',
 	sub {
 		$_->{repairing}
-		  || !fits()
-		  && $_->{ring} !~ /denied|newer|locked/
-		  && $_->{marker} ne 'newer';
+		  || !fits() && !out_of_reach() && $_->{ring} ne 'locked';
 	});
 always(
 	'repair',

@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 use File::Path qw(rmtree);
 use File::Temp;
 use JSON::PP  qw(decode_json);
-use NvwalTest qw(run_program);
+use NvwalTest qw(patch_file run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -164,9 +164,47 @@ $node->append_conf('postgresql.conf', "shared_preload_libraries = 'nvwal'");
 $node->start;
 is($node->count_of('newer'), 1, 'the newer commit is there');
 is(states(), 'in_use orphan', 'the ring is an orphan');
-is(($node->pg_nvwal('remove', uc $nonce))[0] . states(),
-	'0in_use', 'remove deletes it, from the directory of the cluster');
-is(remove($nonce), 1, 'but not twice');
+like(
+	join('|', $node->pg_nvwal('remove', $nonce), states()),
+	qr/^1\|.*may still hold commits.*--force.*\|in_use orphan$/s,
+	'which is not removed, as it holds WAL');
+is(($node->pg_nvwal('remove', uc $nonce, '--force'))[0] . states(),
+	'0in_use', 'force deletes it, from the directory of the cluster');
+is(remove($nonce, '--force'), 1, 'but not twice');
+
+my $later_format = pack 'L', 99;
+for my $case (
+	[ 'an inaccessible ring', qr/is not accessible/, sub { chmod 0, $ring } ],
+	[
+		'a newer ring',
+		qr/ring file .* newer nvwal/,
+		sub { patch_file($ring, 4, $later_format) }
+	],
+	[
+		'a newer marker',
+		qr/marker .* newer nvwal/,
+		sub { patch_file($node->marker . '/binding', 4, $later_format) }
+	])
+{
+	my ($name, $refusal, $spoil) = @$case;
+	note $name;
+	($note, $ring, $nonce) = $node->crash_with_commits;
+	$spoil->();
+	$before = $node->fingerprint;
+	like(join('|', $node->pg_nvwal('discard', @$_)),
+		qr/^1\|.*$refusal/s, "$name: discard @$_ refuses")
+	  for ['--dry-run'], [];
+	is($node->fingerprint, $before, "$name: and changes nothing");
+	$node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
+	$node->refuses($refusal, "$name, with the setting");
+	like(
+		join('|', $node->pg_nvwal('discard', '--force')),
+		qr/^0\|.*discarded ring/s,
+		"$name: force discards it");
+	$node->start;
+	is($node->count_of($note), 0, "$name: and its commits");
+	unlink map { "$rings/$_" } grep { /$nonce/ } $node->ring_files;
+}
 
 note 'a data directory that was replaced';
 ($note, $ring, $nonce) = $node->crash_with_commits;
@@ -183,7 +221,7 @@ like(
 	'list shows the owner');
 is(remove($nonce) . states(),
 	'1owner_not_found', 'nor is one whose owner may have moved');
-NvwalTest::patch_file($ring, 0, "\0" x 100);
+patch_file($ring, 0, "\0" x 100);
 is(remove($nonce) . states(),
 	'1damaged', 'nor one that has lost only its header');
 truncate $ring, 0;
