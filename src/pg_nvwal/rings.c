@@ -158,7 +158,7 @@ command_remove(const Options *options)
 					errdetail("%s", verdict.keep_because),
 					errhint("%s",
 							verdict.can_force ?
-								"If that cluster is gone for good, use --force." :
+								"If no cluster will need its commits, use --force." :
 								"A clean stop of its server removes it, and so does \"pg_nvwal drain\" after a crash."));
 		if (unlink(file.path) != 0)
 			file_error("remove file", file.path);
