@@ -26,6 +26,7 @@
 #include "recovery/walscan.h"
 #include "replication/walreceiver.h"
 #include "server/drain.h"
+#include "server/history.h"
 #include "server/repair.h"
 #include "storage/ipc.h"
 
@@ -89,6 +90,7 @@ stop_without_wal(const ControlFileData *control)
 void
 repair_begin(const ControlFileData *control)
 {
+	history_check_restore(control_timeline(control));
 	repair = note_read(NOTE_REPAIR, control_timeline(control));
 	discard = note_read(NOTE_DISCARD, control_timeline(control));
 	applied = note_read(NOTE_APPLIED, control_timeline(control));
@@ -235,6 +237,7 @@ repair_end_recovery(XLogRecPtr end)
 				errhint("Put the damaged segment back from the archive or a standby, and start again.  Otherwise restore a backup, or accept the loss with nvwal.discard_ring = '" NONCE_FORMAT
 						"'.",
 						NONCE_ARG(applied.nonce)));
+	history_check_end(end);
 	if (discard.magic == 0)
 		return NULL;
 	if (!ArchiveRecoveryRequested)

@@ -11,9 +11,6 @@
 #include "catalog/pg_control.h"
 #include "server/shmem.h"
 
-/* In a history file, followed by the nonce. */
-#define DISCARD_REASON "nvwal discarded ring "
-
 extern void repair_begin(const ControlFileData *control);
 extern bool repair_is_pending(void);
 extern void repair_connected(const Upstream *upstream);

@@ -13,50 +13,19 @@
 #include <signal.h>
 
 #include "access/timeline.h"
-#include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
-#include "common/string.h"
-#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "port/hook.h"
 #include "replication/walreceiver.h"
+#include "server/history.h"
 #include "server/repair.h"
 #include "server/shmem.h"
 #include "server/upstream.h"
-#include "storage/fd.h"
 #include "storage/ipc.h"
 #include "utils/pg_lsn.h"
 
 /* The last answer to IDENTIFY_SYSTEM, which core has yet to accept. */
 static Upstream answer;
-
-void
-upstream_identified(const char *lsn, const char *in_hot_standby)
-{
-	bool failed;
-
-	answer.lsn = pg_lsn_in_internal(lsn, &failed);
-	answer.is_standby = in_hot_standby != NULL && strcmp(in_hot_standby, "on") == 0;
-}
-
-/* Returns NULL if pg_wal has no history file for this timeline. */
-static char *
-read_own_history(TimeLineID timeline)
-{
-	char path[MAXPGPATH];
-	StringInfoData text;
-	FILE *file;
-
-	TLHistoryFilePath(path, timeline);
-	file = AllocateFile(path, "r");
-	if (file == NULL)
-		return NULL;
-	initStringInfo(&text);
-	while (pg_get_line_append(file, &text, NULL))
-		;
-	FreeFile(file);
-	return text.data;
-}
 
 static char *
 fetch_history(WalReceiverConn *conn, TimeLineID timeline)
@@ -69,23 +38,6 @@ fetch_history(WalReceiverConn *conn, TimeLineID timeline)
 	return pnstrdup(content, length);
 }
 
-/* Where a history leaves this timeline, or InvalidXLogRecPtr if it was never on it. */
-static XLogRecPtr
-switch_point(const char *history, TimeLineID timeline)
-{
-	for (const char *line = history; *line != '\0'; line += strspn(line, "\n"))
-	{
-		TimeLineID parent;
-		uint32 high;
-		uint32 low;
-
-		if (sscanf(line, "%u\t%X/%X", &parent, &high, &low) == 3 && parent == timeline)
-			return (uint64) high << 32 | low;
-		line += strcspn(line, "\n");
-	}
-	return InvalidXLogRecPtr;
-}
-
 /* A history file begins with the whole of its parent's. */
 static void
 compare_histories(WalReceiverConn *conn, TimeLineID ours, TimeLineID theirs)
@@ -94,12 +46,12 @@ compare_histories(WalReceiverConn *conn, TimeLineID ours, TimeLineID theirs)
 
 	for (TimeLineID timeline = Max(ours, 2); timeline <= theirs; timeline++)
 	{
-		char *own = read_own_history(timeline);
+		char *own = history_read(timeline);
 
 		if (own != NULL && history == NULL)
 			history = fetch_history(conn, theirs);
 		if (own == NULL ||
-			(timeline < theirs && switch_point(history, timeline) == InvalidXLogRecPtr))
+			(timeline < theirs && history_fork(history, timeline).lsn == InvalidXLogRecPtr))
 			continue;
 		if (strncmp(own, history, strlen(own)) != 0 &&
 			(strstr(own, DISCARD_REASON) || strstr(history, DISCARD_REASON)))
@@ -118,23 +70,53 @@ compare_histories(WalReceiverConn *conn, TimeLineID ours, TimeLineID theirs)
  * cleanly, with a minRecoveryPoint that shows pg_rewind and Patroni how far it got.
  */
 static void
-stop_if_diverged(WalReceiverConn *conn, TimeLineID ours, XLogRecPtr replayed, TimeLineID theirs)
+stop_if_diverged(Fork fork, TimeLineID ours, XLogRecPtr replayed, TimeLineID theirs)
 {
-	XLogRecPtr fork = switch_point(fetch_history(conn, theirs), ours);
-
-	if (replayed <= fork)
+	if (replayed <= fork.lsn)
 		return;
 	XLogFlush(replayed);
 	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("stopping, because this server's WAL goes past the fork of timeline %u", theirs),
-			fork == InvalidXLogRecPtr ?
+			fork.lsn == InvalidXLogRecPtr ?
 				errdetail("It has replayed up to %X/%X on timeline %u, which the upstream server was never on.",
 						  LSN_FORMAT_ARGS(replayed), ours) :
 				errdetail("It has replayed up to %X/%X on timeline %u, which the upstream server left at %X/%X.",
-						  LSN_FORMAT_ARGS(replayed), ours, LSN_FORMAT_ARGS(fork)),
+						  LSN_FORMAT_ARGS(replayed), ours, LSN_FORMAT_ARGS(fork.lsn)),
 			errhint("Run pg_rewind, and start it as a standby again."));
 	kill(PostmasterPid, SIGINT);
 	proc_exit(0);
+}
+
+/*
+ * So too a standby that has replayed a discarded ring's WAL with the new timeline as
+ * its target, as core does after a restart.  It would take new WAL that happens to fit.
+ * This cannot wait for upstream_connected(): core may first wait for that WAL to exist.
+ */
+static void
+stop_if_past_discard(void)
+{
+	TimeLineID ours;
+	TimeLineID wanted = WalRcv->receiveStartTLI;
+	XLogRecPtr replayed = GetXLogReplayRecPtr(&ours);
+	Fork fork;
+
+	if (replayed == InvalidXLogRecPtr || wanted <= ours)
+		return;
+	fork = history_fork(history_read(wanted), ours);
+	if (fork.has_discard)
+		stop_if_diverged(fork, ours, replayed, wanted);
+}
+
+/* Logical replication's workers get here too. */
+void
+upstream_identified(const char *lsn, const char *in_hot_standby)
+{
+	bool failed;
+
+	answer.lsn = pg_lsn_in_internal(lsn, &failed);
+	answer.is_standby = in_hot_standby != NULL && strcmp(in_hot_standby, "on") == 0;
+	if (AmWalReceiverProcess())
+		stop_if_past_discard();
 }
 
 void
@@ -147,7 +129,8 @@ upstream_connected(WalReceiverConn *conn, TimeLineID timeline)
 	compare_histories(conn, replayed != InvalidXLogRecPtr ? ours : WalRcv->receiveStartTLI,
 					  timeline);
 	if (replayed != InvalidXLogRecPtr && timeline > ours && repair_is_pending())
-		stop_if_diverged(conn, ours, replayed, timeline);
+		stop_if_diverged(history_fork(fetch_history(conn, timeline), ours), ours, replayed,
+						 timeline);
 
 	answer.timeline = timeline;
 	SpinLockAcquire(&nvwal_shared->upstream_mutex);

@@ -63,7 +63,8 @@ sub restored_from
 }
 
 $primary->sql("INSERT INTO t (note) VALUES ('kept'); SELECT nvwal_drain()");
-receive(sub { $primary->commit_in_ring });
+my $lost;
+receive(sub { $lost = $primary->commit_in_ring });
 $ahead->catch_up($primary);
 my $nonce = $primary->crash_losing_ring;
 $primary->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
@@ -84,6 +85,13 @@ $ahead->wait_for_log(
 is($ahead->count_of('new'),
 	0, 'one that was ahead says so, and takes no new WAL');
 $ahead->stop;
+
+# An archive that has the lost WAL and the new history, but no new segment yet.
+my $stale = PostgreSQL::Test::Utils::tempdir();
+system_or_bail('cp', glob($_->data_dir . '/pg_wal/0000000{1*,2.history}'),
+	$stale)
+  for $primary, $ahead;
+
 like(
 	join('|', $ahead->rewind_from($primary)),
 	qr/^0\|.*rewinding from/s,
@@ -93,6 +101,52 @@ $ahead->start;
 $ahead->equals($primary, 'to the same rows');
 $ahead->stop;
 
+note 'restores that would stay on the old timeline';
+
+sub stale_restore
+{
+	my ($name) = @_;
+	my $node = NvwalTest->new($name);
+	$node->init_from_backup($primary, 'base');
+	$node->configure(
+		conf => "archive_mode = off\nrestore_command = 'cp $stale/%f %p'");
+	append_to_file($node->logfile, '');
+	return $node;
+}
+
+my $restore = stale_restore('stale');
+system_or_bail('cp', "$stale/00000002.history",
+	$restore->data_dir . '/pg_wal');
+$restore->refuses(
+	qr/this restore would stay on timeline 1.*with recovery.signal/s,
+	'with no signal file');
+$restore->set_recovery_mode;
+like(
+	$restore->start_until_stopped,
+	qr/FATAL:  recovery has replayed WAL that is not in the history of timeline 2.*recovery_target_timeline = 1/s,
+	"without the fork's segment, it fails");
+$restore->append_conf('postgresql.conf', 'recovery_target_timeline = 1');
+$restore->start;
+$restore->until_true('NOT pg_is_in_recovery()');
+is($restore->count_of($lost), 10, 'unless it asks for the lost commits');
+$restore->stop;
+
+$restore = stale_restore('stale_standby');
+$restore->point_at($primary);
+like(
+	$restore->start_until_stopped,
+	qr/goes past the fork of timeline 2.*Run pg_rewind/s,
+	'as a standby, it stops');
+like(
+	join('|', $restore->rewind_from($primary)),
+	qr/^0\|.*rewinding from/s,
+	'pg_rewind mends that too');
+$restore->point_at($primary);
+$restore->start;
+$restore->equals($primary, 'to the same rows');
+$restore->stop;
+
+note 'restores that follow the new timeline';
 my $last;
 receive(
 	sub { $last = $primary->sql('SELECT pg_walfile_name(pg_switch_wal())') });
