@@ -37,7 +37,7 @@ typedef struct Evidence
 	bool ring_named;		/* in place of the marker's */
 	bool discard_requested; /* for this very ring */
 	bool discard_forced;	/* even if it is intact */
-	bool can_stream;		/* standby.signal and primary_conninfo, under a postmaster */
+	bool can_stream;		/* standby.signal and primary_conninfo, or see replays_for_rewind() */
 	bool single_user;
 
 	/* These take a scan of the WAL, and are false until one has found them. */

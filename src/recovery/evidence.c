@@ -225,6 +225,19 @@ examine_end(Binding *binding, Action action)
 		evidence->broken_below = true;
 }
 
+/*
+ * Patroni runs single-user mode on a crashed standby before pg_rewind, which it tries
+ * only once.  So let that begin a repair, or go on with one: it replays, and stops.
+ */
+static bool
+replays_for_rewind(const Binding *binding)
+{
+	const Evidence *evidence = &binding->evidence;
+
+	return !evidence->has_signal && !evidence->has_backup_label && !evidence->stopped_cleanly &&
+		   (control_is_standby(binding->cluster->control) || evidence->repairing);
+}
+
 /* Gather the evidence and decide.  The caller closes binding->ring. */
 void
 binding_examine(Binding *binding, const Cluster *cluster)
@@ -249,9 +262,10 @@ binding_examine(Binding *binding, const Cluster *cluster)
 								control->minRecoveryPoint == InvalidXLogRecPtr;
 	evidence->ring_named = cluster->ring_file != NULL;
 	evidence->single_user = cluster->single_user;
-	evidence->can_stream = cluster->has_conninfo && !cluster->single_user &&
-						   path_exists(STANDBY_SIGNAL_FILE);
 	read_notes(binding);
+	evidence->can_stream = cluster->single_user ?
+							   replays_for_rewind(binding) :
+							   cluster->has_conninfo && path_exists(STANDBY_SIGNAL_FILE);
 
 	find_ring(binding);
 	identify_ring(binding);

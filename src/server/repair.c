@@ -28,7 +28,9 @@
 #include "server/drain.h"
 #include "server/history.h"
 #include "server/repair.h"
+#include "storage/bufmgr.h"
 #include "storage/ipc.h"
+#include "storage/sync.h"
 
 /* Read by the postmaster and inherited.  The startup process clears its own copies. */
 static Note repair;
@@ -65,25 +67,47 @@ leave_own_timeline(void)
 /*
  * pg_rewind runs single-user mode to get a stopped cluster.  A checkpoint would put
  * other WAL where the new primary has the ring's, and pg_rewind might not notice.
- * So give it what a standby leaves that stops at the end of its WAL.  Nothing needs
- * replaying for that: a primary's data files are complete up to each checkpoint.
+ * So give it what a standby leaves that stops at the end of its WAL.
  */
 static void
-stop_without_wal(const ControlFileData *control)
+stop_without_wal(const ControlFileData *control, XLogRecPtr end, TimeLineID timeline)
 {
 	ControlFileData stopped = *control;
 
 	stopped.state = DB_SHUTDOWNED_IN_RECOVERY;
-	stopped.minRecoveryPoint =
-		walscan(control, discard.timeline, NULL, WALSCAN_NO_LIMIT, true).last_record_end;
-	stopped.minRecoveryPointTLI = discard.timeline;
+	stopped.minRecoveryPoint = end;
+	stopped.minRecoveryPointTLI = timeline;
 	update_controlfile(DataDir, &stopped, true);
-	ereport(WARNING, errmsg("single-user mode ends here, because a ring was discarded"),
+	ereport(WARNING,
+			repair.magic != 0 ?
+				errmsg("single-user mode ends here, because this node is under repair") :
+				errmsg("single-user mode ends here, because a ring was discarded"),
 			errdetail("No WAL was written.  The cluster is marked as stopped at %X/%X, as pg_rewind needs it.",
 					  LSN_FORMAT_ARGS(stopped.minRecoveryPoint)),
-			errhint(
-				"To follow another primary, start with standby.signal and \"primary_conninfo\", also if pg_rewind does nothing.  To go on as the only primary, start the server normally."));
+			errhint("To follow another primary, start with standby.signal and \"primary_conninfo\", also if pg_rewind does nothing.%s",
+					repair.magic != 0 ?
+						"" :
+						"  To go on as the only primary, start the server normally."));
 	proc_exit(0);
+}
+
+/*
+ * pg_rewind takes the data files to be complete up to the last checkpoint before the
+ * fork.  A crashed standby's are not, so it has to replay its WAL and write them out.
+ */
+static void
+stop_after_replay(XLogRecPtr end)
+{
+	TimeLineID timeline;
+	bool crc_ok;
+	ControlFileData *control = get_controlfile(DataDir, &crc_ok);
+
+	GetXLogReplayRecPtr(&timeline);
+	if (!crc_ok || end < control->minRecoveryPoint)
+		return;
+	CheckPointBuffers(CHECKPOINT_IMMEDIATE);
+	ProcessSyncRequests();
+	stop_without_wal(control, end, timeline);
 }
 
 /* Take up the notes, once the old ring is settled. */
@@ -95,8 +119,13 @@ repair_begin(const ControlFileData *control)
 	discard = note_read(NOTE_DISCARD, control_timeline(control));
 	applied = note_read(NOTE_APPLIED, control_timeline(control));
 
+	/* Nothing needs replaying: a primary's data files are complete up to each checkpoint. */
 	if (discard.magic != 0 && !IsPostmasterEnvironment)
-		stop_without_wal(control);
+	{
+		WalScanResult scan = walscan(control, discard.timeline, NULL, WALSCAN_NO_LIMIT, true);
+
+		stop_without_wal(control, scan.last_record_end, discard.timeline);
+	}
 	leave_own_timeline();
 	if (repair.magic != 0 || discard.magic != 0)
 		begin_on_own_timeline(control, Max(repair.timeline, discard.timeline));
@@ -226,6 +255,8 @@ fetch_taken_timelines(void)
 char *
 repair_end_recovery(XLogRecPtr end)
 {
+	if (repair.magic != 0 && !IsPostmasterEnvironment)
+		stop_after_replay(end);
 	if (repair.magic != 0)
 		ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("recovery cannot end while this node is under repair"));

@@ -224,5 +224,52 @@ is( $two->control("Latest checkpoint's TimeLineID"),
 	$timeline + 1,
 	'on a new timeline');
 $two->expect_ring;
+$two->stop;
+
+# Patroni removes standby.signal for this, and then tries pg_rewind only once.
+for my $begun (0, 1)
+{
+	note 'single-user mode on a crashed standby that is past the fork, '
+	  . ($begun ? 'during' : 'before')
+	  . ' its repair';
+	my $old =
+	  NvwalTest->create("old_$begun", conf => 'wal_keep_size = 256MB');
+	my ($new, $node) = map { $old->standby("${_}_$begun") } qw(new ahead);
+
+	# pg_rewind begins at this checkpoint, and the standby's files lack these rows.
+	$old->sql(
+		'CREATE TABLE early AS SELECT generate_series(1, 1000); CHECKPOINT');
+	$new->catch_up($old);
+	$new->promote;
+	$node->expect_standby_ring($old);
+	$old->sql("INSERT INTO t (note) VALUES ('diverged')");
+	$node->catch_up($old);
+	$node->sql('SELECT nvwal_drain()');
+	$node->crash_losing_ring;
+	$old->stop;
+
+	if ($begun)
+	{
+		$node->start_until($WAITING);
+		$node->crash;
+	}
+	unlink $node->data_dir . '/standby.signal';
+	like(
+		join('|', $node->single_user),
+		qr/^0\|.*ends here, because this node is under repair.*No WAL was written/s,
+		'it replays and stops');
+	$node->refuses(qr/can only start as a streaming standby/,
+		'still under repair');
+	like(
+		join('|', $node->rewind_from($new)),
+		qr/^0\|.*rewinding from/s,
+		'pg_rewind works');
+	$node->point_at($new);
+	$node->start;
+	$node->equals($new, 'the rows are the same');
+	is($node->sql('SELECT count(*) FROM early'),
+		1000, 'also those from before the checkpoint');
+	$_->stop for $node, $new;
+}
 
 done_testing();
