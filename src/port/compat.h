@@ -12,6 +12,7 @@
 #define NVWAL_COMPAT_H
 
 #include "access/xlog.h"
+#include "access/xlogrecovery.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "port/atomics.h"
@@ -54,6 +55,13 @@ static inline void
 compat_count_wal_sync(instr_time start)
 {
 	pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_FSYNC, start, 1, 0);
+}
+
+/* The file whose presence promotes a standby, or "". */
+static inline const char *
+compat_promote_trigger_file(void)
+{
+	return "";
 }
 
 #elif PG_MAJORVERSION_NUM == 15 && PG_VERSION_NUM >= 150018
@@ -161,6 +169,12 @@ compat_count_wal_sync(instr_time start)
 {
 	PendingWalStats.wal_sync++;
 	PendingWalStats.wal_sync_time += compat_microseconds_since(start);
+}
+
+static inline const char *
+compat_promote_trigger_file(void)
+{
+	return PromoteTriggerFile;
 }
 
 #else

@@ -19,6 +19,7 @@
 #include "access/xlogrecovery.h"
 #include "common/controldata_utils.h"
 #include "miscadmin.h"
+#include "port/compat.h"
 #include "port/fileops.h"
 #include "postmaster/startup.h"
 #include "recovery/control.h"
@@ -216,6 +217,22 @@ finish_if_caught_up(void)
 	repair = discard = (Note){0};
 }
 
+/* Returns whether there was one.  Core would obey a trigger file that stays. */
+static bool
+remove_promote_request(void)
+{
+	const char *trigger = compat_promote_trigger_file();
+	bool triggered = trigger[0] != '\0' && access(trigger, F_OK) == 0;
+
+	if (triggered && unlink(trigger) != 0 && errno != ENOENT)
+		file_error("remove", trigger);
+	if (!IsPromoteSignaled())
+		return triggered;
+	RemovePromoteSignalFiles();
+	ResetPromoteSignaled();
+	return true;
+}
+
 /*
  * A request to promote is dropped, not kept: by the time that the repair ends,
  * the cluster has a primary.
@@ -225,15 +242,11 @@ repair_holds_recovery(void)
 {
 	if (repair.magic == 0 && discard.magic == 0)
 		return false;
-	if (repair.magic != 0 && IsPromoteSignaled())
-	{
-		RemovePromoteSignalFiles();
-		ResetPromoteSignaled();
+	if (repair.magic != 0 && remove_promote_request())
 		ereport(WARNING,
 				errmsg("ignoring a request to promote, because this standby is under repair"),
 				errhint(
 					"Promote another standby.  If there is none, stop the server and run \"pg_nvwal discard\"."));
-	}
 	if (GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr)
 	{
 		leave_own_timeline();

@@ -64,6 +64,29 @@ my $offset = -s $two->logfile;
 run_program(qw(pg_ctl promote --no-wait --pgdata), $two->data_dir);
 $two->wait_for_log(qr/ignoring a request to promote/, $offset);
 
+# Later majors have no such setting.
+if ($two->pg_version < 16)
+{
+	my $folder = PostgreSQL::Test::Utils::tempdir();
+	$two->stop;
+	$two->append_conf('postgresql.conf',
+		"promote_trigger_file = '$folder/trigger'");
+	append_to_file("$folder/trigger", '');
+	chmod 0500, $folder or die "chmod: $!";
+	like(
+		$two->start_until_stopped,
+		qr/FATAL:  could not remove .*trigger"/,
+		'a trigger file that cannot be removed stops the server');
+	chmod 0700, $folder or die "chmod: $!";
+	unlink "$folder/trigger" or die "unlink: $!";
+
+	$two->start_until($WAITING);
+	$offset = -s $two->logfile;
+	append_to_file("$folder/trigger", '');
+	$two->wait_for_log(qr/ignoring a request to promote/, $offset);
+	ok(!-e "$folder/trigger", 'any other is removed');
+}
+
 for my $stop (qw(crash stop))
 {
 	$two->$stop;
