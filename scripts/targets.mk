@@ -40,7 +40,7 @@ test-dax: ## test on a DAX filesystem, on QEMU's emulated NVDIMM; or only TESTS=
 	@$(srcdir)/scripts/deps.sh build dax
 	@$(srcdir)/scripts/stage.sh t/dax/run.sh $(TESTS)
 
-test-ha: ## test with Patroni and etcd, and with an unpatched PostgreSQL
+test-ha: ## test with Patroni, Barman, pgBackRest and an unpatched PostgreSQL
 	@$(srcdir)/scripts/deps.sh build test ha
 	@$(srcdir)/t/ha/run.sh $(TESTS)
 

@@ -37,7 +37,7 @@ my %CLUSTER_SETTINGS = (
 # A member of the cluster that this etcd keeps, with a ring directory of its own.
 sub member
 {
-	my ($class, $name, $etcd) = @_;
+	my ($class, $name, $etcd, %settings) = @_;
 	my $self = $class->new($name);
 	my $base = $self->basedir;
 	my $listen = '127.0.0.1:' . $self->port;
@@ -62,7 +62,7 @@ sub member
 			},
 			watchdog => { mode => 'off' },
 			bootstrap => {
-				dcs => \%CLUSTER_SETTINGS,
+				dcs => { %CLUSTER_SETTINGS, %settings },
 				initdb =>
 				  [ 'no-sync', { locale => 'C' }, { encoding => 'UTF8' } ]
 			},
@@ -93,19 +93,45 @@ sub member
 sub start_patroni
 {
 	my ($self) = @_;
+	$self->mark_log;
 	$self->{patroni} =
 	  start_daemon($self->logfile, 'patroni', $self->{config});
 	return;
 }
 
+sub mark_log
+{
+	my ($self) = @_;
+	$self->{mark} = -s $self->logfile // 0;
+	return;
+}
+
+# What Patroni and the server have logged since the mark, which each start sets.
+sub news
+{
+	my ($self) = @_;
+	return slurp_file($self->logfile, $self->{mark});
+}
+
+sub await_news
+{
+	my ($self, $pattern) = @_;
+	return $self->wait_for_log($pattern, $self->{mark});
+}
+
 # What Patroni says of this node.
 sub report { return json_get(shift->{api} . '/patroni') }
 
-sub is_leader { return scalar %{ json_get(shift->{api} . '/primary') } }
+# A node that comes back to its lock passes for the primary before its server runs.
+sub is_leader
+{
+	return (json_get(shift->{api} . '/primary')->{state} // '') eq 'running';
+}
 
 sub is_synchronous
 {
-	return scalar %{ json_get(shift->{api} . '/synchronous') };
+	my $api = shift->{api};
+	return scalar grep { %{ json_get("$api/$_") } } qw(synchronous quorum);
 }
 
 # A diverged node streams for a moment too, before Patroni stops it for a rewind.
@@ -140,6 +166,33 @@ sub children
 	my ($self, @arguments) = @_;
 	$self->_update_pid(1);
 	return $self->SUPER::children(@arguments);
+}
+
+# Kill the server and delete its ring before Patroni can notice.
+sub lose_ring_under_patroni
+{
+	my ($self) = @_;
+	my $ring = $self->status('ring_file');
+	$self->mark_log;
+	$self->{patroni}->signal('STOP');
+	$self->_update_pid(1);
+	$self->SUPER::crash;
+	unlink $ring or die "unlink: $!";
+	$self->{patroni}->signal('CONT');
+	return;
+}
+
+# Send this replica nothing more, until the leader crashes.
+sub cut_off
+{
+	my ($self, $replica) = @_;
+	my $name = $replica->name;
+	$replica->catch_up($self);
+	kill 'STOP',
+	  $self->sql(
+		"SELECT pid FROM pg_stat_replication WHERE application_name = '$name'"
+	  ) or die "kill: $!";
+	return;
 }
 
 # Kill Patroni and the server, as the loss of their machine would.

@@ -5,76 +5,23 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib $FindBin::RealBin;
 
-use Daemon qw(free_address json_get kill_daemon patiently start_daemon);
+use Daemon qw(kill_daemon patiently start_daemon);
 use JSON::PP;
 use List::Util qw(first);
 use NvwalTest  qw(run_program);
-use PatroniNode;
+use PatroniCluster
+  qw(await_leader leader replicas settle start_cluster synchronous_replica);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $etcd = {
-	address => free_address(),
-	secret => join('', map { int rand 1e9 } 1 .. 3)
-};
-my $peer = 'http://' . free_address();
-start_daemon(
-	"$PostgreSQL::Test::Utils::log_path/patroni_etcd.log",
-	'etcd',
-	'--data-dir' => PostgreSQL::Test::Utils::tempdir('etcd'),
-	'--listen-client-urls' => "http://$etcd->{address}",
-	'--advertise-client-urls' => "http://$etcd->{address}",
-	'--listen-peer-urls' => $peer,
-	'--initial-advertise-peer-urls' => $peer,
-	'--initial-cluster' => "default=$peer");
-patiently('etcd', sub { json_get("$etcd->{address}/health")->{health} });
-
-my @nodes = map { PatroniNode->member($_, $etcd) } qw(one two three);
-my $leader;
-
-sub replicas
-{
-	return grep { $_ != $leader } @nodes;
-}
-
-sub synchronous_replica
-{
-	return patiently(
-		'a synchronous replica',
-		sub {
-			first { $_->is_synchronous } replicas();
-		});
-}
-
-sub await_leader
-{
-	my (@candidates) = @_;
-	return $leader = patiently(
-		'a leader',
-		sub {
-			first { $_->is_leader } @candidates;
-		});
-}
-
-# Wait for a whole cluster, and assert that every node uses its ring.
-sub settle
-{
-	$_->wait_until_streaming_from($leader) for replicas();
-	synchronous_replica();
-
-	# The checkpoint that follows a promotion would drain the ring.
-	$leader->sql('CHECKPOINT');
-	$leader->expect_ring;
-	$_->expect_standby_ring($leader) for replicas();
-	return;
-}
+my @nodes = start_cluster();
 
 # Commit on the leader what no replica gets and only its ring holds.
 sub diverge_and_crash
 {
-	kill 'STOP', $leader->children(qr/walsender/);
+	kill 'STOP', leader()->children(qr/walsender/);
 	local $ENV{PGOPTIONS} = '-c synchronous_commit=local';
-	return $leader->crash_with_commits;
+	return leader()->crash_with_commits;
 }
 
 sub rings_of
@@ -88,39 +35,30 @@ sub rings_of
 
 sub remove_ring
 {
-	my ($node, $nonce) = @_;
+	my ($node, @arguments) = @_;
 	return join ' ',
-	  run_program('pg_nvwal', 'remove', $nonce, '--directory',
+	  run_program('pg_nvwal', 'remove', @arguments, '--directory',
 		$node->ring_dir);
 }
 
-# Leave an empty mount point, and return the code that mounts the device again.
+# Hide the ring directory, and return the code that mounts its device again.
 sub unmount
 {
 	my ($node) = @_;
 	my $path = $node->ring_dir;
 	rename $path, "$path.device" or die "rename: $!";
-	mkdir $path or die "mkdir: $!";
 	return sub { rename "$path.device", $path or die "rename: $!" };
 }
 
-$nodes[0]->start_patroni;
-await_leader($nodes[0]);
-$_->start_patroni for replicas();
-$leader->sql(
-	'CREATE EXTENSION nvwal; CREATE TABLE t (id serial PRIMARY KEY, note text)'
-);
-settle();
-
 note 'the leader is killed under load';
-my $acknowledged = $leader->basedir . '/acknowledged';
-my $script = $leader->basedir . '/writer.sql';
+my $acknowledged = leader()->basedir . '/acknowledged';
+my $script = leader()->basedir . '/writer.sql';
 append_to_file($script,
 	"INSERT INTO t (note) VALUES (gen_random_uuid()) RETURNING note \\watch 0.002\n"
 );
 my @writers = map {
 	start_daemon("$acknowledged.$_", qw(psql -XAtq --file),
-		$script, $leader->connstr('postgres'))
+		$script, leader()->connstr('postgres'))
 } 1 .. 3;
 
 sub acknowledged
@@ -131,16 +69,16 @@ sub acknowledged
 
 my $successor = synchronous_replica();
 patiently('load', sub { acknowledged() >= 1000 });
-$leader->pause_drain;
+leader()->pause_drain;
 my $so_far = acknowledged();
 patiently('more load', sub { acknowledged() >= $so_far + 100 });
-my $old = $leader;
+my $old = leader();
 my ($diverged, $ring, $nonce) = diverge_and_crash();
 kill_daemon($_) for @writers;
 
 is(await_leader(replicas())->name,
 	$successor->name, 'the synchronous replica takes over');
-my %present = map { $_ => 1 } split /\n/, $leader->sql('SELECT note FROM t');
+my %present = map { $_ => 1 } split /\n/, leader()->sql('SELECT note FROM t');
 is_deeply([ grep { !$present{$_} } acknowledged() ],
 	[], 'with all ' . acknowledged() . ' acknowledged commits');
 
@@ -161,7 +99,7 @@ is(scalar $old->ring_files, 1, 'and leaves no old ring');
 
 note 'a switchover';
 $successor = synchronous_replica();
-$old = $leader;
+$old = leader();
 my $note = $old->commit_in_ring;
 $old->resume_drain;
 like(
@@ -178,14 +116,14 @@ is($_->count_of($note), 10, $_->name . ' has the last commits') for @nodes;
 note 'a reinit';
 my $replica = first { !$_->is_synchronous } replicas();
 $replica->pause_drain;
-$note = $leader->commit_in_ring;
-$leader->resume_drain;
-$replica->catch_up($leader);
+$note = leader()->commit_in_ring;
+leader()->resume_drain;
+$replica->catch_up(leader());
 $nonce = $replica->status('nonce');
 delete $replica->{paused};
 $offset = -s $replica->logfile;
 like(
-	$leader->patronictl('reinit', $replica->name),
+	leader()->patronictl('reinit', $replica->name),
 	qr/^0 .*Success: reinitialize/s,
 	'patronictl reinit works');
 patiently('a new ring', sub { $replica->status('nonce') ne $nonce });
@@ -200,31 +138,37 @@ my $current = $replica->status('nonce');
 is_deeply(
 	{ map { $_ => "$rings->{$_}{state} $rings->{$_}{owner}" } keys %$rings },
 	{
-		$nonce => 'abandoned ' . $replica->data_dir,
+		$nonce => 'owner_not_found ' . $replica->data_dir,
 		$current => 'in_use ' . $replica->data_dir
 	},
 	'pg_nvwal list shows the state and owner of each');
 cmp_ok($rings->{$nonce}{undrained_bytes}, '>', 0, 'the old one is not empty');
 like(
-	remove_ring($replica, $current),
+	remove_ring($replica, $current, '--force'),
 	qr/^1 .*A running server is using it/s,
 	'the new one cannot be removed');
-like(remove_ring($replica, $nonce), qr/^0 Removed/, 'the old one can');
+like(
+	remove_ring($replica, $nonce),
+	qr/^1 .*may have been moved.*use --force/s,
+	'nor the old one on a guess');
+like(remove_ring($replica, $nonce, '--force'),
+	qr/^0 Removed/, 'but by force it can');
 is_deeply([ keys %{ rings_of($replica) } ], [$current], 'and is gone');
 
 note "a replica's ring device is mounted late";
 $replica->pause_drain;
-$note = $leader->commit_in_ring;
-$leader->resume_drain;
-$replica->catch_up($leader);
+$note = leader()->commit_in_ring;
+leader()->resume_drain;
+$replica->catch_up(leader());
 $replica->crash_losing_undrained;
 my $mount = unmount($replica);
 $offset = -s $replica->logfile;
 $replica->start_patroni;
-my $refusal = qr/FATAL:  ring file "[^"]*" is missing/;
+my $refusal = qr/FATAL:  could not access ring directory/;
 $replica->wait_for_log(qr/$refusal.*$refusal/s, $offset);
-is_deeply([ $replica->ring_files ],
-	[], 'the server keeps refusing, and makes no ring on the mount point');
+ok( !-e $replica->ring_dir && -d $replica->marker,
+	'the server keeps refusing, makes no ring elsewhere and begins no repair'
+);
 $mount->();
 settle();
 ok( $replica->log_contains(qr/nvwal restored [1-9]\d* bytes/, $offset),
@@ -232,17 +176,17 @@ ok( $replica->log_contains(qr/nvwal restored [1-9]\d* bytes/, $offset),
 is($replica->count_of($note), 10, 'with the commits');
 
 note "the leader's ring device is mounted late";
-$old = $leader;
+$old = leader();
 $note = $old->commit_in_ring;
 ($diverged) = diverge_and_crash();
 $mount = unmount($old);
 $old->start_patroni;
 await_leader(replicas());
-is($leader->count_of($note), 10, 'a replica takes over with the commits');
+is(leader()->count_of($note), 10, 'a replica takes over with the commits');
 
 # Outlast Patroni's attempts to recover it in single-user mode.
 $old->wait_for_log(qr/$refusal.*$refusal.*$refusal/s, -s $old->logfile);
-is_deeply([ $old->ring_files ], [], 'the old leader keeps refusing');
+ok(!-e $old->ring_dir && -d $old->marker, 'the old leader keeps refusing');
 $mount->();
 settle();
 is($old->count_of($note) . '|' . $old->count_of($diverged),
@@ -253,7 +197,7 @@ note 'pending restart';
 sub reconfigure
 {
 	my ($name, $value) = @_;
-	return like($leader->patronictl('edit-config', '--pg' => "$name=$value"),
+	return like(leader()->patronictl('edit-config', '--pg' => "$name=$value"),
 		qr/^0 /, "$name is changed");
 }
 
@@ -284,7 +228,7 @@ is_deeply(pending_restarts(), [], 'no restart is pending');
 reconfigure('nvwal.size' => '8MB');
 ok( patiently('pending restarts', sub { @{ pending_restarts() } == @nodes }),
 	'a new size needs one');
-unlike($leader->patronictl('restart'),
+unlike(leader()->patronictl('restart'),
 	qr/^[1-9]|Failed/, 'patronictl restart works');
 await_leader(@nodes);
 settle();

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Put etcd, Patroni and an unpatched PostgreSQL in the cache, and run the tests
-# that need them.
+# Put etcd, Patroni, Barman, pgBackRest and an unpatched PostgreSQL in the cache,
+# and run the tests that need them.
 #
 # Usage: run.sh [TAP-FILE...]
 
@@ -36,10 +36,12 @@ install_unpatched() (
 
 open_cache
 etcd=$(unpack_packages etcd etcd-server)
-patroni=$(python_venv patroni "$checkout/t/ha/requirements.txt")
+patroni=$(python_venv patroni "$checkout/t/ha/patroni-requirements.txt")
+barman=$(python_venv barman "$checkout/t/ha/barman-requirements.txt")
+pgbackrest=$(unpack_packages pgbackrest pgbackrest)
 install_unpatched
 
 cd "$checkout"
 (($# > 0)) || set -- t/ha/*.pl
-PATH=$etcd:$patroni:$PATH NVWAL_OTHER_SERVER=$unpatched/install \
+PATH=$etcd:$patroni:$barman:$pgbackrest:$PATH NVWAL_OTHER_SERVER=$unpatched/install \
 	exec "$scripts/stage.sh" scripts/test.sh "$@"

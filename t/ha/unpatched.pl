@@ -25,6 +25,19 @@ sub configure_for
 	return;
 }
 
+sub stock_stops
+{
+	my ($node, $pattern, $name) = @_;
+	return command_fails_like(
+		[
+			"$bin/postgres", '-D',
+			$node->data_dir, '-c',
+			'shared_preload_libraries=', '-c',
+			'restart_after_crash=off'
+		],
+		$pattern, $name);
+}
+
 note 'an unpatched synchronous standby, made by its own pg_basebackup';
 command_ok(
 	[
@@ -45,14 +58,7 @@ note 'an unpatched server stops at the marker';
 $primary->wait_for_standbys('');
 my ($diverged) = $primary->crash_with_commits;
 my $marker = MARKER;
-command_fails_like(
-	[
-		"$bin/postgres", '-D',
-		$primary->data_dir, '-c',
-		'shared_preload_libraries=', '-c',
-		'restart_after_crash=off'
-	],
-	qr/\Q$marker\E/,
+stock_stops($primary, qr/\Q$marker\E/,
 	'it does not recover without the ring');
 $primary->start;
 is($primary->count_of($diverged), 10, 'which leaves the commits to nvwal');
@@ -84,5 +90,59 @@ $standby->promote;
 is($standby->count_of('from-stock') . '|' . $standby->count_of($diverged),
 	'10|0', 'and its standby keeps them');
 $standby->expect_ring;
+
+note 'an unpatched server stops on a node under repair';
+my $node = $standby;
+$node->wait_for_standbys('');
+$node->backup('again');
+$stock =
+  NvwalTest->new('stock_again', install_path => $ENV{NVWAL_OTHER_SERVER});
+$stock->init_from_backup($node, 'again', has_streaming => 1);
+configure_for($stock, '');
+$stock->start;
+$note = $node->commit_in_ring;
+$stock->catch_up($node);
+$node->crash_losing_ring;
+$node->point_at($stock);
+$node->start_until(qr/the repair cannot end with this upstream server/);
+$node->stop;
+stock_stops($node, qr{pg_replslot/NVWAL-REPAIR},
+	'it does not pass for a whole standby');
+unlink $node->data_dir . '/standby.signal';
+stock_stops($node, qr{pg_replslot/NVWAL-REPAIR}, 'nor for a primary');
+
+note 'an unpatched primary repairs it';
+$stock->promote;
+$node->set_standby_mode;
+$node->starts_with(qr/the repair of ring \w+ is complete/, 'the repair ends');
+$stock->sql("INSERT INTO t (note) VALUES ('after-repair')");
+$node->catch_up($stock);
+is($node->count_of($note), 10, 'with the commits of the lost ring');
+is($node->rows_digest, $stock->rows_digest, 'and the same rows');
+$stock->stop;
+
+note 'an unpatched server opens a cluster after a discard';
+$node->promote;
+$node->sql('CHECKPOINT');
+my $rows = $node->rows_digest;
+$node->commit_in_ring;
+$node->crash_losing_ring;
+like(
+	join('|', $node->pg_nvwal('discard')),
+	qr/^0\|.*A server without nvwal can open it too, but stays on the old timeline/s,
+	'pg_nvwal says what that risks');
+{
+	local $node->{_install_path} = $ENV{NVWAL_OTHER_SERVER};
+	configure_for($node, '');
+	$node->start;
+	ok(!has_hook($node), 'that server runs');
+	is($node->rows_digest, $rows, 'with all but the commits of the ring');
+	$node->sql("INSERT INTO t (note) VALUES ('by-stock')");
+	$node->stop;
+}
+configure_for($node, 'nvwal');
+$node->start;
+is($node->count_of('by-stock'), 1, 'nvwal takes the cluster back');
+$node->expect_ring;
 
 done_testing();
