@@ -13,8 +13,10 @@ typedef struct Pace
 {
 	int extra_writes;	/* the limit, less one */
 	int rest;			/* windows until the limit may rise again */
-	uint64 lone_time;	/* what a write takes that has the device to itself */
-	uint64 window_time; /* the sum for the writes of this window */
+	uint64 lone_time;	/* the least that a write takes that has the device to itself */
+	uint64 least;		/* the least that a write of this window took */
+	uint64 least_alone; /* likewise among its lone writes, or 0 */
+	uint64 yielded;		/* by the leaders of this window */
 	int window_writes;
 	bool was_held_back; /* a write of this window waited for the limit */
 
