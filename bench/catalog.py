@@ -14,7 +14,7 @@ MAJOR = int(os.environ["PG_MAJOR"])
 class Node:
     """One server's storage and settings."""
 
-    ring: Literal["device", "block", "slow", "volatile"] | None = None
+    ring: Literal["device", "block", "slow", "volatile", "replicated"] | None = None
     wal: Literal["disk", "device", "slow"] = "disk"
     settings: Mapping[str, str] = field(default_factory=dict)
 
@@ -60,6 +60,7 @@ COMMON_SETTINGS = {
     "shared_buffers": "256MB",
     "wal_buffers": "64MB",
     "max_connections": "200",
+    "max_prepared_transactions": "200",
     "autovacuum": "off",
     "checkpoint_timeout": "1d",
     "min_wal_size": "1GB",
@@ -87,6 +88,9 @@ PARTIAL = {"nvwal.partial_page_writes": "on"}
 RING = Node(ring="device")
 RING_BASELINES = ("disk", "device", "async")
 SYNC_DISK = Node(settings=LOADED)
+SYNC_SLOW = Node(wal="slow", settings=LOADED)
+REPLICATED = Node(ring="replicated")
+REPLICATED_SLOW = Node(ring="replicated", wal="slow")
 SYNC_DEVICE = Node(wal="device", settings=LOADED)
 
 # Measured in this order, so a variant sits beside its closest rivals.
@@ -103,6 +107,11 @@ VARIANTS = {
         "write method open_direct", Node(settings=method("open_direct")), baselines=STOCK
     ),
     "disk": Variant("pg_wal on disk", Node()),
+    "device-mmap": Variant(
+        "write method mmap, with pg_wal on the ring's device",
+        Node(wal="device", settings=method("mmap")),
+        baselines=("device", "ring"),
+    ),
     "device": Variant("pg_wal on the ring's device", Node(wal="device")),
     "ring": Variant("the ring, mapped", RING, baselines=RING_BASELINES),
     "async": Variant("synchronous_commit = off", Node(settings={"synchronous_commit": "off"})),
@@ -153,6 +162,9 @@ VARIANTS = {
         Node(wal="slow", settings={"commit_delay": "200"}),
     ),
     "sync-disk": Variant("synchronous standby, pg_wal on disk on both", SYNC_DISK, SYNC_DISK),
+    "sync-replicated": Variant(
+        "synchronous standby, replicated rings on both", REPLICATED, REPLICATED, ("sync-disk",)
+    ),
     "sync-ring": Variant(
         "synchronous standby, rings on both", RING, RING, baselines=("sync-disk", "sync-device")
     ),
@@ -165,6 +177,19 @@ VARIANTS = {
         SYNC_DISK,
         baselines=("sync-disk", "sync-device"),
     ),
+    "sync-slow-both": Variant(
+        "replicated rings on both, before simulated disks",
+        REPLICATED_SLOW,
+        REPLICATED_SLOW,
+        ("sync-slow",),
+    ),
+    "sync-slow": Variant("synchronous standby, simulated disks on both", SYNC_SLOW, SYNC_SLOW),
+    "sync-slow-primary": Variant(
+        "a replicated ring on the primary alone, before simulated disks",
+        REPLICATED_SLOW,
+        SYNC_SLOW,
+        ("sync-slow",),
+    ),
 }
 
 
@@ -176,6 +201,17 @@ def inserts(width: int) -> Workload:
         setup=(f"CREATE TABLE rows_{width} (payload text)",),
         before_round=(f"TRUNCATE rows_{width}", "CHECKPOINT"),
     )
+
+
+TWO_PHASE_BATCH = 20
+
+
+def two_phase_script() -> str:
+    """No procedure can do this.  The name is fixed, so it is for one client."""
+    sync = "" if MAJOR == 15 else "\\syncpipeline\n"
+    once = "BEGIN;\nINSERT INTO two_phase_rows VALUES (1);\nPREPARE TRANSACTION 'bench';\n"
+    body = f"{once}{sync}COMMIT PREPARED 'bench';\n{sync}" * TWO_PHASE_BATCH
+    return f"\\startpipeline\n{body}\\endpipeline\n" if sync else body
 
 
 WORKLOADS = {
@@ -196,6 +232,14 @@ WORKLOADS = {
         ),
         # The checkpoint recycles the segments, as on a server that has run for a while.
         before_round=("TRUNCATE loop_rows", "CHECKPOINT"),
+    ),
+    "two-phase": Workload(
+        "a loop of INSERT; PREPARE TRANSACTION; COMMIT PREPARED, pipelined where pgbench can",
+        clients=(1,),
+        script=two_phase_script(),
+        commits_per_script=TWO_PHASE_BATCH,
+        setup=("CREATE TABLE two_phase_rows (id int)",),
+        before_round=("TRUNCATE two_phase_rows", "CHECKPOINT"),
     ),
     "pgbench": Workload(
         "pgbench's default script, prepared",
@@ -239,10 +283,20 @@ RINGS = ("disk", "device", "ring", "async", "staged")
 SUITES = {
     "quick": Suite("the ring against its baselines, in 5 minutes", RINGS, ("loop", "pgbench")),
     "full": Suite(
-        "every workload, with 1 to 128 clients", RINGS, tuple(WORKLOADS), (1, 2, 8, 32, 128), 5
+        "every workload, with 1 to 128 clients",
+        RINGS,
+        tuple(name for name in WORKLOADS if name != "two-phase"),
+        (1, 2, 8, 32, 128),
+        5,
     ),
     "standby": Suite(
         "synchronous replication", ("sync-disk", "sync-ring", "sync-device"), ("loop",)
+    ),
+    "replicated": Suite(
+        "replicated rings against stock with a synchronous standby, as root",
+        ("sync-disk", "sync-replicated", "sync-slow-both", "sync-slow", "sync-slow-primary"),
+        ("loop", "insert-24"),
+        rounds=5,
     ),
     "block": Suite(
         "block rings against stock at its best, as root",
@@ -254,9 +308,7 @@ SUITES = {
     "no-pmem": Suite(
         "the other media, and the write methods",
         tuple(
-            name
-            for name in VARIANTS
-            if name not in ("device", "ring") and not name.startswith("sync-")
+            name for name in VARIANTS if name != "ring" and not name.startswith(("device", "sync-"))
         ),
         ("loop",),
         rounds=7,

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import machine
+import places
 from catalog import MAJOR, Variant, Workload
 from failure import BenchError
 from report import Round
@@ -27,7 +28,9 @@ class Cluster:
         self.primary = Server(name, variant.primary, site)
         self.standby = Server(f"{name}-standby", variant.standby, site) if variant.standby else None
 
-    def start(self, overrides: Mapping[str, str], cleanup: ExitStack) -> None:
+    def start(
+        self, overrides: Mapping[str, str], cleanup: ExitStack, round_trip_us: int = 0
+    ) -> None:
         cleanup.callback(self.primary.destroy)
         self.primary.create()
         self.primary.start(overrides)
@@ -35,7 +38,10 @@ class Cluster:
             self.primary.sql("CREATE EXTENSION nvwal")
         if self.standby:
             cleanup.callback(self.standby.destroy)
-            self.standby.create(self.primary)
+            link = (
+                places.delay_link(self.primary, round_trip_us, cleanup) if round_trip_us else None
+            )
+            self.standby.create(self.primary, link)
             self.standby.start(overrides)
             self.primary.sql(
                 "ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()"
@@ -127,7 +133,10 @@ class Cluster:
 
     def _wait_for_standby(self) -> None:
         deadline = time.monotonic() + STANDBY_TIMEOUT_SECONDS
-        while self.primary.sql("SELECT sync_state FROM pg_stat_replication") != "sync":
+        ready = "SELECT sync_state FROM pg_stat_replication"
+        if self.primary.node.ring == "replicated":
+            ready += ", nvwal_status WHERE active"
+        while self.primary.sql(ready) != "sync":
             if time.monotonic() > deadline:
                 raise BenchError(f'the standby of "{self.name}" is not synchronous', "See its log.")
             time.sleep(0.02)

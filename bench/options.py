@@ -82,6 +82,7 @@ def parse() -> argparse.Namespace:
     add("--clients", type=positives, metavar="N,M")
     add("--rounds", type=positive, metavar="N")
     add("--iops", type=positive, default=0, metavar="N", help="cap the simulated disk's writes")
+    add("--round-trip", type=positive, default=0, metavar="US", help="delay standbys by this")
     add("--server-node", type=numa_node, metavar="N", help="pin the servers to this NUMA node")
     add("--client-node", type=numa_node, metavar="N", help="pin pgbench to this NUMA node")
     add("--seconds", type=positive, default=1, metavar="N", help="a round; default: %(default)s")

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from failure import BenchError
-from server import Site, run
+from server import Server, Site, run
 
 CLONE_NEWNS = 0x20000
 SLOW_GIGABYTES = 16
@@ -95,3 +95,20 @@ def mount_slow_disk(site: Site, iops: int, cleanup: ExitStack) -> None:
     run("mount", device, site.slow)
     cleanup.callback(run, "umount", site.slow)
     give_to_servers(site.slow)
+
+
+def delay_link(server: Server, round_trip_us: int, cleanup: ExitStack) -> Path:
+    """Return a directory with a socket that leads to the server over a simulated network."""
+    disk = server.site.disk
+    program = disk / "slowlink"
+    if not program.exists():
+        run("cc", "-O2", "-pthread", "-o", program, Path(__file__).with_name("slowlink.c"))
+    sockets = disk / "far"
+    sockets.mkdir(exist_ok=True, mode=0o700)
+    name = f".s.PGSQL.{server.port}"
+    relay = subprocess.Popen(
+        [program, give_to_servers(sockets) / name, disk / name, str(round_trip_us // 2)], umask=0
+    )
+    cleanup.callback(relay.wait)
+    cleanup.callback(relay.terminate)
+    return sockets

@@ -94,7 +94,7 @@ def measure_all(site: Site, args: argparse.Namespace, cleanup: ExitStack) -> lis
         places.mount_slow_disk(site, args.iops, cleanup)
     say(f"==> Starting the servers: {', '.join(args.variants)}")
     for cluster in clusters:
-        cluster.start(dict(args.set), cleanup)
+        cluster.start(dict(args.set), cleanup, args.round_trip)
     progress = Progress(sum(map(len, series.values())) * (args.rounds + 1))
     for name, client_counts in series.items():
         say(f"==> Preparing {name}")
@@ -121,6 +121,7 @@ def main() -> None:
         "rounds": args.rounds,
         "seconds_per_round": args.seconds,
         "simulated_disk_iops": args.iops,
+        "simulated_round_trip_us": args.round_trip,
         "numa_nodes": {"server": args.server_node, "clients": args.client_node},
         "settings": {**COMMON_SETTINGS, **dict(args.set)},
         "variants": {name: asdict(VARIANTS[name]) for name in args.variants},
@@ -136,6 +137,8 @@ def main() -> None:
     if uses_slow_disk(args.variants):
         cap = f", and {args.iops} writes a second" if args.iops else ""
         print(f"The slow disk was simulated, with 1 ms a write{cap}.")
+    if args.round_trip:
+        print(f"A simulated network added {args.round_trip} us to each round trip to a standby.")
     if facts["disk_filesystem"] == "tmpfs":
         print('The "disk" was memory too; set NVWAL_TMPDIR to a directory on a real one.')
     print(report.table(results))

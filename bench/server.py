@@ -28,7 +28,7 @@ class Site:
     device: Path
     logs: Path
     medium: str
-    memory: Path  # on tmpfs, for volatile rings
+    memory: Path  # on tmpfs, for rings in memory
     slow: Path  # where the simulated disk is mounted, if a variant needs it
     server_node: int | None = None  # NUMA nodes to pin to
     client_node: int | None = None
@@ -76,8 +76,8 @@ class Server:
         self.log = site.logs / f"bench-{name}.log"
         self.address = ("--host", str(site.disk), "--port", self.port, "--username", "bench")
 
-    def create(self, primary: Server | None = None) -> None:
-        """Make a new cluster, or a standby of the given one."""
+    def create(self, primary: Server | None = None, sockets: Path | None = None) -> None:
+        """Make a new cluster, or a standby that reaches the given one through these sockets."""
         options = ["--pgdata", str(self.data), "--no-sync"]
         if self.node.wal != "disk":
             options += ["--waldir", str(self.wal)]
@@ -86,6 +86,9 @@ class Server:
         else:
             options += ["--username=bench", "--auth=trust", "--locale=C", "--encoding=UTF8"]
         run("pg_basebackup" if primary else "initdb", *options, as_owner=True)
+        if primary and sockets:
+            conninfo = f"host={sockets} port={primary.port} user=bench"
+            (self.data / "postgresql.auto.conf").write_text(f"primary_conninfo = {quote(conninfo)}")
 
     def start(self, overrides: Mapping[str, str]) -> None:
         settings = {
@@ -100,6 +103,7 @@ class Server:
                 "device": (self.site.device, self.site.medium),
                 "block": (self.site.disk, "block"),
                 "slow": (self.site.slow, "block"),
+                "replicated": (self.site.memory, "replicated"),
                 "volatile": (self.site.memory, "volatile"),
             }[self.node.ring]
             settings["shared_preload_libraries"] = "nvwal"
