@@ -6,8 +6,8 @@ srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 MODULE_big = nvwal
 EXTENSION = nvwal
-DATA = nvwal--1.0.sql
-PGFILEDESC = "nvwal - durable commits into a WAL buffer on persistent memory"
+DATA = nvwal--1.0.sql nvwal--1.0--1.1.sql
+PGFILEDESC = "nvwal - durable commits into a small, fast WAL ring"
 
 # These folders are linked into both the module and pg_nvwal.
 objects_in = $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/$(1)/*.c))

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * nvwal.c
- *	  Durable commits into a WAL buffer on persistent memory.
+ *	  Durable commits into a small, fast ring, with pg_wal written in the background.
  *
  * This file plugs the module into the server.  docs/design.md explains the whole.
  *
@@ -82,6 +82,8 @@ static const WalProviderCallbacks callbacks = {
 	.hold_recovery = repair_holds_recovery,
 	.end_recovery = repair_end_recovery,
 	.owns_slot = repair_owns_slot,
+	.persist_two_phase = commit_persist_two_phase,
+	.committed = commit_finish,
 };
 
 /* Touches no file: "postgres -C" runs this beside a live server. */
@@ -118,7 +120,7 @@ _PG_init(void)
 
 	settings_define();
 	shmem_install_hooks();
-	if (settings_want_ring() || segment_setup.method == WRITE_MMAP)
+	if (settings.wants_ring || segment_setup.method == WRITE_MMAP)
 		watchdog_register();
 	RegisterWalProvider(&callbacks, sizeof(callbacks));
 }

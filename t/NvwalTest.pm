@@ -89,6 +89,7 @@ sub run_program
 #   ring_dir             nvwal.directory; '' for none
 #   conf                 more lines for postgresql.conf
 #   init                 more arguments for init()
+#   version              of the extension
 sub create
 {
 	my ($class, $name, %options) = @_;
@@ -99,13 +100,20 @@ sub create
 	$self->configure(%options);
 	$self->start;
 	$self->safe_psql('postgres',
-		'CREATE EXTENSION nvwal; CREATE TABLE t (id serial PRIMARY KEY, note text)'
-	);
+			'CREATE EXTENSION nvwal'
+		  . ($options{version} ? " VERSION '$options{version}'" : '')
+		  . '; CREATE TABLE t (id serial PRIMARY KEY, note text)');
+
+	# Unlike 18, 15 would not look along the path for the extension's library.
+	$self->sql(
+		"UPDATE pg_proc SET probin = 'nvwal' WHERE probin = '\$libdir/nvwal'")
+	  if ($options{conf} // '') =~ /dynamic_library_path/;
 	$self->sql(<<"SQL") if $self->pg_version < 16;
 CREATE FUNCTION pg_log_standby_snapshot() RETURNS pg_lsn LANGUAGE C AS '$ENV{NVWAL_BACKPORTS}';
 CREATE FUNCTION pg_buffercache_evict_all() RETURNS void LANGUAGE C AS '$ENV{NVWAL_BACKPORTS}';
 SQL
-	$self->expect_ring if $self->ring_dir;
+	$self->expect_ring
+	  if $self->ring_dir && $self->{nvwal}{medium} ne 'replicated';
 	return $self;
 }
 
@@ -172,6 +180,33 @@ sub counter
 	my ($self, $expr) = @_;
 	return $self->sql("SELECT $expr FROM pg_stat_nvwal");
 }
+
+# The commits that have waited for pg_wal since the last call, as "reason=count ...".
+sub take_fallbacks
+{
+	my ($self) = @_;
+	return $self->sql(<<'SQL');
+SELECT string_agg(reason || '=' || commits, ' ' ORDER BY reason) FROM pg_stat_nvwal_fallbacks WHERE commits > 0;
+SELECT pg_stat_nvwal_reset() \gset
+SQL
+}
+
+# Change a setting by a reload, and wait until new sessions have it.
+sub reload_with
+{
+	my ($self, $name, $value) = @_;
+	$self->sql("ALTER SYSTEM SET $name = '$value'");
+	$self->reload;
+	return $self->until_true("current_setting('$name') = '$value'");
+}
+
+sub until_active
+{
+	my ($self, $wanted) = @_;
+	return $self->until_true('(SELECT active FROM nvwal_status) = '
+		  . ($wanted ? 'true' : 'false'));
+}
+
 sub ring_dir { return shift->{nvwal}{ring_dir} }
 sub marker   { return shift->data_dir . '/' . MARKER }
 

@@ -19,9 +19,15 @@
 #include "pg_nvwal/elog.h"
 #include "pg_nvwal/output.h"
 #include "port/fileops.h"
+#include "recovery/control.h"
 #include "recovery/refusal.h"
 #include "recovery/settle.h"
 #include "ring/contents.h"
+
+#define UNKNOWN_SUMMARY \
+	"there is no marker, but the configuration was not found or does not parse, so the ring directory was not searched"
+#define UNKNOWN_HINT \
+	"Give the directory of postgresql.conf to -D, or name the ring directory with --directory."
 
 /* Go to the data directory, and read its control file.  Only a server can stream. */
 static Cluster
@@ -34,7 +40,7 @@ enter_cluster(const Options *options, bool as_server)
 	if (options->data_directory == NULL)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
 	cluster.ring_directory = configured_ring_directory(options);
-	cluster.has_conninfo = as_server && configured_value(options, "primary_conninfo") != NULL;
+	cluster.has_conninfo = as_server && configured_value("primary_conninfo") != NULL;
 	if (chdir(options->data_directory) != 0 || stat(".", &st) != 0)
 		file_error("enter data directory", options->data_directory);
 	if (!path_exists("global/pg_control"))
@@ -89,6 +95,12 @@ print_status(const Options *options, const Binding *binding, const char *state, 
 {
 	const RingFile *ring = &binding->ring;
 	bool has_range = action_applies(binding->action);
+	XLogRecPtr wal_end = binding->timeline ?
+							 walscan(binding->cluster->control, binding->timeline,
+									 has_range ? unconstify(RingFile *, ring) : NULL,
+									 WALSCAN_NO_LIMIT, true)
+								 .last_record_end :
+							 0;
 
 	output_begin(options->json);
 	output_text("state", state);
@@ -106,18 +118,34 @@ print_status(const Options *options, const Binding *binding, const char *state, 
 					  has_range && ring->end > ring->start ? ring->end - ring->start : 0);
 	else
 		output_text("undrained_bytes", NULL);
+	if (wal_end != InvalidXLogRecPtr)
+		output_number("timeline", binding->timeline);
+	else
+		output_text("timeline", NULL);
+	output_text("wal_end_lsn", lsn_text(wal_end));
 	output_end();
+}
+
+/* A crashed cluster can have lost its marker, and then only its ring directory tells. */
+static bool
+may_have_missed_a_ring(const Binding *binding)
+{
+	return binding->action == ACTION_START && !binding->evidence.stopped_cleanly &&
+		   !binding->evidence.discarded && binding->cluster->ring_directory == NULL &&
+		   binding->cluster->ring_file == NULL && !config_is_known();
 }
 
 int
 command_status(const Options *options)
 {
 	Cluster cluster = enter_cluster(options, true);
-	Binding binding = {.action = ACTION_REFUSE};
+	Binding binding = {.cluster = &cluster, .action = ACTION_REFUSE};
 	long pid = running_server();
 
 	if (pid != 0 && note_read(NOTE_REPAIR, 0).magic != 0)
 	{
+		binding.timeline = Max(note_read(NOTE_REPAIR, 0).timeline,
+							   control_timeline(cluster.control));
 		print_status(options, &binding, "repairing",
 					 psprintf("the server is running, with pid %ld, and is under repair by streaming; see its log",
 							  pid));
@@ -134,6 +162,12 @@ command_status(const Options *options)
 	switch (binding.action)
 	{
 		case ACTION_START:
+			if (may_have_missed_a_ring(&binding))
+			{
+				strlcpy(last_hint, UNKNOWN_HINT, sizeof(UNKNOWN_HINT));
+				print_status(options, &binding, "unknown", UNKNOWN_SUMMARY);
+				return EXIT_UNKNOWN;
+			}
 			print_status(options, &binding, "clean",
 						 binding.evidence.discarded ?
 							 "a ring was discarded; start the server with nvwal, so that it takes a new timeline" :
@@ -226,6 +260,8 @@ settle(const Options *options, bool discard)
 					   binding.ring.path),
 				errhint("Accept the loss of the last commits with \"pg_nvwal discard\"."));
 
+	if (may_have_missed_a_ring(&binding))
+		ereport(FATAL, errmsg(UNKNOWN_SUMMARY), errhint(UNKNOWN_HINT));
 	if (options->dry_run && !action_refuses(binding.action))
 	{
 		preview(&binding);

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * config.h
- *	  Ask the server program for a cluster's settings.
+ *	  Find a cluster's configuration, and ask the server program for its settings.
  *
  *-------------------------------------------------------------------------
  */
@@ -10,7 +10,9 @@
 
 #include "pg_nvwal/options.h"
 
-extern const char *configured_value(const Options *options, const char *name);
+extern void config_find(Options *options);
+extern bool config_is_known(void);
+extern const char *configured_value(const char *name);
 extern const char *configured_ring_directory(const Options *options);
 
 #endif

@@ -9,9 +9,12 @@
 
 #include "common/logging.h"
 #include "getopt_long.h"
+#include "pg_nvwal/advise.h"
 #include "pg_nvwal/cluster.h"
+#include "pg_nvwal/config.h"
 #include "pg_nvwal/probe.h"
 #include "pg_nvwal/rings.h"
+#include "port/version.h"
 
 #define TRY_HELP errhint("Try \"pg_nvwal --help\" for more information.")
 
@@ -21,6 +24,7 @@ typedef struct Command
 	int (*run)(const Options *options);
 	const char *argument; /* what it takes, or NULL */
 	bool argument_is_optional;
+	bool takes_many;
 	bool takes_ring;
 	bool takes_json;
 	bool takes_force;
@@ -31,6 +35,7 @@ static const Command commands[] = {
 	{"status", command_status, .takes_ring = true, .takes_json = true},
 	{"drain", command_drain, .takes_ring = true},
 	{"discard", command_discard, .takes_force = true, .takes_dry_run = true},
+	{"advise", command_advise, .takes_many = true, .takes_json = true},
 	{"probe", command_probe, "directory", .takes_json = true},
 	{"list", command_list, "directory", .argument_is_optional = true, .takes_json = true},
 	{"remove", command_remove, "nonce", .takes_force = true},
@@ -39,11 +44,12 @@ static const Command commands[] = {
 static void
 usage(void)
 {
-	printf("pg_nvwal looks after the nvwal ring of a stopped PostgreSQL cluster.\n"
+	printf("pg_nvwal looks after the nvwal ring of a PostgreSQL cluster.\n"
 		   "\nUsage:\n"
 		   "  pg_nvwal status  [-D DATADIR] [--ring FILE] [--json]   are commits in a ring?\n"
 		   "  pg_nvwal drain   [-D DATADIR] [--ring FILE]            move them to pg_wal\n"
 		   "  pg_nvwal discard [-D DATADIR] [--dry-run] [--force]    accept their loss\n"
+		   "  pg_nvwal advise  [-D DATADIR] [DIR...] [--json]        would a ring in DIR help?\n"
 		   "  pg_nvwal probe   DIR [--json]                          which medium is DIR?\n"
 		   "  pg_nvwal list    DIR [--json]                          whose rings are in DIR?\n"
 		   "  pg_nvwal remove  NONCE [--directory DIR] [--force]     delete an unneeded ring\n"
@@ -57,7 +63,8 @@ usage(void)
 		   "  -V, --version         output version information, then exit\n"
 		   "  -?, --help            show this help, then exit\n"
 		   "\nThe exit status is 0 on success and 1 on an error.  \"status\" gives 2 if the\n"
-		   "cluster is bound to a ring, 3 if it would refuse to start, 4 if it is running.\n");
+		   "cluster is bound to a ring, 3 if it would refuse to start, 4 if it is running,\n"
+		   "and 5 if it cannot tell.\n");
 }
 
 static void
@@ -102,7 +109,7 @@ parse_options(int argc, char **argv, Options *options)
 				options->dry_run = true;
 				break;
 			case 'V':
-				puts("pg_nvwal (nvwal) 1.0 for PostgreSQL " PG_VERSION);
+				puts("pg_nvwal (nvwal) " NVWAL_VERSION " for PostgreSQL " PG_VERSION);
 				exit(EXIT_OK);
 			case 'h':
 				usage();
@@ -142,12 +149,14 @@ main(int argc, char **argv)
 	else if (command->argument != NULL && !command->argument_is_optional)
 		ereport(FATAL, errmsg("command \"%s\" needs a %s", command->name, command->argument),
 				TRY_HELP);
-	if (optind < argc)
+	options.arguments = argv + optind;
+	if (optind < argc && !command->takes_many)
 		ereport(FATAL, errmsg("too many command-line arguments (first is \"%s\")", argv[optind]),
 				TRY_HELP);
 	reject_option(command, "--ring", options.ring_file != NULL && !command->takes_ring);
 	reject_option(command, "--json", options.json && !command->takes_json);
 	reject_option(command, "--force", options.force && !command->takes_force);
 	reject_option(command, "--dry-run", options.dry_run && !command->takes_dry_run);
+	config_find(&options);
 	return command->run(&options);
 }

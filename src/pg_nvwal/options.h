@@ -8,12 +8,13 @@
 #ifndef NVWAL_OPTIONS_H
 #define NVWAL_OPTIONS_H
 
-/* Exit codes.  The last three are those of "status". */
+/* Exit codes.  The last four are those of "status". */
 #define EXIT_OK 0
 #define EXIT_ERROR 1
 #define EXIT_IN_RING 2 /* stopped, and depends on a usable ring */
 #define EXIT_REFUSED 3 /* stopped, and a server would refuse to start */
 #define EXIT_RUNNING 4
+#define EXIT_UNKNOWN 5 /* crashed, and the ring directory is not known */
 
 typedef struct Options
 {
@@ -22,6 +23,7 @@ typedef struct Options
 	const char *ring_directory;
 	const char *ring_file;
 	const char *argument;
+	char **arguments; /* all of them, if the command takes many; ends with NULL */
 	bool json;
 	bool force;
 	bool dry_run;

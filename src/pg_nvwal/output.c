@@ -75,6 +75,38 @@ output_number(const char *key, uint64 value)
 }
 
 void
+output_decimal(const char *key, double value)
+{
+	print_key(key);
+	printf("%.2f%s", value, as_json ? "" : "\n");
+}
+
+void
+output_flag(const char *key, bool value)
+{
+	print_key(key);
+	printf("%s", as_json ? (value ? "true" : "false") : (value ? "yes\n" : "no\n"));
+}
+
+/* Names and values in turn, up to a NULL: a JSON object, or lines for postgresql.conf. */
+void
+output_settings(const char *key, const char *const *pairs)
+{
+	if (as_json)
+		print_key(key);
+	for (const char *const *pair = pairs; *pair != NULL; pair += 2)
+		if (as_json)
+		{
+			printf("%s\"%s\": ", pair == pairs ? "{" : ", ", pair[0]);
+			print_json_string(pair[1]);
+		}
+		else
+			printf("    %s = '%s'\n", pair[0], escape_single_quotes_ascii(pair[1]));
+	if (as_json)
+		printf(*pairs ? "}" : "{}");
+}
+
+void
 output_end(void)
 {
 	if (as_json)

@@ -21,20 +21,30 @@
 #include "replication/walsender_private.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
+#include "utils/guc_tables.h"
 
 /* Earlier minor releases lack GetXLogInsertEndRecPtr(). */
 #if PG_MAJORVERSION_NUM == 18 && PG_VERSION_NUM >= 180004
 
 #include "common/file_utils.h"
 #include "storage/proclist.h"
+#include "utils/guc_hooks.h"
 
 #define ASSERTION_PARAMETERS const char *conditionName, const char *fileName, int lineNumber
+#define compat_all_settings get_guc_variables
 
 /* The process slot of an entry of pg_stat_activity, or -1. */
 static inline int
 compat_proc_number(const LocalPgBackendStatus *entry)
 {
 	return entry->proc_number;
+}
+
+/* The caller holds its spinlock, and it has a pid. */
+static inline bool
+compat_walsender_is_physical(const WalSnd *walsender)
+{
+	return walsender->kind == REPLICATION_KIND_PHYSICAL;
 }
 
 /* Takes no lock unless a walsender is waiting. */
@@ -78,6 +88,7 @@ compat_promote_trigger_file(void)
 #define WAL_SYNC_METHOD_OPEN SYNC_METHOD_OPEN
 #define WAL_SYNC_METHOD_OPEN_DSYNC SYNC_METHOD_OPEN_DSYNC
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
+#define compat_all_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #define pg_atomic_write_membarrier_u32(word, value) ((void) pg_atomic_exchange_u32(word, value))
 #define pgstat_get_local_beentry_by_index pgstat_fetch_stat_local_beentry
 #define wal_sync_method sync_method
@@ -130,6 +141,14 @@ compat_proc_number(const LocalPgBackendStatus *entry)
 	if (proc == NULL)
 		proc = AuxiliaryPidGetProc(pid);
 	return proc != NULL ? proc->pgprocno : -1;
+}
+
+static inline bool
+compat_walsender_is_physical(const WalSnd *walsender)
+{
+	return walsender->latch != NULL &&
+		   ((PGPROC *) ((char *) walsender->latch - offsetof(PGPROC, procLatch)))->databaseId ==
+			   InvalidOid;
 }
 
 /* A walsender publishes its latch before it first looks for WAL. */

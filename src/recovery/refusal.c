@@ -47,6 +47,18 @@ refuse_missing(const Binding *binding, int elevel, const char *or_discard)
 	const char *finding =
 		"Its directory is on the same filesystem as before, so the file was deleted or moved.";
 
+	if (binding->evidence.marker == MARKER_OK &&
+		medium_needs_standby(&media[binding->marker.medium]))
+	{
+		ereport(elevel, errcode(ERRCODE_UNDEFINED_FILE),
+				errmsg("ring file \"%s\" is missing", binding->ring.path),
+				errdetail("That ring was in memory, and %s.  Other nodes may have commits that this one lacks.",
+						  marker_from_this_boot(&binding->marker) ? "was deleted" :
+																	"the machine has rebooted"),
+				errhint("If every node has lost its ring, discard it on the one whose \"pg_nvwal status\" shows the most WAL.  %s",
+						or_discard));
+		return;
+	}
 	path_parent(binding->ring.path, directory);
 	found_on = filesystem_id(directory);
 	if (found_on == 0)

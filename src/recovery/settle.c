@@ -131,6 +131,17 @@ warn_if_broken_below(const Binding *binding)
 }
 
 static void
+warn_if_two_phase(const Binding *binding)
+{
+	if (binding->cluster->control->max_prepared_xacts > 0 &&
+		(binding->evidence.marker != MARKER_OK || media[binding->marker.medium].takes_two_phase))
+		ereport(WARNING, errmsg("prepared transactions may be forgotten with the ring"),
+				errdetail(
+					"One that was prepared last is rolled back, and one that was committed last is prepared again."),
+				errhint("Compare pg_prepared_xacts with the log of the transaction manager."));
+}
+
+static void
 warn_of_discard(const Binding *binding, const char *slots)
 {
 	XLogRecPtr end = end_of_wal(binding);
@@ -178,6 +189,7 @@ discard(Binding *binding)
 	note_remove(NOTE_APPLIED);
 	note_remove(NOTE_REPAIR);
 	warn_if_broken_below(binding);
+	warn_if_two_phase(binding);
 	warn_of_discard(binding, slots);
 	pfree(slots);
 }
@@ -217,6 +229,7 @@ binding_preview_discard(const Binding *binding)
 		printf(
 			"New WAL would be on a new timeline.  That is for a cluster with no other primary.\n");
 	warn_if_broken_below(binding);
+	warn_if_two_phase(binding);
 }
 
 /* Carry out binding->action. */

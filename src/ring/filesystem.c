@@ -67,7 +67,7 @@ filesystem_scratch_file(const char *directory)
 	int failure = errno;
 
 	if (fd < 0)
-		ereport(FATAL, errcode_for_file_access(),
+		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not create a file in directory \"%s\": %m", directory),
 				errhint("%s",
 						failure == ENOSPC || failure == EDQUOT ?

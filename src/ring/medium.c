@@ -21,6 +21,7 @@ const Medium media[] = {
 		.survives = "power loss",
 		.audience = AUDIENCE_ALL,
 		.loss = LOSS_IS_FAULT,
+		.takes_two_phase = true,
 		.filesystems = FILESYSTEM_DAX,
 		.filesystem_hint =
 			"Make sure that the device is mounted, with option dax, from a namespace in mode fsdax.  Without persistent memory, choose another \"nvwal.medium\".",
@@ -32,6 +33,7 @@ const Medium media[] = {
 		.survives = "power loss",
 		.audience = AUDIENCE_ALL,
 		.loss = LOSS_IS_FAULT,
+		.takes_two_phase = true,
 		.filesystems = FILESYSTEM_DISK | FILESYSTEM_DAX,
 		.filesystem_hint =
 			"Make sure that the device is mounted.  For a ring in memory, set \"nvwal.medium\" to volatile.",
@@ -53,11 +55,22 @@ const Medium media[] = {
 		.survives = "a crash of PostgreSQL",
 		.audience = AUDIENCE_ALL,
 		.loss = LOSS_IS_FAULT,
+		.takes_two_phase = true,
 		.filesystems = FILESYSTEM_DAX | FILESYSTEM_DISK | FILESYSTEM_MEMORY,
 		.warning =
 			"the ring is on emulated persistent memory, where commits do not survive a power cut",
 		.warning_hint = "Use medium \"emulated\" for tests only.",
 		.store = STORE_CACHE_LINES,
+		.writers = {&mapped_writer, &staged_writer},
+	},
+	{
+		.name = "replicated",
+		.survives = "the loss of any one node, by failover",
+		.audience = AUDIENCE_STANDBYS,
+		.loss = LOSS_IS_FAULT,
+		.filesystems = FILESYSTEM_MEMORY,
+		.filesystem_hint = "Use a directory on tmpfs, such as one in /dev/shm.",
+		.store = STORE_PLAIN,
 		.writers = {&mapped_writer, &staged_writer},
 	},
 };

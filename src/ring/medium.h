@@ -14,8 +14,9 @@
 /* Who may see WAL that is only in the ring. */
 typedef enum Audience
 {
-	AUDIENCE_NOBODY, /* it is drained when someone asks; a standby does not use it */
-	AUDIENCE_ALL,	 /* standbys, subscribers and whoever asks for the flush position */
+	AUDIENCE_NOBODY,   /* it is drained when someone asks; a standby does not use it */
+	AUDIENCE_STANDBYS, /* physical ones, and whoever asks once one of them has it */
+	AUDIENCE_ALL,	   /* standbys, subscribers and whoever asks for the flush position */
 } Audience;
 
 /* What it means if the ring is missing after a crash. */
@@ -33,6 +34,7 @@ typedef struct Medium
 	const char *survives;
 	Audience audience;
 	Loss loss;
+	bool takes_two_phase;		 /* a coordinator was promised a disk */
 	int filesystems;			 /* those that it may be on */
 	const char *filesystem_hint; /* for a directory that is on another */
 	const char *warning;		 /* for each start, or NULL */
@@ -44,6 +46,13 @@ typedef struct Medium
 /* A medium's place in the table is its number. */
 extern const Medium media[];
 extern const uint32 media_count;
+
+/* Is a commit safe only once a synchronous standby has it too? */
+static inline bool
+medium_needs_standby(const Medium *medium)
+{
+	return medium->audience == AUDIENCE_STANDBYS;
+}
 
 extern const Medium *medium_for(Filesystem kind);
 

@@ -18,7 +18,8 @@
  * only once Drained has passed its old contents.
  *
  * Persisting and ring_drained() need no lock.  Callers serialize
- * ring_stage(), and ring_reset() runs alone.
+ * ring_stage().  Beside ring_reset(), only a commit that is drained already can run,
+ * and it cannot raise end past start.
  *
  *-------------------------------------------------------------------------
  */

@@ -99,7 +99,10 @@ typedef struct RingWriter
 	bool (*open)(Ring *ring, int fd, const char *path, const RingHeader *header);
 	void (*close)(Ring *ring);
 
-	/* Begin anew at "lsn".  No marker names the ring, and pg_wal is synced that far. */
+	/*
+	 * Begin anew at "lsn".  No marker names the ring, pg_wal is synced that far, and nobody
+	 * drains.  A commit of the last activation, which is drained, may still be on its way.
+	 */
 	void (*reset)(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn);
 
 	/* Make the buffers' WAL before "upto" durable, and add the bytes that it took. */

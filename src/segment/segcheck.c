@@ -28,20 +28,26 @@
 
 SegmentSetup segment_setup = {.sector_size = DEFAULT_SECTOR_SIZE, .store = STORE_MSYNC};
 
+const struct config_enum_entry write_methods[] = {
+	{"stock", WRITE_STOCK, false},
+	{"direct", WRITE_DIRECT, false},
+	{"open_direct", WRITE_OPEN_DIRECT, false},
+	{"mmap", WRITE_MMAP, false},
+	{NULL, 0, false},
+};
+
 static void
-refuse(const char *why, const char *hint)
+refuse(const SegmentSetup *setup, const char *why, const char *hint)
 {
-	ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("write method \"%s\" cannot be used for this pg_wal",
-				   segment_setup.method == WRITE_MMAP	? "mmap" :
-				   segment_setup.method == WRITE_DIRECT ? "direct" :
-														  "open_direct"),
+				   write_methods[setup->method].name),
 			errdetail_internal("%s", why), errhint("%s", hint));
 }
 
 /* Find the alignment for O_DIRECT, and return whether the kernel vouches for it. */
 static bool
-check_direct_io(int fd)
+check_direct_io(SegmentSetup *setup, int fd)
 {
 	static PGIOAlignedBlock block;
 	const char *hint = "Set \"nvwal.write_method\" to stock, or move pg_wal to ext4 or XFS.";
@@ -53,35 +59,36 @@ check_direct_io(int fd)
 	known = statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &st) == 0 &&
 			(st.stx_mask & STATX_DIOALIGN);
 	if (known && st.stx_dio_offset_align == 0)
-		refuse("Its filesystem does not do direct I/O.", hint);
+		refuse(setup, "Its filesystem does not do direct I/O.", hint);
 	if (known && (st.stx_dio_offset_align > XLOG_BLCKSZ || st.stx_dio_mem_align > PG_IO_ALIGN_SIZE))
-		refuse("Its filesystem needs a larger alignment for direct I/O than a WAL page has.", hint);
+		refuse(setup, "Its filesystem needs a larger alignment for direct I/O than a WAL page has.",
+			   hint);
 	if (known)
-		segment_setup.sector_size = Max(st.stx_dio_offset_align, st.stx_dio_mem_align);
+		setup->sector_size = Max(st.stx_dio_offset_align, st.stx_dio_mem_align);
 #endif
 
 	/* A full disk is for the server to deal with, as it would without us. */
 	if (fcntl(fd, F_SETFL, O_DIRECT) != 0 ||
-		(pwrite(fd, block.data, segment_setup.sector_size, segment_setup.sector_size) < 0 &&
-		 errno == EINVAL))
-		refuse(psprintf("Its filesystem refuses O_DIRECT: %m."), hint);
+		(pwrite(fd, block.data, setup->sector_size, setup->sector_size) < 0 && errno == EINVAL))
+		refuse(setup, psprintf("Its filesystem refuses O_DIRECT: %m."), hint);
 	return known;
 }
 
 /* Where a write can need new blocks, it needs a sync and can run out of space. */
 static void
-check_overwrites_in_place(int fd)
+check_overwrites_in_place(SegmentSetup *setup, int fd)
 {
 	struct statfs fs;
 
 	if (!wal_init_zero)
-		refuse("With \"wal_init_zero\" off, a write has to allocate blocks.",
+		refuse(setup, "With \"wal_init_zero\" off, a write has to allocate blocks.",
 			   "Turn \"wal_init_zero\" on, or set \"nvwal.write_method\" to direct.");
 	if (fstatfs(fd, &fs) != 0)
 		file_error("stat", XLOGDIR);
 	if (fs.f_type != EXT4_SUPER_MAGIC && fs.f_type != XFS_SUPER_MAGIC &&
-		!(fs.f_type == TMPFS_MAGIC && segment_setup.method == WRITE_MMAP))
-		refuse("Its filesystem may be copy-on-write: only ext4 and XFS are known to overwrite in place.",
+		!(fs.f_type == TMPFS_MAGIC && setup->method == WRITE_MMAP))
+		refuse(setup,
+			   "Its filesystem may be copy-on-write: only ext4 and XFS are known to overwrite in place.",
 			   "Set \"nvwal.write_method\" to direct or stock.");
 
 	/*
@@ -89,25 +96,25 @@ check_overwrites_in_place(int fd)
 	 * and writes then move blocks.  O_DSYNC syncs that, and is otherwise free on a
 	 * write-through device.
 	 */
-	segment_setup.needs_dsync = segment_setup.method == WRITE_OPEN_DIRECT &&
-								fs.f_type == XFS_SUPER_MAGIC;
+	setup->needs_dsync = setup->method == WRITE_OPEN_DIRECT && fs.f_type == XFS_SUPER_MAGIC;
 }
 
 /* A write with no sync is durable only if no cache and no map of blocks holds it back. */
 static void
-check_device(int fd)
+check_device(SegmentSetup *setup, int fd)
 {
 	char *device = sysfs_device_of(fd);
 	char *cache = sysfs_attribute(device, "queue/write_cache");
 
 	if (cache != NULL && strcmp(cache, "write through\n") == 0)
 		return;
-	if (!segment_setup.assume_persistent_cache)
-		refuse("Its device does not report a write-through cache, so a power cut could lose what was written.",
+	if (!setup->assume_persistent_cache)
+		refuse(setup,
+			   "Its device does not report a write-through cache, so a power cut could lose what was written.",
 			   "Set \"nvwal.write_method\" to direct.  If the cache is protected against power loss, turn on \"nvwal.assume_persistent_cache\".");
 	if (!sysfs_is_on_device_mapper(device))
 		return;
-	segment_setup.needs_dsync = true;
+	setup->needs_dsync = true;
 	ereport(WARNING,
 			errmsg(
 				"\"nvwal.assume_persistent_cache\" is ignored, because pg_wal is on a device-mapper volume"),
@@ -116,32 +123,43 @@ check_device(int fd)
 			errhint("To do without the flush, put pg_wal on a plain partition."));
 }
 
-/* Stop the start if the write method cannot work here. */
-void
-segcheck_settings(void)
+static void
+check_method(SegmentSetup *setup, int fd)
 {
-	int fd;
+	if (setup->method != WRITE_DIRECT)
+		check_overwrites_in_place(setup, fd);
 
-	if (segment_setup.method == WRITE_STOCK)
-		return;
-	fd = filesystem_scratch_file(XLOGDIR);
-	if (segment_setup.method != WRITE_DIRECT)
-		check_overwrites_in_place(fd);
-
-	if (segment_setup.method == WRITE_MMAP)
+	if (setup->method == WRITE_MMAP)
 	{
-		segment_setup.store = filesystem_probe(XLOGDIR).kind == FILESYSTEM_DAX ? STORE_DAX :
-																				 STORE_MSYNC;
-		segment_setup.sector_size = segment_setup.store == STORE_DAX ? 64 : DEFAULT_SECTOR_SIZE;
-		store_check_environment(segment_setup.store);
+		setup->store = filesystem_probe(XLOGDIR).kind == FILESYSTEM_DAX ? STORE_DAX : STORE_MSYNC;
+		setup->sector_size = setup->store == STORE_DAX ? 64 : DEFAULT_SECTOR_SIZE;
+		store_check_environment(setup->store);
 	}
-	else if (!check_direct_io(fd) && segment_setup.method == WRITE_OPEN_DIRECT)
-		refuse("The kernel does not say whether O_DIRECT really bypasses the page cache there.",
+	else if (!check_direct_io(setup, fd) && setup->method == WRITE_OPEN_DIRECT)
+		refuse(setup,
+			   "The kernel does not say whether O_DIRECT really bypasses the page cache there.",
 			   "Use Linux 6.1 or later, or set \"nvwal.write_method\" to direct.");
 
-	if (segment_setup.method == WRITE_OPEN_DIRECT)
-		check_device(fd);
+	if (setup->method == WRITE_OPEN_DIRECT)
+		check_device(setup, fd);
+}
+
+/* Fill in the rest of a set-up, or raise an error if its write method cannot work here. */
+void
+segcheck_settings(SegmentSetup *setup)
+{
+	/* With a handler for errors, the postmaster would not take them as fatal. */
+	static int fd = -1;
+
+	if (setup->method == WRITE_STOCK)
+		return;
+	if (fd >= 0)
+		close(fd); /* an error left it open */
+	fd = -1;
+	fd = filesystem_scratch_file(XLOGDIR);
+	check_method(setup, fd);
 	close(fd);
+	fd = -1;
 }
 
 /*

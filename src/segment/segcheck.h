@@ -9,6 +9,7 @@
 #define NVWAL_SEGCHECK_H
 
 #include "ring/store.h"
+#include "utils/guc.h"
 
 typedef enum WriteMethod
 {
@@ -35,8 +36,9 @@ typedef struct SegmentSetup
 } SegmentSetup;
 
 extern SegmentSetup segment_setup;
+extern const struct config_enum_entry write_methods[];
 
-extern void segcheck_settings(void);
+extern void segcheck_settings(SegmentSetup *setup);
 extern bool segcheck_is_allocated(int fd);
 
 #endif

@@ -9,23 +9,16 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "port/timer.h"
-#include "replication/syncrep.h"
 #include "server/commit.h"
 #include "server/settings.h"
 #include "server/shmem.h"
 #include "server/stats.h"
+#include "server/syncrep.h"
 #include "utils/wait_event.h"
 
-/* If no standby may see the ring's WAL, waiting for one needs a flush. */
-static bool
-must_reach_standby(void)
-{
-	return settings.medium->audience == AUDIENCE_NOBODY && SyncRepRequested() &&
-		   (((volatile WalSndCtlData *) WalSndCtl)->sync_standbys_status & SYNC_STANDBY_DEFINED) !=
-			   0;
-}
+/* The end of the last commit that core offered us. */
+static XLogRecPtr offered;
 
 /*
  * This looks for walsenders without a lock, or every commit would write more
@@ -38,38 +31,111 @@ wake_walsenders(void)
 		compat_wake_walsenders();
 }
 
-bool
-commit_persist(XLogRecPtr upto)
+static Fallback
+find_obstacle(bool is_two_phase)
 {
-	RingOutcome outcome = RING_DECLINED;
+	const Medium *medium = settings.medium;
+
+	if (!settings.enabled || !ring_is_active())
+		return fallback_for_inactive_ring();
+	if (!settings.use_ring)
+		return FALLBACK_USE_RING_OFF;
+	if (is_two_phase && !medium->takes_two_phase)
+		return FALLBACK_TWO_PHASE;
+	if (medium->audience == AUDIENCE_NOBODY && syncrep_is_expected())
+		return FALLBACK_WAITS_FOR_STANDBY;
+	if (medium_needs_standby(medium) && !syncrep_is_expected())
+		return FALLBACK_LOCAL_COMMIT;
+	return FALLBACK_NONE;
+}
+
+static Fallback
+write_to_ring(XLogRecPtr upto)
+{
+	instr_time start = timer_start();
 	uint64 bytes = 0;
-	instr_time start;
+	RingOutcome outcome = nvwal_ring.writer->commit(&nvwal_ring, upto, &bytes);
 
-	if (nvwal_ring.writer == NULL)
-		return false;
-
-	start = timer_start();
-	if (ring_is_active() && !must_reach_standby())
-		outcome = nvwal_ring.writer->commit(&nvwal_ring, upto, &bytes);
 	pgstat_report_wait_end();
-	if (outcome != RING_PERSISTED)
+	if (outcome == RING_FULL)
 	{
-		stats_add(STAT_RING_FULL, outcome == RING_FULL);
-		stats_add(STAT_FALLBACK_COMMITS, 1);
-		return false;
+		stats_add(STAT_RING_FULL, 1);
+		return FALLBACK_RING_FULL;
 	}
+	if (outcome == RING_DECLINED)
+		return ring_is_active() ? FALLBACK_TOO_LARGE : fallback_for_inactive_ring();
 	stats_add(STAT_PERSIST_BYTES, bytes);
 	stats_add_time(STAT_PERSIST_TIME, start);
-	stats_add(STAT_RING_COMMITS, 1);
 	wake_walsenders();
 	if (nvwal_ring.writer->prepare != NULL)
 		nvwal_ring.writer->prepare(&nvwal_ring, upto);
-	return true;
+	return FALLBACK_NONE;
+}
+
+static inline bool
+persist(XLogRecPtr upto, bool is_two_phase)
+{
+	Fallback reason = find_obstacle(is_two_phase);
+
+	offered = upto;
+	if (reason == FALLBACK_NONE)
+		reason = write_to_ring(upto);
+
+	/* Then commit_finish() has the last word. */
+	if (reason == FALLBACK_NONE && medium_needs_standby(settings.medium))
+		syncrep_wait_for_flush(true);
+	else
+		stats_count_commit(reason);
+	return reason == FALLBACK_NONE;
+}
+
+bool
+commit_persist(XLogRecPtr upto)
+{
+	return persist(upto, false);
+}
+
+bool
+commit_persist_two_phase(XLogRecPtr upto)
+{
+	return persist(upto, true);
+}
+
+/*
+ * The wait for standbys is over, in whatever way, and nobody can see the commit yet.
+ * If the ring counts on a standby, and none has it, it has to go to pg_wal after all.
+ */
+void
+commit_finish(XLogRecPtr upto, bool flushed)
+{
+	if (flushed && upto != offered)
+		stats_count_commit(FALLBACK_CHANGES_FILES);
+	else if (!flushed && upto == offered && medium_needs_standby(settings.medium))
+	{
+		bool acknowledged = syncrep_has(upto);
+
+		syncrep_wait_for_flush(false);
+		if (!acknowledged)
+			XLogFlush(upto);
+		stats_count_commit(acknowledged ? FALLBACK_NONE : FALLBACK_NOT_ACKNOWLEDGED);
+	}
+}
+
+static bool
+may_be_shown(XLogRecPtr persisted)
+{
+	if (settings.medium->audience == AUDIENCE_ALL ||
+		persisted <= pg_atomic_read_u64(&nvwal_shared->positions.drained))
+		return true;
+
+	/* What a standby has in its ring, its primary has too. */
+	return settings.medium->audience == AUDIENCE_STANDBYS &&
+		   ((am_walsender && !am_db_walsender) || RecoveryInProgress() || syncrep_has(persisted));
 }
 
 /*
  * Whoever asks for a WAL position may pass it on, and expects it to cover every
- * commit.  Where nobody may see the ring, both hold only after a drain.  No caller
+ * commit.  If they may not see the ring, both hold only after a drain.  No caller
  * in core is in a critical section, or holds a lock that writing WAL needs.
  */
 XLogRecPtr
@@ -77,8 +143,7 @@ commit_persisted(bool for_others)
 {
 	XLogRecPtr persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
 
-	if (settings.medium->audience == AUDIENCE_NOBODY &&
-		persisted > pg_atomic_read_u64(&nvwal_shared->positions.drained))
+	if (!may_be_shown(persisted))
 		XLogFlush(persisted);
 	return persisted;
 }

@@ -22,36 +22,39 @@
 /* Room for "/<system identifier>-<nonce>.orphan". */
 #define MAX_DIRECTORY_LENGTH (MAXPGPATH - 64)
 
-/* A reboot takes a directory in memory away, so make it again. */
-static void
-create_on_tmpfs(void)
+/* If the directory is missing and would be in memory, return its nearest ancestor. */
+char *
+directory_ancestor_in_memory(const char *setting)
 {
-	char *path = make_absolute_path(settings.directory);
+	char *path = make_absolute_path(setting);
 	char *ancestor = pstrdup(path);
 	struct stat st;
+	bool found;
 
 	while (stat(ancestor, &st) != 0 && errno == ENOENT)
 		get_parent_directory(ancestor);
-	if (strcmp(ancestor, path) != 0 && filesystem_is_memory(ancestor) &&
-		!path_is_prefix_of_path(DataDir, path) && pg_mkdir_p(path, pg_dir_create_mode) != 0)
-		ereport(FATAL, errcode_for_file_access(),
-				errmsg("could not create ring directory \"%s\": %m", settings.directory),
-				errhint("Its parent must be writable by the user that runs the server."));
-	pfree(ancestor);
+	found = strcmp(ancestor, path) != 0 && filesystem_is_memory(ancestor) &&
+			!path_is_prefix_of_path(DataDir, path);
 	free(path);
+	return found ? ancestor : NULL;
 }
 
-static void
-check_medium(const char *directory)
+/* Raise an error unless the directory is on this medium. */
+void
+directory_check_medium(const char *directory, const Medium *medium)
 {
-	const Medium *medium = settings.medium;
 	FilesystemProbe probe = filesystem_probe(directory);
 
 	store_check_environment(medium->store);
 	if (!(medium->filesystems & probe.kind))
-		ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("ring directory \"%s\" is not on medium \"%s\"", directory, medium->name),
 				errdetail_internal("%s", probe.reason), errhint("%s", medium->filesystem_hint));
+}
+
+static void
+warn_of_risks(const char *directory, const Medium *medium)
+{
 	if (medium->warning != NULL)
 		ereport(WARNING, errmsg_internal("%s", medium->warning),
 				errhint("%s", medium->warning_hint));
@@ -64,33 +67,49 @@ check_medium(const char *directory)
 				errhint("Use ext4 or XFS, or keep space free."));
 }
 
-/* Return the canonical path of nvwal.directory if it is fit for a ring. */
+/* Return the canonical path for a value of nvwal.directory, if a ring may be there. */
 char *
-directory_check(void)
+directory_resolve(const char *setting)
 {
 	char directory[PATH_MAX];
 	char data_directory[PATH_MAX];
 
-	if (settings.medium->filesystems == FILESYSTEM_MEMORY)
-		create_on_tmpfs();
-
 	/* The working directory is the data directory. */
-	if (realpath(psprintf("%s/.", settings.directory), directory) == NULL)
-		ereport(FATAL, errcode_for_file_access(),
-				errmsg("could not access ring directory \"%s\": %m", settings.directory),
+	if (realpath(psprintf("%s/.", setting), directory) == NULL)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not access ring directory \"%s\": %m", setting),
 				errhint(
 					"Mount its device, or create it for the user that runs the server.  A relative path starts at the data directory."));
 	if (realpath(".", data_directory) == NULL)
 		file_error("stat", DataDir);
 	if (path_is_prefix_of_path(data_directory, directory))
-		ereport(FATAL, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("ring directory \"%s\" is inside the data directory", directory),
 				errdetail("Backups would copy the ring, and pg_rewind would overwrite it."),
 				errhint("Set \"nvwal.directory\" to a directory outside it."));
 	if (strlen(directory) > MAX_DIRECTORY_LENGTH)
-		ereport(FATAL, errcode(ERRCODE_NAME_TOO_LONG),
+		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG),
 				errmsg("the path of ring directory \"%s\" is too long", directory),
 				errhint("Use one of at most %d bytes.", MAX_DIRECTORY_LENGTH));
-	check_medium(directory);
 	return pstrdup(directory);
+}
+
+/* Get nvwal.directory ready for a ring, and return its canonical path. */
+char *
+directory_prepare(void)
+{
+	char *directory = make_absolute_path(settings.directory);
+
+	/* A reboot takes a directory in memory away, so make it again. */
+	if (settings.medium->filesystems == FILESYSTEM_MEMORY &&
+		directory_ancestor_in_memory(settings.directory) != NULL &&
+		pg_mkdir_p(directory, pg_dir_create_mode) != 0)
+		ereport(FATAL, errcode_for_file_access(),
+				errmsg("could not create ring directory \"%s\": %m", settings.directory),
+				errhint("Its parent must be writable by the user that runs the server."));
+	free(directory);
+	directory = directory_resolve(settings.directory);
+	directory_check_medium(directory, settings.medium);
+	warn_of_risks(directory, settings.medium);
+	return directory;
 }

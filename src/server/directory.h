@@ -1,13 +1,18 @@
 /*-------------------------------------------------------------------------
  *
  * directory.h
- *	  Check the ring directory, and see what earlier runs left in it.
+ *	  Check the ring directory.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef NVWAL_DIRECTORY_H
 #define NVWAL_DIRECTORY_H
 
-extern char *directory_check(void);
+#include "ring/medium.h"
+
+extern char *directory_ancestor_in_memory(const char *setting);
+extern char *directory_resolve(const char *setting);
+extern void directory_check_medium(const char *directory, const Medium *medium);
+extern char *directory_prepare(void);
 
 #endif

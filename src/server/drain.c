@@ -87,7 +87,7 @@ drain_standby(XLogRecPtr upto)
 
 	/* A deactivation drains too, and holds this lock until it has. */
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	if (ring_is_active() && nvwal_shared->streaming && drain_is_due(upto))
+	if (ring_is_bound() && nvwal_shared->streaming && drain_is_due(upto))
 		drain_received();
 	LWLockRelease(nvwal_state_lock);
 }

@@ -11,19 +11,16 @@
 #include "postgres.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "recovery/marker.h"
+#include "replication/syncrep.h"
 #include "segment/verify.h"
 #include "server/drain.h"
 #include "server/lifecycle.h"
 #include "server/settings.h"
+#include "server/syncrep.h"
 #include "utils/wait_event.h"
-
-static RingState
-get_state(void)
-{
-	return pg_atomic_read_u32(&nvwal_shared->state);
-}
 
 /* The copy lock keeps anyone from being in the middle of a staged persist. */
 static void
@@ -77,23 +74,39 @@ give_up_ring(RingState state)
 						"Stop whatever deleted it, such as a cleaner of temporary files or systemd's RemoveIPC, and restart the server."));
 }
 
-/* Begin to acknowledge from the ring.  pg_wal is synced up to "lsn". */
-void
-lifecycle_activate(TimeLineID timeline, XLogRecPtr lsn, bool streaming)
+/* A primary may be draining meanwhile, so its ring begins where that has got to. */
+static void
+reset_ring(TimeLineID timeline, XLogRecPtr received)
 {
+	/* An activation that failed at the last step can have left this. */
+	if (access(MARKER_DIR, F_OK) == 0)
+		marker_remove();
+	LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
+	nvwal_ring.writer->reset(&nvwal_ring, timeline,
+							 received != InvalidXLogRecPtr ?
+								 received :
+								 pg_atomic_read_u64(&nvwal_shared->positions.drained));
+	LWLockRelease(WALWriteLock);
+}
+
+/* Begin to acknowledge from the ring.  A standby says how far it has synced pg_wal. */
+void
+lifecycle_activate(TimeLineID timeline, XLogRecPtr received)
+{
+	bool streaming = received != InvalidXLogRecPtr;
 	RingState fault;
 
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	fault = get_state() == STATE_WAITING ? check_ring_file() : STATE_ACTIVE;
+	fault = ring_state() == STATE_WAITING ? check_ring_file() : STATE_ACTIVE;
 	if (fault != STATE_ACTIVE)
 	{
 		set_state(fault);
 		give_up_ring(fault);
 	}
-	if (get_state() == STATE_WAITING)
+	if (ring_state() == STATE_WAITING)
 	{
+		reset_ring(timeline, received);
 		pgstat_report_wait_start(nvwal_wait.marker);
-		nvwal_ring.writer->reset(&nvwal_ring, timeline, lsn);
 		marker_create(nvwal_file.path, nvwal_file.header.nonce, settings.medium, timeline,
 					  streaming && nvwal_shared->upstream.is_standby);
 		pgstat_report_wait_end();
@@ -109,13 +122,13 @@ void
 lifecycle_deactivate(RingState next)
 {
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	if (ring_is_active())
+	if (ring_is_bound())
 	{
 		/*
 		 * A commit that still saw the ring active had inserted its record by
 		 * then, so this drain covers it, and leaves start at or past any end.
 		 */
-		set_state(next);
+		set_state(STATE_DRAINING);
 		if (nvwal_shared->streaming)
 			drain_received();
 		else
@@ -124,14 +137,25 @@ lifecycle_deactivate(RingState next)
 		/* All is in pg_wal now, so a ring that cannot be sealed costs nothing. */
 		if (nvwal_ring.writer->seal != NULL && !nvwal_ring.writer->seal(&nvwal_ring) &&
 			next != STATE_RING_DELETED)
-			set_state(next = STATE_RING_DAMAGED);
+			next = STATE_RING_DAMAGED;
 		pgstat_report_wait_start(nvwal_wait.marker);
 		marker_remove();
 		pgstat_report_wait_end();
+		set_state(next);
 		if (next > STATE_STOPPED)
 			give_up_ring(next);
 	}
 	LWLockRelease(nvwal_state_lock);
+}
+
+static void
+report_no_standby(int elevel)
+{
+	ereport(elevel, errmsg("nvwal's ring is not active, so commits will be fsynced"),
+			errdetail("Medium \"%s\" is used only while a synchronous physical standby is streaming.",
+					  settings.medium->name),
+			SyncRepStandbyNames[0] == '\0' ? errhint("Name one in \"synchronous_standby_names\".") :
+											 0);
 }
 
 /* The server is about to take writes.  The walreceiver is gone by now. */
@@ -148,7 +172,41 @@ lifecycle_end_of_recovery(void)
 	/* A standby may have received more than the new timeline keeps. */
 	pg_atomic_write_u64(&nvwal_shared->positions.persisted, InvalidXLogRecPtr);
 	pg_atomic_write_u64(&nvwal_shared->positions.drained, lsn);
-	lifecycle_activate(GetWALInsertionTimeLineIfSet(), lsn, false);
+	if (!settings.enabled || ring_state() != STATE_WAITING)
+		return;
+	if (medium_needs_standby(settings.medium))
+		report_no_standby(SyncRepStandbyNames[0] == '\0' ? WARNING : LOG);
+	else
+		lifecycle_activate(GetWALInsertionTimeLineIfSet(), InvalidXLogRecPtr);
+}
+
+/* Have the ring follow nvwal.enabled, and the standbys that it may need. */
+void
+lifecycle_adjust(void)
+{
+	bool is_primary = !RecoveryInProgress();
+	bool wanted = settings.enabled &&
+				  (!is_primary || !medium_needs_standby(settings.medium) || syncrep_is_streaming());
+	RingState state = ring_state();
+
+	/* A standby's walreceiver activates it, and a primary's cannot be drained during recovery. */
+	if (wanted && is_primary && state == STATE_WAITING)
+	{
+		lifecycle_activate(GetWALInsertionTimeLine(), InvalidXLogRecPtr);
+		if (ring_is_active())
+			ereport(LOG, errmsg("nvwal's ring is active"));
+	}
+	else if (is_primary && state == STATE_DRAINING)
+		lifecycle_deactivate(STATE_WAITING); /* the last watchdog failed halfway */
+	else if (!wanted && ring_is_bound() && (is_primary || nvwal_shared->streaming))
+	{
+		lifecycle_deactivate(STATE_WAITING);
+		if (settings.enabled)
+			report_no_standby(LOG);
+		else
+			ereport(LOG, errmsg("nvwal is switched off"),
+					errdetail("All commits are in pg_wal, and a crash would need no ring."));
+	}
 }
 
 /* Return the state to deactivate into if a file is gone or damaged, else STATE_ACTIVE. */

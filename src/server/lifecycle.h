@@ -10,9 +10,10 @@
 
 #include "server/shmem.h"
 
-extern void lifecycle_activate(TimeLineID timeline, XLogRecPtr lsn, bool streaming);
+extern void lifecycle_activate(TimeLineID timeline, XLogRecPtr received);
 extern void lifecycle_deactivate(RingState next);
 extern void lifecycle_end_of_recovery(void);
+extern void lifecycle_adjust(void);
 extern RingState lifecycle_check_files(void);
 
 #endif

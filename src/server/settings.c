@@ -7,18 +7,21 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "access/xlog.h"
 #include "catalog/pg_authid.h"
 #include "miscadmin.h"
 #include "ring/header.h"
 #include "segment/segcheck.h"
+#include "server/alter.h"
 #include "server/settings.h"
 #include "utils/guc.h"
 
 #define MAX_CHOICES 16
 #define MODE_AUTO 0
 
-Settings settings = {.size_mb = 64};
+Settings settings = {.size_mb = 64, .enabled = true, .use_ring = true};
 
 static int medium;
 static int mode = MODE_AUTO;
@@ -28,14 +31,6 @@ static char *discard_ring;
 static struct config_enum_entry medium_choices[MAX_CHOICES];
 static struct config_enum_entry mode_choices[MAX_CHOICES] = {{"auto", MODE_AUTO, false}};
 
-static const struct config_enum_entry write_methods[] = {
-	{"stock", WRITE_STOCK, false},
-	{"direct", WRITE_DIRECT, false},
-	{"open_direct", WRITE_OPEN_DIRECT, false},
-	{"mmap", WRITE_MMAP, false},
-	{NULL, 0, false},
-};
-
 /* The settings that can be wrong, and what would be right. */
 static const struct
 {
@@ -43,6 +38,8 @@ static const struct
 	const char *hint; /* or NULL to list the choices */
 	const struct config_enum_entry *choices;
 } checked[] = {
+	{"nvwal.enabled", "Use on or off."},
+	{"nvwal.use_ring", "Use on or off."},
 	{"nvwal.medium", NULL, medium_choices},
 	{"nvwal.size", "Use a size from 1MB to 1GB, such as '64MB'."},
 	{"nvwal.mode", NULL, mode_choices},
@@ -87,20 +84,32 @@ hint_from(const struct config_enum_entry *choices)
 	return psprintf("%s.", text);
 }
 
-static const RingWriter *
-choose_writer(void)
+const RingWriter *
+settings_writer_for(const Medium *row, const char *mode_name)
 {
-	const RingWriter *const *writers = settings.medium->writers;
+	for (int i = 0; i < MAX_WRITERS && row->writers[i] != NULL; i++)
+		if (pg_strcasecmp(mode_name, "auto") == 0 ||
+			pg_strcasecmp(mode_name, row->writers[i]->mode) == 0)
+			return row->writers[i];
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("mode \"%s\" cannot be used with medium \"%s\"", mode_name, row->name),
+			errhint("Set \"nvwal.mode\" to auto or %s.", row->writers[0]->mode));
+}
 
-	if (mode == MODE_AUTO || strcmp(writers[0]->mode, mode_choices[mode].name) == 0)
-		return writers[0];
-	for (int i = 1; i < MAX_WRITERS && writers[i] != NULL; i++)
-		if (strcmp(writers[i]->mode, mode_choices[mode].name) == 0)
-			return writers[i];
-	ereport(FATAL, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("mode \"%s\" cannot be used with medium \"%s\"", mode_choices[mode].name,
-				   settings.medium->name),
-			errhint("Set \"nvwal.mode\" to auto or %s.", writers[0]->mode));
+/* Single-user mode applies a ring, but creates none.  Switched off, nvwal needs no device. */
+static bool
+choose_ring(void)
+{
+	if (!IsPostmasterEnvironment || settings.directory[0] == '\0')
+		return false;
+	if (settings.enabled || settings.medium->filesystems == FILESYSTEM_MEMORY ||
+		access(settings.directory, W_OK) == 0)
+		return true;
+	ereport(WARNING, errcode_for_file_access(),
+			errmsg("could not access ring directory \"%s\": %m", settings.directory),
+			errdetail("The server starts without a ring, because \"nvwal.enabled\" is off."),
+			errhint("Switching it on will take a restart."));
+	return false;
 }
 
 /*
@@ -113,7 +122,7 @@ choose_buffer_pages(void)
 	int pages = settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ);
 	int cores_choice = Min(NBuffers / 32, wal_segment_size / XLOG_BLCKSZ);
 
-	return settings_want_ring() &&
+	return settings.wants_ring &&
 				   (settings.writer->is_buffers || (XLOGbuffers == -1 && pages > cores_choice)) ?
 			   pages :
 			   0;
@@ -127,21 +136,67 @@ check_discard_ring(char **value, void **extra, GucSource source)
 	return (*value)[0] == '\0' || parse_nonce(*value, &nonce);
 }
 
+static bool
+check_directory(char **value, void **extra, GucSource source)
+{
+	return alter_check("nvwal.directory", *value);
+}
+
+static bool
+check_medium(int *value, void **extra, GucSource source)
+{
+	return alter_check("nvwal.medium", medium_choices[*value].name);
+}
+
+static bool
+check_size(int *value, void **extra, GucSource source)
+{
+	char text[16];
+
+	snprintf(text, sizeof(text), "%d", *value);
+	return alter_check("nvwal.size", text);
+}
+
+static bool
+check_mode(int *value, void **extra, GucSource source)
+{
+	return alter_check("nvwal.mode", mode_choices[*value].name);
+}
+
+static bool
+check_write_method(int *value, void **extra, GucSource source)
+{
+	return alter_check("nvwal.write_method", write_methods[*value].name);
+}
+
+static bool
+check_cache(bool *value, void **extra, GucSource source)
+{
+	return alter_check("nvwal.assume_persistent_cache", *value ? "on" : "off");
+}
+
 static void
 define_variables(void)
 {
+	DefineCustomBoolVariable("nvwal.enabled", "Lets the server use its ring.",
+							 "While this is off, a crashed cluster needs no ring.",
+							 &settings.enabled, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("nvwal.use_ring", "Lets the current transaction commit to the ring.",
+							 "If this is off, it waits for pg_wal.", &settings.use_ring, true,
+							 PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("nvwal.directory", "Directory for the ring file.",
 							   "If empty, there is no ring.", &settings.directory, "",
-							   PGC_POSTMASTER, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+							   PGC_POSTMASTER, GUC_SUPERUSER_ONLY, check_directory, NULL, NULL);
 	DefineCustomEnumVariable("nvwal.medium", "What the ring directory must be on.", NULL, &medium,
-							 0, medium_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+							 0, medium_choices, PGC_POSTMASTER, 0, check_medium, NULL, NULL);
 	DefineCustomIntVariable("nvwal.size", "Size of the ring.",
 							"In mode \"mapped\" it takes the place of \"wal_buffers\".",
 							&settings.size_mb, 64, RING_MIN_SIZE >> 20, RING_MAX_SIZE >> 20,
-							PGC_POSTMASTER, GUC_UNIT_MB, NULL, NULL, NULL);
+							PGC_POSTMASTER, GUC_UNIT_MB, check_size, NULL, NULL);
 	DefineCustomEnumVariable("nvwal.mode",
 							 "Whether the WAL buffers are the ring, or are copied to it.", NULL,
-							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, check_mode, NULL,
+							 NULL);
 	DefineCustomIntVariable("nvwal.max_writes_in_flight",
 							"Limit on the concurrent writes to a ring on medium \"block\".",
 							"With 0, the limit adapts to the device and the load.",
@@ -152,7 +207,7 @@ define_variables(void)
 							   PGC_POSTMASTER, 0, check_discard_ring, NULL, NULL);
 	DefineCustomEnumVariable("nvwal.write_method", "How WAL is written to the segment files.", NULL,
 							 &segment_setup.method, WRITE_STOCK, write_methods, PGC_POSTMASTER, 0,
-							 NULL, NULL, NULL);
+							 check_write_method, NULL, NULL);
 	DefineCustomBoolVariable("nvwal.partial_page_writes",
 							 "Writes only the changed sectors of a WAL page.", NULL,
 							 &segment_setup.partial_page_writes, false, PGC_POSTMASTER, 0, NULL,
@@ -160,7 +215,7 @@ define_variables(void)
 	DefineCustomBoolVariable("nvwal.assume_persistent_cache",
 							 "Allows write method \"open_direct\" on a device that reports a write-back cache.",
 							 NULL, &segment_setup.assume_persistent_cache, false, PGC_POSTMASTER, 0,
-							 NULL, NULL, NULL);
+							 check_cache, NULL, NULL);
 	MarkGUCPrefixReserved("nvwal");
 }
 
@@ -191,16 +246,10 @@ settings_define(void)
 							checked[i].hint ? checked[i].hint : hint_from(checked[i].choices)));
 
 	settings.medium = &media[medium];
-	settings.writer = choose_writer();
+	settings.writer = settings_writer_for(settings.medium, mode_choices[mode].name);
+	settings.wants_ring = choose_ring();
 	settings.buffer_pages = choose_buffer_pages();
 	(void) parse_nonce(discard_ring, &settings.discard_nonce);
-}
-
-/* Single-user mode applies a ring, but creates none. */
-bool
-settings_want_ring(void)
-{
-	return IsPostmasterEnvironment && settings.directory[0] != '\0';
 }
 
 int

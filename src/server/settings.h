@@ -19,13 +19,16 @@ typedef struct Settings
 	int size_mb;
 	int buffer_pages; /* how many WAL buffers we supply; 0 leaves that to core */
 	int max_writes;
+	bool enabled;
+	bool use_ring;
+	bool wants_ring;
 	uint64 discard_nonce;
 } Settings;
 
 extern Settings settings;
 
 extern void settings_define(void);
-extern bool settings_want_ring(void);
+extern const RingWriter *settings_writer_for(const Medium *row, const char *mode_name);
 extern int settings_buffer_pages(void);
 
 #endif

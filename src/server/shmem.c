@@ -30,7 +30,7 @@ static shmem_startup_hook_type next_startup_hook;
 static Size
 writer_size(void)
 {
-	return settings_want_ring() && settings.writer->shared_size != NULL ?
+	return settings.wants_ring && settings.writer->shared_size != NULL ?
 			   CACHELINEALIGN(settings.writer->shared_size((uint64) settings.size_mb << 20)) :
 			   0;
 }

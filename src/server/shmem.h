@@ -17,9 +17,10 @@
 typedef enum RingState
 {
 	STATE_NO_RING,
-	STATE_WAITING, /* for recovery to end, or a stream to begin */
+	STATE_WAITING, /* for recovery to end, a stream, a standby or nvwal.enabled */
 	STATE_ACTIVE,
-	STATE_STOPPED, /* this and the rest are final */
+	STATE_DRAINING, /* no longer active, but the marker may still be there */
+	STATE_STOPPED,	/* this and the rest are final */
 	STATE_RING_DELETED,
 	STATE_MARKER_DELETED,
 	STATE_RING_DAMAGED,
@@ -67,10 +68,25 @@ extern RingFile nvwal_file;
 extern void shmem_install_hooks(void);
 extern char *shmem_allocate_buffers(void);
 
+static inline RingState
+ring_state(void)
+{
+	return pg_atomic_read_u32(&nvwal_shared->state);
+}
+
 static inline bool
 ring_is_active(void)
 {
-	return pg_atomic_read_u32(&nvwal_shared->state) == STATE_ACTIVE;
+	return ring_state() == STATE_ACTIVE;
+}
+
+/* Would a crash now leave a cluster that needs its ring? */
+static inline bool
+ring_is_bound(void)
+{
+	RingState state = ring_state();
+
+	return state == STATE_ACTIVE || state == STATE_DRAINING;
 }
 
 #endif

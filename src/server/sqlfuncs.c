@@ -17,6 +17,7 @@
 #include "server/shmem.h"
 #include "server/startup.h"
 #include "server/stats.h"
+#include "server/undrained.h"
 #include "utils/acl.h"
 #include "utils/backend_status.h"
 #include "utils/builtins.h"
@@ -26,6 +27,8 @@
 PG_FUNCTION_INFO_V1(nvwal_get_stats);
 PG_FUNCTION_INFO_V1(nvwal_get_readers);
 PG_FUNCTION_INFO_V1(nvwal_get_status);
+PG_FUNCTION_INFO_V1(nvwal_get_fallbacks);
+PG_FUNCTION_INFO_V1(nvwal_get_undrained);
 PG_FUNCTION_INFO_V1(nvwal_drain);
 PG_FUNCTION_INFO_V1(pg_stat_nvwal_reset);
 
@@ -139,16 +142,37 @@ nvwal_get_stats(PG_FUNCTION_ARGS)
 	ReturnSetInfo *result = begin_result(fcinfo);
 	uint64 values[NUM_STATS];
 	TimestampTz reset_time = stats_totals(values);
+	uint64 fallbacks = 0;
 	Row row = {0};
 
+	for (int reason = 0; reason < NUM_FALLBACKS; reason++)
+		fallbacks += values[STAT_FALLBACKS + reason];
 	put_reads(&row, true, values);
 	put_count(&row, true, values[STAT_RING_COMMITS]);
-	put_count(&row, true, values[STAT_FALLBACK_COMMITS]);
+	put_count(&row, true, fallbacks);
 	put_count(&row, true, values[STAT_PERSIST_BYTES]);
 	put_milliseconds(&row, true, values[STAT_PERSIST_TIME]);
 	put_count(&row, true, values[STAT_RING_FULL]);
 	put(&row, true, TimestampTzGetDatum(reset_time));
 	emit(result, &row);
+	return (Datum) 0;
+}
+
+Datum
+nvwal_get_fallbacks(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	uint64 values[NUM_STATS];
+
+	(void) stats_totals(values);
+	for (int reason = 0; reason < NUM_FALLBACKS; reason++)
+	{
+		Row row = {0};
+
+		put_text(&row, fallback_names[reason]);
+		put_count(&row, true, values[STAT_FALLBACKS + reason]);
+		emit(result, &row);
+	}
 	return (Datum) 0;
 }
 
@@ -180,17 +204,32 @@ nvwal_get_readers(PG_FUNCTION_ARGS)
 }
 
 static const char *
+why_waiting(void)
+{
+	if (!settings.enabled)
+		return "nvwal.enabled is off";
+	if (!RecoveryInProgress())
+		return medium_needs_standby(settings.medium) ? "no synchronous standby is streaming" :
+													   "the watchdog has yet to activate it";
+	return settings.medium->audience == AUDIENCE_NOBODY ?
+			   "a standby does not use a volatile ring" :
+			   "in recovery, and no WAL is being streamed";
+}
+
+/* A ring counts as active until a crash would no longer need it. */
+static const char *
 inactive_reason(RingState state)
 {
 	switch (state)
 	{
 		case STATE_NO_RING:
-			return IsUnderPostmaster ? "nvwal.directory is not set" : "single-user mode";
+			return !IsUnderPostmaster			 ? "single-user mode" :
+				   settings.directory[0] == '\0' ? "nvwal.directory is not set" :
+												   "nvwal.directory was missing at the start";
 		case STATE_WAITING:
-			return settings.medium->audience == AUDIENCE_NOBODY ?
-					   "a standby does not use a volatile ring" :
-					   "in recovery, and no WAL is being streamed";
+			return why_waiting();
 		case STATE_ACTIVE:
+		case STATE_DRAINING:
 			break;
 		case STATE_STOPPED:
 			return "shutting down";
@@ -209,7 +248,7 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = begin_result(fcinfo);
 	const StartReport *report = &nvwal_start_report;
-	RingState state = pg_atomic_read_u32(&nvwal_shared->state);
+	RingState state = ring_state();
 	bool has_ring = state != STATE_NO_RING;
 	bool sees_paths = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS);
 	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
@@ -217,7 +256,7 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 	Row row = {0};
 
 	persisted = Max(persisted, drained);
-	put(&row, true, BoolGetDatum(state == STATE_ACTIVE));
+	put(&row, true, BoolGetDatum(inactive_reason(state) == NULL));
 	put_text(&row, inactive_reason(state));
 	put_text(&row, has_ring ? settings.medium->name : NULL);
 	put_text(&row, has_ring ? settings.writer->mode : NULL);
@@ -231,6 +270,22 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 	put_lsn(&row, report->recovered_to);
 	put_count(&row, true, report->recovered_to - report->recovered_from);
 	put_nonce(&row, report->discarded_nonce);
+	emit(result, &row);
+	return (Datum) 0;
+}
+
+Datum
+nvwal_get_undrained(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	Undrained undrained = undrained_count();
+	Interval age = {0};
+	Row row = {0};
+
+	if (undrained.commits > 0)
+		age.time = Max(GetCurrentTimestamp() - undrained.oldest, 0);
+	put_count(&row, true, undrained.commits);
+	put(&row, true, IntervalPGetDatum(&age));
 	emit(result, &row);
 	return (Datum) 0;
 }

@@ -65,10 +65,10 @@ standby_persist(XLogRecPtr upto)
 	}
 	LWLockRelease(nvwal_copy_lock);
 
-	if (persisted)
-		stats_add(STAT_RING_COMMITS, 1);
-	else if (ring_is_active() || pg_atomic_read_u32(&nvwal_shared->state) > STATE_STOPPED)
-		stats_add(STAT_FALLBACK_COMMITS, 1);
+	if (persisted || ring_is_active())
+		stats_count_commit(persisted ? FALLBACK_NONE : FALLBACK_RING_FULL);
+	else if (ring_state() > STATE_STOPPED)
+		stats_count_commit(FALLBACK_RING_INACTIVE);
 	return persisted;
 }
 
@@ -79,7 +79,7 @@ standby_persist(XLogRecPtr upto)
 static bool
 may_activate(void)
 {
-	return pg_atomic_read_u32(&nvwal_shared->state) == STATE_WAITING &&
+	return ring_state() == STATE_WAITING && settings.enabled &&
 		   settings.medium->audience != AUDIENCE_NOBODY && !proc_exit_inprogress &&
 		   GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr && !repair_bars_ring();
 }
@@ -91,7 +91,7 @@ standby_flushed(XLogRecPtr upto, TimeLineID timeline)
 	{
 		/* Exiting halfway could leave a marker that nobody knows of. */
 		START_CRIT_SECTION();
-		lifecycle_activate(timeline, upto, true);
+		lifecycle_activate(timeline, upto);
 		END_CRIT_SECTION();
 	}
 	else

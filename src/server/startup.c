@@ -15,6 +15,7 @@
 #include "miscadmin.h"
 #include "port/fileops.h"
 #include "port/sigbus.h"
+#include "port/version.h"
 #include "recovery/leftovers.h"
 #include "recovery/refusal.h"
 #include "recovery/settle.h"
@@ -121,14 +122,16 @@ startup_shmem_init(const ControlFileData *control)
 	char *directory = NULL;
 
 	earlylog_record(true);
+	if (IsPostmasterEnvironment)
+		ereport(LOG, errmsg("starting nvwal %s", NVWAL_VERSION));
 
 	/* Whatever can be refused is, before anything changes. */
 	binding_examine(&binding, &cluster);
 	if (action_refuses(binding.action))
 		binding_refuse(&binding, FATAL);
-	if (settings_want_ring())
-		directory = directory_check();
-	segcheck_settings();
+	if (settings.wants_ring)
+		directory = directory_prepare();
+	segcheck_settings(&segment_setup);
 
 	binding_settle(&binding);
 	ringfile_close(&binding.ring);

@@ -86,6 +86,12 @@ stats_add_time(Stat stat, instr_time start)
 	stats_add(stat, INSTR_TIME_GET_NANOSEC(elapsed));
 }
 
+void
+stats_count_commit(Fallback reason)
+{
+	stats_add(reason == FALLBACK_NONE ? STAT_RING_COMMITS : STAT_FALLBACKS + (Stat) reason, 1);
+}
+
 static void
 take_baseline(Slot *slot, uint64 *baseline)
 {

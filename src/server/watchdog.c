@@ -1,15 +1,17 @@
 /*-------------------------------------------------------------------------
  *
  * watchdog.c
- *	  A background worker that looks after the ring once a second.
+ *	  A background worker that looks after the ring.
  *
- * It notices when the ring file or the marker is deleted or damaged.  It drains the ring
- * where there is no WAL writer: on a standby, and once a stop has begun.  It also
- * reads mapped segments ahead.
+ * It switches the ring on and off.  Once a second it notices when the ring file or the marker is
+ *deleted or damaged.  It drains the ring where there is no WAL writer: on a standby, and once a
+ *stop has begun.  It also reads mapped segments ahead.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
+
+#include <signal.h>
 
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -18,12 +20,28 @@
 #include "postmaster/interrupt.h"
 #include "server/drain.h"
 #include "server/lifecycle.h"
+#include "server/settings.h"
 #include "server/watchdog.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/guc.h"
+#include "utils/timestamp.h"
 
 #define INTERVAL_MS 1000
+
+/* A primary that has lost its standby cannot survive a reboot until this has passed. */
+#define STANDBY_INTERVAL_MS 50
+
+static volatile sig_atomic_t server_is_stopping;
+
+static void
+on_sigterm(int signal, siginfo_t *info, void *context)
+{
+	if (info->si_pid == PostmasterPid)
+		server_is_stopping = true;
+	ShutdownRequestPending = true;
+	SetLatch(MyLatch);
+}
 
 static void
 tend_ring(void)
@@ -46,24 +64,36 @@ tend_ring(void)
 void
 nvwal_watchdog_main(Datum arg)
 {
+	struct sigaction terminate = {.sa_sigaction = on_sigterm, .sa_flags = SA_SIGINFO | SA_RESTART};
+	TimestampTz tended_at = 0;
+
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
-	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+	sigaction(SIGTERM, &terminate, NULL);
 	BackgroundWorkerUnblockSignals();
 
 	while (!ShutdownRequestPending)
 	{
-		/*
-		 * Do not queue behind an activation.  A wait for a lock misses the
-		 * postmaster's death, and if the holder died too we would never exit.
-		 */
-		if (ring_is_active())
-			tend_ring();
-		if (!RecoveryInProgress())
-			segwrite_prefault();
-		pgstat_report_stat(false);
+		TimestampTz now = GetCurrentTimestamp();
+		bool minds_standby = medium_needs_standby(settings.medium) && !RecoveryInProgress();
 
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, INTERVAL_MS,
-						 PG_WAIT_EXTENSION);
+		lifecycle_adjust();
+		if (!minds_standby || now < tended_at ||
+			TimestampDifferenceExceeds(tended_at, now, INTERVAL_MS))
+		{
+			/*
+			 * Do not queue behind an activation.  A wait for a lock misses the
+			 * postmaster's death, and if the holder died too we would never exit.
+			 */
+			if (ring_is_active())
+				tend_ring();
+			if (!RecoveryInProgress())
+				segwrite_prefault();
+			pgstat_report_stat(false);
+			tended_at = now;
+		}
+
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 minds_standby ? STANDBY_INTERVAL_MS : INTERVAL_MS, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)
@@ -76,8 +106,8 @@ nvwal_watchdog_main(Datum arg)
 	/* A stop waits for every backend, and may be cut short before its own drain. */
 	XLogFlushPersisted();
 
-	/* Ask to be restarted, which a postmaster that is shutting down ignores. */
-	proc_exit(1);
+	/* Status 1 asks for a restart, and is logged as a fault. */
+	proc_exit(server_is_stopping ? 0 : 1);
 }
 
 void

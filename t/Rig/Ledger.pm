@@ -24,12 +24,12 @@ my $WINDOW = 15;
 
 # How many of each in 200 jobs.  The later ones sync pg_wal, and so are rare.
 my @MIX = (
-	('small') x 136,
+	('small') x 124,
+	('two_phase') x 16,
 	('large') x 20,
 	('nested') x 16,
 	('aborted') x 8,
 	('ddl') x 8,
-	('two_phase') x 4,
 	('vacuum') x 3,
 	('checkpoint') x 2,
 	('switch') x 2,
@@ -56,6 +56,9 @@ INSERT INTO head SELECT g - 1, 0, 0, 0 FROM generate_series(1, $CLIENTS) g;
 CHECKPOINT;
 SQL
 	return bless {
+		two_phase_syncs => $node->{nvwal}{medium} =~ /volatile|replicated/
+		? 1
+		: 0,
 		clock => 0,
 		synced => 0,
 		checked => 0,
@@ -120,7 +123,10 @@ sub _transaction
 	return (
 		[
 			"$sql; PREPARE TRANSACTION '$id'",
-			sub { $acknowledge->(); $txn->{synced} = 1 }
+			sub {
+				$acknowledge->();
+				$txn->{synced} = $self->{two_phase_syncs};
+			}
 		],
 		[ "COMMIT PREPARED '$id'", sub { $self->{resolved}{$id} = 1 } ]);
 }
@@ -349,7 +355,9 @@ sub check_recovery
 	$connection->rows('SET synchronous_commit = local');
 	my $may_lose_synced = $options{may_lose} && $options{was_standby};
 	my @problems = $self->_commit_prepared($connection);
-	@problems = () if $may_lose_synced;
+	@problems = ()
+	  if $may_lose_synced
+	  || ($options{may_lose} && !$self->{two_phase_syncs});
 	my @lost = grep { $_->{acknowledged} } $self->_remove_lost($connection);
 	my $reached = max(
 		$self->{ $may_lose_synced ? 'checked' : 'synced' },

@@ -45,7 +45,9 @@ for my $case ([ 'rebuilt', 0 ], [ 'binary', 1 ])
 		$with_own_header,
 		"$name: with the intended header");
 
-	my $node = NvwalTest->create($name,
+	my $node = NvwalTest->create(
+		$name,
+		version => '1.0',
 		conf => "dynamic_library_path = '$tree:\$libdir'");
 	like(slurp_file("/proc/$node->{_pid}/maps"),
 		qr/\Q$tree\E\/nvwal\.so/, "$name: it is loaded");

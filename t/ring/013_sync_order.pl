@@ -122,11 +122,32 @@ is( steps_of('INSERT INTO t DEFAULT VALUES'),
 is(steps_of('SELECT nvwal_drain()'),
 	$drain, 'a drain syncs pg_wal before it moves start');
 is( steps_of("BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'"),
-	$drain, 'a prepared transaction goes to pg_wal');
+	'pmem_flush data, pmem_flush end',
+	'a prepared transaction goes to the ring');
 like(
 	steps_of("COMMIT PREPARED 'p'; SELECT pg_switch_wal()"),
-	qr/$drain, $drain$/,
-	'so does the end of a segment');
+	qr/^pmem_flush data, pmem_flush end, .*$drain$/,
+	'so does its commit, but the end of a segment goes to pg_wal');
+
+sub first_use_of_state_file
+{
+	my ($sql) = @_;
+	read_trace();
+	$session->query_safe($sql);
+	return steps(
+		sub {
+			$_->{step} eq 'sync SEGMENT'
+			  || ($_->{path} // '') =~ m{pg_twophase/};
+		}) =~ s/ [\dA-F]{8,}.*//r;
+}
+$session->query_safe(
+	"BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'");
+is( first_use_of_state_file('CHECKPOINT'),
+	'sync SEGMENT, sync',
+	'a state file is written only after a drain');
+is( first_use_of_state_file("COMMIT PREPARED 'p'"),
+	'sync SEGMENT, unlink',
+	'and removed only after one');
 
 is( steps_of(
 		"INSERT INTO t DEFAULT VALUES; SELECT count(*) FROM pg_ls_dir('pg_wal')"

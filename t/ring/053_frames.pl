@@ -191,10 +191,7 @@ my $script = PostgreSQL::Test::Utils::tempdir() . '/insert.sql';
 append_to_file($script, "INSERT INTO t (note) VALUES ('limit ' || :limit)");
 for my $limit (1, 3, 16, 0)
 {
-	$node->sql("ALTER SYSTEM SET nvwal.max_writes_in_flight = $limit");
-	$node->reload;
-	$node->until_true(
-		"current_setting('nvwal.max_writes_in_flight') = '$limit'");
+	$node->reload_with('nvwal.max_writes_in_flight', $limit);
 	$node->pause_drain;
 	$node->command_ok(
 		[

@@ -1,0 +1,134 @@
+/*-------------------------------------------------------------------------
+ *
+ * measure.c
+ *	  Time what a commit would wait for, in files that have no name.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "pg_nvwal/measure.h"
+#include "port/fileops.h"
+#include "portability/instr_time.h"
+#include "ring/create.h"
+#include "ring/fill.h"
+
+#define COMMIT_BYTES 128
+
+static double
+now(void)
+{
+	instr_time time;
+
+	INSTR_TIME_SET_CURRENT(time);
+	return INSTR_TIME_GET_DOUBLE(time);
+}
+
+/* As stock PostgreSQL commits: rewrite the last page of a segment, and sync it. */
+double
+measure_fsync(const char *directory, double seconds)
+{
+	static const char page[XLOG_BLCKSZ];
+	int fd = filesystem_scratch_file(directory);
+	uint64 commits = 0;
+	double began;
+	double elapsed;
+
+	if (!ring_fill_file(fd, page, 1, RING_MIN_SIZE))
+		file_error("write a file in", directory);
+	began = now();
+	do
+	{
+		off_t offset = (off_t) (commits++ * COMMIT_BYTES % RING_MIN_SIZE);
+
+		write_at(fd, directory, page, sizeof(page), offset - offset % XLOG_BLCKSZ);
+		if (fdatasync(fd) != 0)
+			file_error("sync a file in", directory);
+	} while ((elapsed = now() - began) < seconds);
+	close(fd);
+	return elapsed / (double) commits;
+}
+
+static bool
+lock(bool insist)
+{
+	return true;
+}
+
+static void
+unlock(void)
+{
+}
+
+/* As much of a server as one process needs that stages its own WAL. */
+static const RingHost host = {.lock = lock, .unlock = unlock};
+
+/* Through the real ring code. */
+double
+measure_ring(const char *directory, const Medium *medium, double seconds)
+{
+	static const char zeros[COMMIT_BYTES];
+	RingPositions positions = {0};
+	Ring ring = {.store = medium->store,
+				 .writer = medium->writers[0],
+				 .host = &host,
+				 .positions = &positions,
+				 .size = RING_MIN_SIZE};
+	uint64 commits = 0;
+	double began;
+	double elapsed;
+
+	store_check_environment(medium->store);
+	if (ring.writer->shared_size != NULL)
+		ring.shared = palloc0(ring.writer->shared_size(ring.size));
+	ringfile_create_scratch(directory, &ring);
+	ring.writer->reset(&ring, 1, 0);
+	began = now();
+	do
+	{
+		XLogRecPtr lsn = commits++ * COMMIT_BYTES;
+
+		ring.writer->stage(&ring, lsn, zeros, COMMIT_BYTES);
+		ring.writer->persist(&ring, lsn + COMMIT_BYTES);
+		pg_atomic_write_u64(&positions.drained, lsn + COMMIT_BYTES);
+	} while ((elapsed = now() - began) < seconds);
+	ring.writer->close(&ring);
+	if (ring.shared != NULL)
+		pfree(ring.shared);
+	return elapsed / (double) commits;
+}
+
+/* The same with several at once, which shows whether the device makes them queue. */
+double
+measure_rings(const char *directory, const Medium *medium, double seconds, int writers)
+{
+	double *times = mmap(NULL, writers * sizeof(double), PROT_READ | PROT_WRITE,
+						 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	double rate = 0;
+	int status;
+
+	fflush(NULL);
+	for (int i = 0; i < writers; i++)
+	{
+		pid_t pid = times == MAP_FAILED ? -1 : fork();
+
+		if (pid < 0)
+			ereport(FATAL, errmsg("could not start a process: %m"));
+		if (pid == 0)
+		{
+			times[i] = measure_ring(directory, medium, seconds);
+			_exit(0);
+		}
+	}
+	while (wait(&status) > 0)
+		if (status != 0)
+			ereport(FATAL, errmsg("could not measure \"%s\"", directory));
+	for (int i = 0; i < writers; i++)
+		rate += 1 / times[i];
+	munmap(times, writers * sizeof(double));
+	return writers / rate;
+}

@@ -1,0 +1,13 @@
+/*-------------------------------------------------------------------------
+ *
+ * version.h
+ *	  nvwal's version, which is that of nvwal.control.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_VERSION_H
+#define NVWAL_VERSION_H
+
+#define NVWAL_VERSION "1.1"
+
+#endif
