@@ -23,7 +23,7 @@ format_of(const RingFile *file)
 	return file->header.version == RING_FORMAT_FLAT ? &flat_format : &frames_format;
 }
 
-/* Lock an open ring, and only then find its WAL, which is now at rest. */
+/* Lock an open ring, and only then find its WAL, which is now at rest.  May be repeated. */
 void
 ringfile_lock(RingFile *file, bool patient)
 {
@@ -43,7 +43,7 @@ ringfile_lock(RingFile *file, bool patient)
 		}
 		pg_usleep(20000L);
 	}
-	if (file->has_header)
+	if (file->has_header && file->pieces == NULL)
 		format_of(file)->read(file);
 }
 

@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
+use File::Path qw(remove_tree);
 use NvwalTest  qw(patch_file read_binary);
 use NvwalUnit  qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
@@ -157,6 +158,16 @@ patch_file($ring, $rows[-1], '?');
 $node->start;
 is($node->count_of($note),
 	9, 'so is the other, and a torn last frame is not refused');
+
+($note, $ring) = $node->crash_with_commits;
+remove_tree($node->marker);
+$node->refuses(
+	qr/holds WAL of this data directory, but the marker is missing/,
+	'a lost marker');
+$node->pg_nvwal('discard');
+$node->start;
+is($node->count_of($note),
+	10, 'the ring is found, and drained instead of discarded');
 
 note 'gaps, laps and old copies';
 my $before = $node->commit_in_ring;
