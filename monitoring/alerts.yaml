@@ -4,8 +4,9 @@
 groups:
   - name: nvwal
     rules:
+      # Unless the operator has chosen so.
       - alert: NvwalRingNotActive
-        expr: nvwal_ring_active{inactive_reason!="a standby does not use a volatile ring"} == 0
+        expr: nvwal_ring_active{inactive_reason!~"a standby does not use a volatile ring|nvwal.enabled is off"} == 0
         for: 5m
         labels:
           severity: warning
@@ -24,16 +25,31 @@ groups:
           summary: The drain of {{ $labels.instance }} has stalled, or leaves the ring over half full.
           description: More commits than usual depend on the ring alone. Check the disk of pg_wal.
 
+      - alert: NvwalOldCommitsUndrained
+        expr: nvwal_undrained_age_seconds > 30
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Commits on {{ $labels.instance }} have been only in the ring for {{ $value | humanizeDuration }}."
+          description: nvwal_undrained_commits says how many. Check the WAL writer, and the disk of pg_wal.
+
+      # Leaves out the commits that asked to wait, or that no setting can help.
       - alert: NvwalCommitsFallingBack
         expr: |
-          rate(nvwal_fallback_commits_total[5m])
-            / (rate(nvwal_fallback_commits_total[5m]) + rate(nvwal_ring_commits_total[5m])) > 0.1
+          (
+            rate(nvwal_fallback_commits_total[5m]) - (
+              sum without (reason) (rate(nvwal_fallbacks_commits_total{
+                reason=~"disabled|use_ring_off|local_commit|changes_files|two_phase"}[5m]))
+              or 0 * rate(nvwal_fallback_commits_total[5m])
+            )
+          ) / (rate(nvwal_fallback_commits_total[5m]) + rate(nvwal_ring_commits_total[5m])) > 0.1
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of the commits on {{ $labels.instance }} wait for an fsync."
-          description: If nvwal_ring_full_total is rising, raise nvwal.size. In mode staged, raise wal_buffers too.
+          description: pg_stat_nvwal_fallbacks gives the reason. For ring_full, raise nvwal.size.
 
       - alert: NvwalMediumNotDurable
         expr: nvwal_ring_active{medium=~"volatile|emulated"} == 1

@@ -1,6 +1,6 @@
 # nvwal's metrics for postgres_exporter: --extend.query-path=queries.yaml
 #
-# The exporter's database needs CREATE EXTENSION nvwal, and its role pg_monitor.
+# The exporter's database needs version 1.1 of the extension, and its role pg_monitor.
 
 nvwal_ring:
   master: true
@@ -9,7 +9,7 @@ nvwal_ring:
            coalesce(inactive_reason, '') AS inactive_reason, active
     FROM nvwal_status
   metrics:
-    - medium: {usage: LABEL, description: "pmem, block, volatile or emulated"}
+    - medium: {usage: LABEL, description: "pmem, block, replicated, volatile or emulated"}
     - mode: {usage: LABEL, description: mapped or staged}
     - inactive_reason: {usage: LABEL, description: Why the ring is not active}
     - active: {usage: GAUGE, description: Whether WAL is being acknowledged from the ring}
@@ -30,6 +30,22 @@ nvwal_status:
     - recovered_bytes: {usage: GAUGE, description: WAL that the last start restored from a ring}
     - discarded: {usage: GAUGE, description: Whether the last start discarded a ring}
 
+nvwal_undrained:
+  master: true
+  query: |
+    SELECT undrained_commits AS commits, extract(epoch FROM undrained_age)::float8 AS age_seconds
+    FROM nvwal_status
+  metrics:
+    - commits: {usage: GAUGE, description: Commits that are durable only in the ring}
+    - age_seconds: {usage: GAUGE, description: Time since the oldest of those}
+
+nvwal_fallbacks:
+  master: true
+  query: SELECT reason, commits AS commits_total FROM pg_stat_nvwal_fallbacks
+  metrics:
+    - reason: {usage: LABEL, description: Why the commits did not use the ring}
+    - commits_total: {usage: COUNTER, description: Commits or flushes that waited for pg_wal}
+
 nvwal:
   master: true
   query: |
@@ -47,7 +63,7 @@ nvwal:
     FROM pg_stat_nvwal
   metrics:
     - ring_commits_total: {usage: COUNTER, description: "Commits, or a standby's flushes, acknowledged from the ring"}
-    - fallback_commits_total: {usage: COUNTER, description: Commits or flushes that the ring declined}
+    - fallback_commits_total: {usage: COUNTER, description: Commits or flushes that waited for pg_wal}
     - ring_full_total: {usage: COUNTER, description: Times that WAL had to be synced because the ring was full}
     - persist_bytes_total: {usage: COUNTER, description: Bytes made durable in the ring}
     - persist_seconds_total: {usage: COUNTER, description: "Time spent persisting, with track_wal_io_timing"}

@@ -10,6 +10,7 @@ tests:
     input_series:
       - {series: 'nvwal_ring_active{instance="bad", inactive_reason="the ring file was deleted"}', values: 0x10}
       - {series: 'nvwal_ring_active{instance="good", medium="pmem"}', values: 1x10}
+      - {series: 'nvwal_ring_active{instance="switched off", inactive_reason="nvwal.enabled is off"}', values: 0x10}
       - {series: 'nvwal_ring_active{instance="reconnected"}', values: 0 0 0 1x7}
       - {series: 'nvwal_ring_active{instance="by design", inactive_reason="a standby does not use a volatile ring"}', values: 0x10}
     alert_rule_test:
@@ -43,11 +44,27 @@ tests:
           - {labels: '{alertname="NvwalDrainLagging", instance="bad: stalled"}', value: 1}
           - {labels: '{alertname="NvwalDrainLagging", instance="bad: behind"}', value: 1}
 
+  - name: old commits undrained
+    interval: 1m
+    input_series:
+      - {series: 'nvwal_undrained_age_seconds{instance="bad"}', values: 0+60x10}
+      - {series: 'nvwal_undrained_age_seconds{instance="busy"}', values: 0.2x10}
+      - {series: 'nvwal_undrained_age_seconds{instance="hiccup"}', values: 0 0 0 0 40 0x5}
+    promql_expr_test:
+      - {eval_time: 2m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 4m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="NvwalOldCommitsUndrained", instance="bad"}', value: 1}
+
   - name: commits falling back
     interval: 1m
     input_series:
       - {series: 'nvwal_fallback_commits_total{instance="bad"}', values: 0+25x20}
       - {series: 'nvwal_ring_commits_total{instance="bad"}', values: 0+75x20}
+      - {series: 'nvwal_fallback_commits_total{instance="by choice"}', values: 0+50x20}
+      - {series: 'nvwal_fallbacks_commits_total{instance="by choice", reason="use_ring_off"}', values: 0+50x20}
+      - {series: 'nvwal_ring_commits_total{instance="by choice"}', values: 0+50x20}
       - {series: 'nvwal_fallback_commits_total{instance="rarely"}', values: 0+5x20}
       - {series: 'nvwal_ring_commits_total{instance="rarely"}', values: 0+95x20}
       - {series: 'nvwal_fallback_commits_total{instance="idle"}', values: 50x20}
@@ -60,7 +77,7 @@ tests:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations:
               summary: 25% of the commits on bad wait for an fsync.
-              description: If nvwal_ring_full_total is rising, raise nvwal.size. In mode staged, raise wal_buffers too.
+              description: pg_stat_nvwal_fallbacks gives the reason. For ring_full, raise nvwal.size.
 
   - name: medium not durable
     interval: 1m

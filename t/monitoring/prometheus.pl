@@ -9,6 +9,7 @@ use Cwd qw(abs_path);
 use Daemon
   qw(free_address http_get json_get patiently start_daemon write_json);
 use IPC::Run;
+use List::Util qw(uniq);
 use NvwalTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -67,7 +68,7 @@ $standby->catch_up($primary);
 my ($text, $value) = scrape('primary');
 ok(IPC::Run::run([ 'promtool', qw(check metrics) ], '<', \$text),
 	'promtool accepts the metrics');
-is( scalar keys %$value,
+is( scalar uniq(map { s/\{.*//r } keys %$value),
 	scalar(
 		() =
 		  slurp_file('monitoring/queries.yaml') =~ /usage: (?:GAUGE|COUNTER)/g
@@ -80,6 +81,12 @@ is( $value->{
 	'the ring is active');
 cmp_ok($value->{"nvwal_status_$_"}, '==', $primary->status($_), "$_ is right")
   for qw(size_bytes undrained_bytes);
+is( $value->{nvwal_undrained_commits},
+	$primary->status('undrained_commits'),
+	'undrained_commits is right');
+cmp_ok($value->{nvwal_undrained_age_seconds}, '>', 0, 'and they have an age');
+is($value->{'nvwal_fallbacks_commits_total{reason="ring_full"}'},
+	0, 'fallbacks have reasons');
 cmp_ok(
 	$value->{nvwal_status_drained_lsn_bytes}, '==',
 	$primary->status("drained_lsn - '0/0'"), 'drained_lsn is right');
