@@ -1,4 +1,4 @@
-"""Show nvwal on a throwaway cluster: the speed, a crash, and a standby's reads.
+"""Show nvwal on a throwaway cluster: the speed, a crash, a standby's reads, and a failover.
 
 Usage: scripts/stage.sh --ring python3 bench/demo.py [SECONDS-PER-RUN]
 """
@@ -14,9 +14,10 @@ import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import places
-from catalog import RING, Node
+from catalog import REPLICATED, RING, Node
 from cluster import figure
 from failure import BenchError, run_main
 from server import Server, Site, run
@@ -115,23 +116,22 @@ def commits_in_pg_wal(server: Server, start: str) -> int:
     return dump.stdout.count(b"desc: COMMIT")
 
 
-def show_crash(primary: Server) -> None:
-    heading("Killing the server under load, with SIGKILL")
-    start = primary.sql("SELECT pg_current_wal_insert_lsn()")
+def kill_under_load(server: Server) -> int:
+    """Return how many commits it acknowledged."""
     say("The WAL writer is paused just before, so that the last commits are only in the ring.")
     with ThreadPoolExecutor() as pool:
-        client = pool.submit(commit_until_killed, primary)
+        client = pool.submit(commit_until_killed, server)
         try:
             time.sleep(1)
-            primary.pause_wal_writer()
+            server.pause_wal_writer()
             time.sleep(0.3)
         finally:
-            primary.crash()
-    acknowledged = client.result()
+            server.crash()
+    return client.result()
 
-    in_pg_wal = commits_in_pg_wal(primary, start)
-    start_with_ring(primary)
-    recovered = int(primary.sql(f"SELECT count(*) FROM acknowledged WHERE id <= {acknowledged}"))
+
+def count_survivors(server: Server, acknowledged: int, in_pg_wal: int) -> None:
+    recovered = int(server.sql(f"SELECT count(*) FROM acknowledged WHERE id <= {acknowledged}"))
     say(f"{'commits acknowledged':<34} {acknowledged:7}")
     say(f"{'commits in pg_wal after the kill':<34} {in_pg_wal:7}")
     say(f"{'acknowledged and recovered':<34} {recovered:7}")
@@ -142,22 +142,66 @@ def show_crash(primary: Server) -> None:
             f"{acknowledged - recovered} acknowledged commits were lost",
             "Report this as a bug, with the server's log.",
         )
+
+
+def show_crash(primary: Server) -> None:
+    heading("Killing the server under load, with SIGKILL")
+    start = primary.sql("SELECT pg_current_wal_insert_lsn()")
+    acknowledged = kill_under_load(primary)
+    in_pg_wal = commits_in_pg_wal(primary, start)
+    start_with_ring(primary)
+    count_survivors(primary, acknowledged, in_pg_wal)
     say("Every acknowledged commit came back.")
+
+
+def wait_for_standby(primary: Server, query: str) -> None:
+    deadline = time.monotonic() + STANDBY_TIMEOUT_SECONDS
+    while primary.sql(query) != "t":
+        if time.monotonic() > deadline:
+            raise BenchError("the standby did not start streaming", "See its log.")
+        time.sleep(0.1)
 
 
 def show_standby(primary: Server, standby: Server, seconds: str) -> None:
     heading("pg_stat_nvwal after more pgbench, with a standby attached")
     standby.create(primary)
     standby.start(RING_SETTINGS)
-    deadline = time.monotonic() + STANDBY_TIMEOUT_SECONDS
-    while primary.sql("SELECT state FROM pg_stat_replication") != "streaming":
-        if time.monotonic() > deadline:
-            raise BenchError("the standby did not start streaming", "See its log.")
-        time.sleep(0.1)
+    wait_for_standby(primary, "SELECT state = 'streaming' FROM pg_stat_replication")
     primary.sql("SELECT pg_stat_nvwal_reset()")
     pgbench(primary, seconds)
     say(run(*primary.psql_command("--expanded", "--command=SELECT * FROM pg_stat_nvwal")))
     say("hit_ratio is the share of the standby's WAL that was read from the ring, not from pg_wal.")
+
+
+def synchronous_speed(primary: Server, standby: Server, node: Node, seconds: str) -> float:
+    for server in (primary, standby):
+        server.stop()
+        server.node = node
+    primary.start({**RING_SETTINGS, "synchronous_standby_names": "*"})
+    standby.start(RING_SETTINGS)
+    wait_for_standby(primary, "SELECT sync_state = 'sync' FROM pg_stat_replication")
+    if node.ring:
+        wait_for_standby(primary, "SELECT active FROM nvwal_status")
+    return pgbench(primary, seconds, SCRIPTS["one INSERT"])
+
+
+def show_failover(primary: Server, standby: Server, seconds: str) -> None:
+    heading("A synchronous standby: one INSERT a commit, with fsync and with replicated rings")
+    say("Both nodes are on this machine, which is for a demo only.")
+    stock = synchronous_speed(primary, standby, Node(), seconds)
+    say(f"{'fsync on both nodes':<26} {stock:7.0f} commits/s")
+    tps = synchronous_speed(primary, standby, REPLICATED, seconds)
+    say(f"{'rings in memory on both':<26} {tps:7.0f} commits/s  ({tps / stock:.1f} times)")
+
+    heading("Killing the primary and wiping its ring, as a power cut would")
+    primary.sql("TRUNCATE acknowledged")
+    ring = Path(primary.sql("SELECT ring_file FROM nvwal_status"))
+    start = primary.sql("SELECT pg_current_wal_insert_lsn()")
+    acknowledged = kill_under_load(primary)
+    ring.unlink()
+    standby.sql("SELECT pg_promote()")
+    count_survivors(standby, acknowledged, commits_in_pg_wal(primary, start))
+    say("Every acknowledged commit is on the promoted standby.")
 
 
 def main() -> None:
@@ -169,8 +213,8 @@ def main() -> None:
         show_speed(primary, seconds)
         show_crash(primary)
         show_standby(primary, standby, seconds)
+        show_failover(primary, standby, seconds)
         standby.stop()
-        primary.stop()
 
 
 if __name__ == "__main__":

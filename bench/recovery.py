@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import places
+import warmup
 from catalog import RING
 from failure import BenchError, run_main
 from server import Server
@@ -59,20 +60,23 @@ def measure(server: Server, size: int) -> tuple[float, float, float]:
     return clean, recovery, memory
 
 
-def main() -> None:
-    with ExitStack() as cleanup:
-        site = places.find_site(cleanup)
-        server = Server("recovery", RING, site)
-        cleanup.callback(server.destroy)
-        server.create()
-        rounds = [[measure(server, size) for size in SIZES_MB] for _ in range(ROUNDS)]
-
-    print(f"Medium {site.medium}; medians of {ROUNDS} rounds, with the ring {FILL:.0%} full")
+def report_sizes(server: Server) -> None:
+    rounds = [[measure(server, size) for size in SIZES_MB] for _ in range(ROUNDS)]
+    print(f"Medium {server.site.medium}; medians of {ROUNDS} rounds, with the ring {FILL:.0%} full")
     print(f"{'':<32}{SIZES_MB[0]:>6}MB{SIZES_MB[1]:>6}MB  paired ratio")
     for column, name in enumerate(("clean start, s", "start after a crash, s", "other memory, MB")):
         pairs = [(small[column], large[column]) for small, large in rounds]
         medians = "".join(f"{statistics.median(values):>8.2f}" for values in zip(*pairs))
         print(f"{name:<32}{medians}{statistics.median(b / a for a, b in pairs):>8.2f}")
+
+
+def main() -> None:
+    with ExitStack() as cleanup:
+        server = Server("recovery", RING, places.find_site(cleanup))
+        cleanup.callback(server.destroy)
+        server.create()
+        report_sizes(server)
+        warmup.report(server)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 # The targets that PGXS lacks.  "make help" shows each that has a "##" comment.
 
-demo: ## show the speed, a crash and the statistics on a throwaway cluster
+demo: ## show the speed, a crash, the statistics and a failover on a throwaway cluster
 	@$(srcdir)/scripts/deps.sh build demo
 	@$(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh --flavour optimised --ring \
 		python3 bench/demo.py
@@ -62,7 +62,7 @@ TORTURE_TESTS = t/power/040_power_cut_root.pl t/power/041_power_cut_ring_lost_ro
 	t/power/044_power_cut_matrix_root.pl t/power/045_power_cut_volatile_root.pl \
 	t/power/057_switching_root.pl t/power/070_cluster_root.pl
 
-torture: ## cut the power over 1,000 times, as root; NVWAL_SEED repeats a run
+torture: ## cut the power over 1,000 times, as root; NVWAL_SEED repeats a run, NVWAL_MEDIUM=block uses that ring
 	@test "$$(id -u)" = 0 || { echo 'error: power cuts need loop mounts, and so root' >&2; exit 1; }
 	@$(srcdir)/scripts/deps.sh build test
 	@NVWAL_TORTURE=1 $(srcdir)/scripts/stage.sh scripts/test.sh $(or $(TESTS),$(TORTURE_TESTS))
@@ -73,9 +73,14 @@ bench: ## measure the ring against the baselines; BENCH=--help lists the options
 	@$(srcdir)/scripts/deps.sh build bench
 	@$(srcdir)/scripts/stage.sh --flavour optimised --ring bench/run.py $(BENCH)
 
-bench-recovery: ## measure how start-up and recovery grow with the ring
+bench-recovery: ## measure start-up, recovery, and the time from a crash to full speed
 	@$(srcdir)/scripts/deps.sh build bench
 	@$(srcdir)/scripts/stage.sh --flavour optimised --ring python3 bench/recovery.py
+
+bench-flush: ## measure the cache flushes of a commit by themselves
+	@$(srcdir)/scripts/deps.sh build
+	@program=$$(mktemp) && trap 'rm -f "$$program"' EXIT && \
+		cc -O2 -o "$$program" $(srcdir)/bench/flush.c -lpmem && "$$program"
 
 bench-instructions: ## count what the hook costs a server without nvwal
 	@$(srcdir)/scripts/deps.sh build bench
@@ -99,4 +104,4 @@ help: ## show this list
 
 .PHONY: demo postgres print-pg-config check-patch dist deb test test-install test-deb test-dax \
 	test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
-	lint format help
+	bench-flush lint format help

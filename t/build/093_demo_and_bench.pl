@@ -25,7 +25,8 @@ command_checks_all(
 	[
 		qr/EMULATED/,
 		qr/Every acknowledged commit came back/,
-		qr/hit_ratio +\|/
+		qr/hit_ratio +\|/,
+		qr/Every acknowledged commit is on the promoted standby/
 	],
 	[qr/\A\z/],
 	'demo');
