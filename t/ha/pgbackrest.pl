@@ -99,6 +99,9 @@ for my $bytes (0, 2_500_000)
 	restore_equals($primary,
 		'a restore from the old backup equals the primary');
 	$standby->crash;
+
+	# The archive would lead it onto the new timeline before it reads its own WAL.
+	$standby->append_conf('postgresql.auto.conf', "restore_command = ''");
 	like(
 		$standby->start_until_stopped,
 		qr/goes past the fork|requested timeline \d+ does not contain/,
