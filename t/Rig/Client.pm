@@ -58,7 +58,7 @@ sub _parse_row
 	return \@values;
 }
 
-# Read once.  Returns the reply, {rows, error}, if that has completed it.
+# Read once.  Returns the reply, {rows, error, notice}, if that has completed it.
 sub receive
 {
 	my ($self) = @_;
@@ -77,6 +77,7 @@ sub receive
 		return $reply if $type eq 'Z';
 		push @{ $reply->{rows} }, _parse_row($body) if $type eq 'D';
 		($reply->{error}) = $body =~ /\0M([^\0]*)/ if $type eq 'E';
+		($reply->{notice}) = $body =~ /\0M([^\0]*)/ if $type eq 'N';
 	}
 	return;
 }

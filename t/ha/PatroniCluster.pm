@@ -13,7 +13,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 our @EXPORT_OK =
-  qw(await_leader has_no_leader heals leader replicas settle start_cluster synchronous_replica);
+  qw(await_leader has_no_leader heals leader replicas settle start_cluster start_etcd synchronous_replica);
 
 my @nodes;
 my $leader;

@@ -34,6 +34,21 @@ my %CLUSTER_SETTINGS = (
 		},
 	});
 
+# Returns the server's settings that go with it.
+sub make_storage
+{
+	my ($self) = @_;
+	$self->{nvwal} =
+	  { medium => 'emulated', ring_dir => $self->basedir . '/pmem' };
+	mkdir $self->ring_dir or die "mkdir: $!";
+	return;
+}
+
+sub initdb_options
+{
+	return ('no-sync', { locale => 'C' }, { encoding => 'UTF8' });
+}
+
 # A member of the cluster that this etcd keeps, with a ring directory of its own.
 sub member
 {
@@ -47,8 +62,7 @@ sub member
 	my $login =
 	  { username => scalar getpwuid $<, password => $etcd->{secret} };
 
-	$self->{nvwal} = { medium => 'emulated', ring_dir => "$base/pmem" };
-	mkdir $self->ring_dir or die "mkdir: $!";
+	my %parameters = $self->make_storage;
 	$self->{config} = write_json(
 		"$base/patroni.yml",
 		{
@@ -63,8 +77,7 @@ sub member
 			watchdog => { mode => 'off' },
 			bootstrap => {
 				dcs => { %CLUSTER_SETTINGS, %settings },
-				initdb =>
-				  [ 'no-sync', { locale => 'C' }, { encoding => 'UTF8' } ]
+				initdb => [ $self->initdb_options ]
 			},
 			postgresql => {
 				listen => $listen,
@@ -82,6 +95,7 @@ sub member
 					} qw(all replication)
 				],
 				parameters => {
+					%parameters,
 					'nvwal.directory' => $self->ring_dir,
 					unix_socket_directories => $self->host
 				},
@@ -95,7 +109,8 @@ sub start_patroni
 	my ($self) = @_;
 	$self->mark_log;
 	$self->{patroni} =
-	  start_daemon($self->logfile, 'patroni', $self->{config});
+	  start_daemon($self->logfile, 'env', '--chdir', $self->basedir,
+		'patroni', $self->{config});
 	return;
 }
 
