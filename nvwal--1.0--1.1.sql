@@ -3,7 +3,7 @@
 CREATE FUNCTION nvwal_get_fallbacks(
     OUT reason text,
     OUT commits bigint)
-RETURNS SETOF record ROWS 12
+RETURNS SETOF record ROWS 13
 AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL SAFE;
 
 CREATE FUNCTION nvwal_get_undrained(

@@ -13,12 +13,14 @@
 #include "miscadmin.h"
 #include "segment/segcheck.h"
 #include "segment/segwrite.h"
+#include "server/alter.h"
 #include "server/commit.h"
 #include "server/drain.h"
 #include "server/lifecycle.h"
 #include "server/reader.h"
 #include "server/repair.h"
 #include "server/replay.h"
+#include "server/rowlocks.h"
 #include "server/settings.h"
 #include "server/shmem.h"
 #include "server/standby.h"
@@ -47,6 +49,9 @@ on_event(WalProviderEvent event)
 		case WAL_PROVIDER_BUFFERS_FULL:
 			if (ring_is_active() && settings.writer->is_buffers)
 				stats_add(STAT_RING_FULL, 1);
+			break;
+		case WAL_PROVIDER_LOCKING_ROW:
+			rowlocks_note();
 			break;
 		case WAL_PROVIDER_DETACH:
 			startup_detach();
@@ -118,7 +123,7 @@ _PG_init(void)
 				errmsg("another WAL provider is already loaded"),
 				errhint("Keep only one of them in \"shared_preload_libraries\"."));
 
-	settings_define();
+	settings_define(alter_check);
 	shmem_install_hooks();
 	if (settings.wants_ring || segment_setup.method == WRITE_MMAP)
 		watchdog_register();

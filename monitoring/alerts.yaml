@@ -40,7 +40,7 @@ groups:
           (
             rate(nvwal_fallback_commits_total[5m]) - (
               sum without (reason) (rate(nvwal_fallbacks_commits_total{
-                reason=~"disabled|use_ring_off|local_commit|changes_files|two_phase"}[5m]))
+                reason=~"disabled|use_ring_off|local_commit|changes_files|two_phase|row_locks"}[5m]))
               or 0 * rate(nvwal_fallback_commits_total[5m])
             )
           ) / (rate(nvwal_fallback_commits_total[5m]) + rate(nvwal_ring_commits_total[5m])) > 0.1

@@ -15,7 +15,6 @@
 #include "port/fileops.h"
 #include "portability/instr_time.h"
 #include "ring/create.h"
-#include "ring/fill.h"
 
 #define COMMIT_BYTES 128
 
@@ -38,8 +37,9 @@ measure_fsync(const char *directory, double seconds)
 	double began;
 	double elapsed;
 
-	if (!ring_fill_file(fd, page, 1, RING_MIN_SIZE))
-		file_error("write a file in", directory);
+	for (off_t offset = 0; offset < (off_t) RING_MIN_SIZE; offset += XLOG_BLCKSZ)
+		write_at(fd, directory, page, sizeof(page), offset);
+	sync_file(fd, directory);
 	began = now();
 	do
 	{

@@ -9,8 +9,10 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "port/timer.h"
 #include "server/commit.h"
+#include "server/rowlocks.h"
 #include "server/settings.h"
 #include "server/shmem.h"
 #include "server/stats.h"
@@ -32,16 +34,28 @@ wake_walsenders(void)
 }
 
 static Fallback
-find_obstacle(bool is_two_phase)
+why_inactive(void)
+{
+	RingState state = ring_state();
+
+	if (!settings.enabled)
+		return FALLBACK_DISABLED;
+	if (state == STATE_NO_RING)
+		return FALLBACK_NO_RING;
+	return state < STATE_STOPPED && medium_needs_standby(settings.medium) ?
+			   FALLBACK_NO_SYNCHRONOUS_STANDBY :
+			   FALLBACK_RING_INACTIVE;
+}
+
+static Fallback
+find_obstacle(void)
 {
 	const Medium *medium = settings.medium;
 
 	if (!settings.enabled || !ring_is_active())
-		return fallback_for_inactive_ring();
+		return why_inactive();
 	if (!settings.use_ring)
 		return FALLBACK_USE_RING_OFF;
-	if (is_two_phase && !medium->takes_two_phase)
-		return FALLBACK_TWO_PHASE;
 	if (medium->audience == AUDIENCE_NOBODY && syncrep_is_expected())
 		return FALLBACK_WAITS_FOR_STANDBY;
 	if (medium_needs_standby(medium) && !syncrep_is_expected())
@@ -63,7 +77,7 @@ write_to_ring(XLogRecPtr upto)
 		return FALLBACK_RING_FULL;
 	}
 	if (outcome == RING_DECLINED)
-		return ring_is_active() ? FALLBACK_TOO_LARGE : fallback_for_inactive_ring();
+		return ring_is_active() ? FALLBACK_TOO_LARGE : why_inactive();
 	stats_add(STAT_PERSIST_BYTES, bytes);
 	stats_add_time(STAT_PERSIST_TIME, start);
 	wake_walsenders();
@@ -73,10 +87,8 @@ write_to_ring(XLogRecPtr upto)
 }
 
 static inline bool
-persist(XLogRecPtr upto, bool is_two_phase)
+persist(XLogRecPtr upto, Fallback reason)
 {
-	Fallback reason = find_obstacle(is_two_phase);
-
 	offered = upto;
 	if (reason == FALLBACK_NONE)
 		reason = write_to_ring(upto);
@@ -92,13 +104,22 @@ persist(XLogRecPtr upto, bool is_two_phase)
 bool
 commit_persist(XLogRecPtr upto)
 {
-	return persist(upto, false);
+	return persist(upto, find_obstacle());
 }
 
 bool
-commit_persist_two_phase(XLogRecPtr upto)
+commit_persist_two_phase(XLogRecPtr upto, TransactionId xid)
 {
-	return persist(upto, true);
+	bool is_prepare = xid == GetTopTransactionIdIfAny();
+	Fallback reason = find_obstacle();
+
+	if (is_prepare)
+		rowlocks_prepare(xid);
+	if (reason == FALLBACK_NONE && !settings.medium->takes_two_phase)
+		reason = FALLBACK_TWO_PHASE;
+	else if (reason == FALLBACK_NONE && !is_prepare && !rowlocks_are_ruled_out(xid))
+		reason = FALLBACK_ROW_LOCKS;
+	return persist(upto, reason);
 }
 
 /*

@@ -7,10 +7,7 @@
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
 #include "server/fallback.h"
-#include "server/settings.h"
-#include "server/shmem.h"
 
 /* As pg_stat_nvwal_fallbacks shows them, and docs/monitoring.md explains. */
 const char *const fallback_names[NUM_FALLBACKS] = {
@@ -22,22 +19,9 @@ const char *const fallback_names[NUM_FALLBACKS] = {
 	[FALLBACK_TOO_LARGE] = "too_large",
 	[FALLBACK_CHANGES_FILES] = "changes_files",
 	[FALLBACK_TWO_PHASE] = "two_phase",
+	[FALLBACK_ROW_LOCKS] = "row_locks",
 	[FALLBACK_WAITS_FOR_STANDBY] = "waits_for_standby",
 	[FALLBACK_NO_SYNCHRONOUS_STANDBY] = "no_synchronous_standby",
 	[FALLBACK_LOCAL_COMMIT] = "local_commit",
 	[FALLBACK_NOT_ACKNOWLEDGED] = "not_acknowledged",
 };
-
-Fallback
-fallback_for_inactive_ring(void)
-{
-	RingState state = ring_state();
-
-	if (!settings.enabled)
-		return FALLBACK_DISABLED;
-	if (state == STATE_NO_RING)
-		return FALLBACK_NO_RING;
-	return state < STATE_STOPPED && medium_needs_standby(settings.medium) && !RecoveryInProgress() ?
-			   FALLBACK_NO_SYNCHRONOUS_STANDBY :
-			   FALLBACK_RING_INACTIVE;
-}

@@ -18,6 +18,7 @@ typedef enum Fallback
 	FALLBACK_TOO_LARGE,
 	FALLBACK_CHANGES_FILES,
 	FALLBACK_TWO_PHASE,
+	FALLBACK_ROW_LOCKS,
 	FALLBACK_WAITS_FOR_STANDBY,
 	FALLBACK_NO_SYNCHRONOUS_STANDBY,
 	FALLBACK_LOCAL_COMMIT,
@@ -27,7 +28,5 @@ typedef enum Fallback
 } Fallback;
 
 extern const char *const fallback_names[NUM_FALLBACKS];
-
-extern Fallback fallback_for_inactive_ring(void);
 
 #endif

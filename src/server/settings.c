@@ -14,7 +14,6 @@
 #include "miscadmin.h"
 #include "ring/header.h"
 #include "segment/segcheck.h"
-#include "server/alter.h"
 #include "server/settings.h"
 #include "utils/guc.h"
 
@@ -26,6 +25,7 @@ Settings settings = {.size_mb = 64, .enabled = true, .use_ring = true};
 static int medium;
 static int mode = MODE_AUTO;
 static char *discard_ring;
+static SettingCheck check_value;
 
 /* Filled from the table of media.  A choice's value is its place in the list. */
 static struct config_enum_entry medium_choices[MAX_CHOICES];
@@ -87,9 +87,11 @@ hint_from(const struct config_enum_entry *choices)
 const RingWriter *
 settings_writer_for(const Medium *row, const char *mode_name)
 {
-	for (int i = 0; i < MAX_WRITERS && row->writers[i] != NULL; i++)
-		if (pg_strcasecmp(mode_name, "auto") == 0 ||
-			pg_strcasecmp(mode_name, row->writers[i]->mode) == 0)
+	if (pg_strcasecmp(mode_name, "auto") == 0 ||
+		pg_strcasecmp(mode_name, row->writers[0]->mode) == 0)
+		return row->writers[0];
+	for (int i = 1; i < MAX_WRITERS && row->writers[i] != NULL; i++)
+		if (pg_strcasecmp(mode_name, row->writers[i]->mode) == 0)
 			return row->writers[i];
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("mode \"%s\" cannot be used with medium \"%s\"", mode_name, row->name),
@@ -139,13 +141,13 @@ check_discard_ring(char **value, void **extra, GucSource source)
 static bool
 check_directory(char **value, void **extra, GucSource source)
 {
-	return alter_check("nvwal.directory", *value);
+	return check_value("nvwal.directory", *value);
 }
 
 static bool
 check_medium(int *value, void **extra, GucSource source)
 {
-	return alter_check("nvwal.medium", medium_choices[*value].name);
+	return check_value("nvwal.medium", medium_choices[*value].name);
 }
 
 static bool
@@ -154,25 +156,25 @@ check_size(int *value, void **extra, GucSource source)
 	char text[16];
 
 	snprintf(text, sizeof(text), "%d", *value);
-	return alter_check("nvwal.size", text);
+	return check_value("nvwal.size", text);
 }
 
 static bool
 check_mode(int *value, void **extra, GucSource source)
 {
-	return alter_check("nvwal.mode", mode_choices[*value].name);
+	return check_value("nvwal.mode", mode_choices[*value].name);
 }
 
 static bool
 check_write_method(int *value, void **extra, GucSource source)
 {
-	return alter_check("nvwal.write_method", write_methods[*value].name);
+	return check_value("nvwal.write_method", write_methods[*value].name);
 }
 
 static bool
 check_cache(bool *value, void **extra, GucSource source)
 {
-	return alter_check("nvwal.assume_persistent_cache", *value ? "on" : "off");
+	return check_value("nvwal.assume_persistent_cache", *value ? "on" : "off");
 }
 
 static void
@@ -224,7 +226,7 @@ define_variables(void)
  * Nobody should get another medium or size than they asked for, so stop.
  */
 void
-settings_define(void)
+settings_define(SettingCheck check)
 {
 	char *given[lengthof(checked)];
 
@@ -234,6 +236,7 @@ settings_define(void)
 
 		given[i] = value ? pstrdup(value) : NULL;
 	}
+	check_value = check;
 	list_choices();
 	define_variables();
 	for (size_t i = 0; i < lengthof(checked); i++)

@@ -25,9 +25,12 @@ typedef struct Settings
 	uint64 discard_nonce;
 } Settings;
 
+/* Gets each value that could stop a start, as a check hook does. */
+typedef bool (*SettingCheck)(const char *name, const char *value);
+
 extern Settings settings;
 
-extern void settings_define(void);
+extern void settings_define(SettingCheck check);
 extern const RingWriter *settings_writer_for(const Medium *row, const char *mode_name);
 extern int settings_buffer_pages(void);
 

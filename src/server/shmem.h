@@ -45,6 +45,8 @@ typedef struct NvwalShared
 	char more_padding[PG_CACHE_LINE_SIZE];
 	SegmentShared segments;
 
+	pg_atomic_uint32 prepared_without_locks[4096]; /* see rowlocks.c */
+
 	slock_t upstream_mutex; /* only the walreceiver writes */
 	Upstream upstream;
 } NvwalShared;

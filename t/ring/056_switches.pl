@@ -104,6 +104,27 @@ is( $node->count_of('phases-a')
 	'and survives a crash');
 $node->sql("COMMIT PREPARED 'b'");
 
+is($node->take_fallbacks, 'row_locks=1',
+	'after a restart, nothing is known of its row locks');
+
+# Were its commit lost, it would be prepared again without the lock on its parent.
+$node->sql(
+	'CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1); CREATE TABLE child (id int REFERENCES parent)'
+);
+$node->pause_drain;
+$node->sql(
+	"BEGIN; INSERT INTO child VALUES (1); PREPARE TRANSACTION 'c'; SELECT nvwal_drain(); COMMIT PREPARED 'c'"
+);
+$node->crash_losing_ring;
+$node->pg_nvwal('discard');
+$node->start;
+is( $node->sql(
+		'SELECT count(*) FROM child; SELECT gid FROM pg_prepared_xacts'),
+	1,
+	'the commit of one that has locked a row is not lost with the ring');
+$standby->stop;
+$standby = $node->standby('second');
+
 note 'switching off and on';
 for
   my $setup ([qw(emulated mapped)], [qw(emulated staged)], [qw(block staged)])
