@@ -413,14 +413,21 @@ static void
 reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 {
 	FrameLog *log = ring->shared;
-	FrameState state = {.sequence = log->state.sequence,
-						.generation = log->state.generation + 1,
-						.start = lsn,
-						.timeline = timeline};
 
 	ring->host->lock(true);
+
+	/* After a failed activation, the frame that we overwrite is the only one. */
+	if (log->state.generation > 0 && !log->state.sealed)
+	{
+		log->state.sealed = true;
+		if (!write_both_states(log))
+			write_failed();
+	}
 	memset(log->needed_until, 0, log_size(ring->size) - offsetof(FrameLog, needed_until));
-	log->state = state;
+	log->state = (FrameState){.sequence = log->state.sequence,
+							  .generation = log->state.generation + 1,
+							  .start = lsn,
+							  .timeline = timeline};
 	log->next_unit = 0;
 	log->newest = (Slot){0};
 	log->wanted = InvalidXLogRecPtr;

@@ -111,7 +111,10 @@ collect_frames(Scan *scan)
 
 	file->pieces = palloc(size / scan->header.unit * sizeof(RingPiece));
 	scan->window = palloc(4 * frame_max_length(size));
-	for (uint64 at = 0; at < size && (frame = look_at(scan, at)) != NULL;)
+
+	/* Also inside a valid frame: a new one can begin with the very bytes that an old one ends in.
+	 */
+	for (uint64 at = 0; at < size && (frame = look_at(scan, at)) != NULL; at += scan->header.unit)
 	{
 		if (scan->checked > MAX_CHECKED_RINGS * size)
 		{
@@ -119,15 +122,11 @@ collect_frames(Scan *scan)
 			break;
 		}
 		if (!is_valid(scan, frame, at))
-		{
-			at += scan->header.unit;
 			continue;
-		}
 		file->pieces[file->piece_count++] =
 			(RingPiece){frame->from, frame->to, FRAME_DATA_OFFSET + (off_t) (at + sizeof(Frame))};
 		file->start = Max(file->start, frame->drained);
 		file->end = Max(file->end, frame->to);
-		at += frame_length(scan->header.unit, frame->from, frame->to);
 	}
 	pfree(scan->window);
 }

@@ -134,13 +134,18 @@ lifecycle_deactivate(RingState next)
 		else
 			drain_inserted();
 
-		/* All is in pg_wal now, so a ring that cannot be sealed costs nothing. */
+		/*
+		 * All is in pg_wal now, so a ring that cannot be sealed costs nothing.  A sealed one
+		 * hears of no checkpoint, and would look like an old copy: let none complete.
+		 */
+		LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
 		if (nvwal_ring.writer->seal != NULL && !nvwal_ring.writer->seal(&nvwal_ring) &&
 			next != STATE_RING_DELETED)
 			next = STATE_RING_DAMAGED;
 		pgstat_report_wait_start(nvwal_wait.marker);
 		marker_remove();
 		pgstat_report_wait_end();
+		LWLockRelease(WALWriteLock);
 		set_state(next);
 		if (next > STATE_STOPPED)
 			give_up_ring(next);

@@ -76,9 +76,10 @@ my @rewrites = (
 		'052'
 	],
 	[
-		'src/ring/framed.c', 'no state at an activation',
-		qr/!write_both_states\(log\)/, 'false',
-		'052'
+		'src/ring/framed.c',
+		'no state at an activation',
+		qr/(?<=\n\tif \()!write_both_states\(log\)/,
+		'false', '052'
 	],
 	[
 		'src/ring/framed.c',

@@ -93,6 +93,30 @@ check_pieces(RingFile *file, bool is_forged)
 	}
 }
 
+/* A drained frame whose last unit is the newest frame's first does not hide that. */
+static void
+check_overlap(void)
+{
+	size_t newest = 0;
+	RingFile file;
+	Frame *old;
+
+	memcpy(bytes, intact, FILE_SIZE);
+	for (size_t unit = 0; unit < UNITS; unit++)
+		if (frame_at(bytes, unit)->generation == 1 &&
+			frame_at(bytes, unit)->to > frame_at(bytes, newest)->to)
+			newest = unit;
+	old = frame_at(bytes, newest - 1);
+	old->from = 8;
+	old->to = old->from + FRAME_MIN_UNIT;
+	mend_checksums();
+	ringfile_open(&file, "ring");
+	ringfile_lock(&file, false);
+	if (file.condition != RING_OK || file.end != frame_at(intact, newest)->to)
+		abort();
+	ringfile_close(&file);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -105,6 +129,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 		if (stream == NULL || fread(intact, FILE_SIZE, 1, stream) != 1 || fclose(stream) != 0)
 			abort();
+		check_overlap();
 	}
 	memcpy(bytes, intact, FILE_SIZE);
 	for (const uint8_t *edit = data; edit + 5 <= data + size; edit += 5)

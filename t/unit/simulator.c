@@ -187,6 +187,10 @@ main(int argc, char **argv)
 	long images;
 
 	require(argc == 5, "usage: simulator mapped|staged dax|msync SEED IMAGES");
+	header.crc = ring_header_crc(&header);
+	memcpy(cache, &header, sizeof(header));
+	memcpy(medium.bytes, cache, FILE_SIZE);
+
 	staged = strcmp(argv[1], "staged") == 0;
 	ring.writer = staged ? &staged_writer : &mapped_writer;
 	ring.store = strcmp(argv[2], "msync") == 0 ? STORE_MSYNC : STORE_DAX;
@@ -196,10 +200,6 @@ main(int argc, char **argv)
 	ring.size = DATA_SIZE;
 	pg_prng_seed(&prng, strtoull(argv[3], NULL, 10));
 	images = images_left = strtol(argv[4], NULL, 10);
-
-	header.crc = ring_header_crc(&header);
-	memcpy(cache, &header, sizeof(header));
-	memcpy(medium.bytes, cache, FILE_SIZE);
 	while (images_left > 0)
 		run_stream();
 	printf("%ld images, %ld with WAL, %u streams\n", images - images_left, images_with_wal,

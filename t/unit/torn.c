@@ -295,7 +295,9 @@ static void
 activate(void)
 {
 	take_wal_write_lock();
-	ring.writer->reset(&ring, timeline, published);
+	do
+		ring.writer->reset(&ring, timeline, published);
+	while (pick(4) == 0); /* as if the marker could not be made */
 	wal_write_lock = false;
 	marker = true;
 	set_active(true);
@@ -306,8 +308,10 @@ deactivate(void)
 {
 	set_active(false);
 	drain(await(reserved));
+	take_wal_write_lock();
 	require(ring.writer->seal(&ring), "the ring is sealed");
-	marker = false;
+	step();
+	marker = wal_write_lock = false;
 	step();
 }
 
