@@ -385,6 +385,21 @@ sub _bridge_forks
 	return;
 }
 
+# A standby whose WAL ends in the first half of a record asks for the next segment,
+# also on a new timeline, nvwal or not.  The runbook has the primary go there.
+sub _pass_cut_off_record
+{
+	my ($self, $node, $log) = @_;
+	my ($lsn) =
+	  $log =~ /.*requested start(?:ing)? point (\S+) [^\n]*is ahead of/s;
+	return if !$lsn || $node->{passed}{$lsn}++;
+	$self->primary->client->rows(
+		"SET synchronous_commit = local; SELECT pg_switch_wal(); SELECT pg_logical_emit_message(true, '', '')"
+	);
+	tally('segment switches for a waiting standby', 1);
+	return;
+}
+
 # What a standby needs next: "nothing", a "rewind" or a "rebuild"; or undef if
 # that is not clear yet.  With "$is_new" it was started after the beat.
 sub _need
@@ -414,6 +429,7 @@ sub _need
 	croak "$name has stopped:\n$log" if $exited;
 	return 'rebuild' if $log =~ /is not the timeline \d+ of this server/;
 	$self->_bridge_forks($node, $log);
+	$self->_pass_cut_off_record($node, $log);
 	return if $log !~ $READY;
 	croak "$name takes connections under repair:\n$log"
 	  if $repairing && $log !~ /repair of ring \w+ is complete.*$READY/s;
