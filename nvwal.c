@@ -50,9 +50,6 @@ on_event(WalProviderEvent event)
 			if (ring_is_active() && settings.writer->is_buffers)
 				stats_add(STAT_RING_FULL, 1);
 			break;
-		case WAL_PROVIDER_LOCKING_ROW:
-			rowlocks_note();
-			break;
 		case WAL_PROVIDER_DETACH:
 			startup_detach();
 			break;
@@ -88,6 +85,7 @@ static const WalProviderCallbacks callbacks = {
 	.end_recovery = repair_end_recovery,
 	.owns_slot = repair_owns_slot,
 	.persist_two_phase = commit_persist_two_phase,
+	.locking_row = rowlocks_note,
 	.committed = commit_finish,
 };
 

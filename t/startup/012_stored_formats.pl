@@ -26,7 +26,10 @@ for my $case ([ 1, 'emulated' ], [ 2, 'block' ])
 		0, 'and drains');
 	ok(!-e "$data/${\ MARKER}", 'which clears the marker');
 	is_deeply(
-		[ read_binary($segment) =~ /format $format commit (\d+)/g ],
+		[
+			join('', unpack '(x24 a8168)*', read_binary($segment)) =~
+			  /format $format commit (\d+)/g
+		],
 		[ 1 .. 100 ],
 		'every stored commit is in pg_wal');
 	is( scalar(
