@@ -58,8 +58,8 @@ enter_cluster(const Options *options, bool as_server)
 }
 
 /* The server's pid, or 0.  A copied postmaster.pid names another directory. */
-static long
-running_server(void)
+long
+cluster_server_pid(void)
 {
 	FILE *file = fopen("postmaster.pid", "re");
 	char line[MAXPGPATH];
@@ -140,7 +140,7 @@ command_status(const Options *options)
 {
 	Cluster cluster = enter_cluster(options, true);
 	Binding binding = {.cluster = &cluster, .action = ACTION_REFUSE};
-	long pid = running_server();
+	long pid = cluster_server_pid();
 
 	if (pid != 0 && note_read(NOTE_REPAIR, 0).magic != 0)
 	{
@@ -240,7 +240,7 @@ settle(const Options *options, bool discard)
 	Cluster cluster = enter_cluster(options, false);
 	Binding binding;
 	struct stat st;
-	long pid = running_server();
+	long pid = cluster_server_pid();
 
 	if (stat(".", &st) != 0 || st.st_uid != geteuid())
 		ereport(FATAL, errmsg("only the owner of the data directory can change it"),

@@ -10,6 +10,7 @@
 
 #include "pg_nvwal/options.h"
 
+extern long cluster_server_pid(void);
 extern int command_status(const Options *options);
 extern int command_drain(const Options *options);
 extern int command_discard(const Options *options);

@@ -25,6 +25,7 @@
 /* "postgres -C NAME", and the arguments that lead it to the configuration. */
 static const char *command[MAX_ARGUMENTS] = {NULL, "-C"};
 static bool is_known;
+static const char *likely_directory; /* of the configuration, even if it does not parse */
 
 static char *
 ask(const char *name)
@@ -79,6 +80,13 @@ use_last_command_line(const char *data_directory)
 		if (rest != NULL)
 			*rest = '\0';
 		rest = rest ? rest + 3 : NULL;
+		if (strstr(command[count], "config_file=") || strstr(command[count], "config-file="))
+		{
+			char *directory = pstrdup(strchr(command[count], '=') + 1);
+
+			get_parent_directory(directory);
+			likely_directory = directory;
+		}
 	}
 	command[count] = NULL;
 	return true;
@@ -111,6 +119,7 @@ config_find(Options *options)
 	if (given == NULL)
 		return;
 	command[0] = program_path(options, "postgres");
+	likely_directory = given;
 	use_directory(given);
 	if (access(psprintf("%s/PG_VERSION", given), F_OK) != 0 && ask("data_directory") != NULL)
 	{
@@ -129,6 +138,26 @@ bool
 config_is_known(void)
 {
 	return is_known;
+}
+
+const char *
+config_directory(void)
+{
+	return likely_directory;
+}
+
+/* What this build says of a configuration that it cannot use, or "". */
+char *
+config_complaints(void)
+{
+	StringInfoData output;
+
+	if (is_known)
+		return pstrdup("");
+	use_directory(likely_directory);
+	command[FIRST_ARGUMENT - 1] = "data_directory";
+	(void) program_run(command, STDERR_FILENO, &output);
+	return output.data;
 }
 
 /* A setting's value, or NULL if it is empty or unknown. */

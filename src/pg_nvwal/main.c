@@ -10,6 +10,7 @@
 #include "common/logging.h"
 #include "getopt_long.h"
 #include "pg_nvwal/advise.h"
+#include "pg_nvwal/check.h"
 #include "pg_nvwal/cluster.h"
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/probe.h"
@@ -35,6 +36,7 @@ static const Command commands[] = {
 	{"status", command_status, .takes_ring = true, .takes_json = true},
 	{"drain", command_drain, .takes_ring = true},
 	{"discard", command_discard, .takes_force = true, .takes_dry_run = true},
+	{"check", command_check},
 	{"advise", command_advise, .takes_many = true, .takes_json = true},
 	{"probe", command_probe, "directory", .takes_json = true},
 	{"list", command_list, "directory", .argument_is_optional = true, .takes_json = true},
@@ -49,6 +51,7 @@ usage(void)
 		   "  pg_nvwal status  [-D DATADIR] [--ring FILE] [--json]   are commits in a ring?\n"
 		   "  pg_nvwal drain   [-D DATADIR] [--ring FILE]            move them to pg_wal\n"
 		   "  pg_nvwal discard [-D DATADIR] [--dry-run] [--force]    accept their loss\n"
+		   "  pg_nvwal check   [-D DATADIR]                          can this build run it?\n"
 		   "  pg_nvwal advise  [-D DATADIR] [DIR...] [--json]        would a ring in DIR help?\n"
 		   "  pg_nvwal probe   DIR [--json]                          which medium is DIR?\n"
 		   "  pg_nvwal list    DIR [--json]                          whose rings are in DIR?\n"

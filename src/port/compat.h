@@ -32,6 +32,7 @@
 
 #define ASSERTION_PARAMETERS const char *conditionName, const char *fileName, int lineNumber
 #define compat_all_settings get_guc_variables
+#define COMPAT_SEARCHES_FOR_LIBDIR true /* "$libdir/x" is looked for along the path */
 
 /* The process slot of an entry of pg_stat_activity, or -1. */
 static inline int
@@ -88,6 +89,7 @@ compat_promote_trigger_file(void)
 #define WAL_SYNC_METHOD_OPEN SYNC_METHOD_OPEN
 #define WAL_SYNC_METHOD_OPEN_DSYNC SYNC_METHOD_OPEN_DSYNC
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
+#define COMPAT_SEARCHES_FOR_LIBDIR false
 #define compat_all_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #define pg_atomic_write_membarrier_u32(word, value) ((void) pg_atomic_exchange_u32(word, value))
 #define pgstat_get_local_beentry_by_index pgstat_fetch_stat_local_beentry

@@ -1,0 +1,287 @@
+/*-------------------------------------------------------------------------
+ *
+ * check.c
+ *	  The check command: can this build run that cluster?
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "access/heaptoast.h"
+#include "catalog/catversion.h"
+#include "catalog/pg_control.h"
+#include "common/controldata_utils.h"
+#include "common/string.h"
+#include "pg_nvwal/check.h"
+#include "pg_nvwal/cluster.h"
+#include "pg_nvwal/config.h"
+#include "pg_nvwal/hba.h"
+#include "pg_nvwal/program.h"
+#include "port/compat.h"
+#include "port/fileops.h"
+#include "storage/large_object.h"
+#include "utils/pidfile.h"
+
+/* What a database needs: a kind, then a name.  Objects from initdb have an OID below 16384. */
+static const char *const needs_query =
+	"SELECT 'e' || extname FROM pg_extension "
+	"UNION SELECT 'l' || probin FROM pg_proc WHERE probin <> '' "
+#ifndef USE_ICU
+	"UNION SELECT 'fICU' FROM pg_database WHERE datname = current_database() AND datlocprovider = 'i' "
+	"UNION SELECT 'fICU' FROM pg_collation c WHERE collprovider = 'i' AND (oid >= 16384 OR EXISTS "
+	"(SELECT FROM pg_depend WHERE refclassid = c.tableoid AND refobjid = c.oid)) "
+#endif
+#ifndef USE_LIBXML
+	"UNION SELECT 'fXML' FROM pg_attribute WHERE attrelid >= 16384 AND atttypid IN ('xml'::regtype, 'xml[]'::regtype) "
+#endif
+#ifndef USE_LZ4
+	"UNION SELECT 'fLZ4' FROM pg_attribute WHERE attcompression = 'l' "
+#endif
+	"ORDER BY 1";
+
+static char library_directory[MAXPGPATH];
+static char share_directory[MAXPGPATH];
+static int problems;
+
+static void problem(const char *format, ...) pg_attribute_printf(1, 2);
+
+static void
+problem(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	printf("- ");
+	vprintf(format, args);
+	printf("\n");
+	va_end(args);
+	problems++;
+}
+
+static char *
+line_of(const char *path, int number)
+{
+	FILE *file = fopen(path, "re");
+	char *line = NULL;
+
+	while (file != NULL && number-- > 0 && (line = pg_get_line(file, NULL)) != NULL)
+		pg_strip_crlf(line);
+	if (file != NULL)
+		fclose(file);
+	return line;
+}
+
+static void
+compare(const char *what, uint32 cluster, uint32 build)
+{
+	if (cluster != build)
+		problem("The cluster's %s is %u, and this build's is %u.", what, cluster, build);
+}
+
+/* Returns false if it is of another major version, of which nothing more can be said. */
+static bool
+check_constants(void)
+{
+	const char *version = line_of("PG_VERSION", 1);
+	ControlFileData *control;
+	bool crc_ok;
+
+	if (version == NULL)
+		ereport(FATAL, errmsg("could not read PG_VERSION in the data directory: %m"),
+				errhint("Name a data directory, and run this as the user that runs the server."));
+	if (strcmp(version, PG_MAJORVERSION) != 0)
+	{
+		problem("The cluster is of PostgreSQL %s, and this build is of %s.", version,
+				PG_MAJORVERSION);
+		return false;
+	}
+	control = get_controlfile(".", &crc_ok);
+	if (!crc_ok)
+		problem("The control file is damaged, or from another kind of machine.");
+	compare("catalog version", control->catalog_version_no, CATALOG_VERSION_NO);
+	compare("alignment", control->maxAlign, MAXIMUM_ALIGNOF);
+	compare("block size", control->blcksz, BLCKSZ);
+	compare("segment size in blocks", control->relseg_size, RELSEG_SIZE);
+	compare("WAL block size", control->xlog_blcksz, XLOG_BLCKSZ);
+	compare("NAMEDATALEN", control->nameDataLen, NAMEDATALEN);
+	compare("INDEX_MAX_KEYS", control->indexMaxKeys, INDEX_MAX_KEYS);
+	compare("TOAST chunk size", control->toast_max_chunk_size, TOAST_MAX_CHUNK_SIZE);
+	compare("large-object chunk size", control->loblksize, LOBLKSIZE);
+	compare("USE_FLOAT8_BYVAL", control->float8ByVal, FLOAT8PASSBYVAL);
+	return true;
+}
+
+static char *
+expand(const char *path, const char *macro, const char *directory)
+{
+	return strncmp(path, macro, strlen(macro)) == 0 ?
+			   psprintf("%s%s", directory, path + strlen(macro)) :
+			   pstrdup(path);
+}
+
+/* Is the file in a directory of this search path? */
+static bool
+is_on_path(const char *file, const char *path, const char *macro, const char *directory)
+{
+	char *rest = pstrdup(path ? path : macro);
+
+	for (char *entry; (entry = strsep(&rest, ":")) != NULL;)
+		if (access(psprintf("%s/%s", expand(entry, macro, directory), file), R_OK) == 0)
+			return true;
+	return false;
+}
+
+static bool
+has_library(const char *name)
+{
+	static const char *path;
+
+	if (path == NULL)
+		path = configured_value("dynamic_library_path");
+	if (COMPAT_SEARCHES_FOR_LIBDIR && strncmp(name, "$libdir/", 8) == 0 &&
+		strchr(name + 8, '/') == NULL && has_library(name + 8))
+		return true;
+	for (int bare = 0; bare < 2; bare++)
+	{
+		char *file = psprintf("%s%s", name, bare ? "" : DLSUFFIX);
+
+		if (strchr(file, '/') ? access(expand(file, "$libdir", library_directory), R_OK) == 0 :
+								is_on_path(file, path, "$libdir", library_directory))
+			return true;
+	}
+	return false;
+}
+
+static void
+check_preloads(const char *setting)
+{
+	const char *value = configured_value(setting);
+	char *rest = value ? pstrdup(value) : NULL;
+
+	for (char *name; (name = strsep(&rest, ",")) != NULL;)
+	{
+		size_t length;
+
+		name += strspn(name, " \t\"");
+		for (length = strlen(name); length > 0 && strchr(" \t\"", name[length - 1]);)
+			name[--length] = '\0';
+		if (length > 0 && !has_library(name))
+			problem("Library \"%s\", which \"%s\" names, is not installed.", name, setting);
+	}
+}
+
+static void
+report_method(const char *feature, const char *path, int line)
+{
+	problem("This build lacks \"%s\", which line %d of \"%s\" uses.", feature, line, path);
+}
+
+static void
+check_configuration(void)
+{
+	static const char *const preloads[] = {"shared_preload_libraries", "session_preload_libraries",
+										   "archive_library", "oauth_validator_libraries"};
+	char *rest = config_complaints();
+	const char *hba = configured_value("hba_file");
+
+	for (char *line; (line = strsep(&rest, "\n")) != NULL;)
+		if (line[0] != '\0')
+			problem("The configuration: %s", strstr(line, ":  ") ? strstr(line, ":  ") + 3 : line);
+	if (!config_is_known())
+		problem(
+			"The libraries that it preloads could not be checked.  Mend the configuration, or give its directory to -D.");
+	for (size_t i = 0; i < lengthof(preloads); i++)
+		check_preloads(preloads[i]);
+	if (hba == NULL)
+		hba = psprintf("%s/pg_hba.conf", config_directory());
+	if (!hba_check(hba, report_method))
+		problem("\"%s\", or a file that it includes, could not be read.", hba);
+}
+
+/* Each row ends with a zero byte.  The names go through the environment, where they stay text. */
+static bool
+query(const Options *options, const char *database, const char *sql, StringInfo rows)
+{
+	const char *argv[] = {program_path(options, "psql"), "-XAtw0", "-c", sql, NULL};
+
+	setenv("PGDATABASE", database, 1);
+	return program_run(argv, STDOUT_FILENO, rows);
+}
+
+static void
+check_database(const Options *options, const char *database, const char *control_path)
+{
+	StringInfoData rows;
+
+	if (!query(options, database, needs_query, &rows))
+		problem("Database \"%s\" could not be checked.", database);
+	for (const char *row = rows.data; row < rows.data + rows.len; row += strlen(row) + 1)
+		if (row[0] == 'f')
+			problem("This build lacks %s, which database \"%s\" uses.", row + 1, database);
+		else if (row[0] == 'l' && !has_library(row + 1))
+			problem("Library \"%s\", which database \"%s\" uses, is not installed.", row + 1,
+					database);
+		else if (row[0] == 'e' && !is_on_path(psprintf("extension/%s.control", row + 1),
+											  control_path, "$system", share_directory))
+			problem("Extension \"%s\", which database \"%s\" uses, is not installed.", row + 1,
+					database);
+}
+
+/* Through the socket that this very server names. */
+static void
+check_databases(const Options *options)
+{
+	static const char *const list =
+		"SELECT datname FROM pg_database WHERE datallowconn AND datconnlimit <> -2 ORDER BY 1";
+	const char *port = line_of("postmaster.pid", LOCK_FILE_LINE_PORT);
+	const char *host = line_of("postmaster.pid", LOCK_FILE_LINE_SOCKET_DIR);
+	const char *control_path = configured_value("extension_control_path");
+	StringInfoData names;
+
+	if (host == NULL || host[0] == '\0')
+		host = line_of("postmaster.pid", LOCK_FILE_LINE_LISTEN_ADDR);
+	unsetenv("PGHOSTADDR");
+	unsetenv("PGSERVICE");
+	setenv("PGOPTIONS", "-c default_transaction_read_only=on -c search_path=pg_catalog", 1);
+	if (port == NULL || host == NULL || setenv("PGPORT", port, 1) != 0 ||
+		setenv("PGHOST", strcmp(host, "*") == 0 ? "localhost" : host, 1) != 0 ||
+		!(query(options, "postgres", list, &names) || query(options, "template1", list, &names)))
+	{
+		problem(
+			"The databases could not be checked.  Run this as a user that can connect without a password, or set PGUSER.");
+		return;
+	}
+	for (const char *name = names.data; name < names.data + names.len; name += strlen(name) + 1)
+		check_database(options, name, control_path);
+}
+
+int
+command_check(const Options *options)
+{
+	const char *server = program_path(options, "postgres");
+	bool is_running;
+
+	if (options->data_directory == NULL)
+		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
+	if (chdir(options->data_directory) != 0)
+		file_error("enter data directory", options->data_directory);
+	get_pkglib_path(server, library_directory);
+	get_share_path(server, share_directory);
+	is_running = cluster_server_pid() != 0;
+	if (check_constants())
+	{
+		check_configuration();
+		if (is_running)
+			check_databases(options);
+	}
+
+	if (problems > 0)
+		printf("Do not start this cluster with \"%s\" until the above is mended.\n", server);
+	else
+		printf("\"%s\" can run this cluster.\n", server);
+	if (!is_running)
+		printf("The server is not running, so its extensions and collations were not checked.\n");
+	return problems > 0 ? EXIT_ERROR : EXIT_OK;
+}

@@ -1,0 +1,86 @@
+# pg_nvwal check lists all that this build lacks for a cluster, and changes nothing.
+use strict;
+use warnings FATAL => 'all';
+
+use NvwalTest qw(patch_file read_binary);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = NvwalTest->create('main');
+my $data = $node->data_dir;
+
+sub check { return join '|', $node->pg_nvwal('check') }
+
+like(
+	check(),
+	qr/^0\|.* can run this cluster\.\n\|$/,
+	'a running cluster of its own passes');
+
+# As if another build had made these.
+my $database = q{host=a "b" 'c'};
+$node->sql(
+	'CREATE DATABASE "' . $database =~ s/"/""/gr . '" TEMPLATE template0');
+$node->sql(<<'SQL');
+CREATE EXTENSION pg_prewarm;
+UPDATE pg_extension SET extname = 'elsewhere' WHERE extname = 'pg_prewarm';
+UPDATE pg_proc SET probin = '$libdir/elsewhere' WHERE proname = 'pg_prewarm';
+CREATE TABLE documents (body xml);
+SQL
+my $hba = read_binary("$data/pg_hba.conf");
+append_to_file("$data/pg_hba.conf", <<'HBA');
+host ldap, gss "pam" 10.0.0.0/8 trust # pam
+host all a, b 10.0.0.0 255.0.0.0 \
+  ldap ldapserver=x
+local "a b" all pam
+HBA
+$node->append_conf('postgresql.conf',
+	q{shared_preload_libraries = 'nvwal, "absent", $libdir/pg_prewarm'});
+my @problems = check() =~ /^(?:1\|)?- (.*)/mg;
+my $lines = $hba =~ tr/\n//;
+my @expected = (
+	'Library "absent", which "shared_preload_libraries" names, is not installed.',
+	check_pg_config('#define USE_LDAP 1') ? () : sprintf(
+		'This build lacks "ldap", which line %d of "%s" uses.',
+		$lines + 3, "$data/pg_hba.conf"),
+	check_pg_config('#define USE_PAM 1') ? () : sprintf(
+		'This build lacks "pam", which line %d of "%s" uses.',
+		$lines + 4, "$data/pg_hba.conf"),
+	'Extension "elsewhere", which database "postgres" uses, is not installed.',
+	check_pg_config('#define USE_LIBXML 1')
+	? ()
+	: 'This build lacks XML, which database "postgres" uses.',
+	'Library "$libdir/elsewhere", which database "postgres" uses, is not installed.'
+);
+is_deeply(\@problems, \@expected,
+	'it lists everything at once, and no look-alike');
+
+$node->stop;
+my $before = $node->fingerprint;
+like(
+	check(),
+	qr/^1\|.*"absent".*extensions and collations were not checked/s,
+	'on a stopped cluster, it says what it cannot see');
+is($node->fingerprint, $before, 'and changes nothing');
+
+$node->append_conf('postgresql.conf',
+	"bonjour = on\nwal_compression = nonesuch");
+like(
+	check(),
+	qr/^1\|.*Bonjour is not supported by this build.*"wal_compression"/s,
+	'settings that this build refuses are listed');
+
+my $control = read_binary("$data/global/pg_control");
+patch_file("$data/global/pg_control",
+	index($control, pack 'L L', 8192, 131072),
+	pack 'L', 16384);
+like(
+	check(),
+	qr/block size is 16384, and this build's is 8192/,
+	'so is another block size');
+patch_file("$data/PG_VERSION", 0, '14');
+like(
+	check(),
+	qr/^1\|- The cluster is of PostgreSQL 14/,
+	'and another major version');
+
+done_testing();
