@@ -18,7 +18,8 @@ my @machines;
 END
 {
 	local $? = 0;
-	$_->_kill for @machines;
+	$_->_kill              for @machines;
+	$_->_remove_lock_files for @machines;
 }
 
 sub make_storage
@@ -38,6 +39,9 @@ sub make_storage
 		# A cut is to find many commits that are only in the ring.
 		wal_writer_delay => '2s');
 }
+
+# For so long Patroni leaves a node under repair with the upstream that it began with.
+sub start_timeout { return 10 }
 
 sub initdb_options
 {

@@ -44,6 +44,8 @@ sub make_storage
 	return;
 }
 
+sub start_timeout { return 60 }
+
 sub initdb_options
 {
 	return ('no-sync', { locale => 'C' }, { encoding => 'UTF8' });
@@ -84,6 +86,7 @@ sub member
 				connect_address => $listen,
 				use_unix_socket => JSON::PP::true,
 				data_dir => $self->data_dir,
+				pg_ctl_timeout => $self->start_timeout,
 				pgpass => "$base/pgpass",
 				authentication =>
 				  { superuser => $login, replication => $login },

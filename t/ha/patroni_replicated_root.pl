@@ -12,6 +12,7 @@ use Machines qw(all_are_equal await_whole_cluster has_no_leader lock_owner
 
 use Daemon     qw(patiently);
 use List::Util qw(shuffle);
+use NvwalTest  qw(eventually);
 use Rig::Client;
 use Rig::Cycles qw(chance cycles pick repeat tally);
 use Test::More;
@@ -22,11 +23,10 @@ my @nodes = start_machines();
 my ($leader, $synchronous, $third) = await_whole_cluster();
 my @all_acknowledged;
 
-sub await_lock_to_leave
+sub await_successor
 {
-	my ($node) = @_;
-	return patiently('the lock to expire',
-		sub { lock_owner() ne $node->name });
+	return patiently('a successor',
+		sub { lock_owner() eq $synchronous->name });
 }
 
 # Start the nodes that are off.  If the lock is with one that has lost its ring,
@@ -62,7 +62,7 @@ sub cut_replica
 sub cut_leader_until_lock_expires
 {
 	$leader->cut_power;
-	await_lock_to_leave($leader);
+	await_successor();
 	sleep rand 3;
 	return power_on();
 }
@@ -79,10 +79,9 @@ sub pause_node
 sub pause_leader_until_lock_expires
 {
 	$leader->pause;
-	await_lock_to_leave($leader);
+	await_successor();
 	sleep rand 3;
-	$leader->resume;
-	return patiently('a successor', sub { $synchronous->is_leader });
+	return $leader->resume;
 }
 
 sub switch_over
@@ -152,7 +151,7 @@ sub cut_leader_after_cancelled_wait
 		"BEGIN; INSERT INTO t (note) VALUES ('cancelled') RETURNING xmin, pg_current_wal_insert_lsn()"
 	  );
 	$client->submit('COMMIT');
-	NvwalTest::eventually(
+	eventually(
 		'the wait',
 		sub {
 			$other->rows(
