@@ -141,6 +141,14 @@ sub follow
 	return;
 }
 
+sub _ring_directory_on
+{
+	my ($disk) = @_;
+	mkdir $disk->path . '/rings';
+	$disk->sync;
+	return $disk->path . '/rings';
+}
+
 # As NvwalTest's, with "ring_disk" for a ring whose power is cut too.
 sub configure
 {
@@ -155,7 +163,9 @@ sub configure
 	  if $ON_BLOCK
 	  && ($ring->{medium} eq 'emulated' || $ring->{medium} eq 'block');
 	$ring->{ring_dir} //=
-	  $ring->{ring_disk} ? $ring->{ring_disk}->path : Rig::Disk::directory();
+	  $ring->{ring_disk}
+	  ? _ring_directory_on($ring->{ring_disk})
+	  : Rig::Disk::directory();
 	$self->set(
 		'nvwal.directory' => $ring->{ring_dir},
 		'nvwal.medium' => $ring->{medium},
@@ -552,6 +562,7 @@ sub lose_ring
 {
 	my ($self) = @_;
 	unlink map { $self->ring_dir . "/$_" } $self->ring_files;
+	$_->sync for $self->{nvwal}{ring_disk} // ();
 	return;
 }
 
