@@ -26,7 +26,6 @@
 #include "recovery/note.h"
 #include "recovery/walscan.h"
 #include "replication/walreceiver.h"
-#include "server/drain.h"
 #include "server/history.h"
 #include "server/repair.h"
 #include "storage/bufmgr.h"
@@ -200,7 +199,6 @@ finish_if_caught_up(void)
 
 	/* Have pg_wal and minRecoveryPoint get here, or a crash would make us less than whole. */
 	XLogFlush(replayed);
-	drain_standby(replayed);
 	note_remove(NOTE_DISCARD);
 	note_remove(NOTE_REPAIR);
 

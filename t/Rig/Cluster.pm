@@ -139,7 +139,12 @@ sub load
 sub has_lost_ring
 {
 	my ($self, $node) = @_;
-	return -e $node->marker && !$node->ring_files;
+
+	# So says pg_control as recovery ends, when the new ring has no commit yet.
+	return
+		 -e $node->marker
+	  && !$node->ring_files
+	  && $node->control('Database cluster state') ne 'shut down';
 }
 
 sub _has_note

@@ -14,7 +14,7 @@ use IPC::Run   qw(run);
 my $calls = join '|', qw(
   fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
   pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
-  ring_drained writer->drained drain_note drain_received drain_standby
+  ring_drained nvwal_ring.writer->drained drain_note drain_received drain_standby
   XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received);
 
 # The tests that should notice, cheapest first.

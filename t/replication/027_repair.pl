@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually run_program);
+use NvwalTest qw(eventually lsn_number run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -294,5 +294,50 @@ for my $begun (0, 1)
 		1000, 'also those from before the checkpoint');
 	$_->stop for $node, $new;
 }
+
+note 'pg_control shows how far a repair has got, even if no page has changed';
+my $source = NvwalTest->create('source', conf => 'wal_keep_size = 256MB');
+my ($heir, $lagging) = map { $source->standby($_) } qw(heir lagging);
+my $no_page =
+  "SELECT pg_logical_emit_message(false, '', ''); SELECT nvwal_drain()";
+
+sub records_progress
+{
+	my ($log, $name) = @_;
+	my ($replayed) = $log =~ /has replayed up to (\S+)/;
+	return cmp_ok(
+		lsn_number($lagging->control('Minimum recovery ending location')),
+		'>=', lsn_number($replayed), $name);
+}
+
+# Leave the standby nothing to replay but what comes after this.
+sub settle_lagging
+{
+	$lagging->expect_standby_ring($source);
+	for my $node ($source, $lagging)
+	{
+		$node->sql('CHECKPOINT');
+		$lagging->catch_up($source);
+	}
+	return;
+}
+
+settle_lagging();
+$lagging->crash_losing_ring;
+$source->sql($no_page);
+records_progress(($lagging->try_start)[1], 'when it is complete');
+
+settle_lagging();
+$source->sql('CHECKPOINT');
+$heir->catch_up($source);
+$heir->promote;
+$source->sql($no_page);
+$lagging->catch_up($source);
+$lagging->sql('SELECT nvwal_drain()');
+$lagging->crash_losing_ring;
+$lagging->point_at($heir);
+records_progress($lagging->start_until_stopped,
+	'and when it stops past the fork');
+$_->stop for $source, $heir;
 
 done_testing();
