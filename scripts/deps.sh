@@ -1,7 +1,7 @@
 #!/bin/bash
 # Install the Debian packages that a job needs, or print the command that does.
 #
-# Usage: deps.sh GROUP...    (the keys of "groups")
+# Usage: deps.sh GROUP... [-- PACKAGE...]    (a group is a key of "groups")
 
 source "$(dirname "$0")/lib.sh"
 
@@ -14,14 +14,18 @@ declare -A groups=(
 	[ha]="python3-venv python3-dev libpq-dev libxml2 rsync"
 	[install]="git unzip"
 	[deb]="build-essential debhelper libpmem-dev"
-	[test-deb]="debootstrap libxml2"
+	[test-deb]="mmdebstrap git libxml2"
+	[container]="mmdebstrap buildah"
 	[demo]="python3 procps"
 	[bench]="python3 python3-matplotlib procps numactl fuse3 libfuse3-dev valgrind"
 	[lint]="libfuse3-dev clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
 )
 
 wanted=()
-for group in "$@"; do
+while (($# > 0)); do
+	group=$1
+	shift
+	[[ $group != -- ]] || { wanted+=("$@") && break; }
 	[[ -v groups[$group] ]] ||
 		die "there is no group of dependencies named \"$group\"" "The groups are: ${!groups[*]}."
 	read -r -d '' -a packages <<<"${groups[$group]}" || true

@@ -25,6 +25,7 @@ requested_major() {
 	elif [[ -z $version && ${PG_SOURCE:-} =~ postgresql-([0-9]+)[^/]*$ ]]; then
 		version=${BASH_REMATCH[1]}
 	fi
+	[[ -n $version || -z ${PG_LIKE:-} ]] || version=$(major_of "$PG_LIKE")
 	[[ -n ${PG_MAJOR:-} ]] || version=${version%%[!0-9]*}
 	echo "$version"
 }
@@ -33,9 +34,6 @@ requested_major() {
 major_of() {
 	"$1" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
 }
-
-asked_major=$(requested_major)
-export PG_MAJOR=${asked_major:-18}
 
 # Progress goes to stderr, because stdout carries a script's result.
 say() {
@@ -54,6 +52,28 @@ die_with_log() {
 	tail -n 30 "$1" >&2
 	die "$2" "The whole log is \"$1\"."
 }
+
+# Not every shell expands the tilde in VARIABLE=~/x.
+absolute_path() {
+	local path=$1
+	[[ $path != \~ && $path != \~/* ]] || path=$HOME${path#\~}
+	realpath -m -- "$path"
+}
+
+# PG_LIKE names a pg_config, on PATH or not, or the directory or installation that has it.
+find_pg_like() {
+	local path file
+	path=$(absolute_path "$PG_LIKE")
+	for file in "$path" "$path/pg_config" "$path/bin/pg_config" "$(command -v -- "$PG_LIKE")"; do
+		[[ ${file##*/} == pg_config* && -f $file && -x $file ]] && echo "$file" && return
+	done
+	die "PG_LIKE \"$PG_LIKE\" is not a pg_config" \
+		"Set PG_LIKE to that of the server to replace, such as /usr/lib/postgresql/15/bin/pg_config."
+}
+
+[[ -z ${PG_LIKE:-} ]] || PG_LIKE=$(find_pg_like)
+asked_major=$(requested_major)
+export PG_MAJOR=${asked_major:-18}
 
 # require_plain_path PATH VARIABLE: for the places where PostgreSQL is built.
 require_plain_path() {

@@ -6,6 +6,7 @@
 #   --copy-to DIR     then copy the installation to DIR, where it works as well
 #   --print-prefix    only print where it is, or will be, installed
 #
+# "assert" is lean, for the tests; the others have what features.sh gives them.
 # The build tree stays beside the installation, as "build".  A changed patch is
 # swapped in that tree, so that only what it touches is compiled again.
 
@@ -34,8 +35,8 @@ options=(--prefix "$prefix" --enable-debug --enable-depend --enable-tap-tests
 	--with-lz4 --with-zstd --with-ssl=openssl)
 directories=(. contrib)
 case $flavour in
-optimised) options+=(CFLAGS=-O2) ;;
-stock) options+=(CFLAGS=-O2) patch_file=/dev/null ;;
+optimised) ;;
+stock) patch_file=/dev/null ;;
 assert)
 	options+=(CFLAGS=-O1 --enable-cassert)
 	if [[ $PG_MAJOR != 15 ]]; then
@@ -108,6 +109,11 @@ compile_and_install() {
 [[ -r $patch_file ]] ||
 	die "the patch \"$patch_file\" does not exist" "PG_MAJOR must name one of the files in patches/."
 "$scripts/deps.sh" build
+if [[ $flavour != assert ]]; then
+	features=$("$scripts/features.sh")
+	mapfile -t -O "${#options[@]}" options <<<"$features"
+	options+=(--enable-option-checking=fatal)
+fi
 source_tree=$("$scripts/source.sh")
 lock "$PG_MAJOR/$flavour"
 mkdir -p "$home"

@@ -85,6 +85,7 @@ download_from_debian() {
 	say "Looking for Debian's source package $package"
 	open_private_apt "$scratch/apt" deb-src "$debian_suite" >>"$log" 2>&1 || return
 	versions=$(source_versions "$package" 2>>"$log")
+	echo "$versions" >"$tree.listed"
 	for version in $(grep "^$pinned_version-" <<<"$versions") $(grep -v "^$pinned_version-" <<<"$versions"); do
 		[[ -z ${PG_RELEASE:-} || ${version%-*} == "$PG_RELEASE" ]] || continue
 		say "Downloading $package $version"
