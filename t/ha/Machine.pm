@@ -40,8 +40,11 @@ sub make_storage
 		wal_writer_delay => '2s');
 }
 
-# For so long Patroni leaves a node under repair with the upstream that it began with.
-sub start_timeout { return 10 }
+# As docs/replication.md advises.
+sub local_settings
+{
+	return (pg_ctl_timeout => 10, remove_data_directory_on_rewind_failure => JSON::PP::true);
+}
 
 sub initdb_options
 {

@@ -44,7 +44,8 @@ sub make_storage
 	return;
 }
 
-sub start_timeout { return 60 }
+# More of Patroni's "postgresql" section.
+sub local_settings { return }
 
 sub initdb_options
 {
@@ -86,7 +87,7 @@ sub member
 				connect_address => $listen,
 				use_unix_socket => JSON::PP::true,
 				data_dir => $self->data_dir,
-				pg_ctl_timeout => $self->start_timeout,
+				$self->local_settings,
 				pgpass => "$base/pgpass",
 				authentication =>
 				  { superuser => $login, replication => $login },

@@ -169,9 +169,24 @@ sub cut_leader_after_cancelled_wait
 	return power_on();
 }
 
+# A pg_rewind that loses its source can leave its target broken, as on stock.
+sub cut_successor_during_rewind
+{
+	$leader->cut_off($synchronous);
+	$leader->sql("SET synchronous_commit = local; INSERT INTO t (note) VALUES ('diverged')");
+	$third->catch_up($leader);
+	$third->mark_log;
+	$leader->cut_power;
+	$leader->start_patroni;
+	eventually('pg_rewind to copy files', sub {
+		-z $third->data_dir . '/global/pg_filenode.map' || $third->news =~ /pg_rewind exit code/ });
+	return reboot($synchronous);
+}
+
 # Each round has every fault, so many times.
 my @FAULTS = (
 	[ 'quick reboots of the leader', 4, sub { reboot($leader) } ],
+	[ 'cuts during a rewind', 1, \&cut_successor_during_rewind ],
 	[ 'cuts of a lone leader', 3, \&cut_lone_leader ],
 	[ 'cuts after a cancelled wait', 1, \&cut_leader_after_cancelled_wait ],
 	[ 'cuts of a replica', 5, \&cut_replica ],
