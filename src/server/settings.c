@@ -222,6 +222,26 @@ define_variables(void)
 }
 
 /*
+ * A scan marks an index entry dead with no WAL record, so that page can be written before
+ * the commit that killed the row is in pg_wal.  If the ring were then lost, the row would
+ * live on without its entry.  A page image in the WAL before the first hint prevents that:
+ * it either holds the write back, or replaces the page in recovery.
+ */
+static void
+protect_index_hints(void)
+{
+	if (!XLogHintBitIsNeeded())
+	{
+		SetConfigOption("wal_log_hints", "on", PGC_POSTMASTER, PGC_S_OVERRIDE);
+		ereport(LOG, errmsg("nvwal turns \"wal_log_hints\" on, because data checksums are off"));
+	}
+	if (!fullPageWrites)
+		ereport(WARNING,
+				errmsg("a lost ring can damage indexes, because \"full_page_writes\" is off"),
+				errhint("Turn it on, or run REINDEX whenever a ring's commits are lost."));
+}
+
+/*
  * For a bad value of a module's setting, core warns and uses the default.
  * Nobody should get another medium or size than they asked for, so stop.
  */
@@ -252,6 +272,8 @@ settings_define(SettingCheck check)
 	settings.writer = settings_writer_for(settings.medium, mode_choices[mode].name);
 	settings.wants_ring = choose_ring();
 	settings.buffer_pages = choose_buffer_pages();
+	if (settings.wants_ring)
+		protect_index_hints();
 	(void) parse_nonce(discard_ring, &settings.discard_nonce);
 }
 
