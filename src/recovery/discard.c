@@ -24,6 +24,8 @@
 #include "lib/stringinfo.h"
 #include "replication/slot.h"
 
+#define SNAPSHOTS "pg_logical/snapshots"
+
 /* A slot's "state" file, which slot.c keeps to itself. */
 typedef struct SlotFile
 {
@@ -37,7 +39,7 @@ typedef struct SlotFile
 typedef struct Discard
 {
 	XLogRecPtr end_of_wal;
-	bool was_decoded;
+	Decoded decoded;
 	bool dry_run;
 	StringInfoData kept_slots;
 } Discard;
@@ -142,7 +144,9 @@ visit_slot(Discard *discard, const char *path, const char *name)
 
 	position = Max(slot.data.restart_lsn, slot.data.confirmed_flush);
 	is_logical = OidIsValid(slot.data.database);
-	if (position <= discard->end_of_wal && !(is_logical && discard->was_decoded))
+	if (is_logical && discard->decoded != DECODED_NOTHING_LOST ?
+			discard->decoded == DECODED_MAY_RETURN :
+			position <= discard->end_of_wal)
 	{
 		appendStringInfo(&discard->kept_slots, "%s\"%s\"", discard->kept_slots.len ? ", " : "",
 						 name);
@@ -169,18 +173,25 @@ visit_slot(Discard *discard, const char *path, const char *name)
 }
 
 /*
- * "was_decoded" says that subscribers may have seen WAL that is now to be
- * replaced.  A dry run, which only pg_nvwal makes, prints what it would do.
- * Returns the names of the slots that remain, for a message.
+ * A dry run, which only pg_nvwal makes, prints what it would do.  Returns the names
+ * of the slots that remain, for a message.
  */
 char *
-discard_beyond(XLogRecPtr end_of_wal, bool was_decoded, bool dry_run)
+discard_beyond(XLogRecPtr end_of_wal, Decoded decoded, bool dry_run)
 {
-	Discard discard = {.end_of_wal = end_of_wal, .was_decoded = was_decoded, .dry_run = dry_run};
+	Discard discard = {.end_of_wal = end_of_wal, .decoded = decoded, .dry_run = dry_run};
 
 	initStringInfo(&discard.kept_slots);
 	sweep(&discard, XLOGDIR "/summaries", visit_summary);
-	sweep(&discard, "pg_logical/snapshots", visit_snapshot);
+	if (decoded != DECODED_MAY_RETURN)
+		sweep(&discard, SNAPSHOTS, visit_snapshot);
 	sweep(&discard, "pg_replslot", visit_slot);
 	return discard.kept_slots.data;
+}
+
+/* Once no logical slot is left. */
+void
+discard_all_snapshots(void)
+{
+	sweep(&(Discard){0}, SNAPSHOTS, visit_snapshot);
 }

@@ -10,6 +10,15 @@
 
 #include "access/xlogdefs.h"
 
-extern char *discard_beyond(XLogRecPtr end_of_wal, bool was_decoded, bool dry_run);
+/* What subscribers may have seen of the lost WAL. */
+typedef enum Decoded
+{
+	DECODED_NOTHING_LOST, /* the ring was shown to nobody */
+	DECODED_FOR_GOOD,	  /* new WAL will replace it, so all logical slots go */
+	DECODED_MAY_RETURN,	  /* a repair may bring it back, and decides as it ends */
+} Decoded;
+
+extern char *discard_beyond(XLogRecPtr end_of_wal, Decoded decoded, bool dry_run);
+extern void discard_all_snapshots(void);
 
 #endif

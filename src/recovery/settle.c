@@ -103,15 +103,14 @@ let_go(Binding *binding)
 	unbind(binding);
 }
 
-/* A volatile ring is shown to nobody.  A standby under repair gets the same WAL again. */
 static char *
 remove_what_knew_more(const Binding *binding, bool dry_run)
 {
-	bool gets_it_again = binding->action == ACTION_REPAIR &&
-						 control_is_standby(binding->cluster->control);
+	Decoded decoded = binding->evidence.is_volatile ? DECODED_NOTHING_LOST : DECODED_FOR_GOOD;
 
-	return discard_beyond(end_of_wal(binding), !binding->evidence.is_volatile && !gets_it_again,
-						  dry_run);
+	if (binding->action == ACTION_REPAIR && control_is_standby(binding->cluster->control))
+		decoded = DECODED_MAY_RETURN;
+	return discard_beyond(end_of_wal(binding), decoded, dry_run);
 }
 
 static void

@@ -23,8 +23,10 @@
 #include "port/fileops.h"
 #include "postmaster/startup.h"
 #include "recovery/control.h"
+#include "recovery/discard.h"
 #include "recovery/note.h"
 #include "recovery/walscan.h"
+#include "replication/slot.h"
 #include "replication/walreceiver.h"
 #include "server/history.h"
 #include "server/repair.h"
@@ -181,6 +183,34 @@ repair_connected(const Upstream *upstream)
 	WakeupRecovery();
 }
 
+/*
+ * A later timeline may have replaced WAL that was decoded from the lost ring.  Nobody is
+ * connected during a repair, so no slot is in use, and none can appear.
+ */
+static void
+drop_logical_slots(void)
+{
+	List *databases = NIL;
+	ListCell *cell;
+
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		const ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
+
+		if (!slot->in_use || !SlotIsLogical(slot))
+			continue;
+		ereport(WARNING,
+				errmsg("dropping replication slot \"%s\", because the timeline has changed since the ring was lost",
+					   NameStr(slot->data.name)),
+				errhint(
+					"Rebuild the subscriber that used it on this node.  A failover slot is synchronised again."));
+		databases = lappend_oid(databases, slot->data.database);
+	}
+	foreach(cell, databases)
+		ReplicationSlotsDropDBSlots(lfirst_oid(cell));
+	discard_all_snapshots();
+}
+
 static void
 finish_if_caught_up(void)
 {
@@ -199,6 +229,8 @@ finish_if_caught_up(void)
 
 	/* Have pg_wal and minRecoveryPoint get here, or a crash would make us less than whole. */
 	XLogFlush(replayed);
+	if (repair.magic != 0 && timeline != repair.timeline)
+		drop_logical_slots();
 	note_remove(NOTE_DISCARD);
 	note_remove(NOTE_REPAIR);
 
