@@ -194,6 +194,9 @@ lifecycle_adjust(void)
 				  (!is_primary || !medium_needs_standby(settings.medium) || syncrep_is_streaming());
 	RingState state = ring_state();
 
+	/* Before the state changes, for a walreceiver that has yet to take up the reload. */
+	nvwal_shared->switched_off = !settings.enabled;
+
 	/* A standby's walreceiver activates it, and a primary's cannot be drained during recovery. */
 	if (wanted && is_primary && state == STATE_WAITING)
 	{

@@ -40,6 +40,7 @@ typedef struct NvwalShared
 	char padding[PG_CACHE_LINE_SIZE];
 	pg_atomic_uint32 state; /* a RingState; changed under both locks */
 	bool streaming;			/* is it the walreceiver's ring? */
+	bool switched_off;		/* nvwal.enabled, as the watchdog last saw it */
 	TimeLineID timeline;
 
 	char more_padding[PG_CACHE_LINE_SIZE];

@@ -79,7 +79,12 @@ standby_persist(XLogRecPtr upto)
 static bool
 may_activate(void)
 {
-	return ring_state() == STATE_WAITING && settings.enabled &&
+	if (ring_state() != STATE_WAITING)
+		return false;
+
+	/* The state before the flag: the watchdog writes them the other way round. */
+	pg_read_barrier();
+	return settings.enabled && !nvwal_shared->switched_off &&
 		   settings.medium->audience != AUDIENCE_NOBODY && !proc_exit_inprogress &&
 		   GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr && !repair_bars_ring();
 }

@@ -158,6 +158,20 @@ for
 }
 $standby->equals($node, 'the standby has it all');
 
+# The walreceiver can be busy, and take up a reload later than the watchdog.
+$standby->expect_standby_ring($node);
+$standby->sql('ALTER SYSTEM SET nvwal.enabled = off');
+my $offset = -s $standby->logfile;
+kill 'HUP', $standby->children(qr/nvwal watchdog/);
+$standby->wait_for_log(qr/nvwal is switched off/, $offset);
+$standby->pause_drain;
+$node->sql($insert);
+$standby->catch_up($node);
+ok(!-e $standby->marker, 'a standby that says that it is off stays off');
+$standby->resume_drain;
+$standby->reload_with('nvwal.enabled', 'on');
+$standby->expect_standby_ring($node);
+
 my $note = $node->commit_in_ring;
 $standby->catch_up($node);
 for my $each ($node, $standby)
