@@ -74,6 +74,11 @@ class Cluster:
                 for log in Path(logs).iterdir()
                 for line in log.read_text().splitlines()
             )
+        if not latencies:
+            raise BenchError(
+                f"{clients} clients committed nothing in {seconds} s, which includes connecting",
+                "Make the rounds longer, with --seconds.",
+            )
         self._settle()
         after = self._counters()
         cpu, writes, written, calls, in_ring, fallbacks = (b - a for a, b in zip(before, after))
@@ -102,7 +107,7 @@ class Cluster:
             time.sleep(0.01)
         counts = self.primary.sql(
             "SELECT wal_write + wal_sync FROM pg_stat_wal"
-            if MAJOR == 15
+            if MAJOR < 18
             else "SELECT sum(writes) + sum(fsyncs) FROM pg_stat_io WHERE object = 'wal'",
             "SELECT ring_commits, fallback_commits FROM pg_stat_nvwal"
             if self.primary.node.ring

@@ -26,10 +26,12 @@
 
 /* CPU seconds, as "make bench" shows them on a current server. */
 #define LOOP_WORK 4.5e-6   /* an INSERT and its COMMIT */
-#define CLIENT_WORK 30e-6  /* the same from a client */
-#define SLEEP_WORK 15e-6   /* what either loses by sleeping once */
-#define STANDBY_WORK 40e-6 /* sending it, and receiving the answer */
-#define ROUND_TRIP 200e-6  /* assumed, between two machines of one data centre */
+#define CLIENT_WORK 60e-6  /* the same from a client, with the client's own */
+#define SLEEP_WORK 30e-6   /* what either loses by sleeping once */
+#define STANDBY_WORK 30e-6 /* sending it, and receiving the answer */
+
+/* An assumed 0.2 ms between two machines, and the wake-ups of the walsender and the walreceiver. */
+#define ROUND_TRIP (200e-6 + 150e-6)
 
 /* How long a commit waits, by itself and among several. */
 typedef struct Wait
@@ -93,7 +95,7 @@ ring_wait(const Advice *advice, const char *directory, const Medium *medium)
 	double overlap;
 
 	if (medium_needs_standby(medium))
-		return (Wait){ROUND_TRIP, ROUND_TRIP, STANDBY_WORK};
+		return (Wait){ROUND_TRIP, 2 * ROUND_TRIP, STANDBY_WORK};
 	alone = measure_ring(directory, medium, advice->seconds);
 	if (medium->writers[0]->is_buffers)
 		return (Wait){alone, alone, 0};
