@@ -26,8 +26,8 @@
 
 /* CPU seconds, as "make bench" shows them on a current server. */
 #define LOOP_WORK 4.5e-6   /* an INSERT and its COMMIT */
-#define CLIENT_WORK 60e-6  /* the same from a client, with the client's own */
-#define SLEEP_WORK 30e-6   /* what either loses by sleeping once */
+#define CLIENT_WORK 30e-6  /* the same from a client */
+#define SLEEP_WORK 60e-6   /* a write, and sleeping for it; a lone commit waits for half */
 #define STANDBY_WORK 30e-6 /* sending it, and receiving the answer */
 
 /* An assumed 0.2 ms between two machines, and the wake-ups of the walsender and the walreceiver. */
@@ -64,7 +64,7 @@ show_progress(Advice *advice, const char *directory)
 static double
 time_alone(Wait wait)
 {
-	return LOOP_WORK + wait.alone + Min(wait.work, SLEEP_WORK);
+	return LOOP_WORK + wait.alone + Min(wait.work, SLEEP_WORK / 2);
 }
 
 /* Between the limits that the waits and the CPUs set, a server does worse than either. */
@@ -83,7 +83,7 @@ static Wait
 stock_wait(const Advice *advice, const Medium *medium)
 {
 	if (medium_needs_standby(medium))
-		return (Wait){2 * advice->fsync + ROUND_TRIP, 3 * advice->fsync + ROUND_TRIP,
+		return (Wait){2 * advice->fsync + ROUND_TRIP, 3 * advice->fsync + 2 * ROUND_TRIP,
 					  SLEEP_WORK + STANDBY_WORK};
 	return (Wait){advice->fsync, 2 * advice->fsync, SLEEP_WORK};
 }
