@@ -10,7 +10,7 @@ use strict;
 use warnings FATAL => 'all';
 
 # For each major, the reasons that a skip may give.
-my %EXPECTED = (15 => qr/^PostgreSQL 15\b/);
+my %EXPECTED = (15 => qr/^PostgreSQL 15\b/, 17 => qr/^PostgreSQL 17\b/);
 
 my $test = shift // die "usage: check-skips.pl TEST-NAME <TAP\n";
 my $expected = $EXPECTED{ $ENV{PG_MAJOR} };

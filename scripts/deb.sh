@@ -116,7 +116,7 @@ build_nvwal() {
 }
 
 [[ -z ${PACKAGE:-} || ($PACKAGE == postgresql-* && -f $checkout/patches/${PACKAGE#postgresql-}.patch) ]] ||
-	die "there is no patch for a source package named \"$PACKAGE\"" "Set PACKAGE to postgresql-15 or postgresql-18."
+	die "there is no patch for a source package named \"$PACKAGE\"" "Set PACKAGE to postgresql-15, postgresql-17 or postgresql-18."
 command -v apt-get >/dev/null || die "this is not a Debian system" "Use \"make install\"."
 mkdir -p "$output" || die "\"$output\" cannot be written" "Run this in a directory of your own."
 "$scripts/deps.sh" deb

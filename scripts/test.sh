@@ -36,14 +36,17 @@ prepare() {
 	export HOME=$work PG_REGRESS=$pgxs_source/test/regress/pg_regress
 	export INITDB_TEMPLATE=$work/initdb-template
 	new_cluster "$INITDB_TEMPLATE"
+	((PG_MAJOR >= 18)) || build_backports
 	[[ $PG_MAJOR != 15 ]] || prepare_for_15
 }
 
-prepare_for_15() {
+build_backports() {
 	export NVWAL_BACKPORTS=$work/backports.so
 	cc -shared -fPIC -D_GNU_SOURCE -isystem "$(pg_config --includedir-server)" \
 		-o "$NVWAL_BACKPORTS" t/unit/backports.c
+}
 
+prepare_for_15() {
 	# Its Perl modules work in $TESTDIR/tmp_check, and log below that.
 	export TESTDIR=$work
 	"${as_server_user[@]}" mkdir "$work/tmp_check"

@@ -104,12 +104,14 @@ sub create
 		  . ($options{version} ? " VERSION '$options{version}'" : '')
 		  . '; CREATE TABLE t (id serial PRIMARY KEY, note text)');
 
-	# Unlike 18, 15 would not look along the path for the extension's library.
+	# Only 18 looks along the path for the extension's library.
 	$self->sql(
 		"UPDATE pg_proc SET probin = 'nvwal' WHERE probin = '\$libdir/nvwal'")
 	  if ($options{conf} // '') =~ /dynamic_library_path/;
 	$self->sql(<<"SQL") if $self->pg_version < 16;
 CREATE FUNCTION pg_log_standby_snapshot() RETURNS pg_lsn LANGUAGE C AS '$ENV{NVWAL_BACKPORTS}';
+SQL
+	$self->sql(<<"SQL") if $self->pg_version < 18;
 CREATE FUNCTION pg_buffercache_evict_all() RETURNS void LANGUAGE C AS '$ENV{NVWAL_BACKPORTS}';
 SQL
 	$self->expect_ring

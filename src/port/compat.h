@@ -23,8 +23,15 @@
 #include "storage/procarray.h"
 #include "utils/guc_tables.h"
 
-/* Earlier minor releases lack GetXLogInsertEndRecPtr(). */
-#if PG_MAJORVERSION_NUM == 18 && PG_VERSION_NUM >= 180004
+/* The hook needs GetXLogInsertEndRecPtr(), which came in a minor release. */
+#if !(PG_MAJORVERSION_NUM == 18 && PG_VERSION_NUM >= 180004) && \
+	!(PG_MAJORVERSION_NUM == 17 && PG_VERSION_NUM >= 170012) && \
+	!(PG_MAJORVERSION_NUM == 15 && PG_VERSION_NUM >= 150018)
+#error \
+	"nvwal needs PostgreSQL 18.4, 17.12, 15.18, or a later minor release of those.  CONTRIBUTING.md says how to port it."
+#endif
+
+#if PG_MAJORVERSION_NUM >= 17
 
 #include "common/file_utils.h"
 #include "storage/proclist.h"
@@ -32,7 +39,6 @@
 
 #define ASSERTION_PARAMETERS const char *conditionName, const char *fileName, int lineNumber
 #define compat_all_settings get_guc_variables
-#define COMPAT_SEARCHES_FOR_LIBDIR true /* "$libdir/x" is looked for along the path */
 
 /* The process slot of an entry of pg_stat_activity, or -1. */
 static inline int
@@ -56,6 +62,10 @@ compat_wake_walsenders(void)
 				 !proclist_is_empty(&WalSndCtl->wal_replay_cv.wakeup));
 }
 
+#if PG_MAJORVERSION_NUM >= 18
+
+#define COMPAT_SEARCHES_FOR_LIBDIR true /* "$libdir/x" is looked for along the path */
+
 static inline void
 compat_count_wal_write(instr_time start, uint64 bytes)
 {
@@ -68,6 +78,37 @@ compat_count_wal_sync(instr_time start)
 	pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_FSYNC, start, 1, 0);
 }
 
+#else
+
+#define COMPAT_SEARCHES_FOR_LIBDIR false
+
+static inline void
+compat_add_time_since(instr_time *total, instr_time start)
+{
+	instr_time now;
+
+	if (INSTR_TIME_IS_ZERO(start))
+		return;
+	INSTR_TIME_SET_CURRENT(now);
+	INSTR_TIME_ACCUM_DIFF(*total, now, start);
+}
+
+static inline void
+compat_count_wal_write(instr_time start, uint64 bytes)
+{
+	PendingWalStats.wal_write++;
+	compat_add_time_since(&PendingWalStats.wal_write_time, start);
+}
+
+static inline void
+compat_count_wal_sync(instr_time start)
+{
+	PendingWalStats.wal_sync++;
+	compat_add_time_since(&PendingWalStats.wal_sync_time, start);
+}
+
+#endif
+
 /* The file whose presence promotes a standby, or "". */
 static inline const char *
 compat_promote_trigger_file(void)
@@ -75,7 +116,7 @@ compat_promote_trigger_file(void)
 	return "";
 }
 
-#elif PG_MAJORVERSION_NUM == 15 && PG_VERSION_NUM >= 150018
+#else
 
 /* On 15 these come with the hook, like the weak symbols of hook.h. */
 #pragma weak GetWALInsertionTimeLineIfSet
@@ -198,9 +239,6 @@ compat_promote_trigger_file(void)
 	return PromoteTriggerFile;
 }
 
-#else
-#error \
-	"nvwal needs PostgreSQL 18.4, 15.18, or a later minor release of those.  CONTRIBUTING.md says how to port it."
 #endif
 
 #endif

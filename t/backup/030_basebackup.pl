@@ -25,7 +25,7 @@ sub back_up
 	my @tar = -f "$path/base.tar" ? '--no-parse-wal' : ();
   SKIP:
 	{
-		skip "PostgreSQL 15's pg_verifybackup cannot read tar", 1
+		skip "PostgreSQL $ENV{PG_MAJOR}'s pg_verifybackup cannot read tar", 1
 		  if @tar && $source->pg_version < 18;
 		command_ok([ 'pg_verifybackup', @tar, $path ], "$name: verified");
 	}

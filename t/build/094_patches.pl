@@ -6,7 +6,7 @@ use JSON::PP;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my %limit = (15 => 480, 18 => 350);
+my %limit = (15 => 480, 17 => 350, 18 => 350);
 
 # Added and removed lines that are neither blank nor part of a comment.
 sub lines_of_code
@@ -27,8 +27,9 @@ for my $file (glob 'patches/*.patch')
 	($interface{$major}) = $patch =~
 	  /(#define WAL_PROVIDER_API_VERSION.*\} WalProviderCallbacks;)/s;
 }
-ok($interface{18} && $interface{15} eq $interface{18},
-	'both have the same callbacks');
+ok($interface{18} && $interface{$_} eq $interface{18},
+	"$_ has the same callbacks as 18")
+  for 15, 17;
 
 my $meta = decode_json(slurp_file('META.json'));
 my ($version) = slurp_file('nvwal.control') =~ /default_version = '(.*)'/;

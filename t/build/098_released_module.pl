@@ -11,6 +11,8 @@ use Test::More;
 my $archive = "$ENV{NVWAL_STAGE}/released.tar";
 plan skip_all => 'the first release is not in the Git history here'
   unless -s $archive;
+plan skip_all => 'PostgreSQL 17 came after the first release'
+  if $ENV{PG_MAJOR} == 17;
 
 # Returns the path of the library.
 sub build

@@ -8,7 +8,7 @@ use Test::More;
 
 my ($version) = (run_program(qw(pgbackrest version)))[1] =~ /(\d+\.\d+)/
   or die 'could not run pgbackrest';
-my %FIRST_TO_SUPPORT = (15 => 2.41, 18 => 2.55);
+my %FIRST_TO_SUPPORT = (15 => 2.41, 17 => 2.53, 18 => 2.55);
 plan skip_all =>
   "pgBackRest $version does not support PostgreSQL $ENV{PG_MAJOR}; use PG_MAJOR=15"
   if $version < $FIRST_TO_SUPPORT{ $ENV{PG_MAJOR} };

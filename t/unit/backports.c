@@ -1,4 +1,4 @@
-/* Stand-ins for two SQL functions that the tests need and PostgreSQL 15 lacks. */
+/* Stand-ins for two SQL functions that the tests need and older majors lack. */
 #include "postgres.h"
 
 #include "fmgr.h"

@@ -12,7 +12,7 @@ sub _parse_entry
 	for my $line (@lines)
 	{
 		if    ($line =~ /\Adrain\z/)          { $exception{drain} = 1 }
-		elsif ($line =~ /\Aonly: (\d+)\z/)    { $exception{only} = $1 }
+		elsif ($line =~ /\Asince: (\d+)\z/)   { $exception{since} = $1 }
 		elsif ($line =~ /\Adiscard: (\w+)\z/) { $exception{discard} = $1 }
 		elsif ($line =~ /\Askip wait: (\S.*)\z/)
 		{
@@ -43,7 +43,7 @@ sub read_file
 	for my $entry (split /\n{2,}/, $text =~ s/\A\s+|\s+\z//gr)
 	{
 		my ($test, $exception) = _parse_entry($entry);
-		next if ($exception->{only} // $ENV{PG_MAJOR}) != $ENV{PG_MAJOR};
+		next if ($exception->{since} // 0) > $ENV{PG_MAJOR};
 		die "error: there are two exceptions for $test\n"
 		  if $exceptions{$test};
 		$exceptions{$test} = $exception;
