@@ -32,7 +32,15 @@ test-install: ## install from the archive and from a clone, delete those, and ru
 	@$(srcdir)/scripts/deps.sh build test install
 	@$(srcdir)/t/install/run.sh
 
-test-deb: ## test those packages in a throwaway root, Debian's own binaries, pgBackRest and pg_upgrade
+test-upgrade: ## follow docs/upgrade.md from the first release, and to another minor release
+	@$(srcdir)/scripts/deps.sh build install
+	@$(srcdir)/t/install/upgrades.sh
+
+test-container: ## build the Containerfile with Podman, and crash the container, as root
+	@$(srcdir)/scripts/deps.sh container
+	@$(srcdir)/t/container/run.sh
+
+test-deb: ## follow the README and test the packages in throwaway roots; Debian's binaries and pg_upgrade
 	@$(srcdir)/scripts/deps.sh build test test-deb
 	@$(srcdir)/t/deb/run.sh $(TESTS)
 
@@ -104,4 +112,4 @@ help: ## show this list
 
 .PHONY: demo postgres print-pg-config check-patch dist deb test test-install test-deb test-dax \
 	test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
-	bench-flush lint format help
+	bench-flush test-upgrade test-container lint format help

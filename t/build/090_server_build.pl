@@ -205,6 +205,54 @@ for my $case (
 		"bad $variable: $cause");
 }
 
+note 'the features of a server for real use';
+write_file("$top/like me/bin/pg_config", <<'END');
+#!/bin/sh
+case $1 in
+--version) echo 'PostgreSQL 18.1 (Debian)' ;;
+--configure) echo "'--with-perl' '--without-ldap' '--bindir=/usr/x' '--with-extra-version= (x)' 'CFLAGS=-g -O3'" ;;
+--*) echo "${0%/*}/../${1#--}" ;;
+esac
+END
+like(
+	script(['features.sh']),
+	qr/^OK.*^--with-icu$ .*^--with-ldap$/msx,
+	'it has features by default');
+my $features = script(
+	['features.sh'],
+	PG_LIKE => "$top/like me",
+	PG_CONFIGURE => "--without-icu 'PERL=/a b/\$(x)'");
+is( join('|',
+		grep { /perl|ldap|icu|dir|version|CFLAGS/i } split /\n/, $features),
+	'--with-perl|--without-icu|--without-ldap|CFLAGS=-g -O3|PERL=/a b/$(x)',
+	'PG_LIKE and PG_CONFIGURE win, and stay text');
+like(script(['features.sh'], @$_), qr/^FAILED.*hint:/s, "@$_ is refused")
+  for [ PG_CONFIGURE => '--prefix=/x' ], [ PG_CONFIGURE => "'open" ],
+  [ PG_LIKE => "$top/www" ],
+  [ PG_LIKE => "$top/like me", PG_MAJOR => 15 ];
+like(
+	script([ 'in-server.sh', 'postgres' ]),
+	qr/^OK.*WARNING: this is PostgreSQL 18\.1, .* know of 18\.3.*PG_RELEASE=18\.3/s,
+	'a later release in the package lists gives a warning');
+
+write_file("$top/like me/$_", 'theirs')
+  for
+  qw(pkglibdir/vector.so pkglibdir/llvmjit.so pkglibdir/both.so sharedir/extension/vector.control);
+write_file("$top/ours/pkglibdir/both.so", 'ours');
+write_file("$top/ours/bin/pg_config",
+	slurp_file("$top/like me/bin/pg_config"));
+make_path("$top/ours/sharedir");
+script(
+	[
+		'link-extensions.sh', "$top/like me/bin/pg_config",
+		"$top/ours/bin/pg_config"
+	]);
+is( join(' ',
+		map { s{.*/}{}r . '=' . slurp_file($_) }
+		  glob "$top/ours/pkglibdir/* $top/ours/sharedir/*/*"),
+	'both.so=ours vector.so=theirs vector.control=theirs',
+	'their extensions are linked, but not their JIT or over ours');
+
 note 'a new minor release';
 my $newer = "$top/www/v18.4/postgresql-18.4.tar.bz2";
 my $newer_sha = toy_release('18.4', $newer);

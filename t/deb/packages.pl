@@ -1,41 +1,17 @@
 # A cluster of Debian's stock package takes the packages of "make deb", and goes
-# back.  in-root.sh runs this as root, in a throwaway Debian with no network.
+# back.  packages.sh runs this as root, in a throwaway Debian with no network.
 use strict;
 use warnings FATAL => 'all';
 
-use Carp        qw(croak);
 use Digest::SHA ();
+use System      qw(crash_with_commits restart run sql try);
 use Test::More;
 
-BAIL_OUT('this replaces the system\'s PostgreSQL; run "make test-deb"')
-  if $0 ne '/packages.pl' || -e '/usr/lib/postgresql';
-
-my $bin = '/usr/lib/postgresql/15/bin';
-my $data = '/var/lib/postgresql/15/main';
-my $extension = '/usr/lib/postgresql/15/lib/wal2json.so';
-chdir '/' or die "chdir: $!";
-
-# Returns whether a command succeeded, and all that it printed.
-sub try
-{
-	my (@command) = @_;
-	open my $pipe, '-|', 'sh', '-c', 'exec "$@" </dev/null 2>&1', '-',
-	  @command
-	  or croak "could not run $command[0]: $!";
-	my $output = do { local $/ = undef; <$pipe> };
-	chomp $output;
-	return (scalar close($pipe), $output =~ s/\n\z//r);
-}
-
-sub run
-{
-	my (@command) = @_;
-	my ($succeeded, $output) = try(@command);
-	croak "\"@command\" failed: $output" unless $succeeded;
-	return $output;
-}
-
-sub sql { return run(qw(runuser -u postgres -- psql -XAtqc), shift) }
+my $major = $ENV{PG_MAJOR};
+my $server = "postgresql-$major";
+my $bin = "/usr/lib/postgresql/$major/bin";
+my $data = "/var/lib/postgresql/$major/main";
+my $extension = "/usr/lib/postgresql/$major/lib/wal2json.so";
 
 sub version_of
 {
@@ -43,55 +19,27 @@ sub version_of
 	  [1];
 }
 
-sub restart
-{
-	try(qw(pg_ctlcluster 15 main stop));
-	return run(qw(pg_ctlcluster 15 main start));
-}
-
 sub checksum { return Digest::SHA->new(256)->addfile(shift)->hexdigest }
 
-sub in_pg_wal { return (try('grep', '-rqF', shift, "$data/pg_wal"))[0] }
-
-# Commit 100 rows that only the ring holds, and kill every process.
-sub crash_with_commits
-{
-	my ($note) = @_;
-	my $writer =
-	  sql(
-		"SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'");
-	sql('CHECKPOINT');
-	sleep 1;    # for the WAL writer to go idle, and hold no lock
-	kill 'STOP', $writer;
-	sql("BEGIN; INSERT INTO t VALUES ('$note'); COMMIT;" x 100);
-	ok(!in_pg_wal($note), "the commits \"$note\" are not in pg_wal");
-	my $postmaster = run('head', '-n1', "$data/postmaster.pid");
-	kill 'STOP', $postmaster;
-	my @processes = ($postmaster, split ' ', run('pgrep', '-P', $postmaster));
-	kill 'KILL', @processes;
-	sleep 1 while kill 0, @processes;
-	return;
-}
-
 note 'the stock package';
-run(qw(apt-get install -y postgresql-15 postgresql-15-wal2json));
-my ($stock) = version_of('postgresql-15') =~ / (.*)/;
-my ($stock_deb) = glob '/var/cache/apt/archives/postgresql-15_*.deb';
+run(qw(apt-get install -y), $server, "$server-wal2json");
+my ($stock) = version_of($server) =~ / (.*)/;
+my ($stock_deb) = glob "/var/cache/apt/archives/${server}_*.deb";
 my $extension_before = checksum($extension);
 restart();
 sql("CREATE TABLE t AS SELECT 'stock' AS note FROM generate_series(1, 100)");
 
-my ($server_deb) = glob '/debs/postgresql-15_*.deb';
-my ($nvwal_deb) = glob '/debs/postgresql-15-nvwal_*.deb';
+my ($server_deb) = glob "/debs/${server}_*.deb";
+my ($nvwal_deb) = glob "/debs/$server-nvwal_*.deb";
 like(
 	(try(qw(apt-get install -y), $nvwal_deb))[1],
-	qr/Depends: postgresql-15-wal-provider-1 but it is not installable/,
+	qr/Depends: $server-wal-provider-1 but it is not installable/,
 	'nvwal does not install on a server without the hook');
 
 note 'the steps of docs/setup.md';
 run(qw(apt-get install -y), $server_deb, $nvwal_deb);
 run(qw(install -d -o postgres -m 700 /dev/shm/nvwal));
-run(qw(pg_conftool 15 main set), @$_)
+run('pg_conftool', $major, qw(main set), @$_)
   for [qw(shared_preload_libraries nvwal)],
   [qw(nvwal.directory /dev/shm/nvwal)], [qw(nvwal.medium emulated)],
   [qw(wal_level logical)], [qw(autovacuum off)],
@@ -108,7 +56,7 @@ like(
 sql("SELECT pg_create_logical_replication_slot('json', 'wal2json')");
 
 crash_with_commits('first crash');
-run(qw(pg_ctlcluster 15 main start));
+run('pg_ctlcluster', $major, qw(main start));
 is(sql("SELECT count(*) FROM t WHERE note = 'first crash'"),
 	100, 'they survive a crash');
 is( sql("SELECT count(*) FROM pg_logical_slot_get_changes('json', NULL, NULL) WHERE data ~ 'first crash'"
@@ -119,7 +67,8 @@ is(checksum($extension), $extension_before, 'unchanged');
 
 note 'a later stock package appears';
 run('dpkg-deb', '--raw-extract', $stock_deb, '/later');
-run('sed', '-i', 's/^Version: .*/Version: 15.99-1/', '/later/DEBIAN/control');
+run('sed', '-i',
+	"s/^Version: .*/Version: $major.99-1/", '/later/DEBIAN/control');
 mkdir '/repository';
 run(qw(dpkg-deb -Znone --build /later /repository/later.deb));
 run('sh', '-ec', <<'SH');
@@ -132,19 +81,19 @@ echo 'deb [trusted=yes] file:/repository ./' >later.list
 apt-get update -o Dir::Etc::sourcelist=/repository/later.list -o APT::Get::List-Cleanup=0
 cp later.list /etc/apt/sources.list.d
 SH
-my $patched = version_of('postgresql-15');
+my $patched = version_of($server);
 like(
 	run(qw(apt-get upgrade -y)),
-	qr/kept back:\s+postgresql-15\b/,
+	qr/kept back:\s+$server\b/,
 	'an upgrade keeps it back');
 like(
-	run(qw(apt-get --simulate install postgresql-15)),
-	qr/^Remv postgresql-15-nvwal/m,
+	run(qw(apt-get --simulate install), $server),
+	qr/^Remv $server-nvwal/m,
 	'asking for it announces the removal of nvwal');
-run(qw(apt-mark hold postgresql-15-nvwal));
+run(qw(apt-mark hold), "$server-nvwal");
 try(qw(apt-get full-upgrade -y));
-try(qw(apt-get install -y postgresql-15));
-is(version_of('postgresql-15'), $patched, 'a hold on nvwal stops both');
+try(qw(apt-get install -y), $server);
+is(version_of($server), $patched, 'a hold on nvwal stops both');
 unlink '/etc/apt/sources.list.d/later.list';
 
 note 'back to stock, from a crash';
@@ -157,20 +106,20 @@ like(
 run(qw(runuser -u postgres --), "$bin/pg_nvwal", 'drain', '-D', $data);
 restart();
 sql('DROP EXTENSION nvwal');
-run(qw(pg_ctlcluster 15 main stop));
-run(qw(pg_conftool 15 main remove), $_)
+run('pg_ctlcluster', $major, qw(main stop));
+run('pg_conftool', $major, qw(main remove), $_)
   for qw(shared_preload_libraries nvwal.directory nvwal.medium);
-run(qw(apt-mark unhold postgresql-15-nvwal));
+run(qw(apt-mark unhold), "$server-nvwal");
 run(qw(apt-get install -y --allow-downgrades),
-	"postgresql-15=$stock", 'postgresql-15-nvwal-');
+	"$server=$stock", "$server-nvwal-");
 restart();
-is(version_of('postgresql-15'), "installed $stock", 'stock is installed');
+is(version_of($server), "installed $stock", 'stock is installed');
 unlike(sql('SELECT version()'), qr/nvwal/, 'and running');
 is( sql('SELECT note, count(*) FROM t GROUP BY 1 ORDER BY 1'),
 	"first crash|100\nsecond crash|100\nstock|100",
 	'with all the data');
 is_deeply([ grep { -e } glob "/dev/shm/nvwal/* $bin/pg_nvwal" ],
 	[], 'and nothing of nvwal is left');
-run(qw(pg_ctlcluster 15 main stop));
+run('pg_ctlcluster', $major, qw(main stop));
 
 done_testing();

@@ -1,20 +1,24 @@
 #!/bin/bash
-# Run the tests of Debian's world: packages.pl in a throwaway root, and the rest
-# on PostgreSQL 15 beside Debian's own binaries, unpacked, and PostgreSQL 18.
+# Run the tests of Debian's world.  One with a script of its own name runs in a
+# throwaway root.  The rest run on PostgreSQL 15, beside Debian's own binaries,
+# unpacked, and PostgreSQL 18.  With another PG_MAJOR, only packages.pl runs.
 #
 # Usage: run.sh [TAP-FILE...]
 
 source "$(dirname "$0")/../../scripts/lib.sh"
 source "$scripts/apt.sh"
 
-[[ ${asked_major:-15} == 15 ]] ||
-	die "these tests are for Debian 12's PostgreSQL, which is 15" "Leave PG_MAJOR out."
-PG_MAJOR=15
+PG_MAJOR=${asked_major:-15}
 cd "$checkout"
+if [[ $PG_MAJOR != 15 ]]; then
+	[[ ${*:-t/deb/packages.pl} == t/deb/packages.pl ]] ||
+		die "these tests are for Debian 12's PostgreSQL, which is 15" "Leave PG_MAJOR out."
+	set -- t/deb/packages.pl
+fi
 (($# > 0)) || set -- t/deb/*.pl
-staged=()
+staged=() rooted=()
 for file in "$@"; do
-	[[ $file == */packages.pl ]] || staged+=("$file")
+	if [[ -f ${file%.pl}.sh ]]; then rooted+=("${file%.pl}.sh"); else staged+=("$file"); fi
 done
 
 if ((${#staged[@]} > 0)); then
@@ -23,4 +27,6 @@ if ((${#staged[@]} > 0)); then
 	NVWAL_DEBIAN=${programs%/bin} PG_MAJOR=18 "$scripts/stage.sh" bash -c \
 		'NVWAL_OTHER_SERVER=$NVWAL_STAGE/postgres PG_MAJOR=15 scripts/stage.sh scripts/test.sh "$@"' - "${staged[@]}"
 fi
-((${#staged[@]} == $#)) || t/deb/in-root.sh
+for file in "${rooted[@]}"; do
+	"$file"
+done

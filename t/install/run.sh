@@ -3,23 +3,9 @@
 # use it once the source is deleted.
 
 source "$(dirname "$0")/../../scripts/lib.sh"
+source "$checkout/t/checks.sh"
 
-top=$(mktemp -d "${NVWAL_TMPDIR:-/var/tmp}/nvwal.XXXXXX")
-chmod 755 "$top"
-trap 'rm -rf --one-file-system "$top"' EXIT
-cd "$top"
 unset LD_LIBRARY_PATH PREFIX
-
-# check NAME COMMAND...
-check() {
-	"${@:2}" >"$top/output" 2>&1 || { cat "$top/output" >&2 && die "not ok: $1"; }
-	echo "ok: $1"
-}
-
-# refuses PATTERN COMMAND...
-refuses() {
-	! "${@:2}" >"$top/refusal" 2>&1 && grep -e "$1" "$top/refusal"
-}
 
 needs_nothing_outside() {
 	! ldd "$prefix"/bin/* "$prefix"/lib/{,postgresql/}*.so | grep -F -e "$cache" -e 'not found' &&
