@@ -70,7 +70,7 @@ clean_up() {
 	if [[ -n ${NVWAL_KEEP:-} ]]; then
 		say "The stage is kept in $stage"
 	elif ((status > 0 && status < 128 && ${#logs[@]} > 0)); then
-		rm -rf --one-file-system "$stage"/{source,postgres,work,tmp}
+		rm -rf --one-file-system "$stage"/{source,postgres,released.tar,work,tmp}
 		say "Failed; the logs are in $stage/logs"
 	else
 		rm -rf --one-file-system "$stage"
