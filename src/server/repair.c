@@ -58,6 +58,28 @@ begin_on_own_timeline(const ControlFileData *control, TimeLineID timeline)
 									 RECOVERY_TARGET_TIMELINE_CONTROLFILE;
 }
 
+/*
+ * Without standby.signal, core replays only the timeline that pg_control names.  A standby
+ * that has written no page of a later one would lose more than its discard announced.
+ * Core takes the target from this copy of pg_control, which is in shared memory.
+ */
+static void
+aim_crash_recovery(const ControlFileData *control, const Note *note)
+{
+	TimeLineID known = control_timeline(control);
+	Fork fork;
+
+	if (note->timeline <= known || !control_is_standby(control) ||
+		path_exists(STANDBY_SIGNAL_FILE) || path_exists(RECOVERY_SIGNAL_FILE))
+		return;
+	fork = history_fork(history_read(note->timeline), known);
+	if (fork.lsn == InvalidXLogRecPtr || note->end_of_wal <= fork.lsn)
+		return;
+	unconstify(ControlFileData *, control)->minRecoveryPoint = note->end_of_wal;
+	unconstify(ControlFileData *, control)->minRecoveryPointTLI =
+		tliOfPointInHistory(note->end_of_wal - 1, readTimeLineHistory(note->timeline));
+}
+
 static void
 leave_own_timeline(void)
 {
@@ -128,6 +150,10 @@ repair_begin(const ControlFileData *control)
 
 		stop_without_wal(control, scan.last_record_end, discard.timeline);
 	}
+	aim_crash_recovery(control, &discard);
+	if (repair.magic != 0 && recovery_min_apply_delay > 0)
+		ereport(WARNING, errmsg("the repair also waits for \"recovery_min_apply_delay\""),
+				errhint("Lower it to end the repair sooner, which applies the delayed changes."));
 	leave_own_timeline();
 	if (repair.magic != 0 || discard.magic != 0)
 		begin_on_own_timeline(control, Max(repair.timeline, discard.timeline));

@@ -78,4 +78,24 @@ $fourth->expect_standby_ring($third);
 is($fourth->sql($timeline), 3, 'it follows the third timeline');
 is($fourth->count_of($_), 10, "and has commits $_") for @notes;
 
+# Without standby.signal, core stays on the timeline that pg_control names.
+note 'a standby discards its ring, on a timeline that pg_control lacks';
+my $old = NvwalTest->create('old');
+my $heir = $old->standby('heir');
+my $leaf = $heir->standby('leaf');
+$old->stop;
+$heir->promote;
+$heir->sql("INSERT INTO t (note) VALUES ('second timeline')");
+$leaf->expect_standby_ring($heir);
+$leaf->sql('SELECT nvwal_drain()');
+$leaf->crash_losing_ring;
+$heir->stop;
+is($leaf->control("Min recovery ending loc's timeline"),
+	1, 'it has written no page of that timeline');
+$leaf->pg_nvwal('discard');
+unlink $leaf->data_dir . '/standby.signal';
+$leaf->start;
+is($leaf->count_of('second timeline'), 1, 'yet it replays that');
+$leaf->stop;
+
 done_testing();

@@ -87,6 +87,16 @@ if ($two->pg_version < 16)
 	ok(!-e "$folder/trigger", 'any other is removed');
 }
 
+$two->stop;
+append_to_file(
+	$two->data_dir . '/postgresql.auto.conf',
+	"recovery_min_apply_delay = 1\n");
+like(
+	$two->start_until($WAITING),
+	qr/WARNING:  the repair also waits for "recovery_min_apply_delay"/,
+	'a delay is announced');
+truncate $two->data_dir . '/postgresql.auto.conf', 0;
+
 for my $stop (qw(crash stop))
 {
 	$two->$stop;
