@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "common/logging.h"
 #include "getopt_long.h"
 #include "pg_nvwal/advise.h"
@@ -100,6 +102,9 @@ parse_options(int argc, char **argv, Options *options)
 				options->ring_directory = make_absolute_path(optarg);
 				break;
 			case 'r':
+				if (access(psprintf("%s/.", optarg), F_OK) == 0)
+					ereport(FATAL, errmsg("\"%s\" is a directory", optarg),
+							errhint("Give --ring a ring file, or use --directory."));
 				options->ring_file = make_absolute_path(optarg);
 				break;
 			case 'j':

@@ -108,10 +108,13 @@ check_ring(const Pending *pending)
 {
 	const Medium *medium = pending_medium(pending);
 	const char *setting = pending_value(pending, "nvwal.directory", "");
+	bool enabled = true;
 	char *directory;
 
 	(void) settings_writer_for(medium, pending_value(pending, "nvwal.mode", "auto"));
-	if (setting[0] == '\0')
+	(void) parse_bool(pending_value(pending, "nvwal.enabled", "on"), &enabled);
+	if (setting[0] == '\0' ||
+		(!enabled && medium->filesystems != FILESYSTEM_MEMORY && access(setting, W_OK) != 0))
 		return;
 	directory = usable_directory(setting, medium->filesystems == FILESYSTEM_MEMORY);
 	directory_check_medium(directory, medium);

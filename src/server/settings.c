@@ -177,12 +177,18 @@ check_cache(bool *value, void **extra, GucSource source)
 	return check_value("nvwal.assume_persistent_cache", *value ? "on" : "off");
 }
 
+static bool
+check_enabled(bool *value, void **extra, GucSource source)
+{
+	return check_value("nvwal.enabled", *value ? "on" : "off");
+}
+
 static void
 define_variables(void)
 {
 	DefineCustomBoolVariable("nvwal.enabled", "Lets the server use its ring.",
 							 "While this is off, a crashed cluster needs no ring.",
-							 &settings.enabled, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+							 &settings.enabled, true, PGC_SIGHUP, 0, check_enabled, NULL, NULL);
 	DefineCustomBoolVariable("nvwal.use_ring", "Lets the current transaction commit to the ring.",
 							 "If this is off, it waits for pg_wal.", &settings.use_ring, true,
 							 PGC_USERSET, 0, NULL, NULL, NULL);
@@ -233,12 +239,18 @@ protect_index_hints(void)
 	if (!XLogHintBitIsNeeded())
 	{
 		SetConfigOption("wal_log_hints", "on", PGC_POSTMASTER, PGC_S_OVERRIDE);
-		ereport(LOG, errmsg("nvwal turns \"wal_log_hints\" on, because data checksums are off"));
+		ereport(LOG, errmsg("nvwal turns \"wal_log_hints\" on, because data checksums are off"),
+				errhint("If the configuration turns it off, remove that line."));
 	}
-	if (!fullPageWrites)
+
+	/* GiST gives a current LSN, and so no image, to the pages of an index that skips WAL. */
+	if (!fullPageWrites || !XLogIsNeeded())
 		ereport(WARNING,
-				errmsg("a lost ring can damage indexes, because \"full_page_writes\" is off"),
-				errhint("Turn it on, or run REINDEX whenever a ring's commits are lost."));
+				fullPageWrites ?
+					errmsg(
+						"a lost ring can damage new GiST indexes, because \"wal_level\" is \"minimal\"") :
+					errmsg("a lost ring can damage indexes, because \"full_page_writes\" is off"),
+				errhint("Change that setting, or run REINDEX whenever a ring's commits are lost."));
 }
 
 /*
@@ -272,7 +284,9 @@ settings_define(SettingCheck check)
 	settings.writer = settings_writer_for(settings.medium, mode_choices[mode].name);
 	settings.wants_ring = choose_ring();
 	settings.buffer_pages = choose_buffer_pages();
-	if (settings.wants_ring)
+
+	/* In single-user mode too, or pg_rewind's own recovery would turn it off in pg_control. */
+	if (settings.directory[0] != '\0')
 		protect_index_hints();
 	(void) parse_nonce(discard_ring, &settings.discard_nonce);
 }

@@ -43,7 +43,9 @@ sub make_storage
 # As docs/replication.md advises.
 sub local_settings
 {
-	return (pg_ctl_timeout => 10, remove_data_directory_on_rewind_failure => JSON::PP::true);
+	return (
+		pg_ctl_timeout => 10,
+		remove_data_directory_on_rewind_failure => JSON::PP::true);
 }
 
 sub initdb_options

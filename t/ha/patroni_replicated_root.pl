@@ -173,13 +173,19 @@ sub cut_leader_after_cancelled_wait
 sub cut_successor_during_rewind
 {
 	$leader->cut_off($synchronous);
-	$leader->sql("SET synchronous_commit = local; INSERT INTO t (note) VALUES ('diverged')");
+	$leader->sql(
+		"SET synchronous_commit = local; INSERT INTO t (note) VALUES ('diverged')"
+	);
 	$third->catch_up($leader);
 	$third->mark_log;
 	$leader->cut_power;
 	$leader->start_patroni;
-	eventually('pg_rewind to copy files', sub {
-		-z $third->data_dir . '/global/pg_filenode.map' || $third->news =~ /pg_rewind exit code/ });
+	eventually(
+		'pg_rewind to copy files',
+		sub {
+			-z $third->data_dir . '/global/pg_filenode.map'
+			  || $third->news =~ /pg_rewind exit code/;
+		});
 	return reboot($synchronous);
 }
 

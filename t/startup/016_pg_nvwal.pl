@@ -129,6 +129,10 @@ rename $ring, "$spare/rescued";
 like(status_is(3, 'refused', 'status foresees the refusal')->{summary},
 	qr/is missing/, 'and gives its cause');
 is(($node->pg_nvwal('drain'))[0], 1, 'drain fails');
+like(
+	join('|', $node->pg_nvwal('status', '--ring', $node->ring_dir)),
+	qr/^1\|.*is a directory/s,
+	'a directory is not taken for a damaged ring');
 is(($node->pg_nvwal('drain', '--ring', $node->logfile))[0],
 	1, 'also with the wrong file');
 is(($node->pg_nvwal('drain', '--ring', "$spare/rescued"))[0],

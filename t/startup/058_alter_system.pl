@@ -82,6 +82,15 @@ like(
 	alter('write_method = mmap'),
 	qr/^$warning write method "mmap" cannot be used/,
 	'a write method is tried out');
+
+$node->sql('ALTER SYSTEM RESET ALL');
+$node->configure(ring_dir => "$disk/missing", conf => 'nvwal.enabled = off');
+$node->restart;
+is(alter("size = '2MB'"), '', 'switched off, it needs no directory');
+like(
+	alter('enabled = on'),
+	qr/^$warning could not access ring directory/,
+	'but switched on it does');
 $node->stop;
 
 done_testing();

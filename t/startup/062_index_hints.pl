@@ -38,6 +38,16 @@ is( $node->sql('SELECT id FROM t WHERE id > 0 ORDER BY id'),
 	$node->sql('SET enable_seqscan = on; SELECT id FROM t'),
 	'after a discard, the index finds every row');
 
+$node->crash;
+$node->single_user;
+is($node->control('wal_log_hints setting'),
+	'on', 'single-user mode keeps what pg_rewind needs');
+
+$node->append_conf('postgresql.conf',
+	"wal_level = minimal\nmax_wal_senders = 0");
+$node->starts_with(
+	qr/WARNING:  .*"wal_level" is "minimal"/,
+	'a start warns that GiST is not protected');
 $node->append_conf('postgresql.conf', 'full_page_writes = off');
 $node->stop;
 $node->starts_with(
