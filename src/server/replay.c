@@ -69,9 +69,7 @@ changes_only_buffers(XLogReaderState *record)
 		case RM_LOGICALMSG_ID:
 			return true;
 		case RM_HEAP2_ID:
-			/* This one gives its heap page an LSN only if hints are logged. */
-			if ((info & XLOG_HEAP_OPMASK) == XLOG_HEAP2_VISIBLE)
-				return XLogHintBitIsNeeded();
+			/* Marking a page all-visible gives it an LSN, as hints are logged with a ring. */
 			return (info & XLOG_HEAP_OPMASK) != XLOG_HEAP2_REWRITE;
 		case RM_MULTIXACT_ID:
 			return info == XLOG_MULTIXACT_CREATE_ID;

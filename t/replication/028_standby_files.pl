@@ -45,17 +45,13 @@ is(drains_for($_), 't', "pg_wal comes first for: $_")
   "COMMIT PREPARED 'p'";
 
 # A page that is marked all-visible gets an LSN only if hints are logged.
-for my $hints (qw(off on))
-{
-	$standby->append_conf('postgresql.conf', "wal_log_hints = $hints");
-	$standby->restart;
-	$standby->expect_standby_ring($primary);
-	$standby->pause_drain;
-	$primary->sql("CREATE TABLE hints_$hints AS SELECT 1");
-	is( drains_for("VACUUM hints_$hints"),
-		$hints eq 'off' ? 't' : 'f',
-		"whether an all-visible page drains, with wal_log_hints $hints");
-}
+$standby->append_conf('postgresql.conf', 'wal_log_hints = off');
+$standby->restart;
+$standby->expect_standby_ring($primary);
+$standby->pause_drain;
+is($standby->sql('SHOW wal_log_hints'), 'on', 'a standby logs hints');
+$primary->sql('CREATE TABLE visible AS SELECT 1');
+is(drains_for('VACUUM visible'), 'f', 'so an all-visible page needs no drain');
 
 $standby->stop;
 $standby->append_conf('postgresql.conf', 'hot_standby = off');
