@@ -82,6 +82,8 @@ compat_count_wal_sync(instr_time start)
 
 #define COMPAT_SEARCHES_FOR_LIBDIR false
 
+extern bool redirection_done;
+
 static inline void
 compat_add_time_since(instr_time *total, instr_time start)
 {
