@@ -405,7 +405,7 @@ sub _pass_cut_off_record
 	return;
 }
 
-# What a standby needs next: "nothing", a "rewind" or a "rebuild"; or undef if
+# What a standby needs next: "nothing", a "rewind", a "rebuild" or a "copy"; or undef if
 # that is not clear yet.  With "$is_new" it was started after the beat.
 sub _need
 {
@@ -431,6 +431,12 @@ sub _need
 	  && !_has_note($node, 'discard')
 	  && $log =~
 	  /FATAL:  requested timeline \d+ (is not a child|does not contain)/;
+
+	# A defect of PostgreSQL's, with a prepared transaction just before the fork.
+	return 'copy'
+	  if $exited
+	  && $log =~
+	  /FATAL:  requested WAL segment pg_wal.*\n.*CHECKPOINT_SHUTDOWN/;
 	croak "$name has stopped:\n$log" if $exited;
 	return 'rebuild' if $log =~ /is not the timeline \d+ of this server/;
 	$self->_bridge_forks($node, $log);
@@ -473,12 +479,15 @@ sub rewind
 
 sub _rebuild
 {
-	my ($self, $node) = @_;
-	ok(delete $node->{is_twin}, $node->name . ' refuses the other timeline');
+	my ($self, $node, $need) = @_;
+	ok(delete $node->{is_twin}, $node->name . ' refuses the other timeline')
+	  if $need eq 'rebuild';
 	$node->stop;
 	$node->follow($self->primary);
 	$node->set(archive_mode => 'on');
-	tally('rebuilds', 1);
+	tally(
+		$need eq 'rebuild' ? 'rebuilds' : 'copies for a defect of PostgreSQL',
+		1);
 	return;
 }
 
@@ -539,7 +548,9 @@ sub _rejoin
 		my $need = eventually($node->name . ' to follow',
 			sub { $self->_need($node, $beat, $is_new) });
 		return if $need eq 'nothing';
-		$need eq 'rewind' ? $self->rewind($node) : $self->_rebuild($node);
+		$need eq 'rewind'
+		  ? $self->rewind($node)
+		  : $self->_rebuild($node, $need);
 	}
 	croak $node->name . " still does not follow:\n" . $node->new_log;
 }

@@ -66,10 +66,15 @@ for my $layout (
 	is($node->count_of($note), 10, "$name: the commits survive a power cut");
 
 	$note = $node->commit_in_ring;
+
+	# If the watchdog noticed first, it would drain the ring, and commits would go on.
+	my @watchdog = $node->children(qr/nvwal watchdog/);
+	kill 'STOP', @watchdog;
 	$disk->fail_device;
 	isnt(($node->try_sql("INSERT INTO t (note) VALUES ('failed')"))[0],
 		0, "$name: a commit fails with the device");
 	$node->await_log(qr/terminating any other/);
+	kill 'CONT', @watchdog;
 	$node->resume_drain;
 	like(
 		$node->await_exit,
