@@ -51,7 +51,8 @@ $standby->expect_standby_ring($primary);
 $standby->pause_drain;
 is($standby->sql('SHOW wal_log_hints'), 'on', 'a standby logs hints');
 $primary->sql('CREATE TABLE visible AS SELECT 1');
-is(drains_for('VACUUM visible'), 'f', 'so an all-visible page needs no drain');
+is(drains_for('VACUUM visible'), 'f',
+	'so an all-visible page needs no drain');
 
 $standby->stop;
 $standby->append_conf('postgresql.conf', 'hot_standby = off');
