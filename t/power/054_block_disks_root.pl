@@ -83,6 +83,18 @@ for my $layout (
 	$disk->power_on;
 	$node->start;
 	is($node->count_of($note), 10, "$name: no acknowledged commit is lost");
+
+	# This ring can be neither sealed nor removed, and comes back with its WAL.
+	$note = $node->commit_in_ring;
+	$disk->fail_device;
+	ok($node->await_log(qr/was damaged under the running server/),
+		"$name: an idle server outlives the device");
+	$node->sql("INSERT INTO t (note) VALUES ('$note')");
+	$node->crash;
+	$disk->power_on;
+	$node->start;
+	is($node->count_of($note), 11,
+		"$name: and starts unaided after a crash, with every commit");
 	$node->stop;
 	delete $node->{nvwal}{ring_disk};
 	$disk->remove;
