@@ -4,7 +4,7 @@
  *	  Activate and deactivate the ring.
  *
  * Nothing is acknowledged from the ring unless the marker is durable, and the
- * marker goes only once the ring is durably empty.
+ * marker goes only once the ring is durably empty, or drained and noted as spent.
  *
  *-------------------------------------------------------------------------
  */
@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "recovery/marker.h"
+#include "recovery/note.h"
 #include "replication/syncrep.h"
 #include "segment/verify.h"
 #include "server/drain.h"
@@ -58,7 +59,6 @@ check_ring_file(void)
 static void
 give_up_ring(RingState state)
 {
-	/* It may seem to hold WAL, which would stop the next start. */
 	if (state == STATE_RING_DAMAGED)
 		ringfile_remove(&nvwal_file);
 	ereport(WARNING,
@@ -78,9 +78,10 @@ give_up_ring(RingState state)
 static void
 reset_ring(TimeLineID timeline, XLogRecPtr received)
 {
-	/* An activation that failed at the last step can have left this. */
+	/* An activation or deactivation that failed halfway can have left these. */
 	if (access(MARKER_DIR, F_OK) == 0)
 		marker_remove();
+	note_forget_spent(nvwal_file.header.nonce);
 	LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
 	nvwal_ring.writer->reset(&nvwal_ring, timeline,
 							 received != InvalidXLogRecPtr ?
@@ -101,6 +102,8 @@ lifecycle_activate(TimeLineID timeline, XLogRecPtr received)
 	if (fault != STATE_ACTIVE)
 	{
 		set_state(fault);
+		if (fault == STATE_RING_DAMAGED)
+			note_spent(nvwal_file.header.nonce);
 		give_up_ring(fault);
 	}
 	if (ring_state() == STATE_WAITING)
@@ -124,6 +127,8 @@ lifecycle_deactivate(RingState next)
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
 	if (ring_is_bound())
 	{
+		bool sealed;
+
 		/*
 		 * A commit that still saw the ring active had inserted its record by
 		 * then, so this drain covers it, and leaves start at or past any end.
@@ -139,10 +144,14 @@ lifecycle_deactivate(RingState next)
 		 * hears of no checkpoint, and would look like an old copy: let none complete.
 		 */
 		LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
-		if (nvwal_ring.writer->seal != NULL && !nvwal_ring.writer->seal(&nvwal_ring) &&
-			next != STATE_RING_DELETED)
+		sealed = nvwal_ring.writer->seal == NULL || nvwal_ring.writer->seal(&nvwal_ring);
+		if (!sealed && next != STATE_RING_DELETED)
 			next = STATE_RING_DAMAGED;
 		pgstat_report_wait_start(nvwal_wait.marker);
+
+		/* The file may come back and seem to hold WAL, which would stop a start with no marker. */
+		if (!sealed || next == STATE_RING_DAMAGED)
+			note_spent(nvwal_file.header.nonce);
 		marker_remove();
 		pgstat_report_wait_end();
 		LWLockRelease(WALWriteLock);

@@ -34,7 +34,7 @@ my %tests_for = (
 my @default_tests = ('013');
 
 # Fewer than this means that the search has lost sight of some code.
-my $at_least = 54;
+my $at_least = 86;
 
 my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
 

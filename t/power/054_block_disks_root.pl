@@ -93,8 +93,8 @@ for my $layout (
 	$node->crash;
 	$disk->power_on;
 	$node->start;
-	is($node->count_of($note), 11,
-		"$name: and starts unaided after a crash, with every commit");
+	is($node->count_of($note),
+		11, "$name: and starts unaided after a crash, with every commit");
 	$node->stop;
 	delete $node->{nvwal}{ring_disk};
 	$disk->remove;
