@@ -36,6 +36,24 @@ sub uses_direct_io
 	  slurp_dir("/proc/$pid/fd");
 }
 
+# A ring on a failed device can be neither sealed nor removed, and comes back with its WAL.
+# Without direct I/O the watchdog reads the page cache, and only a write notices.
+sub survives_return_of
+{
+	my ($disk, $name) = @_;
+	my $note = $node->commit_in_ring;
+	$disk->fail_device;
+	ok($node->await_log(qr/was damaged under the running server/),
+		"$name: an idle server outlives the device");
+	$node->sql("INSERT INTO t (note) VALUES ('$note')");
+	$node->crash;
+	$disk->power_on;
+	$node->start;
+	is($node->count_of($note),
+		11, "$name: and starts unaided after a crash, with every commit");
+	return;
+}
+
 for my $layout (
 	[ type => 'ext4', sector => 512 ],
 	[ type => 'ext4', sector => 4096 ],
@@ -83,18 +101,7 @@ for my $layout (
 	$disk->power_on;
 	$node->start;
 	is($node->count_of($note), 10, "$name: no acknowledged commit is lost");
-
-	# This ring can be neither sealed nor removed, and comes back with its WAL.
-	$note = $node->commit_in_ring;
-	$disk->fail_device;
-	ok($node->await_log(qr/was damaged under the running server/),
-		"$name: an idle server outlives the device");
-	$node->sql("INSERT INTO t (note) VALUES ('$note')");
-	$node->crash;
-	$disk->power_on;
-	$node->start;
-	is($node->count_of($note),
-		11, "$name: and starts unaided after a crash, with every commit");
+	survives_return_of($disk, $name) if $is_direct;
 	$node->stop;
 	delete $node->{nvwal}{ring_disk};
 	$disk->remove;

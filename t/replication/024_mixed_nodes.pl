@@ -23,6 +23,9 @@ $plain->promote;
 is($plain->count_of($note), 10, 'it has the commits of a primary with one');
 
 note 'a primary without nvwal';
+
+# The checkpoint that follows a promotion would drain the ring.
+$plain->sql('CHECKPOINT');
 $last->expect_standby_ring($plain);
 $plain->wait_for_standbys('last');
 $last->pause_drain;
