@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
-use NvwalTest  qw(eventually);
+use NvwalTest  qw(eventually lsn_number);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -63,13 +63,17 @@ eventually(
 );
 my ($watchdog) = $standby->children(qr/nvwal watchdog/);
 kill 'STOP', $watchdog;
-$primary->sql('INSERT INTO t DEFAULT VALUES');
+my $before_commit = $primary->sql(
+	'INSERT INTO t DEFAULT VALUES RETURNING pg_current_wal_insert_lsn()');
 my $lsn = $primary->lsn('flush');
 $primary->until_true("replay_lsn >= '$lsn' FROM pg_stat_replication");
 $standby->crash;
-like(
-	($standby->pg_nvwal('status'))[1],
-	qr/^undrained_bytes: +0$/m,
+
+# WAL that follows the commit may well be in the ring alone.
+my ($drained) = ($standby->pg_nvwal('status'))[1] =~ /^start_lsn: +(\S+)/m;
+cmp_ok(
+	lsn_number($drained), '>',
+	lsn_number($before_commit),
 	'and without hot standby, for any commit');
 $standby->append_conf('postgresql.conf', 'hot_standby = on');
 $standby->start;
