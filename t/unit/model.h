@@ -27,6 +27,7 @@ static Process *current = &processes[0];
 static ucontext_t scheduler;
 static bool scheduling;
 static int committers_left;
+static uint32 most_records = 30; /* of one committer, in one run() */
 
 static RingPositions positions;
 static Ring ring = {.positions = &positions};
@@ -146,7 +147,7 @@ unlock(void)
 static void
 committer(void)
 {
-	for (uint32 left = pick(30); left > 0; left--)
+	for (uint32 left = pick(most_records); left > 0; left--)
 	{
 		XLogRecPtr upto = insert();
 		uint64 bytes = 0;

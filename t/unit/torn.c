@@ -140,6 +140,10 @@ pwrite(int fd, const void *buf, size_t n, off_t offset)
 
 	require(offset + n <= FILE_SIZE && unsure_count < MAX_UNSURE, "writes stay within the file");
 	require(offset % FRAME_MIN_UNIT == 0 && n % FRAME_MIN_UNIT == 0, "no write shares a sector");
+	for (int i = 0; i < unsure_count; i++)
+		require(unsure[i]->has_returned || offset + (off_t) n <= unsure[i]->offset ||
+					unsure[i]->offset + (off_t) unsure[i]->count <= offset,
+				"no write goes where a stalled one may still land");
 	laps += offset == FRAME_DATA_OFFSET &&
 			last_offset > FILE_SIZE - (off_t) frame_max_length(ring.size) && active;
 	last_offset = offset;
@@ -310,6 +314,7 @@ deactivate(void)
 	drain(await(reserved));
 	take_wal_write_lock();
 	require(ring.writer->seal(&ring), "the ring is sealed");
+	require(unsure_count == 0, "no write outlives its generation");
 	step();
 	marker = wal_write_lock = false;
 	step();
@@ -342,6 +347,7 @@ run_generation(void)
 	{
 		limit = pick(2) ? RING_MAX_WRITES : (int) pick(5);
 		laziness = pick(2) ? 300 : 100000;
+		most_records = pick(8) == 0 ? 300 : 30;
 		run(MAX_COMMITTERS, (void (*[])(void)){wal_writer, switcher}, 2);
 	}
 	deactivate();
