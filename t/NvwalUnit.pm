@@ -10,7 +10,7 @@ use NvwalTest qw(run_program);
 use PostgreSQL::Test::Utils;
 
 our @EXPORT_OK =
-  qw(compile compile_module read_trace stored_cluster trace_environment);
+  qw(compile compile_module our_files read_trace steps stored_cluster trace_environment);
 
 # Not before INIT, which is when the place for temporary files is known.
 my $directory;
@@ -100,6 +100,25 @@ sub read_trace
 		push @calls, \%call;
 	}
 	return @calls;
+}
+
+# The steps of the matching calls since the last time, with repeats folded.
+sub steps
+{
+	my ($filter) = @_;
+	my @steps;
+	for (grep { $filter->() } read_trace())
+	{
+		push @steps, $_->{step} unless @steps && $steps[-1] eq $_->{step};
+	}
+	return join ', ', @steps;
+}
+
+# Those of nvwal's own calls on files that last.
+sub our_files
+{
+	return steps(
+		sub { $_->{caller} eq 'nvwal' && $_->{step} !~ /^pmem|PROBE/ });
 }
 
 # Unpack what a server that wrote this format left at a crash: pg_control, the

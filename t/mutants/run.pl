@@ -17,6 +17,8 @@ my $calls = join '|', qw(
   ring_drained nvwal_ring.writer->drained drain_note drain_received drain_standby
   XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received);
 
+my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
+
 # The tests that should notice, cheapest first.
 my %tests_for = (
 	'src/ring/ring.c' => ['010'],
@@ -28,6 +30,10 @@ my %tests_for = (
 	'src/server/replay.c' => ['028'],
 	'src/server/upstream.c' => ['027'],
 	'src/server/watchdog.c' => [ '029', '001' ],
+	'src/recovery/note.c' => [ '013', '063' ],
+	'src/recovery/marker.c' => [ '013', '063' ],
+	'src/pg_nvwal/measure.c' => ['063'],
+	$patch => [ '013', '028', '006' ],
 	'nvwal.c' => ['013'],
 	'src/server/drain.c' => [ '013', '008' ],
 	'src/server/lifecycle.c' => [ '013', '008' ]);
@@ -35,8 +41,6 @@ my @default_tests = ('013');
 
 # Fewer than this means that the search has lost sight of some code.
 my $at_least = 86;
-
-my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
 
 # Changes that are not the removal of a call: file, label, pattern, replacement,
 # and perhaps a test of their own.

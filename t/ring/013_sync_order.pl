@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use NvwalTest qw(SUMMARIZE eventually);
-use NvwalUnit qw(read_trace trace_environment);
+use NvwalUnit qw(our_files read_trace steps trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -16,28 +16,11 @@ my $node = NvwalTest->create(
 $node->stop;
 local %ENV = trace_environment();
 
-# The steps of the matching calls, with repeats folded.
-sub steps
-{
-	my ($filter) = @_;
-	my @steps;
-	for (grep { $filter->() } read_trace())
-	{
-		push @steps, $_->{step} unless @steps && $steps[-1] eq $_->{step};
-	}
-	return join ', ', @steps;
-}
-
-sub our_files
-{
-	return steps(
-		sub { $_->{caller} eq 'nvwal' && $_->{step} !~ /^pmem|PROBE/ });
-}
-
 my $create = 'write NONCE.ring, sync NONCE.ring, sync RING_DIR';
 my $bind =
   'mkdir MARKER.tmp, write binding, sync binding, sync MARKER.tmp, rename MARKER, sync pg_replslot';
-my $unbind = 'rename MARKER.tmp, sync pg_replslot, unlink binding';
+my $unbind =
+  'rename MARKER.tmp, sync pg_replslot, unlink binding, remove MARKER.tmp';
 my $scan = 'sync pg_wal, sync SEGMENT';
 
 sub noted
@@ -128,6 +111,11 @@ like(
 	steps_of("COMMIT PREPARED 'p'; SELECT pg_switch_wal()"),
 	qr/^pmem_flush data, pmem_flush end, .*$drain$/,
 	'so does its commit, but the end of a segment goes to pg_wal');
+$session->query_safe('SET nvwal.use_ring = off');
+is(steps_of($_), $drain, "what the ring does not take goes to pg_wal: $_")
+  for "BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'",
+  "COMMIT PREPARED 'p'";
+$session->query_safe('RESET nvwal.use_ring');
 
 sub first_use_of_state_file
 {
@@ -140,8 +128,11 @@ sub first_use_of_state_file
 			  || ($_->{path} // '') =~ m{pg_twophase/};
 		}) =~ s/ [\dA-F]{8,}.*//r;
 }
+
+# Writing a dirty page would drain anyway, so leave none.
 $session->query_safe(
-	"BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'");
+	"CHECKPOINT; BEGIN; SELECT pg_logical_emit_message(true, '', ''); PREPARE TRANSACTION 'p'"
+);
 is( first_use_of_state_file('CHECKPOINT'),
 	'sync SEGMENT, sync',
 	'a state file is written only after a drain');

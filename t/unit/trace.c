@@ -8,6 +8,8 @@
  * before the n-th of nvwal's file calls.  With TRACE_FAKE_DAX set, any file
  * whose path holds its value is granted MAP_SYNC, and fences are recorded too.
  * With TRACE_EINTR set, a signal interrupts every other posix_fallocate().
+ * With TRACE_EXDEV set, a path that holds its value cannot be renamed, like a
+ * directory in a lower layer of overlayfs.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -152,6 +154,13 @@ pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
 int
 rename(const char *old, const char *new)
 {
+	const char *lower = getenv("TRACE_EXDEV");
+
+	if (lower && strstr(old, lower) && access(old, F_OK) == 0)
+	{
+		errno = EXDEV;
+		return -1;
+	}
 	record(CALLER, "rename", new, 0, 0);
 	return REAL(rename)(old, new);
 }
@@ -169,6 +178,14 @@ unlink(const char *name)
 	if (access(name, F_OK) == 0)
 		record(CALLER, "unlink", name, 0, 0);
 	return REAL(unlink)(name);
+}
+
+int
+remove(const char *filename)
+{
+	if (access(filename, F_OK) == 0)
+		record(CALLER, "remove", filename, 0, 0);
+	return REAL(remove)(filename);
 }
 
 int

@@ -1,0 +1,62 @@
+# The syncs of the rarer paths are made too, in their place.
+use strict;
+use warnings FATAL => 'all';
+
+use NvwalTest;
+use NvwalUnit qw(our_files read_trace trace_environment);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = NvwalTest->create('main');
+my $standby =
+  $node->standby('standby', ring_dir => PostgreSQL::Test::Utils::tempdir());
+$standby->expect_standby_ring($node);
+$standby->crash_losing_ring;
+local %ENV = trace_environment();
+
+note 'a repair';
+$standby->start_until(qr/the repair of ring \w+ is complete/);
+$standby->stop;
+my $repair = our_files();
+my $sign = qr/NVWAL-[\w-]+/;
+like(
+	$repair,
+	qr/rename NVWAL-repair, sync pg_replslot, mkdir $sign, sync pg_replslot, .*rename MARKER.tmp/,
+	'its note and its sign are durable before the marker goes');
+like(
+	$repair,
+	qr/remove $sign, sync pg_replslot, remove NVWAL-repair, sync pg_replslot/,
+	'the sign durably goes before the note');
+
+note 'a ring that cannot be changed';
+$node->crash_with_commits;
+chmod oct 555, $node->ring_dir or die "chmod: $!";
+$node->pg_nvwal('discard', '--force');
+chmod oct 700, $node->ring_dir or die "chmod: $!";
+my $spent = our_files();
+like(
+	$spent,
+	qr/rename NONCE.orphan, sync pg_replslot, rename MARKER.tmp/,
+	'is durably noted as spent before the marker goes');
+
+note 'a marker that cannot be renamed';
+$node->start;
+$node->crash_with_commits;
+{
+	local $ENV{TRACE_EXDEV} = 'NVWAL-DO-NOT';
+	read_trace();
+	$node->pg_nvwal('drain');
+}
+like(
+	our_files(),
+	qr/mkdir MARKER.tmp, sync pg_replslot, remove MARKER, sync pg_replslot/,
+	'is durably flagged before it is taken apart');
+
+note 'a measurement';
+$node->pg_nvwal('advise', $node->ring_dir);
+my @calls = grep { $_->{step} =~ /PROBE/ } read_trace();
+my ($first_sync) = grep { $calls[$_]{call} eq 'sync' } keys @calls;
+cmp_ok($calls[ $first_sync - 1 ]{offset},
+	'>', 0, 'syncs its new file before it times a commit');
+
+done_testing();
