@@ -75,9 +75,9 @@ password=wrong check "a wrong password is refused" refuses 'password authenticat
 sql CHECKPOINT
 sleep 1 # for the WAL writer to go idle, and hold no lock
 podman exec database bash -c "kill -STOP $(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")"
-sql "DO \$\$ BEGIN FOR i IN 1..100 LOOP INSERT INTO t VALUES ('only' || ' in the ring'); COMMIT; END LOOP; END \$\$"
+sql "DO \$\$ BEGIN FOR i IN 1..100 LOOP INSERT INTO t VALUES ('never' || ' drained'); COMMIT; END LOOP; END \$\$"
 check "the container is killed" podman kill database
-check "with commits that pg_wal lacks" test -z "$(grep -rl 'only in the ring' "volume/$PG_MAJOR/docker/pg_wal")"
+check "with commits that pg_wal lacks" test -z "$(grep -rl 'never drained' "volume/$PG_MAJOR/docker/pg_wal")"
 check "a new container starts on the volume" start "${first[@]}"
 check "with every commit, and the init scripts' rows once" prints 102 sql 'SELECT count(*) FROM t'
 check "podman stop" podman stop --time 60 database
