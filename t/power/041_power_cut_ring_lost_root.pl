@@ -200,8 +200,10 @@ eventually(
 			"SELECT FROM pg_stat_activity WHERE wait_event = 'CheckpointStart'"
 		);
 	});
+
+# Small enough for one frame of a block ring.
 my $filler = $observer->text(
-	"SELECT pg_logical_emit_message(false, 'filler', repeat('x', 300000))");
+	"SELECT pg_logical_emit_message(false, 'filler', repeat('x', 100000))");
 kill 'CONT', $checkpointer;
 eventually(
 	'the checkpoint to pause',

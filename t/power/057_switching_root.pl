@@ -8,6 +8,9 @@ use Rig::Cycles qw(chance cycles pick repeat tally);
 use Rig::Ledger;
 use Test::More;
 
+my @setups =
+  grep { $_->[0] eq 'block' || ($ENV{NVWAL_MEDIUM} // '') ne 'block' }
+  [qw(emulated mapped)], [qw(emulated staged)], [qw(block staged)];
 my @nodes =
   map { Rig::Node->create($_, disk => Rig::Disk->new) } qw(primary standby);
 my ($primary, $standby) = @nodes;
@@ -38,10 +41,7 @@ sub cut
 	$node->cut_power;
 	tally(-e $node->marker ? 'cuts with a marker' : 'cuts without', 1);
 	$node->lose_ring if !-e $node->marker && chance(0.5);
-	my ($medium, $mode) = @{
-		pick(
-			[qw(emulated mapped)], [qw(emulated staged)], [qw(block staged)])
-	};
+	my ($medium, $mode) = @{ pick(@setups) };
 	my ($memory, $disk) = @{ $rings{$node} };
 	$node->configure(
 		medium => $medium,
