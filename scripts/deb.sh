@@ -146,4 +146,9 @@ for file in "$server_debs"/*.deb "$PWD"/*.deb; do
 	cp "$file" "$output"
 done
 say "The packages are in $output.  Installing them restarts PostgreSQL $PG_MAJOR:"
-echo "sudo apt install ./debs/${package}_*.deb ./debs/$package-nvwal_*.deb"
+# From 18 on, the client and the JIT must be of the server's exact version.
+printf 'sudo apt install'
+for name in "$package" "postgresql-client-$PG_MAJOR" "$package-jit" "$package-nvwal"; do
+	[[ -z $(find "$output" -name "${name}_*.deb") ]] || printf ' ./debs/%s_*.deb' "$name"
+done
+echo

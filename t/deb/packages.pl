@@ -13,6 +13,10 @@ my $bin = "/usr/lib/postgresql/$major/bin";
 my $data = "/var/lib/postgresql/$major/main";
 my $extension = "/usr/lib/postgresql/$major/lib/wal2json.so";
 
+# The packages that are replaced together.
+my @parts = ($server, "postgresql-client-$major");
+push @parts, "$server-jit" if $major >= 18;
+
 sub version_of
 {
 	return (try('dpkg-query', '-Wf', '${db:Status-Status} ${Version}', shift))
@@ -22,14 +26,14 @@ sub version_of
 sub checksum { return Digest::SHA->new(256)->addfile(shift)->hexdigest }
 
 note 'the stock package';
-run(qw(apt-get install -y), $server, "$server-wal2json");
+run(qw(apt-get install -y), @parts, "$server-wal2json");
 my ($stock) = version_of($server) =~ / (.*)/;
-my ($stock_deb) = glob "/var/cache/apt/archives/${server}_*.deb";
+my @stock_debs = map { glob "/var/cache/apt/archives/${_}_*.deb" } @parts;
 my $extension_before = checksum($extension);
 restart();
 sql("CREATE TABLE t AS SELECT 'stock' AS note FROM generate_series(1, 100)");
 
-my ($server_deb) = glob "/debs/${server}_*.deb";
+my @server_debs = map { glob "/debs/${_}_*.deb" } @parts;
 my ($nvwal_deb) = glob "/debs/$server-nvwal_*.deb";
 like(
 	(try(qw(apt-get install -y), $nvwal_deb))[1],
@@ -37,13 +41,17 @@ like(
 	'nvwal does not install on a server without the hook');
 
 note 'the steps of docs/setup.md';
-run(qw(apt-get install -y), $server_deb, $nvwal_deb);
+run(qw(apt-get install -y), @server_debs, $nvwal_deb);
 run(qw(install -d -o postgres -m 700 /dev/shm/nvwal));
 run('pg_conftool', $major, qw(main set), @$_)
   for [qw(shared_preload_libraries nvwal)],
   [qw(nvwal.directory /dev/shm/nvwal)], [qw(nvwal.medium emulated)],
   [qw(wal_level logical)], [qw(autovacuum off)],
   [qw(bgwriter_lru_maxpages 0)];
+
+# Later minor releases load only the output plugins that they are told of.
+run('pg_conftool', $major, qw(main set output_plugin_libraries wal2json))
+  if sql("SELECT 1 FROM pg_settings WHERE name = 'output_plugin_libraries'");
 restart();
 sql('CREATE EXTENSION nvwal');
 is(sql('SELECT active, medium FROM nvwal_status'),
@@ -65,18 +73,25 @@ is( sql("SELECT count(*) FROM pg_logical_slot_get_changes('json', NULL, NULL) WH
 	"Debian's wal2json decodes them");
 is(checksum($extension), $extension_before, 'unchanged');
 
-note 'a later stock package appears';
-run('dpkg-deb', '--raw-extract', $stock_deb, '/later');
-run('sed', '-i',
-	"s/^Version: .*/Version: $major.99-1/", '/later/DEBIAN/control');
+note 'a later stock release appears';
 mkdir '/repository';
-run(qw(dpkg-deb -Znone --build /later /repository/later.deb));
+for my $deb (@stock_debs)
+{
+	run('dpkg-deb', '--raw-extract', $deb, '/later');
+	run('sed', '-i', "s/\\(^Version: \\|(= \\)$stock/\\1$major.99-1/g",
+		'/later/DEBIAN/control');
+	run(qw(dpkg-deb -Znone --build /later /repository));
+	run(qw(rm -r /later));
+}
 run('sh', '-ec', <<'SH');
 cd /repository
-{ dpkg-deb --field later.deb
-  echo "Filename: ./later.deb"
-  echo "Size: $(stat -c %s later.deb)"
-  echo "SHA256: $(sha256sum <later.deb | cut -c 1-64)"; } >Packages
+for deb in *.deb; do
+  dpkg-deb --field "$deb"
+  echo "Filename: ./$deb"
+  echo "Size: $(stat -c %s "$deb")"
+  echo "SHA256: $(sha256sum <"$deb" | cut -c 1-64)"
+  echo
+done >Packages
 echo 'deb [trusted=yes] file:/repository ./' >later.list
 apt-get update -o Dir::Etc::sourcelist=/repository/later.list -o APT::Get::List-Cleanup=0
 cp later.list /etc/apt/sources.list.d
@@ -111,9 +126,11 @@ run('pg_conftool', $major, qw(main remove), $_)
   for qw(shared_preload_libraries nvwal.directory nvwal.medium);
 run(qw(apt-mark unhold), "$server-nvwal");
 run(qw(apt-get install -y --allow-downgrades),
-	"$server=$stock", "$server-nvwal-");
+	(map { "$_=$stock" } @parts),
+	"$server-nvwal-");
 restart();
-is(version_of($server), "installed $stock", 'stock is installed');
+is(version_of($_), "installed $stock", "the stock $_ is installed")
+  for @parts;
 unlike(sql('SELECT version()'), qr/nvwal/, 'and running');
 is( sql('SELECT note, count(*) FROM t GROUP BY 1 ORDER BY 1'),
 	"first crash|100\nsecond crash|100\nstock|100",
