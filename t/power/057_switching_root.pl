@@ -65,10 +65,12 @@ repeat(
 		}
 		cut($standby) if chance(0.3);
 		cut($primary);
+		tally('starts that restored WAL', $primary->restored_bytes > 0);
 		$ledger->check_recovery($primary);
 	});
 ok( tally('cuts with a marker') && tally('cuts without'),
 	'the power went both with the ring on and off');
+ok(tally('starts that restored WAL'), 'some commits were only in the ring');
 $primary->await_replay($standby);
 $ledger->check_copy($_, $_->name . ' is intact') for @nodes;
 $_->stop for reverse @nodes;
