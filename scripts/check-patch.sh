@@ -15,6 +15,7 @@ if [[ -f ${PG_SOURCE:-} && -z ${PG_SOURCE_SHA256:-} ]]; then
 	export PG_SOURCE_SHA256
 fi
 tree=$("$scripts/source.sh")
-check_patch "$tree" "$checkout/patches/$PG_MAJOR.patch"
+all_patches "$checkout/patches" >"$NVWAL_CACHE/all.patch"
+check_patch "$tree" "$NVWAL_CACHE/all.patch"
 echo "patches/$PG_MAJOR.patch applies to PostgreSQL $(version_of_tree "$tree")."
 [[ -d ${PG_SOURCE:-} ]] || echo "The tarball's SHA-256 is $(<"$tree.id")."

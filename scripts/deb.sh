@@ -24,7 +24,6 @@ choose_package() {
 		die "this machine's repositories have no source package ${package:-of a supported PostgreSQL} (see \"$log\")" \
 			"Add a repository that has it, choose another PACKAGE, or use \"make install\"."
 	PG_MAJOR=${package#postgresql-}
-	patch_file=$checkout/patches/$PG_MAJOR.patch
 }
 
 # Unpack the newest version that is served as "server", and set source_version.
@@ -64,9 +63,13 @@ changelog_entry() {
 }
 
 add_hook() {
-	check_patch server "$patch_file"
-	cp "$patch_file" server/debian/patches/wal-provider.patch
-	printf '\nwal-provider.patch\n' >>server/debian/patches/series
+	local patch
+	all_patches "$checkout/patches" >all.patch
+	check_patch server all.patch
+	while IFS= read -r patch; do
+		cp "$patch" "server/debian/patches/nvwal-${patch##*/}"
+		printf '\n%s\n' "nvwal-${patch##*/}" >>server/debian/patches/series
+	done < <(list_patches "$checkout/patches")
 	package=$package hook=$hook perl -00 -i -pe \
 		's/^Provides:/Provides: $ENV{hook},/m or s/\n/\nProvides: $ENV{hook}\n/ if /^Package: \Q$ENV{package}\E$/m' \
 		server/debian/control
@@ -84,7 +87,7 @@ build_in() {
 # The server's packages are kept in the cache until the source or the patch changes.
 build_server() {
 	local key
-	key="$server_version $maintainer $DEB_BUILD_OPTIONS $(sha256_of "$patch_file")"
+	key="$server_version $maintainer $DEB_BUILD_OPTIONS $(sha256_of <(all_patches "$checkout/patches"))"
 	server_debs=$cache/deb/$package
 	[[ $(cat "$server_debs/built" 2>/dev/null) != "$key" ]] || return 0
 	add_hook
@@ -133,7 +136,7 @@ open_source_apt "$scratch/apt" >"$log" 2>&1 ||
 	say "WARNING: some repositories did not answer, so a newer version may exist; see $log"
 choose_package
 download_server
-hook=$package-wal-provider-$(sed -n 's/^+#define WAL_PROVIDER_API_VERSION //p' "$patch_file")
+hook=$package-wal-provider-$(sed -n 's/^+#define WAL_PROVIDER_API_VERSION //p' "$checkout/patches/$PG_MAJOR.patch")
 server_version=$source_version+nvwal$nvwal_version
 install_build_dependencies
 build_server

@@ -129,6 +129,20 @@ sha256_of() {
 	sha256sum <"$1" | cut -d ' ' -f 1
 }
 
+# list_patches DIRECTORY: the hook for this major, and then the fixes that name it.
+list_patches() {
+	local fix
+	printf '%s\n' "$1/$PG_MAJOR.patch"
+	for fix in "$1"/fixes/*"$PG_MAJOR"-*.patch; do
+		[[ ! -f $fix ]] || printf '%s\n' "$fix"
+	done
+}
+
+# all_patches DIRECTORY: print those patches as one.
+all_patches() {
+	list_patches "$1" | xargs --delimiter '\n' cat
+}
+
 # run_patch TREE OPTION...: never with fuzz, as a hunk in the wrong place can lose WAL.
 run_patch() {
 	patch --strip 1 --fuzz 0 --force --no-backup-if-mismatch --directory "$@"

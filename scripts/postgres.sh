@@ -2,7 +2,7 @@
 # Build PostgreSQL with the core hook, in the cache.
 #
 # Usage: postgres.sh [OPTION...] optimised|assert|stock
-#   --patch FILE      apply this patch instead of patches/$PG_MAJOR.patch
+#   --patches DIR     take the patches from DIR instead of patches/
 #   --copy-to DIR     then copy the installation to DIR, where it works as well
 #   --print-prefix    only print where it is, or will be, installed
 #
@@ -12,12 +12,12 @@
 
 source "$(dirname "$0")/lib.sh"
 
-patch_file=$checkout/patches/$PG_MAJOR.patch
+patches=$checkout/patches
 copy_to=
 print_prefix=false
 while [[ ${1:-} == --* ]]; do
 	case $1 in
-	--patch) patch_file=${2:?--patch needs a file} && shift ;;
+	--patches) patches=${2:?--patches needs a directory} && shift ;;
 	--copy-to) copy_to=${2:?--copy-to needs a directory} && shift ;;
 	--print-prefix) print_prefix=true ;;
 	*) die "unknown option \"$1\"" "The options are listed at the top of $0." ;;
@@ -35,8 +35,7 @@ options=(--prefix "$prefix" --enable-debug --enable-depend --enable-tap-tests
 	--with-lz4 --with-zstd --with-ssl=openssl)
 directories=(. contrib)
 case $flavour in
-optimised) ;;
-stock) patch_file=/dev/null ;;
+optimised | stock) ;;
 assert)
 	options+=(CFLAGS=-O1 --enable-cassert)
 	if [[ $PG_MAJOR != 15 ]]; then
@@ -106,8 +105,8 @@ compile_and_install() {
 	say "Installed PostgreSQL $PG_MAJOR ($flavour) in $prefix"
 }
 
-[[ -r $patch_file ]] ||
-	die "the patch \"$patch_file\" does not exist" "PG_MAJOR must name one of the files in patches/."
+[[ -r $patches/$PG_MAJOR.patch ]] ||
+	die "the patch \"$patches/$PG_MAJOR.patch\" does not exist" "PG_MAJOR must name one of the files in patches/."
 "$scripts/deps.sh" build
 if [[ $flavour != assert ]]; then
 	features=$("$scripts/features.sh")
@@ -123,7 +122,7 @@ export PATH=/usr/lib/ccache:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
 export CCACHE_BASEDIR=$build CCACHE_NOHASHDIR=1
 
 # Work from a copy: the patch may be edited while we build.
-cp "$patch_file" "$home/wanted.patch"
+{ [[ $flavour == stock ]] || all_patches "$patches"; } >"$home/wanted.patch"
 configuration="$(<"$source_tree.id") ${options[*]}"
 key="$configuration ${directories[*]} $(sha256_of "$home/wanted.patch")"
 

@@ -12,7 +12,6 @@
 # COMMAND runs as the caller, in a copy of the source, with the server's
 # programs first on PATH and $NVWAL_STAGE laid out as:
 #   source/  postgres/     the two copies
-#   released.tar           the first release, or empty without the Git history
 #   work/  tmp/            for clusters, and TMPDIR
 #   logs/                  kept if COMMAND fails
 # Under root, all but postgres/ belong to $NVWAL_TEST_USER; lib.sh has the means
@@ -22,7 +21,6 @@
 
 source "$(dirname "$0")/lib.sh"
 
-first_release=9086287
 source_dir=$checkout
 flavour=assert
 pg_config=
@@ -70,7 +68,7 @@ clean_up() {
 	if [[ -n ${NVWAL_KEEP:-} ]]; then
 		say "The stage is kept in $stage"
 	elif ((status > 0 && status < 128 && ${#logs[@]} > 0)); then
-		rm -rf --one-file-system "$stage"/{source,postgres,released.tar,work,tmp}
+		rm -rf --one-file-system "$stage"/{source,postgres,work,tmp}
 		say "Failed; the logs are in $stage/logs"
 	else
 		rm -rf --one-file-system "$stage"
@@ -83,7 +81,6 @@ copy_source() {
 		tar --extract --directory "$stage/source" --no-same-owner
 	rm -f "$stage/source"/{pg_nvwal,.built-for}
 	chmod -R u+w,a+rX "$stage/source"
-	git -C "$source_dir" archive "$first_release" >"$stage/released.tar" 2>/dev/null || true
 }
 
 make_ring_directory() {
@@ -122,7 +119,7 @@ mkdir "$stage"/{source,work,tmp,logs}
 copy_source
 
 if [[ -z $pg_config ]]; then
-	"$scripts/postgres.sh" --patch "$source_dir/patches/$PG_MAJOR.patch" --copy-to "$stage/postgres" "$flavour"
+	"$scripts/postgres.sh" --patches "$source_dir/patches" --copy-to "$stage/postgres" "$flavour"
 	pg_config=$stage/postgres/bin/pg_config
 	build_module
 fi

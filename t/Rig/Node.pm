@@ -460,7 +460,6 @@ sub cut_power
 
 	# A half-written one would stop any PostgreSQL.
 	unlink $self->data_dir . '/postmaster.pid';
-	$self->_remove_future_two_phase_files;
 	$self->_finish_removing_segments if $self->{settings}{summarize_wal};
 	return;
 }
@@ -520,19 +519,6 @@ sub segments_up_to
 		push @names, segment_name($timelines[0], $start);
 	}
 	return @names;
-}
-
-# A checkpoint that is cut short can leave state files newer than pg_control.
-# PostgreSQL 18 means to remove them, but fails an assertion, nvwal or not.
-sub _remove_future_two_phase_files
-{
-	my ($self) = @_;
-	my @files = glob $self->data_dir . '/pg_twophase/' . '?' x 16 or return;
-	my (undef, $control) = run_program('pg_controldata', $self->data_dir);
-	my ($next_xid) = $control =~ /NextXID: +0:(\d+)/
-	  or croak "no NextXID in:\n$control";
-	unlink grep { hex(substr $_, -8) > $next_xid } @files;
-	return;
 }
 
 # Start, and cut the power at a random moment of one of the two stages, going by
