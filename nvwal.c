@@ -17,6 +17,7 @@
 #include "server/commit.h"
 #include "server/drain.h"
 #include "server/lifecycle.h"
+#include "server/newring.h"
 #include "server/reader.h"
 #include "server/repair.h"
 #include "server/replay.h"
@@ -51,7 +52,15 @@ on_event(WalProviderEvent event)
 				stats_add(STAT_RING_FULL, 1);
 			break;
 		case WAL_PROVIDER_DETACH:
-			startup_detach();
+			newring_detach();
+			break;
+		case WAL_PROVIDER_CHECKPOINT:
+			lifecycle_checkpoint();
+			break;
+		case WAL_PROVIDER_PAGE_IMAGES_OFF:
+			/* A standby's own setting counts from its promotion, when we hear of it again. */
+			if (GetWALInsertionTimeLineIfSet() != 0)
+				lifecycle_images_off(GetXLogInsertRecPtr());
 			break;
 	}
 }
@@ -102,12 +111,7 @@ _PG_init(void)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("nvwal was built for version %d of the WAL provider hook, but the server has version %d",
 					   WAL_PROVIDER_API_VERSION, WalProviderApiVersion),
-				errhint("Build the server and nvwal from the same release of nvwal."));
-	if (&RegisterWalProvider == NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("the server's WAL provider hook is from an earlier release of nvwal"),
-				errhint("Build the server again, with this release's patches/%s.patch.",
-						PG_MAJORVERSION));
+				errhint("Rebuild the server and nvwal from the same release of nvwal."));
 	if (&GetXLogInsertEndRecPtr == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("this minor release of PostgreSQL is too old for nvwal"),
@@ -125,5 +129,5 @@ _PG_init(void)
 	shmem_install_hooks();
 	if (settings.wants_ring || segment_setup.method == WRITE_MMAP)
 		watchdog_register();
-	RegisterWalProvider(&callbacks, sizeof(callbacks));
+	RegisterWalProvider(&callbacks);
 }

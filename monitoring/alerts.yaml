@@ -4,9 +4,30 @@
 groups:
   - name: nvwal
     rules:
-      # Unless the operator has chosen so.
+      - alert: NvwalDeviceFailed
+        expr: nvwal_ring_active{inactive_reason=~"the ring's device failed.*"}
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has given up its ring: {{ $labels.inactive_reason }}."
+          description: No commit is lost, and new ones wait for an fsync. Mend the device, and restart the server.
+
+      # The counter catches a stall between two scrapes.
+      - alert: NvwalDeviceStalled
+        expr: |
+          sum without (medium, mode, inactive_reason) (nvwal_ring_active{inactive_reason="the ring's device is stalled"})
+            or sum without (reason) (increase(nvwal_fallbacks_commits_total{reason="device_stalled"}[5m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The ring's device on {{ $labels.instance }} is stalled, or has just been.
+          description: New commits wait for an fsync until it answers. If it may not come back, turn nvwal.enabled off.
+
+      # Unless the operator has chosen so, or one of the above says why.
       - alert: NvwalRingNotActive
-        expr: nvwal_ring_active{inactive_reason!~"a standby does not use a volatile ring|nvwal.enabled is off"} == 0
+        expr: |
+          nvwal_ring_active{
+            inactive_reason!~"a standby does not use a volatile ring|nvwal.enabled is off|the ring's device (failed.*|is stalled)"} == 0
         for: 5m
         labels:
           severity: warning

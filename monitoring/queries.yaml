@@ -11,8 +11,8 @@ nvwal_ring:
   metrics:
     - medium: {usage: LABEL, description: "pmem, block, replicated, volatile or emulated"}
     - mode: {usage: LABEL, description: mapped or staged}
-    - inactive_reason: {usage: LABEL, description: Why the ring is not active}
-    - active: {usage: GAUGE, description: Whether WAL is being acknowledged from the ring}
+    - inactive_reason: {usage: LABEL, description: Why commits do not use the ring}
+    - active: {usage: GAUGE, description: Whether a crash would need the ring}
 
 nvwal_status:
   master: true

@@ -64,8 +64,23 @@ unlock(void)
 {
 }
 
+static bool
+is_active(void)
+{
+	return true;
+}
+
+static uint64
+no_clock(void)
+{
+	return 0;
+}
+
 /* As much of a server as one process needs that stages its own WAL. */
-static const RingHost host = {.lock = lock, .unlock = unlock};
+static const RingHost host = {.lock = lock,
+							  .unlock = unlock,
+							  .is_active = is_active,
+							  .now = no_clock};
 
 /* Through the real ring code. */
 double
@@ -73,10 +88,12 @@ measure_ring(const char *directory, const Medium *medium, double seconds)
 {
 	static const char zeros[COMMIT_BYTES];
 	RingPositions positions = {0};
+	RingHealth health = {0};
 	Ring ring = {.store = medium->store,
 				 .writer = medium->writers[0],
 				 .host = &host,
 				 .positions = &positions,
+				 .health = &health,
 				 .size = RING_MIN_SIZE};
 	uint64 commits = 0;
 	double began;
@@ -86,6 +103,8 @@ measure_ring(const char *directory, const Medium *medium, double seconds)
 	if (ring.writer->shared_size != NULL)
 		ring.shared = palloc0(ring.writer->shared_size(ring.size));
 	ringfile_create_scratch(directory, &ring);
+	if (ring.writer->renew != NULL && !ring.writer->renew(&ring, 1, 0))
+		file_error("write to a ring in", directory);
 	ring.writer->reset(&ring, 1, 0);
 	began = now();
 	do
@@ -94,6 +113,8 @@ measure_ring(const char *directory, const Medium *medium, double seconds)
 
 		ring.writer->stage(&ring, lsn, zeros, COMMIT_BYTES);
 		ring.writer->persist(&ring, lsn + COMMIT_BYTES);
+		if ((errno = ring_error(&ring)) != 0)
+			file_error("write to a ring in", directory);
 		pg_atomic_write_u64(&positions.drained, lsn + COMMIT_BYTES);
 	} while ((elapsed = now() - began) < seconds);
 	ring.writer->close(&ring);

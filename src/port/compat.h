@@ -17,6 +17,7 @@
 #include "pgstat.h"
 #include "port/atomics.h"
 #include "port/pg_iovec.h"
+#include "postmaster/bgworker_internals.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
 #include "storage/proc.h"
@@ -30,6 +31,24 @@
 #error \
 	"nvwal needs PostgreSQL 18.4, 17.12, 15.18, or a later minor release of those.  CONTRIBUTING.md says how to port it."
 #endif
+
+/* In the postmaster: how many background workers are registered. */
+static inline int
+compat_registered_workers(void)
+{
+	int count = 0;
+#if PG_MAJORVERSION_NUM >= 18
+	dlist_iter iter;
+
+	dlist_foreach(iter, &BackgroundWorkerList)
+		count++;
+#else
+	slist_iter iter;
+
+	slist_foreach(iter, &BackgroundWorkerList) count++;
+#endif
+	return count;
+}
 
 #if PG_MAJORVERSION_NUM >= 17
 

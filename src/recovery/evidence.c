@@ -65,7 +65,8 @@ static bool
 is_stale(const RingFile *ring, const ControlFileData *control)
 {
 	return !control_is_standby(control) &&
-		   ringfile_predates(ring, control->checkPointCopy.redo, control->checkPoint);
+		   ringfile_predates(ring, marker_reached(), control->checkPointCopy.redo,
+							 control->checkPoint);
 }
 
 /* Would recovery, with the ring applied, reach all that the ring vouches for? */

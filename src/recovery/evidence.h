@@ -34,7 +34,7 @@ typedef struct Binding
 	Marker marker;
 	RingFile ring; /* the ring in question, locked if possible */
 	uint64 nonce;  /* its nonce, or 0 if that is unknown */
-	bool is_stale; /* pg_control is newer than the ring */
+	bool is_stale; /* it is an old copy of the ring */
 	WalScanResult scan;
 	Note repair; /* the notes that still hold */
 	Note discard;

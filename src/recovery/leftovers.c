@@ -9,9 +9,11 @@
 
 #include <sys/stat.h>
 
+#include "recovery/control.h"
 #include "recovery/leftovers.h"
 #include "recovery/marker.h"
 #include "recovery/note.h"
+#include "recovery/walscan.h"
 #include "ring/contents.h"
 
 /* Open the first ring of this system that passes the test.  The test locks it. */
@@ -88,12 +90,24 @@ leftovers_give_up(const RingFile *ring)
 	note_spent(ring->header.nonce);
 }
 
+/* A spent ring is only kept if it has WAL that we lack, as after a discard. */
+static void
+retire_spent(RingFile *ring, uint64 nonce, const ControlFileData *control)
+{
+	if (ring->has_header && !ringfile_is_empty(ring) &&
+		(ring->condition != RING_OK || ring->header.timeline != control_timeline(control) ||
+		 !walscan(control, ring->header.timeline, NULL, ring->end, true).reached_limit))
+		leftovers_set_aside(ring);
+	else if (ringfile_remove(ring) && ringfile_sync_name(ring))
+		note_forget_spent(nonce);
+}
+
 /*
- * Remove our own empty rings, and point out the other unused ones.  Those
- * stay: a crashed neighbour needs its ring, even an empty one.
+ * Remove our own empty and spent rings, and half-made ones, and point out the other unused
+ * ones.  Those stay: a crashed neighbour needs its ring, even an empty one.
  */
 void
-leftovers_tidy(const char *directory)
+leftovers_tidy(const char *directory, const ControlFileData *control)
 {
 	int count;
 	int unused = 0;
@@ -101,20 +115,26 @@ leftovers_tidy(const char *directory)
 	RingEntry *entries = ringfile_list(directory, &count);
 
 	if (entries == NULL)
-		ereport(FATAL, errcode_for_file_access(),
+		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not list ring directory \"%s\": %m", directory),
 				errhint("The directory must be readable by the user that runs the server."));
 	for (int i = 0; i < count; i++)
 	{
 		RingFile file;
 		struct stat st;
+		bool may_be_ours;
 
 		ringfile_open(&file, entries[i].path);
 		ringfile_lock(&file, false);
-		if (!entries[i].orphan && ringfile_is_owned_by(&file, ".") && ringfile_is_empty(&file))
-			ringfile_remove(&file);
-		else if (!entries[i].orphan && file.has_header && note_is_spent(file.header.nonce))
-			leftovers_set_aside(&file);
+
+		/* A copy of a data directory has its notes too. */
+		may_be_ours = !entries[i].orphan && file.condition != RING_LOCKED &&
+					  (file.has_header ? ringfile_is_owned_by(&file, ".") :
+										 file.condition == RING_DAMAGED);
+		if (may_be_ours && note_is_spent(entries[i].nonce))
+			retire_spent(&file, entries[i].nonce, control);
+		else if (may_be_ours && (ringfile_is_empty(&file) || ringfile_is_half_made(&file)))
+			(void) ringfile_remove(&file);
 		else if (file.condition != RING_LOCKED && file.condition != RING_DENIED &&
 				 fstat(file.fd, &st) == 0)
 		{

@@ -8,6 +8,7 @@
 #ifndef NVWAL_LEFTOVERS_H
 #define NVWAL_LEFTOVERS_H
 
+#include "catalog/pg_control.h"
 #include "ring/ringfile.h"
 
 typedef bool (*RingTest)(RingFile *ring, const void *context);
@@ -19,6 +20,6 @@ extern bool leftovers_find_own(RingFile *ring, const char *directory, uint64 sys
 extern bool leftovers_is_marked(const RingFile *ring);
 extern void leftovers_set_aside(RingFile *ring);
 extern void leftovers_give_up(const RingFile *ring);
-extern void leftovers_tidy(const char *directory);
+extern void leftovers_tidy(const char *directory, const ControlFileData *control);
 
 #endif

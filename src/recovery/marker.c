@@ -8,7 +8,8 @@
  * and goes by a rename from and to NAME.tmp, which core clears away at start.
  *
  * Beside the file "binding" it has empty files, whose names say what is optional:
- * which file the binding was when it was made, and whether a standby fed the ring.
+ * which file the binding was when it was made, whether a standby fed the ring, and
+ * what start the ring has reached.
  *
  * Paths are relative to the data directory, which is the working directory.
  *
@@ -24,11 +25,13 @@
 #include "common/file_perm.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"
+#include "recovery/note.h"
 #include "ring/header.h"
 
 #define TEMP_DIR MARKER_DIR ".tmp"
 #define TEMP_FILE TEMP_DIR "/binding"
 #define CASCADED "/cascaded"
+#define REACHED "reached-"
 
 StaticAssertDecl(sizeof(Marker) == 1096, "the marker is a stored format");
 
@@ -101,10 +104,17 @@ origin_path(const char *directory)
 	return path;
 }
 
-/* Durably bind the data directory to a ring. */
+static const char *
+reached_path(char *path, const char *directory, XLogRecPtr lsn)
+{
+	snprintf(path, MAXPGPATH, "%s/" REACHED "%08X%08X", directory, LSN_FORMAT_ARGS(lsn));
+	return path;
+}
+
+/* Durably bind the data directory to a ring.  "reached" is its start, or invalid. */
 void
 marker_create(const char *ring_path, uint64 nonce, const Medium *medium, TimeLineID timeline,
-			  bool cascaded)
+			  bool cascaded, XLogRecPtr reached)
 {
 	Marker marker = {
 		.magic = MARKER_MAGIC,
@@ -114,6 +124,7 @@ marker_create(const char *ring_path, uint64 nonce, const Medium *medium, TimeLin
 		.medium = medium - media,
 		.timeline = timeline,
 	};
+	char path[MAXPGPATH];
 	int fd;
 
 	read_boot_id(&marker);
@@ -132,11 +143,45 @@ marker_create(const char *ring_path, uint64 nonce, const Medium *medium, TimeLin
 	create_empty(origin_path(TEMP_DIR));
 	if (cascaded)
 		create_empty(TEMP_DIR CASCADED);
+	if (reached != InvalidXLogRecPtr)
+		create_empty(reached_path(path, TEMP_DIR, reached));
 	sync_directory(TEMP_DIR);
 	rename_durably(TEMP_DIR, MARKER_DIR);
 }
 
-/* Read the marker.  *marker is meaningful only with MARKER_OK. */
+/* The start that the ring's file has durably had, or invalid.  A file with less is an old copy. */
+XLogRecPtr
+marker_reached(void)
+{
+	DIR *dir = opendir(MARKER_DIR);
+	XLogRecPtr lsn = InvalidXLogRecPtr;
+	struct dirent *de;
+
+	while (dir != NULL && (de = readdir(dir)) != NULL)
+		if (strncmp(de->d_name, REACHED, strlen(REACHED)) == 0)
+			lsn = Max(lsn, strtou64(de->d_name + strlen(REACHED), NULL, 16));
+	if (dir != NULL)
+		closedir(dir);
+	return lsn;
+}
+
+/* Raise that.  The old value stays true, so a failure does no harm. */
+void
+marker_advance(XLogRecPtr reached)
+{
+	XLogRecPtr before = marker_reached();
+	char from[MAXPGPATH];
+	char to[MAXPGPATH];
+
+	if (before < reached &&
+		rename(reached_path(from, MARKER_DIR, before), reached_path(to, MARKER_DIR, reached)) == 0)
+		sync_directory(MARKER_DIR);
+}
+
+/*
+ * Read the marker.  *marker is meaningful only with MARKER_OK.  One whose ring is noted as
+ * spent was about to be removed, and counts as absent.
+ */
 MarkerCondition
 marker_read(Marker *marker)
 {
@@ -163,7 +208,7 @@ marker_read(Marker *marker)
 		marker->medium >= media_count || marker->ring_path[0] != '/' ||
 		marker->ring_path[sizeof(marker->ring_path) - 1] != '\0')
 		return MARKER_DAMAGED;
-	return MARKER_OK;
+	return note_is_spent(marker->nonce) ? MARKER_ABSENT : MARKER_OK;
 }
 
 /* Does another data directory's marker name this ring?  False if we cannot see. */

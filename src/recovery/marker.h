@@ -42,7 +42,9 @@ typedef enum MarkerCondition
 } MarkerCondition;
 
 extern void marker_create(const char *ring_path, uint64 nonce, const Medium *medium,
-						  TimeLineID timeline, bool cascaded);
+						  TimeLineID timeline, bool cascaded, XLogRecPtr reached);
+extern XLogRecPtr marker_reached(void);
+extern void marker_advance(XLogRecPtr reached);
 extern MarkerCondition marker_read(Marker *marker);
 extern bool marker_names(const char *data_directory, uint64 nonce);
 extern bool marker_from_this_boot(const Marker *marker);

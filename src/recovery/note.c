@@ -124,11 +124,22 @@ spent_path(uint64 nonce)
 	return path;
 }
 
-/* We are done with a ring, but its device does not let us say so in the ring. */
+/*
+ * We are done with a ring, whatever its file says.  A full disk must not keep the marker from
+ * going: without this note, the worst is a refusal while the ring is at hand.
+ */
 void
 note_spent(uint64 nonce)
 {
-	close(create_file(spent_path(nonce)));
+	int fd = open(spent_path(nonce), O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
+
+	if (fd < 0)
+	{
+		ereport(LOG, errcode_for_file_access(),
+				errmsg("could not create file \"%s\": %m", spent_path(nonce)));
+		return;
+	}
+	close(fd);
 	sync_directory(DIRECTORY);
 }
 

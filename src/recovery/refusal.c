@@ -131,6 +131,9 @@ refuse_mismatch(const Binding *binding, int elevel, const char *or_discard)
 				errdetail("The ring starts at %X/%X, which is older than the last checkpoint, at %X/%X.",
 						  LSN_FORMAT_ARGS(ring->start),
 						  LSN_FORMAT_ARGS(binding->cluster->control->checkPoint)) :
+			binding->scan.contradicted_at != InvalidXLogRecPtr ?
+				errdetail("pg_wal has a valid record at %X/%X that differs from the ring's, so another server has written WAL here since.",
+						  LSN_FORMAT_ARGS(binding->scan.contradicted_at)) :
 				errdetail("With the ring, which has start %X/%X and end %X/%X, the WAL is intact only up to %X/%X.",
 						  LSN_FORMAT_ARGS(ring->start), LSN_FORMAT_ARGS(ring->end),
 						  LSN_FORMAT_ARGS(binding->scan.last_record_end)),

@@ -128,14 +128,14 @@ restore_segment(RingFile *ring, XLogRecPtr from, XLogRecPtr upto, bool archiving
 }
 
 /*
- * When this returns, the ring's WAL is synced in pg_wal.  The segments before the redo
- * pointer's may have been recycled, and must not come back for the archive.
+ * When this returns, the ring's WAL is synced in pg_wal.  What is before the redo
+ * pointer has been there, and if it is recycled, must not come back for the archive.
  */
 void
 restore_ring(RingFile *ring, XLogRecPtr redo, bool archiving)
 {
 	uint64 size = ring->header.segment_size;
-	XLogRecPtr from = redo - redo % size;
+	XLogRecPtr from = redo;
 	char *chunk = palloc(CHUNK_SIZE);
 
 	for (XLogRecPtr upto; ringfile_next_range(ring, &from, &upto); from = upto)

@@ -71,7 +71,7 @@ apply(Binding *binding)
 		leftovers_give_up(ring);
 	unbind(binding);
 	if (retired)
-		ringfile_remove(ring);
+		(void) ringfile_remove(ring);
 
 	if (binding->evidence.has_backup_label)
 		ereport(WARNING, errmsg("nvwal applied the ring although there is a backup_label file"),

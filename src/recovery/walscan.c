@@ -7,6 +7,9 @@
  * and makes the checks that recovery will make.  It changes nothing.  A quick scan
  * looks at only the first page of most segments, and reads the last few whole.
  *
+ * A ring that reaches the limit is then compared with the records that pg_wal has by
+ * itself, which a server without nvwal may have written since.
+ *
  * It does not use xlogreader.c, because PostgreSQL installs no library that
  * would give it to pg_nvwal, and because it holds each record in memory whole.
  *
@@ -40,18 +43,23 @@ typedef struct Scan
 	RingFile *ring; /* or NULL */
 	XLogRecPtr limit;
 	bool skimming;
+	bool comparing;	  /* the ring is laid over "overlaid", and not over "page" */
 	Branch *branches; /* oldest first */
 	int nbranches;
 
 	int fd; /* of "segment"; -1 if there is no such file */
 	XLogSegNo segment;
+	TimeLineID file_timeline;
 	char path[MAXPGPATH];
 	PGAlignedXLogBlock page; /* holds the WAL at "position" */
+	PGAlignedXLogBlock overlaid;
 	TimeLineID page_timeline;
 
 	XLogRecPtr position;
 	XLogRecPtr record_start; /* of the record being read */
+	bool differs;			 /* would the ring change that record? */
 	XLogRecPtr previous_start;
+	XLogRecPtr anchor; /* the last record to begin no later than the ring */
 } Scan;
 
 typedef enum Step
@@ -113,6 +121,7 @@ open_segment(Scan *scan, XLogSegNo segment)
 			continue;
 		XLogFilePath(scan->path, scan->branches[i].timeline, segment,
 					 (int) scan->control->xlog_seg_size);
+		scan->file_timeline = scan->branches[i].timeline;
 		scan->fd = open(scan->path, O_RDONLY | O_CLOEXEC);
 		if (scan->fd < 0 && errno != ENOENT)
 			file_error("open file", scan->path);
@@ -138,8 +147,14 @@ load_page(Scan *scan, XLogRecPtr address)
 		errno != 0)
 		file_error("read file", scan->path);
 
-	return scan->ring == NULL ||
-		   ringfile_overlay(scan->ring, address, scan->page.data, XLOG_BLCKSZ);
+	if (!scan->comparing)
+		return scan->ring == NULL ||
+			   ringfile_overlay(scan->ring, address, scan->page.data, XLOG_BLCKSZ);
+
+	/* An older timeline's file goes its own way after the fork, and is never written. */
+	scan->overlaid = scan->page;
+	return scan->file_timeline != scan->ring->header.timeline ||
+		   ringfile_overlay(scan->ring, address, scan->overlaid.data, XLOG_BLCKSZ);
 }
 
 /* Load and check the page that holds "position", and step over its header. */
@@ -200,6 +215,7 @@ read_record(Scan *scan)
 
 	/* Alignment keeps the length on the record's first page. */
 	scan->record_start = scan->position;
+	scan->differs = false;
 	if (scan->position >= scan->limit)
 		return STEP_LIMIT;
 	memcpy(&length, scan->page.data + scan->position % XLOG_BLCKSZ, sizeof(length));
@@ -227,6 +243,9 @@ read_record(Scan *scan)
 			memcpy((char *) &record + done, scan->page.data + offset, count);
 		else
 			COMP_CRC32C(crc, scan->page.data + offset, count);
+		if (scan->comparing &&
+			memcmp(scan->page.data + offset, scan->overlaid.data + offset, count) != 0)
+			scan->differs = true;
 		done += count;
 		if (done == SizeOfXLogRecord && !header_is_valid(scan, &record))
 			return STEP_INVALID;
@@ -311,6 +330,67 @@ skip_backlog(Scan *scan)
 	return found;
 }
 
+/* Read the records from "position" on that begin before "upto". */
+static Step
+read_records(Scan *scan, XLogRecPtr upto, WalScanResult *result)
+{
+	Step step;
+
+	scan->previous_start = InvalidXLogRecPtr;
+	scan->page_timeline = 0;
+	result->last_record_end = result->resume_at = scan->position;
+	for (step = begin_page(scan); step == STEP_OK && scan->position < upto;)
+	{
+		if (scan->ring != NULL && scan->position <= scan->ring->start)
+			scan->anchor = scan->position;
+		step = read_record(scan);
+		if (step == STEP_OVERWRITTEN)
+			step = STEP_OK;
+		else if (step == STEP_OK && scan->differs)
+		{
+			result->contradicted_at = scan->record_start;
+			return STEP_INVALID;
+		}
+		else if (step == STEP_OK)
+		{
+			result->last_record_end = result->resume_at = scan->position;
+			if (scan->position % XLOG_BLCKSZ == 0)
+				step = begin_page(scan);
+		}
+		else if (scan->position / XLOG_BLCKSZ > scan->record_start / XLOG_BLCKSZ)
+			/* Recovery keeps the whole pages of a record that is cut off. */
+			result->resume_at = scan->position - scan->position % XLOG_BLCKSZ;
+	}
+	return step;
+}
+
+/* Return a valid record of pg_wal that the ring would change, or invalid. */
+static XLogRecPtr
+find_contradiction(Scan *scan)
+{
+	const RingFile *ring = scan->ring;
+	const uint64 segment_size = scan->control->xlog_seg_size;
+	const XLogRecPtr old_end = Min(ring->end, scan->control->checkPointCopy.redo);
+	WalScanResult result = {0};
+
+	scan->comparing = true;
+	scan->limit = WALSCAN_NO_LIMIT;
+	scan->position = scan->anchor;
+	(void) read_records(scan, ring->end, &result);
+
+	/* Before the redo pointer, any segment may be gone. */
+	for (XLogRecPtr from = ring->start;
+		 from < old_end && result.contradicted_at == InvalidXLogRecPtr;
+		 from = TYPEALIGN64(segment_size, Max(from, scan->position) + 1))
+	{
+		scan->position = from - from % XLOG_BLCKSZ;
+		scan->page_timeline = 0;
+		if (find_record(scan, old_end))
+			(void) read_records(scan, old_end, &result);
+	}
+	return result.contradicted_at;
+}
+
 /*
  * Scan along the history of "timeline" until the WAL ends or "limit" comes.
  * A ring that cannot be read ends the scan, and says so in its condition.
@@ -333,22 +413,8 @@ walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLo
 	sync_directory(XLOGDIR);
 	read_history(&scan, timeline);
 	result.skipped = quick && skip_backlog(&scan);
-	result.last_record_end = result.resume_at = scan.position;
-	for (step = begin_page(&scan); step == STEP_OK;)
-	{
-		step = read_record(&scan);
-		if (step == STEP_OVERWRITTEN)
-			step = STEP_OK;
-		else if (step == STEP_OK)
-		{
-			result.last_record_end = result.resume_at = scan.position;
-			if (scan.position % XLOG_BLCKSZ == 0)
-				step = begin_page(&scan);
-		}
-		else if (scan.position / XLOG_BLCKSZ > scan.record_start / XLOG_BLCKSZ)
-			/* Recovery keeps the whole pages of a record that is cut off. */
-			result.resume_at = scan.position - scan.position % XLOG_BLCKSZ;
-	}
+	scan.anchor = scan.position;
+	step = read_records(&scan, WALSCAN_NO_LIMIT, &result);
 
 	/*
 	 * A primary stops within a record only at the end of a page.  Anywhere
@@ -357,6 +423,12 @@ walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLo
 	result.reached_limit = step == STEP_LIMIT &&
 						   (scan.record_start >= limit || result.last_record_end >= limit ||
 							limit % XLOG_BLCKSZ == 0 || control_is_standby(control));
+	if (result.reached_limit && ring != NULL && ring->start < ring->end)
+	{
+		result.contradicted_at = find_contradiction(&scan);
+		result.reached_limit = result.contradicted_at == InvalidXLogRecPtr &&
+							   ring->condition == RING_OK;
+	}
 
 	if (scan.fd >= 0)
 		close(scan.fd);

@@ -20,6 +20,8 @@ typedef struct WalScanResult
 	bool skipped;				/* there is earlier WAL that was not read */
 	XLogRecPtr last_record_end; /* the end of the last intact record */
 	XLogRecPtr resume_at;		/* where crash recovery would write next */
+	XLogRecPtr
+		contradicted_at; /* a valid record of pg_wal that the ring would change, or invalid */
 } WalScanResult;
 
 extern WalScanResult walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring,

@@ -11,6 +11,7 @@
 
 #include "port/fileops.h"
 #include "ring/contents.h"
+#include "ring/fill.h"
 #include "ring/flatread.h"
 #include "ring/frameread.h"
 
@@ -47,7 +48,7 @@ ringfile_lock(RingFile *file, bool patient)
 		format_of(file)->read(file);
 }
 
-/* Does this locked ring hold no WAL?  A half-made one is short, with no end. */
+/* Does this locked ring hold no WAL?  One that was never active has no end. */
 bool
 ringfile_is_empty(const RingFile *file)
 {
@@ -56,11 +57,36 @@ ringfile_is_empty(const RingFile *file)
 	return file->condition == RING_OK && file->start >= file->end;
 }
 
-/* A primary's ring learns of a checkpoint before pg_control does.  Has this one missed it? */
+/*
+ * Is this an old copy of a primary's ring?  "reached" is the start that the ring is known
+ * to have had, if any.  Otherwise go by the last checkpoint.
+ */
 bool
-ringfile_predates(const RingFile *file, XLogRecPtr redo, XLogRecPtr checkpoint)
+ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo, XLogRecPtr checkpoint)
 {
-	return file->start <= (format_of(file)->start_is_prompt ? checkpoint : redo);
+	if (format_of(file)->start_is_prompt)
+		return file->start <= checkpoint;
+	return reached != InvalidXLogRecPtr ? file->start < reached :
+										  Max(file->start, file->end) <= redo;
+}
+
+/* Did its creation end before it had a header?  Then nothing but zeros follows the first page. */
+bool
+ringfile_is_half_made(const RingFile *file)
+{
+	static const char zeros[RING_FILL_UNIT];
+	char page[RING_FILL_UNIT];
+	ssize_t count = sizeof(page);
+
+	if (file->condition != RING_DAMAGED || file->has_header)
+		return false;
+	for (off_t offset = sizeof(page); count == sizeof(page); offset += count)
+	{
+		count = read_at(file->fd, page, sizeof(page), offset);
+		if (errno != 0 || memcmp(page, zeros, count) != 0)
+			return false;
+	}
+	return true;
 }
 
 /* The first piece that ends after "lsn", or the count if there is none. */

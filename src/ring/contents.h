@@ -12,7 +12,9 @@
 
 extern void ringfile_lock(RingFile *file, bool patient);
 extern bool ringfile_is_empty(const RingFile *file);
-extern bool ringfile_predates(const RingFile *file, XLogRecPtr redo, XLogRecPtr checkpoint);
+extern bool ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo,
+							  XLogRecPtr checkpoint);
+extern bool ringfile_is_half_made(const RingFile *file);
 extern bool ringfile_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to);
 extern bool ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count);
 extern bool ringfile_empty(const RingFile *file);

@@ -18,27 +18,46 @@
 
 #define MAX_BAD_FILES 8
 
+/* Until we have the lock, another server's start may take the new file for a half-made one. */
+static bool
+open_locked(RingFile *file)
+{
+	struct stat st = {0};
+
+	while (st.st_nlink == 0)
+	{
+		if (file->fd >= 0)
+			close(file->fd);
+		file->fd = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+		if (file->fd < 0 || flock(file->fd, LOCK_EX) != 0 || fstat(file->fd, &st) != 0)
+			return false;
+	}
+	return true;
+}
+
 /* One try.  A failure leaves errno set, and the file open but nameless. */
 static bool
 try_create(RingFile *file, Ring *ring)
 {
+	bool is_open;
 	int saved_errno;
 
-	file->fd = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-	if (file->fd < 0)
-		return false;
-	if (flock(file->fd, LOCK_EX) == 0 &&
-		ring->writer->open(ring, file->fd, file->path, &file->header))
+	file->fd = -1;
+	is_open = open_locked(file) && ring->writer->open(ring, file->fd, file->path, &file->header);
+	if (is_open && ringfile_sync_name(file))
 		return true;
 	saved_errno = errno;
-	unlink(file->path);
+	if (is_open)
+		ring->writer->close(ring);
+	if (file->fd >= 0)
+		unlink(file->path);
 	errno = saved_errno;
 	return false;
 }
 
 /*
- * Create, lock and open an empty ring, for the writer that "ring" names.  A failure
- * leaves no file behind.
+ * Create, lock and open an empty ring, for the writer that "ring" names.  A failure is an
+ * ERROR, and leaves nothing open and no file behind.
  */
 void
 ringfile_create(RingFile *file, const char *directory, const RingHeader *header, Ring *ring)
@@ -46,6 +65,7 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 	int bad_files[MAX_BAD_FILES];
 	int bad_count = 0;
 	bool created;
+	int failure;
 
 	memset(file, 0, sizeof(*file));
 	file->header = *header;
@@ -59,28 +79,30 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 	/* A file that hit a bad block stays open, so the next one gets other blocks. */
 	while (!(created = try_create(file, ring)) && errno == EIO && file->fd >= 0 &&
 		   bad_count < MAX_BAD_FILES)
-	{
 		bad_files[bad_count++] = file->fd;
-		ereport(WARNING,
-				errmsg("ring directory \"%s\" has a bad block; trying other blocks", directory),
-				errhint(
-					"\"ndctl list --media-errors\" shows the bad blocks of persistent memory."));
-	}
+	failure = errno;
+	for (int i = 0; i < bad_count; i++)
+		close(bad_files[i]);
 	if (!created)
 	{
-		bool no_room = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
-
-		ereport(FATAL, errcode_for_file_access(),
+		ringfile_close(file);
+		errno = failure;
+		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not create ring file \"%s\" of %d MB: %m", file->path,
 					   (int) (header->size >> 20)),
 				errhint("%s",
-						no_room ?
+						failure == ENOSPC || failure == EDQUOT || failure == EFBIG ?
 							"Lower \"nvwal.size\" or free some space.  \"pg_nvwal list\" shows rings that were left behind." :
 							"Check \"nvwal.directory\" and the device that it is on."));
 	}
-	while (bad_count > 0)
-		close(bad_files[--bad_count]);
-	sync_directory(directory);
+	if (bad_count > 0)
+		ereport(WARNING,
+				errmsg("ring directory \"%s\" gave an I/O error, so the ring was made of other blocks",
+					   directory),
+				errhint("%s",
+						ring->store == STORE_DAX ?
+							"\"ndctl list --media-errors\" shows the bad blocks of persistent memory." :
+							"Check its device, and the kernel's log."));
 }
 
 /* Open a small ring that has no name, to measure it. */

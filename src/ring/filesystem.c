@@ -8,7 +8,10 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
 #include <linux/magic.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -82,11 +85,56 @@ filesystem_scratch_file(const char *directory)
 	return fd;
 }
 
+/*
+ * An overlay hides its upper layer's type.  So write a page, sync it, and see whether it has
+ * a place on a device.  Where the filesystem does not say, see whether it can leave memory.
+ */
+static bool
+is_overlay_in_memory(int fd, const char *directory)
+{
+	static const char page[4096];
+	union
+	{
+		struct fiemap map;
+		char room[sizeof(struct fiemap) + sizeof(struct fiemap_extent)];
+	} found = {.map = {.fm_length = sizeof(page), .fm_extent_count = 1}};
+	unsigned char resident = 0;
+	struct statfs fs;
+	void *mapped;
+
+	if (fstatfs(fd, &fs) != 0 || fs.f_type != OVERLAYFS_SUPER_MAGIC)
+		return false;
+	errno = ENOSPC;
+	if (pwrite(fd, page, sizeof(page), 0) != sizeof(page) || fsync(fd) != 0)
+	{
+		int failure = errno;
+
+		close(fd);
+		errno = failure;
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not write to a file in directory \"%s\": %m", directory),
+				errhint("Check the free space there, and the device."));
+	}
+	if (ioctl(fd, FS_IOC_FIEMAP, &found.map) == 0)
+		return found.map.fm_mapped_extents == 0 ||
+			   (found.map.fm_extents[0].fe_flags & FIEMAP_EXTENT_DELALLOC) != 0;
+
+	(void) posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+	mapped = mmap(NULL, sizeof(page), PROT_READ, MAP_SHARED, fd, 0);
+	if (mapped != MAP_FAILED)
+	{
+		(void) mincore(mapped, sizeof(page), &resident);
+		munmap(mapped, sizeof(page));
+	}
+	return (resident & 1) != 0;
+}
+
 /* Find out what a directory is on. */
 FilesystemProbe
 filesystem_probe(const char *directory)
 {
 	int fd = filesystem_scratch_file(directory);
+	bool is_overlay = is_overlay_in_memory(fd, directory);
 	char *page = store_map(STORE_DAX, fd, 1);
 
 	close(fd);
@@ -95,6 +143,9 @@ filesystem_probe(const char *directory)
 		munmap(page, 1);
 		return (FilesystemProbe){FILESYSTEM_DAX, "It is on a DAX filesystem that grants MAP_SYNC."};
 	}
+	if (is_overlay)
+		return (FilesystemProbe){FILESYSTEM_MEMORY,
+								 "It is on an overlay that keeps synced files only in memory."};
 	if (filesystem_is_memory(directory))
 		return (FilesystemProbe){FILESYSTEM_MEMORY,
 								 "It is on a filesystem in memory, which a reboot empties."};

@@ -31,7 +31,7 @@ allocate(int fd, off_t length)
 bool
 ring_fill_file(int fd, const void *head, size_t head_size, off_t length)
 {
-	static const char zeros[4096];
+	static const char zeros[RING_FILL_UNIT];
 	char first[sizeof(zeros)] = {0};
 
 	/* The header goes first, so that a crash leaves a file we know as ours. */

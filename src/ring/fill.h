@@ -8,6 +8,8 @@
 #ifndef NVWAL_FILL_H
 #define NVWAL_FILL_H
 
+#define RING_FILL_UNIT 4096
+
 extern bool ring_fill_file(int fd, const void *head, size_t head_size, off_t length);
 
 #endif

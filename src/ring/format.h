@@ -21,7 +21,7 @@ typedef struct RingFormat
 	/* Might a file without a valid header be of this format, and hold WAL? */
 	bool (*may_hold_wal)(const RingFile *file);
 
-	/* Does "start" pass each checkpoint's record, and not just its redo pointer? */
+	/* Does "start" pass each checkpoint's record before pg_control names that? */
 	bool start_is_prompt;
 } RingFormat;
 

@@ -15,8 +15,12 @@
  * closes that frame's gate, waits until it may write, takes all finished insertions,
  * writes, and opens the gate.  So most commits sleep just once.
  *
+ * Once a write has failed, or while one is stalled, no frame is issued and nobody waits at
+ * a gate.  So only a leader can be stuck at the device.
+ *
  * The host's lock protects all of FrameLog, except that a slot's buffer belongs to its
- * leader.  A commit holds it over no I/O.  Gates are closed under it, and never waited at.
+ * leader, and that renew() has the ring to itself.  Nobody holds it over I/O.  Gates are
+ * closed under it, and never waited at.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,6 +38,7 @@ typedef struct Slot
 {
 	bool in_flight;
 	bool is_alone; /* no other write has been in flight with it */
+	uint64 stalled_from;
 	Frame frame;
 	uint32 first_unit;
 	uint32 units;
@@ -41,8 +46,7 @@ typedef struct Slot
 
 typedef struct FrameLog
 {
-	FrameState state;		/* as last written; all zeros before the first reset */
-	pg_atomic_uint64 start; /* that of "state", for a look without the lock */
+	FrameState state; /* as last written; all zeros at first */
 	uint32 next_unit;
 	Slot newest; /* the complete frame that reaches furthest */
 
@@ -61,6 +65,7 @@ typedef struct FrameLog
 } FrameLog;
 
 static Device device;
+static char own_unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
 
 static Size
 log_size(uint64 size)
@@ -95,31 +100,17 @@ close_ring(Ring *ring)
 	device_close(&device);
 }
 
-/* After a failed write, nothing is known of what the device holds. */
-static void
-write_failed(void)
-{
-	ereport(PANIC, errcode_for_file_access(),
-			errmsg("could not write to ring file \"%s\": %m", device.path),
-			errhint(
-				"Check its device, and that its filesystem is not full.  No acknowledged commit is lost while the file can be read."));
-}
-
-/* Write the state over its older copy.  Under the lock, or alone. */
+/* Write the state over its older copy. */
 static bool
 write_state(FrameLog *log)
 {
-	static char unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
-
 	log->state.magic = FRAME_STATE_MAGIC;
 	log->state.sequence++;
 	log->state.crc = frame_state_crc(&log->state);
-	memcpy(unit, &log->state, sizeof(FrameState));
-	if (!device_write(&device, STATE_CHANNEL, unit, device.header.unit,
-					  FRAME_STATE_OFFSET(log->state.sequence % 2)))
-		return false;
-	pg_atomic_write_u64(&log->start, log->state.sealed ? FOR_EVER : log->state.start);
-	return true;
+	memset(own_unit, 0, device.header.unit);
+	memcpy(own_unit, &log->state, sizeof(FrameState));
+	return device_write(&device, STATE_CHANNEL, own_unit, device.header.unit,
+						FRAME_STATE_OFFSET(log->state.sequence % 2));
 }
 
 /* For a change that damage to one copy must not undo. */
@@ -167,52 +158,99 @@ keep_until(FrameLog *log, const Slot *slot, XLogRecPtr drained)
 
 /* Under the lock.  A stalled write must not land on a newer frame. */
 static void
-issue(FrameLog *log, Slot *slot)
+issue(const Ring *ring, Slot *slot)
 {
+	FrameLog *log = ring->shared;
+
 	keep_until(log, slot, FOR_EVER);
 	log->next_unit = slot->first_unit + slot->units;
 	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
 		log->slots[i].is_alone = false;
 	slot->is_alone = log->in_flight++ == 0;
 	slot->in_flight = true;
+	slot->stalled_from = ring->host->now() + RING_PATIENCE;
+	if (slot->is_alone)
+		pg_atomic_write_u64(&ring->health->stalled_from, slot->stalled_from);
 }
 
-/* Write a slot's frame, whose WAL is in its buffer. */
-static void
-write_frame(const Ring *ring, int number)
+/* Write a slot's frame from a buffer that has its WAL. */
+static bool
+write_frame(const Ring *ring, const Slot *slot, Frame *frame, int channel)
 {
-	const Slot *slot = &((FrameLog *) ring->shared)->slots[number];
 	size_t length = (size_t) slot->units * device.header.unit;
 	size_t used = sizeof(Frame) + (slot->frame.to - slot->frame.from);
-	Frame *frame = buffer_of(ring, number);
 
 	*frame = slot->frame;
 	frame->wal_crc = frame_wal_crc(frame);
 	frame->crc = frame_crc(frame, device.header.seed);
 	memset((char *) frame + used, 0, length - used);
-	if (!device_write(&device, number, (char *) frame, length,
-					  FRAME_DATA_OFFSET + (off_t) slot->first_unit * device.header.unit))
-		write_failed();
+	if (device_write(&device, channel, (char *) frame, length,
+					 FRAME_DATA_OFFSET + (off_t) slot->first_unit * device.header.unit))
+		return true;
+	ring_note_error(ring, errno);
+	return false;
 }
 
-/* The slot's write has returned, or was never made.  Returns the gain.  Under the lock. */
+/* A write has returned.  A stall lasts until all have.  Under the lock. */
+static void
+watch_oldest(const Ring *ring)
+{
+	const FrameLog *log = ring->shared;
+	uint64 first = log->in_flight > 0 ? FOR_EVER : 0;
+
+	if (log->in_flight > 0 && ring_is_stalled(ring))
+		return;
+	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
+		if (log->slots[i].in_flight)
+			first = Min(first, log->slots[i].stalled_from);
+	pg_atomic_write_u64(&ring->health->stalled_from, first);
+}
+
+/* May a frame count?  Under the lock. */
+static bool
+is_usable(const Ring *ring)
+{
+	return ring->host->is_active() && ring_error(ring) == 0;
+}
+
+/* RING_PERSISTED, unless a commit should stay away from the ring.  Under the lock. */
+static RingOutcome
+admit(const Ring *ring)
+{
+	if (!is_usable(ring))
+		return RING_DECLINED;
+	return ring_is_stalled(ring) ? RING_STALLED : RING_PERSISTED;
+}
+
+/*
+ * The slot's write has returned, or was never made.  It counts for nothing if the ring has
+ * been given up meanwhile.  Returns the gain.  Under the lock.
+ */
 static uint64
 retire(const Ring *ring, Slot *slot, bool written)
 {
 	FrameLog *log = ring->shared;
 	XLogRecPtr before = ring_durable_upto(ring);
+	uint64 gain = 0;
 
 	slot->in_flight = false;
 	log->in_flight--;
-	if (!written || slot->frame.to < log->newest.frame.to)
+	if (!written || !is_usable(ring))
+		keep_until(log, slot, InvalidXLogRecPtr);
+	else if (slot->frame.to < log->newest.frame.to)
+		keep_until(log, slot, slot->frame.to);
+	else
 	{
-		keep_until(log, slot, written ? slot->frame.to : InvalidXLogRecPtr);
-		return 0;
+		keep_until(log, &log->newest, log->newest.frame.to);
+		log->newest = *slot;
+		pg_atomic_monotonic_advance_u64(&ring->positions->persisted, slot->frame.to);
+		gain = slot->frame.to - Min(before, slot->frame.to);
 	}
-	keep_until(log, &log->newest, log->newest.frame.to);
-	log->newest = *slot;
-	pg_atomic_monotonic_advance_u64(&ring->positions->persisted, slot->frame.to);
-	return slot->frame.to - Min(before, slot->frame.to);
+
+	/* Last: whoever sees that none is in flight may renew the ring, without the lock. */
+	pg_memory_barrier();
+	watch_oldest(ring);
+	return gain;
 }
 
 /* The write in flight that ends first among those that reach "upto".  Under the lock. */
@@ -228,7 +266,7 @@ slot_reaching(const FrameLog *log, XLogRecPtr upto)
 	return found;
 }
 
-/* Let go of the lock until the oldest write in flight has returned. */
+/* Let go of the lock for a while, or until the oldest write in flight has returned. */
 static void
 wait_for_oldest(const Ring *ring)
 {
@@ -272,29 +310,28 @@ gather(const Ring *ring)
 }
 
 /* Write a planned frame, unless its WAL has left the buffers.  Lets go of the lock meanwhile. */
-static bool
+static void
 send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
 	FrameLog *log = ring->shared;
 	Slot *slot = &log->slots[number];
+	Frame *buffer = buffer_of(ring, number);
 	uint64 time;
-	bool copied;
+	bool written;
 
-	issue(log, slot);
+	issue(ring, slot);
 	host->unlock();
-	copied = host->read((char *) (buffer_of(ring, number) + 1), slot->frame.from,
-						slot->frame.to - slot->frame.from);
+	written = host->read((char *) (buffer + 1), slot->frame.from,
+						 slot->frame.to - slot->frame.from);
 	host->begin_persist();
 	time = host->now();
-	if (copied)
-		write_frame(ring, number);
+	written = written && write_frame(ring, slot, buffer, number);
 	time = host->now() - time;
 	host->lock(true);
-	if (copied)
+	if (written && time < RING_PATIENCE)
 		pace_note_write(&log->pace, time, slot->is_alone, was_held_back);
-	*bytes += retire(ring, slot, copied);
-	return copied;
+	*bytes += retire(ring, slot, written);
 }
 
 /* Gather and write the next frame.  Called with the lock, and returns without it. */
@@ -303,7 +340,7 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
 	FrameLog *log = ring->shared;
-	RingOutcome outcome = RING_DECLINED;
+	RingOutcome outcome;
 	bool was_held_back = log->in_flight >= max_writes(ring);
 	int number;
 
@@ -313,7 +350,7 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	while (log->slots[number].in_flight);
 	log->gathering = true;
 	host->close_gate(number);
-	while (log->in_flight >= max_writes(ring))
+	while (log->in_flight >= max_writes(ring) && admit(ring) == RING_PERSISTED)
 		wait_for_oldest(ring);
 	gather(ring);
 
@@ -323,48 +360,65 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	upto = host->await(upto);
 	host->lock(true);
 	log->gathering = false;
-	if (host->is_active())
+	outcome = admit(ring);
+	if (outcome == RING_PERSISTED)
 		outcome = plan_frame(ring, upto, &log->slots[number]);
-	if (outcome == RING_PERSISTED && log->slots[number].frame.from < upto &&
-		!send_frame(ring, number, was_held_back, bytes))
+	if (outcome == RING_PERSISTED && log->slots[number].frame.from < upto)
+		send_frame(ring, number, was_held_back, bytes);
+	if (outcome == RING_PERSISTED && ring_durable_upto(ring) < upto)
 		outcome = RING_DECLINED;
 	host->unlock();
 	host->open_gate(number);
 	return outcome;
 }
 
+/* Lead a frame that covers "upto", or wait for a while for another's. */
 static RingOutcome
-commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+take_turn(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
 	FrameLog *log = ring->shared;
+	RingOutcome outcome;
+	int number;
 
+	host->lock(true);
+	outcome = admit(ring);
+	if (outcome != RING_PERSISTED || ring_durable_upto(ring) >= upto)
+	{
+		host->unlock();
+		return outcome;
+	}
+	if (log->in_flight > 0 || log->gathering)
+		pace_note_company(&log->pace);
+	number = slot_reaching(log, upto);
+	if (number == NO_SLOT && log->gathering)
+	{
+		log->wanted = Max(log->wanted, upto);
+		log->joined++;
+		number = log->last_slot;
+	}
+	else if (number == NO_SLOT && log->in_flight < RING_MAX_WRITES)
+		return lead(ring, upto, bytes);
+	else if (number == NO_SLOT)
+		number = slot_reaching(log, InvalidXLogRecPtr);
+	host->unlock();
+	host->wait_at_gate(number);
+	return RING_PERSISTED;
+}
+
+static RingOutcome
+commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+{
 	while (ring_durable_upto(ring) < upto)
 	{
-		int number;
+		RingOutcome outcome = take_turn(ring, upto, bytes);
 
-		host->lock(true);
-		if (ring_durable_upto(ring) >= upto)
-		{
-			host->unlock();
-			break;
-		}
-		if (log->in_flight > 0 || log->gathering)
-			pace_note_company(&log->pace);
-		number = slot_reaching(log, upto);
-		if (number == NO_SLOT && log->gathering)
-		{
-			log->wanted = Max(log->wanted, upto);
-			log->joined++;
-			number = log->last_slot;
-		}
-		else if (number == NO_SLOT && log->in_flight < RING_MAX_WRITES)
-			return lead(ring, upto, bytes);
-		else if (number == NO_SLOT)
-			number = slot_reaching(log, InvalidXLogRecPtr);
-		host->unlock();
-		host->wait_at_gate(number);
+		if (outcome != RING_PERSISTED)
+			return outcome;
 	}
+
+	/* If a drain has covered it, core may not have published that yet. */
+	pg_atomic_monotonic_advance_u64(&ring->positions->persisted, upto);
 	return RING_PERSISTED;
 }
 
@@ -397,103 +451,88 @@ persist(const Ring *ring, XLogRecPtr upto)
 {
 	FrameLog *log = ring->shared;
 	Slot *slot = &log->slots[0];
+	bool written;
 
 	if (plan_frame(ring, upto, slot) != RING_PERSISTED || slot->frame.from != log->staged_from)
 		elog(PANIC, "the staged WAL does not fit the next frame");
-	issue(log, slot);
-	write_frame(ring, 0);
-	return retire(ring, slot, true);
+	issue(ring, slot);
+	ring->host->unlock();
+	written = write_frame(ring, slot, buffer_of(ring, 0), 0);
+	ring->host->lock(true);
+	return retire(ring, slot, written);
 }
 
 /*
- * The empty frame comes first: an unsealed ring without a frame is a damaged one.
- * No write is in flight, but a leader of the last generation may still be gathering.
+ * An unsealed ring without a frame is a damaged one.  So the old generation is sealed before
+ * its frames are overwritten, and the new one has an empty frame before it has a state.
+ * A leader of the last generation may still be gathering, but touches none of this.
  */
+static bool
+renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
+{
+	FrameLog *log = ring->shared;
+
+	log->state.sealed = true;
+	if (log->state.generation > 0 && !write_both_states(log))
+		return false;
+	log->state = (FrameState){.sequence = log->state.sequence,
+							  .generation = log->state.generation + 1,
+							  .start = lsn,
+							  .timeline = timeline};
+	log->newest = (Slot){.frame = {.generation = log->state.generation,
+								   .from = lsn,
+								   .to = lsn,
+								   .drained = lsn,
+								   .timeline = timeline},
+						 .units = 1};
+	log->next_unit = 1;
+	memset(log->needed_until, 0, log_size(ring->size) - offsetof(FrameLog, needed_until));
+	keep_until(log, &log->newest, FOR_EVER);
+	return write_frame(ring, &log->newest, (Frame *) own_unit, STATE_CHANNEL) &&
+		   write_both_states(log);
+}
+
+static bool
+record_start(const Ring *ring, XLogRecPtr lsn)
+{
+	FrameLog *log = ring->shared;
+
+	log->state.start = Max(log->state.start, lsn);
+	return write_state(log);
+}
+
 static void
 reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 {
 	FrameLog *log = ring->shared;
 
 	ring->host->lock(true);
-
-	/* After a failed activation, the frame that we overwrite is the only one. */
-	if (log->state.generation > 0 && !log->state.sealed)
-	{
-		log->state.sealed = true;
-		if (!write_both_states(log))
-			write_failed();
-	}
-	memset(log->needed_until, 0, log_size(ring->size) - offsetof(FrameLog, needed_until));
-	log->state = (FrameState){.sequence = log->state.sequence,
-							  .generation = log->state.generation + 1,
-							  .start = lsn,
-							  .timeline = timeline};
-	log->next_unit = 0;
-	log->newest = (Slot){0};
 	log->wanted = InvalidXLogRecPtr;
 	log->staged_from = lsn;
 	pg_atomic_write_u64(&ring->positions->persisted, lsn);
 	pg_atomic_write_u64(&ring->positions->drained, lsn);
-	persist(ring, lsn);
-	if (!write_both_states(log))
-		write_failed();
 	ring->host->unlock();
 }
 
-/*
- * No checkpoint may complete while the ring says nothing of its redo pointer: that
- * is how a start tells this ring from an old copy of it.
- */
 static void
 drained(const Ring *ring, XLogRecPtr upto)
 {
-	FrameLog *log = ring->shared;
-	XLogRecPtr redo = ring->host->redo();
-
-	if (pg_atomic_read_u64(&log->start) <= redo && redo < upto)
-	{
-		ring->host->lock(true);
-		if (log->state.generation > 0 && !log->state.sealed && log->state.start < upto)
-		{
-			log->state.start = upto;
-			if (!write_state(log))
-				write_failed();
-		}
-		ring->host->unlock();
-	}
 	pg_atomic_monotonic_advance_u64(&ring->positions->drained, upto);
 }
 
-/* The next generation must not meet a write of this one. */
-static bool
-seal(const Ring *ring)
-{
-	FrameLog *log = ring->shared;
-	bool written;
-
-	ring->host->lock(true);
-	while (log->in_flight > 0)
-		wait_for_oldest(ring);
-	log->state.sealed = true;
-	log->state.start = pg_atomic_read_u64(&ring->positions->drained);
-	written = write_both_states(log);
-	ring->host->unlock();
-	return written;
-}
-
-/* At most one copy of the state is being written. */
 static bool
 is_intact(const Ring *ring, const RingHeader *made)
 {
-	static char unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
-	const FrameState *state = (FrameState *) unit;
+	const FrameState *state = (FrameState *) own_unit;
 	const FrameLog *log = ring->shared;
 
-	if (!device_read(&device, unit, 0) || memcmp(unit, &device.header, sizeof(device.header)) != 0)
+	if (!device_read(&device, own_unit, 0) ||
+		memcmp(own_unit, &device.header, sizeof(device.header)) != 0)
 		return false;
 	for (int copy = 0; copy < 2 && ring->host->is_active(); copy++)
-		if (device_read(&device, unit, FRAME_STATE_OFFSET(copy)) && frame_state_is_valid(state) &&
-			state->generation == log->state.generation && !state->sealed)
+		if (device_read(&device, own_unit, FRAME_STATE_OFFSET(copy)) &&
+			frame_state_is_valid(state) && state->generation == log->state.generation &&
+			!state->sealed)
 			return true;
 	return !ring->host->is_active();
 }
@@ -504,12 +543,13 @@ const RingWriter framed_writer = {
 	.shared_size = shared_size,
 	.open = open_ring,
 	.close = close_ring,
+	.renew = renew,
+	.record_start = record_start,
 	.reset = reset,
 	.commit = commit,
 	.has_room = has_room,
 	.stage = stage,
 	.persist = persist,
 	.drained = drained,
-	.seal = seal,
 	.is_intact = is_intact,
 };

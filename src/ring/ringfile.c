@@ -185,7 +185,7 @@ close_keeping_errno(int fd)
 }
 
 /*
- * This and the next return false with errno set on failure: a ring's device can
+ * This and the next two return false with errno set on failure: a ring's device can
  * be read-only, full or failing, and that must not stop a rescue.
  */
 bool
@@ -198,14 +198,26 @@ ringfile_write_durably(const RingFile *file, const void *buf, size_t count, off_
 	return done;
 }
 
+bool
+ringfile_sync_name(const RingFile *file)
+{
+	char parent[MAXPGPATH];
+	bool done;
+	int fd;
+
+	path_parent(file->path, parent);
+	fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	done = fd >= 0 && fsync(fd) == 0;
+	close_keeping_errno(fd);
+	return done;
+}
+
 /* Durably set a ring aside, so that no start takes it for a lost marker's. */
 bool
 ringfile_orphan(RingFile *file)
 {
 	char parent[MAXPGPATH];
 	char *path;
-	bool done;
-	int fd;
 
 	path_parent(file->path, parent);
 	path = psprintf("%s/" UINT64_FORMAT "-" NONCE_FORMAT ORPHAN_SUFFIX, parent,
@@ -214,19 +226,19 @@ ringfile_orphan(RingFile *file)
 		return false;
 	strlcpy(file->path, path, sizeof(file->path));
 	pfree(path);
-	fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	done = fd >= 0 && fsync(fd) == 0;
-	close_keeping_errno(fd);
-	return done;
+	return ringfile_sync_name(file);
 }
 
-/* Remove an empty ring.  If a crash brings it back, it is removed again. */
-void
+/* Remove a ring that nobody needs, or warn.  A crash can bring it back until its name is synced. */
+bool
 ringfile_remove(const RingFile *file)
 {
-	if (unlink(file->path) != 0 && errno != ENOENT)
+	if (unlink(file->path) == 0)
+		return true;
+	if (errno != ENOENT)
 		ereport(WARNING, errcode_for_file_access(),
 				errmsg("could not remove ring file \"%s\": %m", file->path));
+	return false;
 }
 
 void

@@ -66,8 +66,9 @@ extern bool ringfile_read_bytes(RingFile *file, void *buf, size_t count, off_t o
 extern bool ringfile_has_length(RingFile *file, off_t length);
 extern bool ringfile_write_durably(const RingFile *file, const void *buf, size_t count,
 								   off_t offset);
+extern bool ringfile_sync_name(const RingFile *file);
 extern bool ringfile_orphan(RingFile *file);
-extern void ringfile_remove(const RingFile *file);
+extern bool ringfile_remove(const RingFile *file);
 extern void ringfile_close(RingFile *file);
 
 #endif

@@ -21,6 +21,17 @@ typedef struct RingPositions
 	pg_atomic_uint64 drained; /* WAL before it is in pg_wal, and the ring knows */
 } RingPositions;
 
+/* How the ring's device is doing.  Lives in shared memory too. */
+typedef struct RingHealth
+{
+	/* By the host's clock, from when the writes in flight count as stalled; 0 if there are none. */
+	pg_atomic_uint64 stalled_from;
+	pg_atomic_uint32 error; /* the errno of the first failure, for good */
+} RingHealth;
+
+/* How long a write may take, in nanoseconds. */
+#define RING_PATIENCE UINT64CONST(1000000000)
+
 /* How many writes to a ring's device can be in flight. */
 #define RING_MAX_WRITES 16
 
@@ -46,7 +57,10 @@ typedef struct RingHost
 	/* From here on the commit waits for the medium. */
 	void (*begin_persist)(void);
 
-	/* Each write in flight has a gate, which its process closes, and others wait at. */
+	/*
+	 * Each write in flight has a gate, which its process closes, and others wait at.
+	 * A wait ends after a fraction of RING_PATIENCE even if the gate stays closed.
+	 */
 	void (*close_gate)(int gate);
 	void (*open_gate)(int gate);
 	void (*wait_at_gate)(int gate);
@@ -57,9 +71,6 @@ typedef struct RingHost
 	/* A steady clock in nanoseconds, and a way to let other processes have the CPU. */
 	uint64 (*now)(void);
 	void (*yield)(void);
-
-	/* The redo pointer of the latest checkpoint that has begun. */
-	XLogRecPtr (*redo)(void);
 } RingHost;
 
 /* A ring that is open for writing. */
@@ -68,6 +79,7 @@ typedef struct Ring
 	const struct RingWriter *writer; /* NULL if there is no ring */
 	const RingHost *host;
 	RingPositions *positions;
+	RingHealth *health;
 	void *shared; /* zeroed shared memory, as much as the writer asks for */
 	uint64 size;  /* of the part of the file that holds WAL */
 	Store store;
@@ -82,10 +94,16 @@ typedef enum RingOutcome
 {
 	RING_PERSISTED,
 	RING_FULL,
-	RING_DECLINED, /* not active, or the WAL has left the buffers */
+	RING_STALLED,
+	RING_DECLINED, /* not active, failed, or the WAL has left the buffers */
 } RingOutcome;
 
-/* A way of writing a ring.  From "reset" on, it runs in critical sections. */
+/*
+ * A way of writing a ring.  From "renew" on, it runs in critical sections.
+ *
+ * Only "renew", "record_start" and "is_intact", which run one at a time and take no lock,
+ * and "commit" and "persist" may wait for a device.  None does so with the lock held.
+ */
 typedef struct RingWriter
 {
 	const char *mode; /* its name in nvwal.mode */
@@ -100,8 +118,17 @@ typedef struct RingWriter
 	void (*close)(Ring *ring);
 
 	/*
-	 * Begin anew at "lsn".  No marker names the ring, pg_wal is synced that far, and nobody
-	 * drains.  A commit of the last activation, which is drained, may still be on its way.
+	 * For a file that a drain does not keep up to date: make it an empty ring that begins at
+	 * "lsn".  No marker names it, and no write is in flight.  Returns false with errno set.
+	 */
+	bool (*renew)(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn);
+
+	/* For the same: have it say that pg_wal is synced up to "lsn".  Fails likewise. */
+	bool (*record_start)(const Ring *ring, XLogRecPtr lsn);
+
+	/*
+	 * Begin anew at "lsn", after "renew".  No marker names the ring, pg_wal is synced that far,
+	 * and nobody drains.  A commit of the last activation, which is drained, may be on its way.
 	 */
 	void (*reset)(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn);
 
@@ -113,7 +140,8 @@ typedef struct RingWriter
 
 	/*
 	 * For WAL that is in no buffers, as on a standby: ask for room, stage each
-	 * piece in order, and persist under the lock, which returns the bytes.
+	 * piece in order, and persist, which returns the bytes.  That is called with
+	 * the lock, may let go of it meanwhile, and has worked if Persist has risen.
 	 */
 	bool (*has_room)(const Ring *ring, XLogRecPtr upto);
 	void (*stage)(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count);
@@ -123,12 +151,9 @@ typedef struct RingWriter
 	void (*drained)(const Ring *ring, XLogRecPtr upto);
 
 	/*
-	 * Optional: durably mark the ring as empty.  It is drained, and no longer active.
-	 * Returns false if its device fails.
+	 * Could a start find the ring's WAL?  "made" is the header that it was created with.
+	 * Sets errno if that cannot be read.
 	 */
-	bool (*seal)(const Ring *ring);
-
-	/* Could a start find the ring's WAL?  "made" is the header that it was created with. */
 	bool (*is_intact)(const Ring *ring, const RingHeader *made);
 } RingWriter;
 
@@ -140,6 +165,31 @@ ring_durable_upto(const Ring *ring)
 	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
 
 	return Max(persisted, drained);
+}
+
+/* Has a write been in flight for too long, since there were last none in flight? */
+static inline bool
+ring_is_stalled(const Ring *ring)
+{
+	uint64 from = pg_atomic_read_u64(&ring->health->stalled_from);
+
+	return from != 0 && ring->host->now() >= from;
+}
+
+/* The errno with which the ring's device has failed, or 0. */
+static inline int
+ring_error(const Ring *ring)
+{
+	return (int) pg_atomic_read_u32(&ring->health->error);
+}
+
+/* After a failure, nothing is known of what the device holds, so it is never tried again. */
+static inline void
+ring_note_error(const Ring *ring, int error)
+{
+	uint32 none = 0;
+
+	(void) pg_atomic_compare_exchange_u32(&ring->health->error, &none, error);
 }
 
 #endif

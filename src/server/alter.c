@@ -12,7 +12,6 @@
 #include "postgres.h"
 
 #include <sys/statvfs.h>
-#include <unistd.h>
 
 #include "segment/segcheck.h"
 #include "server/alter.h"
@@ -78,7 +77,6 @@ usable_directory(const char *setting, bool may_create)
 
 	if (directory == NULL)
 		directory = directory_resolve(setting);
-	close(filesystem_scratch_file(directory));
 	return directory;
 }
 
@@ -98,8 +96,9 @@ check_room(const Pending *pending, const char *directory)
 	room = fs.f_bavail * fs.f_frsize +
 		   (filesystem_id(directory) == filesystem_id(nvwal_file.path) ? nvwal_ring.size : 0);
 	if (room >> 20 < (uint64) megabytes)
-		ereport(ERROR, errcode(ERRCODE_DISK_FULL),
-				errmsg("\"%s\" has no room for a ring of %d MB", directory, megabytes),
+		ereport(WARNING, errcode(ERRCODE_DISK_FULL),
+				errmsg("the server would start without a ring: \"%s\" has no room for a ring of %d MB",
+					   directory, megabytes),
 				errhint("Lower \"nvwal.size\" or free some space."));
 }
 
@@ -113,8 +112,7 @@ check_ring(const Pending *pending)
 
 	(void) settings_writer_for(medium, pending_value(pending, "nvwal.mode", "auto"));
 	(void) parse_bool(pending_value(pending, "nvwal.enabled", "on"), &enabled);
-	if (setting[0] == '\0' ||
-		(!enabled && medium->filesystems != FILESYSTEM_MEMORY && access(setting, W_OK) != 0))
+	if (setting[0] == '\0' || !enabled)
 		return;
 	directory = usable_directory(setting, medium->filesystems == FILESYSTEM_MEMORY);
 	directory_check_medium(directory, medium);
@@ -172,7 +170,7 @@ alter_check(const char *name, const char *value)
 		nvwal_shared == NULL)
 		return true;
 	if (strcmp(name, "nvwal.directory") == 0 && value[0] != '\0')
-		(void) usable_directory(value, true);
+		(void) directory_probe(usable_directory(value, true));
 
 	(void) ParseConfigFile(ConfigFileName, false, NULL, 0, 0, DEBUG1, &pending.from_files, &last);
 	(void) ParseConfigFile(PG_AUTOCONF_FILENAME, false, NULL, 0, 0, DEBUG1, &pending.from_files,

@@ -12,6 +12,9 @@
 #include "access/xact.h"
 #include "port/timer.h"
 #include "server/commit.h"
+#include "server/health.h"
+#include "server/hints.h"
+#include "server/lifecycle.h"
 #include "server/rowlocks.h"
 #include "server/settings.h"
 #include "server/shmem.h"
@@ -42,9 +45,14 @@ why_inactive(void)
 		return FALLBACK_DISABLED;
 	if (state == STATE_NO_RING)
 		return FALLBACK_NO_RING;
-	return state < STATE_STOPPED && medium_needs_standby(settings.medium) ?
-			   FALLBACK_NO_SYNCHRONOUS_STANDBY :
-			   FALLBACK_RING_INACTIVE;
+	if (ring_error(&nvwal_ring) != 0)
+		return FALLBACK_DEVICE_FAILED;
+	if (state >= STATE_STOPPED || hints_obstacle(true) != NULL)
+		return FALLBACK_RING_INACTIVE;
+	if (health_is_stalled())
+		return FALLBACK_DEVICE_STALLED;
+	return medium_needs_standby(settings.medium) ? FALLBACK_NO_SYNCHRONOUS_STANDBY :
+												   FALLBACK_RING_INACTIVE;
 }
 
 static Fallback
@@ -60,7 +68,7 @@ find_obstacle(void)
 		return FALLBACK_WAITS_FOR_STANDBY;
 	if (medium_needs_standby(medium) && !syncrep_is_expected())
 		return FALLBACK_LOCAL_COMMIT;
-	return FALLBACK_NONE;
+	return health_is_stalled() ? FALLBACK_DEVICE_STALLED : FALLBACK_NONE;
 }
 
 static Fallback
@@ -76,8 +84,18 @@ write_to_ring(XLogRecPtr upto)
 		stats_add(STAT_RING_FULL, 1);
 		return FALLBACK_RING_FULL;
 	}
+	if (outcome == RING_STALLED)
+	{
+		(void) health_is_stalled(); /* for the log */
+		return FALLBACK_DEVICE_STALLED;
+	}
 	if (outcome == RING_DECLINED)
+	{
+		/* At once: until the drain, acknowledged commits may be only in memory. */
+		if (ring_error(&nvwal_ring) != 0)
+			lifecycle_deactivate(STATE_DEVICE_FAILED);
 		return ring_is_active() ? FALLBACK_TOO_LARGE : why_inactive();
+	}
 	stats_add(STAT_PERSIST_BYTES, bytes);
 	stats_add_time(STAT_PERSIST_TIME, start);
 	wake_walsenders();

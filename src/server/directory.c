@@ -39,11 +39,35 @@ directory_ancestor_in_memory(const char *setting)
 	return found ? ancestor : NULL;
 }
 
+/* What the start found, which saves a running server from writing to its ring's device. */
+static FilesystemProbe known_probe;
+static dev_t known_device;
+
+/* Raise an error unless a ring can be made in the directory, and say what that is on. */
+FilesystemProbe
+directory_probe(const char *directory)
+{
+	struct stat st;
+	bool has_device = stat(directory, &st) == 0;
+	FilesystemProbe probe;
+
+	if (IsUnderPostmaster && has_device && st.st_dev == known_device &&
+		access(directory, W_OK | X_OK) == 0)
+		return known_probe;
+	probe = filesystem_probe(directory);
+	if (has_device && !IsUnderPostmaster)
+	{
+		known_probe = probe;
+		known_device = st.st_dev;
+	}
+	return probe;
+}
+
 /* Raise an error unless the directory is on this medium. */
 void
 directory_check_medium(const char *directory, const Medium *medium)
 {
-	FilesystemProbe probe = filesystem_probe(directory);
+	FilesystemProbe probe = directory_probe(directory);
 
 	store_check_environment(medium->store);
 	if (!(medium->filesystems & probe.kind))
@@ -62,8 +86,9 @@ warn_of_risks(const char *directory, const Medium *medium)
 	if (filesystem_is_copy_on_write(directory))
 		ereport(WARNING,
 				errmsg("ring directory \"%s\" is on a copy-on-write filesystem", directory),
-				errdetail(
-					"Each write to the ring needs new space there, so the server crashes if that filesystem fills up."),
+				errdetail("Each write to the ring needs new space there, so %s if that filesystem fills up.",
+						  settings.writer->renew != NULL ? "the ring is given up" :
+														   "the server crashes"),
 				errhint("Use ext4 or XFS, or keep space free."));
 }
 
@@ -76,10 +101,16 @@ directory_resolve(const char *setting)
 
 	/* The working directory is the data directory. */
 	if (realpath(psprintf("%s/.", setting), directory) == NULL)
+	{
+		int failure = errno;
+
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not access ring directory \"%s\": %m", setting),
-				errhint(
-					"Mount its device, or create it for the user that runs the server.  A relative path starts at the data directory."));
+				errhint("%s",
+						failure == EIO ?
+							"Check its device, and the kernel's log." :
+							"Mount its device, or create it for the user that runs the server.  A relative path starts at the data directory."));
+	}
 	if (realpath(".", data_directory) == NULL)
 		file_error("stat", DataDir);
 	if (path_is_prefix_of_path(data_directory, directory))
@@ -104,9 +135,10 @@ directory_prepare(void)
 	if (settings.medium->filesystems == FILESYSTEM_MEMORY &&
 		directory_ancestor_in_memory(settings.directory) != NULL &&
 		pg_mkdir_p(directory, pg_dir_create_mode) != 0)
-		ereport(FATAL, errcode_for_file_access(),
+		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not create ring directory \"%s\": %m", settings.directory),
-				errhint("Its parent must be writable by the user that runs the server."));
+				errhint(
+					"Its parent must have room, and be writable by the user that runs the server."));
 	free(directory);
 	directory = directory_resolve(settings.directory);
 	directory_check_medium(directory, settings.medium);

@@ -12,6 +12,7 @@
 
 extern char *directory_ancestor_in_memory(const char *setting);
 extern char *directory_resolve(const char *setting);
+extern FilesystemProbe directory_probe(const char *directory);
 extern void directory_check_medium(const char *directory, const Medium *medium);
 extern char *directory_prepare(void);
 

@@ -17,13 +17,13 @@
 #include "storage/fd.h"
 
 /*
- * pg_wal is synced up to "upto".  Also when the ring is not active:
- * deactivation empties it through this.
+ * pg_wal is synced up to "upto".  Also when the ring is not active, since
+ * deactivation empties it through this, but not once it is given up for a fault.
  */
 void
 drain_note(XLogRecPtr upto)
 {
-	if (nvwal_ring.writer == NULL)
+	if (nvwal_ring.writer == NULL || state_is_fault(ring_state()))
 		pg_atomic_write_u64(&nvwal_shared->positions.drained, upto);
 	else
 		nvwal_ring.writer->drained(&nvwal_ring, upto);

@@ -24,4 +24,6 @@ const char *const fallback_names[NUM_FALLBACKS] = {
 	[FALLBACK_NO_SYNCHRONOUS_STANDBY] = "no_synchronous_standby",
 	[FALLBACK_LOCAL_COMMIT] = "local_commit",
 	[FALLBACK_NOT_ACKNOWLEDGED] = "not_acknowledged",
+	[FALLBACK_DEVICE_FAILED] = "device_failed",
+	[FALLBACK_DEVICE_STALLED] = "device_stalled",
 };

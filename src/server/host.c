@@ -7,7 +7,10 @@
  */
 #include "postgres.h"
 
+#include <linux/futex.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "port/compat.h"
 #include "server/host.h"
@@ -42,23 +45,46 @@ begin_persist(void)
 	pgstat_report_wait_start(nvwal_wait.persist);
 }
 
+/* A gate is a futex, since a wait for an LWLock cannot time out, and one for a latch costs more. */
+enum
+{
+	GATE_OPEN,
+	GATE_CLOSED,
+	GATE_AWAITED,
+};
+
+static void
+wait_at_gate(int gate)
+{
+	const struct timespec timeout = {.tv_nsec = RING_PATIENCE / 4};
+	pg_atomic_uint32 *word = &nvwal_shared->gates[gate];
+	uint32 seen = GATE_CLOSED;
+
+	if (!pg_atomic_compare_exchange_u32(word, &seen, GATE_AWAITED) && seen == GATE_OPEN)
+		return;
+	pgstat_report_wait_start(nvwal_wait.write);
+	(void) syscall(SYS_futex, word, FUTEX_WAIT, GATE_AWAITED, &timeout);
+	pgstat_report_wait_end();
+}
+
+/* Its last leader may be just about to open it. */
 static void
 close_gate(int gate)
 {
-	LWLockAcquire(&nvwal_gates[gate].lock, LW_EXCLUSIVE);
+	uint32 seen = GATE_OPEN;
+
+	for (; !pg_atomic_compare_exchange_u32(&nvwal_shared->gates[gate], &seen, GATE_CLOSED);
+		 seen = GATE_OPEN)
+		wait_at_gate(gate);
 }
 
 static void
 open_gate(int gate)
 {
-	LWLockRelease(&nvwal_gates[gate].lock);
-}
+	pg_atomic_uint32 *word = &nvwal_shared->gates[gate];
 
-static void
-wait_at_gate(int gate)
-{
-	if (LWLockAcquireOrWait(&nvwal_gates[gate].lock, LW_SHARED))
-		open_gate(gate);
+	if (pg_atomic_exchange_u32(word, GATE_OPEN) == GATE_AWAITED)
+		(void) syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
 }
 
 static int
@@ -95,5 +121,4 @@ const RingHost ring_host = {
 	.max_writes = max_writes,
 	.now = now,
 	.yield = yield,
-	.redo = GetRedoRecPtr,
 };

@@ -3,21 +3,26 @@
  * lifecycle.c
  *	  Activate and deactivate the ring.
  *
- * Nothing is acknowledged from the ring unless the marker is durable, and the
- * marker goes only once the ring is durably empty, or drained and noted as spent.
+ * Nothing is acknowledged from the ring unless the marker is durable.  There is one way to
+ * give the ring up, whatever the reason: drain it, note it as spent, and remove the marker.
+ *
+ * None of that needs the ring's device, and nobody waits for the device with the state lock,
+ * the copy lock or WALWriteLock.  So any process can give the ring up at any time.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "postmaster/interrupt.h"
 #include "recovery/marker.h"
 #include "recovery/note.h"
 #include "replication/syncrep.h"
 #include "segment/verify.h"
 #include "server/drain.h"
+#include "server/health.h"
+#include "server/hints.h"
 #include "server/lifecycle.h"
 #include "server/settings.h"
 #include "server/syncrep.h"
@@ -32,144 +37,151 @@ set_state(RingState state)
 	LWLockRelease(nvwal_copy_lock);
 }
 
-/* Would the next start fail to find the file that we have mapped? */
-static bool
-ring_file_is_gone(void)
+/* Why the ring should not be active just now, or NULL. */
+const char *
+lifecycle_obstacle(bool is_primary)
 {
-	struct stat named;
-	struct stat mapped;
+	const char *unprotected = hints_obstacle(is_primary);
 
-	if (stat(nvwal_file.path, &named) != 0)
-		return errno == ENOENT || errno == ENOTDIR;
-	return fstat(nvwal_file.fd, &mapped) == 0 &&
-		   (named.st_dev != mapped.st_dev || named.st_ino != mapped.st_ino);
+	if (!settings.enabled)
+		return "nvwal.enabled is off";
+	if (unprotected != NULL)
+		return unprotected;
+	if (is_primary && medium_needs_standby(settings.medium) && !syncrep_is_streaming())
+		return "no synchronous standby is streaming";
+	if (!is_primary && settings.medium->audience == AUDIENCE_NOBODY)
+		return "a standby does not use a volatile ring";
+	return NULL;
 }
 
-/* Return the state to go to if the ring file is of no use, else STATE_ACTIVE. */
-static RingState
-check_ring_file(void)
-{
-	if (ring_file_is_gone())
-		return STATE_RING_DELETED;
-	return nvwal_ring.writer->is_intact(&nvwal_ring, &nvwal_file.header) ? STATE_ACTIVE :
-																		   STATE_RING_DAMAGED;
-}
-
-/* The ring is drained and unbound, for good. */
+/* Under the state lock, with a ring that is renewed to begin at "lsn". */
 static void
-give_up_ring(RingState state)
+bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming)
 {
-	if (state == STATE_RING_DAMAGED)
-		ringfile_remove(&nvwal_file);
-	ereport(WARNING,
-			state == STATE_MARKER_DELETED ?
-				errmsg("marker \"%s\" was deleted under the running server", MARKER_DIR) :
-			state == STATE_RING_DELETED ?
-				errmsg("ring file \"%s\" was deleted under the running server", nvwal_file.path) :
-				errmsg("ring file \"%s\" was damaged under the running server", nvwal_file.path),
-			errdetail("All commits are now in pg_wal, and new ones wait for fsync."),
-			errhint("%s",
-					state == STATE_RING_DAMAGED ?
-						"Find what writes to the ring directory, check its device, and restart the server." :
-						"Stop whatever deleted it, such as a cleaner of temporary files or systemd's RemoveIPC, and restart the server."));
-}
+	const RingWriter *writer = nvwal_ring.writer;
 
-/* A primary may be draining meanwhile, so its ring begins where that has got to. */
-static void
-reset_ring(TimeLineID timeline, XLogRecPtr received)
-{
-	/* An activation or deactivation that failed halfway can have left these. */
-	if (access(MARKER_DIR, F_OK) == 0)
-		marker_remove();
-	note_forget_spent(nvwal_file.header.nonce);
+	/* A primary has been draining meanwhile, and has got further. */
+	pg_atomic_fetch_add_u32(&nvwal_shared->activations, 1);
 	LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
-	nvwal_ring.writer->reset(&nvwal_ring, timeline,
-							 received != InvalidXLogRecPtr ?
-								 received :
-								 pg_atomic_read_u64(&nvwal_shared->positions.drained));
+	writer->reset(&nvwal_ring, timeline,
+				  streaming ? lsn : pg_atomic_read_u64(&nvwal_shared->positions.drained));
 	LWLockRelease(WALWriteLock);
+	nvwal_shared->streaming = streaming;
+	nvwal_shared->timeline = timeline;
+
+	/* A session that has seen a reload, and then no active ring, must be able to rely on that. */
+	set_state(STATE_SWITCHING);
+	if (ConfigReloadPending || nvwal_shared->switched_off || hints_obstacle(!streaming) != NULL)
+	{
+		set_state(STATE_WAITING);
+		return;
+	}
+	pgstat_report_wait_start(nvwal_wait.marker);
+	note_forget_spent(nvwal_file.header.nonce);
+	marker_create(nvwal_file.path, nvwal_file.header.nonce, settings.medium, timeline,
+				  streaming && nvwal_shared->upstream.is_standby,
+				  writer->record_start != NULL ? lsn : InvalidXLogRecPtr);
+	pgstat_report_wait_end();
+	set_state(STATE_ACTIVE);
 }
 
-/* Begin to acknowledge from the ring.  A standby says how far it has synced pg_wal. */
+/*
+ * Begin to acknowledge from the ring, if its device answers.  A standby says how far it has
+ * synced pg_wal.  Only one process at a time does this: the walreceiver, then the startup
+ * process, and then the watchdog.
+ */
 void
 lifecycle_activate(TimeLineID timeline, XLogRecPtr received)
 {
 	bool streaming = received != InvalidXLogRecPtr;
-	RingState fault;
+	XLogRecPtr lsn = streaming ? received : pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	RingState verdict = health_renew(timeline, lsn);
 
+	if (state_is_fault(verdict))
+		lifecycle_deactivate(verdict);
+	if (verdict != STATE_ACTIVE)
+		return;
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	fault = ring_state() == STATE_WAITING ? check_ring_file() : STATE_ACTIVE;
-	if (fault != STATE_ACTIVE)
-	{
-		set_state(fault);
-		if (fault == STATE_RING_DAMAGED)
-			note_spent(nvwal_file.header.nonce);
-		give_up_ring(fault);
-	}
 	if (ring_state() == STATE_WAITING)
-	{
-		reset_ring(timeline, received);
-		pgstat_report_wait_start(nvwal_wait.marker);
-		marker_create(nvwal_file.path, nvwal_file.header.nonce, settings.medium, timeline,
-					  streaming && nvwal_shared->upstream.is_standby);
-		pgstat_report_wait_end();
-		nvwal_shared->streaming = streaming;
-		nvwal_shared->timeline = timeline;
-		set_state(STATE_ACTIVE);
-	}
+		bind_ring(timeline, lsn, streaming);
 	LWLockRelease(nvwal_state_lock);
 }
 
-/* Stop acknowledging from the ring, and cut the tie to it. */
+/* Under the state lock. */
+static void
+unbind_ring(RingState next)
+{
+	bool was_bound = ring_is_bound();
+
+	/*
+	 * A commit that still saw the ring active had inserted its record by then, so this drain
+	 * covers it.  A primary has no commits until recovery is declared over.
+	 */
+	if (was_bound)
+	{
+		set_state(STATE_SWITCHING);
+		if (nvwal_shared->streaming)
+			drain_received();
+		else if (!RecoveryInProgress())
+			drain_inserted();
+	}
+
+	/* Only a sound flat ring is now empty by its own account. */
+	pgstat_report_wait_start(nvwal_wait.marker);
+	if (next == STATE_RING_DAMAGED || next == STATE_DEVICE_FAILED ||
+		(was_bound && nvwal_ring.writer->renew != NULL))
+		note_spent(nvwal_file.header.nonce);
+	if (was_bound)
+		marker_remove();
+	pgstat_report_wait_end();
+	set_state(next);
+	if (state_is_fault(next))
+		health_report_fault(next);
+}
+
+/* Stop acknowledging from the ring, and cut the tie to it.  May be in a critical section. */
 void
 lifecycle_deactivate(RingState next)
 {
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	if (ring_is_bound())
-	{
-		bool sealed;
-
-		/*
-		 * A commit that still saw the ring active had inserted its record by
-		 * then, so this drain covers it, and leaves start at or past any end.
-		 */
-		set_state(STATE_DRAINING);
-		if (nvwal_shared->streaming)
-			drain_received();
-		else
-			drain_inserted();
-
-		/*
-		 * All is in pg_wal now, so a ring that cannot be sealed costs nothing.  A sealed one
-		 * hears of no checkpoint, and would look like an old copy: let none complete.
-		 */
-		LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
-		sealed = nvwal_ring.writer->seal == NULL || nvwal_ring.writer->seal(&nvwal_ring);
-		if (!sealed && next != STATE_RING_DELETED)
-			next = STATE_RING_DAMAGED;
-		pgstat_report_wait_start(nvwal_wait.marker);
-
-		/* The file may come back and seem to hold WAL, which would stop a start with no marker. */
-		if (!sealed || next == STATE_RING_DAMAGED)
-			note_spent(nvwal_file.header.nonce);
-		marker_remove();
-		pgstat_report_wait_end();
-		LWLockRelease(WALWriteLock);
-		set_state(next);
-		if (next > STATE_STOPPED)
-			give_up_ring(next);
-	}
+	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED)
+		unbind_ring(ring_error(&nvwal_ring) != 0 ? STATE_DEVICE_FAILED : next);
 	LWLockRelease(nvwal_state_lock);
 }
 
-static void
-report_no_standby(int elevel)
+/* The last watchdog may have failed halfway through either. */
+void
+lifecycle_finish_switch(void)
 {
-	ereport(elevel, errmsg("nvwal's ring is not active, so commits will be fsynced"),
-			errdetail("Medium \"%s\" is used only while a synchronous physical standby is streaming.",
-					  settings.medium->name),
-			SyncRepStandbyNames[0] == '\0' ? errhint("Name one in \"synchronous_standby_names\".") :
-											 0);
+	if (ring_state() != STATE_SWITCHING)
+		return;
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_state() == STATE_SWITCHING)
+		unbind_ring(STATE_WAITING);
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* Say why an enabled ring is not active. */
+static void
+report_obstacle(bool is_primary, bool is_start)
+{
+	const char *unprotected = hints_obstacle(is_primary);
+	bool has_no_name = SyncRepStandbyNames[0] == '\0';
+
+	if (unprotected != NULL)
+		ereport(WARNING, errmsg("nvwal's ring is not active, because %s", unprotected),
+				errdetail(
+					"Losing the ring could then leave rows out of an index, so commits are fsynced."),
+				errhint("%s",
+						!XLogIsNeeded() ?
+							"Set \"wal_level\" to replica, and restart the server." :
+							"The ring is used again after a checkpoint with \"full_page_writes\" on."));
+	else if (is_primary && medium_needs_standby(settings.medium))
+		ereport(is_start && has_no_name ? WARNING : LOG,
+				errmsg("nvwal's ring is not active, so commits will be fsynced"),
+				errdetail("Medium \"%s\" is used only while a synchronous physical standby is streaming.",
+						  settings.medium->name),
+				has_no_name ? errhint("Name one in \"synchronous_standby_names\".") : 0);
 }
 
 /* The server is about to take writes.  The walreceiver is gone by now. */
@@ -186,61 +198,113 @@ lifecycle_end_of_recovery(void)
 	/* A standby may have received more than the new timeline keeps. */
 	pg_atomic_write_u64(&nvwal_shared->positions.persisted, InvalidXLogRecPtr);
 	pg_atomic_write_u64(&nvwal_shared->positions.drained, lsn);
+	hints_end_of_recovery();
 	if (!settings.enabled || ring_state() != STATE_WAITING)
 		return;
-	if (medium_needs_standby(settings.medium))
-		report_no_standby(SyncRepStandbyNames[0] == '\0' ? WARNING : LOG);
+	if (medium_needs_standby(settings.medium) || hints_obstacle(true) != NULL)
+		report_obstacle(true, true);
 	else
 		lifecycle_activate(GetWALInsertionTimeLineIfSet(), InvalidXLogRecPtr);
 }
 
-/* Have the ring follow nvwal.enabled, and the standbys that it may need. */
+/* The WAL from "lsn" on may lack page images, so the ring is drained before any is written. */
+void
+lifecycle_images_off(XLogRecPtr lsn)
+{
+	bool was_active = ring_is_active();
+
+	hints_note_images_off(lsn);
+	lifecycle_deactivate(STATE_WAITING);
+	if (was_active)
+		report_obstacle(!RecoveryInProgress(), false);
+}
+
+/*
+ * A checkpoint has completed.  Have the ring's file say so, and then the marker, which lets a
+ * start tell the file from an old copy of it.  If the device does not answer, neither does.
+ */
+void
+lifecycle_checkpoint(void)
+{
+	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	RingState verdict;
+
+	hints_note_checkpoint();
+	if (!ring_is_active() || nvwal_ring.writer->record_start == NULL)
+		return;
+	verdict = health_record_start(drained);
+	if (state_is_fault(verdict))
+		lifecycle_deactivate(verdict);
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (verdict == STATE_ACTIVE && ring_is_active())
+		marker_advance(drained);
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* Have the ring follow the settings, its device, and the standbys that it may need. */
 void
 lifecycle_adjust(void)
 {
 	bool is_primary = !RecoveryInProgress();
-	bool wanted = settings.enabled &&
-				  (!is_primary || !medium_needs_standby(settings.medium) || syncrep_is_streaming());
-	RingState state = ring_state();
+	bool wanted;
+
+	if (ring_state() == STATE_NO_RING || ring_state() >= STATE_STOPPED)
+		return;
 
 	/* Before the state changes, for a walreceiver that has yet to take up the reload. */
 	nvwal_shared->switched_off = !settings.enabled;
+	pg_memory_barrier();
 
-	/* A standby's walreceiver activates it, and a primary's cannot be drained during recovery. */
-	if (wanted && is_primary && state == STATE_WAITING)
+	if (!is_primary)
+		hints_look_for_restartpoint();
+
+	wanted = lifecycle_obstacle(is_primary) == NULL;
+	(void) health_is_stalled();
+	if (ring_error(&nvwal_ring) != 0)
+		lifecycle_deactivate(STATE_DEVICE_FAILED);
+	else if (wanted && is_primary && ring_state() == STATE_WAITING)
 	{
 		lifecycle_activate(GetWALInsertionTimeLine(), InvalidXLogRecPtr);
 		if (ring_is_active())
 			ereport(LOG, errmsg("nvwal's ring is active"));
 	}
-	else if (is_primary && state == STATE_DRAINING)
-		lifecycle_deactivate(STATE_WAITING); /* the last watchdog failed halfway */
 	else if (!wanted && ring_is_bound() && (is_primary || nvwal_shared->streaming))
 	{
 		lifecycle_deactivate(STATE_WAITING);
 		if (settings.enabled)
-			report_no_standby(LOG);
+			report_obstacle(is_primary, false);
 		else
 			ereport(LOG, errmsg("nvwal is switched off"),
 					errdetail("All commits are in pg_wal, and a crash would need no ring."));
 	}
 }
 
-/* Return the state to deactivate into if a file is gone or damaged, else STATE_ACTIVE. */
-RingState
-lifecycle_check_files(void)
+/* Give an active ring up if a start could not use it. */
+void
+lifecycle_check(void)
 {
-	RingState result = STATE_ACTIVE;
+	uint32 activations = pg_atomic_read_u32(&nvwal_shared->activations);
+	RingState verdict;
 	struct stat st;
 
-	/* A primary's ring cannot be drained until recovery is declared over. */
-	LWLockAcquire(nvwal_state_lock, LW_SHARED);
-	if (ring_is_active() && (nvwal_shared->streaming || !RecoveryInProgress()))
+	pg_read_barrier();
+	if (!ring_is_active())
+		return;
+	verdict = health_check();
+
+	/*
+	 * The check of a ring that has been reset meanwhile means nothing.  Nor do we queue behind
+	 * an activation: a wait for a lock misses the postmaster's death.
+	 */
+	if (!ring_is_active())
+		return;
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_is_active() && activations == pg_atomic_read_u32(&nvwal_shared->activations))
 	{
-		result = check_ring_file();
-		if (result == STATE_ACTIVE && stat(MARKER_FILE, &st) != 0 && errno == ENOENT)
-			result = STATE_MARKER_DELETED;
+		if (!state_is_fault(verdict) && stat(MARKER_FILE, &st) != 0 && errno == ENOENT)
+			verdict = STATE_MARKER_DELETED;
+		if (state_is_fault(verdict))
+			unbind_ring(verdict);
 	}
 	LWLockRelease(nvwal_state_lock);
-	return result;
 }

@@ -7,8 +7,6 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
-
 #include "access/xlog.h"
 #include "catalog/pg_authid.h"
 #include "miscadmin.h"
@@ -96,22 +94,6 @@ settings_writer_for(const Medium *row, const char *mode_name)
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("mode \"%s\" cannot be used with medium \"%s\"", mode_name, row->name),
 			errhint("Set \"nvwal.mode\" to auto or %s.", row->writers[0]->mode));
-}
-
-/* Single-user mode applies a ring, but creates none.  Switched off, nvwal needs no device. */
-static bool
-choose_ring(void)
-{
-	if (!IsPostmasterEnvironment || settings.directory[0] == '\0')
-		return false;
-	if (settings.enabled || settings.medium->filesystems == FILESYSTEM_MEMORY ||
-		access(settings.directory, W_OK) == 0)
-		return true;
-	ereport(WARNING, errcode_for_file_access(),
-			errmsg("could not access ring directory \"%s\": %m", settings.directory),
-			errdetail("The server starts without a ring, because \"nvwal.enabled\" is off."),
-			errhint("Switching it on will take a restart."));
-	return false;
 }
 
 /*
@@ -227,30 +209,15 @@ define_variables(void)
 	MarkGUCPrefixReserved("nvwal");
 }
 
-/*
- * A scan marks an index entry dead with no WAL record, so that page can be written before
- * the commit that killed the row is in pg_wal.  If the ring were then lost, the row would
- * live on without its entry.  A page image in the WAL before the first hint prevents that:
- * it either holds the write back, or replaces the page in recovery.
- */
+/* hints.c says why. */
 static void
-protect_index_hints(void)
+log_hints(void)
 {
-	if (!XLogHintBitIsNeeded())
-	{
-		SetConfigOption("wal_log_hints", "on", PGC_POSTMASTER, PGC_S_OVERRIDE);
-		ereport(LOG, errmsg("nvwal turns \"wal_log_hints\" on, because data checksums are off"),
-				errhint("If the configuration turns it off, remove that line."));
-	}
-
-	/* GiST gives a current LSN, and so no image, to the pages of an index that skips WAL. */
-	if (!fullPageWrites || !XLogIsNeeded())
-		ereport(WARNING,
-				fullPageWrites ?
-					errmsg(
-						"a lost ring can damage new GiST indexes, because \"wal_level\" is \"minimal\"") :
-					errmsg("a lost ring can damage indexes, because \"full_page_writes\" is off"),
-				errhint("Change that setting, or run REINDEX whenever a ring's commits are lost."));
+	if (XLogHintBitIsNeeded())
+		return;
+	SetConfigOption("wal_log_hints", "on", PGC_POSTMASTER, PGC_S_OVERRIDE);
+	ereport(LOG, errmsg("nvwal turns \"wal_log_hints\" on, because data checksums are off"),
+			errhint("If the configuration turns it off, remove that line."));
 }
 
 /*
@@ -282,12 +249,14 @@ settings_define(SettingCheck check)
 
 	settings.medium = &media[medium];
 	settings.writer = settings_writer_for(settings.medium, mode_choices[mode].name);
-	settings.wants_ring = choose_ring();
+
+	/* Single-user mode applies a ring, but creates none. */
+	settings.wants_ring = IsPostmasterEnvironment && settings.directory[0] != '\0';
 	settings.buffer_pages = choose_buffer_pages();
 
 	/* In single-user mode too, or pg_rewind's own recovery would turn it off in pg_control. */
 	if (settings.directory[0] != '\0')
-		protect_index_hints();
+		log_hints();
 	(void) parse_nonce(discard_ring, &settings.discard_nonce);
 }
 

@@ -17,13 +17,14 @@
 typedef enum RingState
 {
 	STATE_NO_RING,
-	STATE_WAITING, /* for recovery to end, a stream, a standby or nvwal.enabled */
+	STATE_WAITING, /* for recovery to end, a stream, the device, or an obstacle to go */
 	STATE_ACTIVE,
-	STATE_DRAINING, /* no longer active, but the marker may still be there */
-	STATE_STOPPED,	/* this and the rest are final */
-	STATE_RING_DELETED,
+	STATE_SWITCHING,	/* not active, but the marker may be there */
+	STATE_STOPPED,		/* this and the rest are final */
+	STATE_RING_DELETED, /* this and the rest are faults */
 	STATE_MARKER_DELETED,
 	STATE_RING_DAMAGED,
+	STATE_DEVICE_FAILED,
 } RingState;
 
 /* What the walreceiver found when it last connected. */
@@ -42,8 +43,15 @@ typedef struct NvwalShared
 	bool streaming;			/* is it the walreceiver's ring? */
 	bool switched_off;		/* nvwal.enabled, as the watchdog last saw it */
 	TimeLineID timeline;
+	pg_atomic_uint32 activations;
 
 	char more_padding[PG_CACHE_LINE_SIZE];
+	RingHealth health;
+	pg_atomic_uint64 errand_stalled_from; /* as in RingHealth, for the errand that is out */
+	pg_atomic_uint32 stall_is_logged;
+	pg_atomic_uint32 gates[RING_MAX_WRITES]; /* see host.c */
+
+	char last_padding[PG_CACHE_LINE_SIZE];
 	SegmentShared segments;
 
 	pg_atomic_uint32 prepared_without_locks[4096]; /* see rowlocks.c */
@@ -55,13 +63,13 @@ typedef struct NvwalShared
 typedef struct WaitEvents
 {
 	uint32 persist;
+	uint32 write;
 	uint32 marker;
 } WaitEvents;
 
 extern NvwalShared *nvwal_shared; /* NULL unless preloaded */
 extern LWLock *nvwal_state_lock;  /* serializes the life cycle; taken first */
 extern LWLock *nvwal_copy_lock;	  /* serializes staging into the ring */
-extern LWLockPadded *nvwal_gates; /* one for each write in flight */
 extern WaitEvents nvwal_wait;
 
 /* Set in the postmaster, and inherited by its children. */
@@ -89,7 +97,13 @@ ring_is_bound(void)
 {
 	RingState state = ring_state();
 
-	return state == STATE_ACTIVE || state == STATE_DRAINING;
+	return state == STATE_ACTIVE || state == STATE_SWITCHING;
+}
+
+static inline bool
+state_is_fault(RingState state)
+{
+	return state > STATE_STOPPED;
 }
 
 #endif

@@ -13,6 +13,9 @@
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "server/drain.h"
+#include "server/health.h"
+#include "server/lifecycle.h"
+#include "server/newring.h"
 #include "server/settings.h"
 #include "server/shmem.h"
 #include "server/startup.h"
@@ -203,20 +206,23 @@ nvwal_get_readers(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+#define STALLED "the ring's device is stalled"
+
 static const char *
 why_waiting(void)
 {
-	if (!settings.enabled)
-		return "nvwal.enabled is off";
-	if (!RecoveryInProgress())
-		return medium_needs_standby(settings.medium) ? "no synchronous standby is streaming" :
-													   "the watchdog has yet to activate it";
-	return settings.medium->audience == AUDIENCE_NOBODY ?
-			   "a standby does not use a volatile ring" :
-			   "in recovery, and no WAL is being streamed";
+	bool is_primary = !RecoveryInProgress();
+	const char *obstacle = lifecycle_obstacle(is_primary);
+
+	if (obstacle != NULL)
+		return obstacle;
+	if (health_is_stalled())
+		return STALLED;
+	return is_primary ? "the watchdog has yet to activate it" :
+						"in recovery, and no WAL is being streamed";
 }
 
-/* A ring counts as active until a crash would no longer need it. */
+/* Why commits do not use the ring.  A stalled one still counts as active: a crash would need it. */
 static const char *
 inactive_reason(RingState state)
 {
@@ -225,12 +231,12 @@ inactive_reason(RingState state)
 		case STATE_NO_RING:
 			return !IsUnderPostmaster			 ? "single-user mode" :
 				   settings.directory[0] == '\0' ? "nvwal.directory is not set" :
-												   "nvwal.directory was missing at the start";
+												   newring_failure;
 		case STATE_WAITING:
 			return why_waiting();
 		case STATE_ACTIVE:
-		case STATE_DRAINING:
-			break;
+		case STATE_SWITCHING:
+			return health_is_stalled() ? STALLED : NULL;
 		case STATE_STOPPED:
 			return "shutting down";
 		case STATE_RING_DELETED:
@@ -239,8 +245,19 @@ inactive_reason(RingState state)
 			return "the marker was deleted";
 		case STATE_RING_DAMAGED:
 			return "the ring file was damaged";
+		case STATE_DEVICE_FAILED:
+			return psprintf("the ring's device failed: %s", strerror(ring_error(&nvwal_ring)));
 	}
 	return NULL;
+}
+
+/* While the marker comes or goes, neither answer is whole.  That is usually over soon. */
+static RingState
+settled_state(void)
+{
+	for (int waited_ms = 0; ring_state() == STATE_SWITCHING && waited_ms < 1000; waited_ms++)
+		pg_usleep(1000L);
+	return ring_state();
 }
 
 Datum
@@ -248,7 +265,7 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = begin_result(fcinfo);
 	const StartReport *report = &nvwal_start_report;
-	RingState state = ring_state();
+	RingState state = settled_state();
 	bool has_ring = state != STATE_NO_RING;
 	bool sees_paths = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS);
 	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
@@ -256,7 +273,7 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 	Row row = {0};
 
 	persisted = Max(persisted, drained);
-	put(&row, true, BoolGetDatum(inactive_reason(state) == NULL));
+	put(&row, true, BoolGetDatum(state == STATE_ACTIVE || state == STATE_SWITCHING));
 	put_text(&row, inactive_reason(state));
 	put_text(&row, has_ring ? settings.medium->name : NULL);
 	put_text(&row, has_ring ? settings.writer->mode : NULL);

@@ -19,6 +19,7 @@
 #include "miscadmin.h"
 #include "port/timer.h"
 #include "server/drain.h"
+#include "server/health.h"
 #include "server/lifecycle.h"
 #include "server/repair.h"
 #include "server/settings.h"
@@ -48,27 +49,51 @@ standby_received(const char *buf, XLogRecPtr lsn, Size count)
 	}
 }
 
+static void
+count_fallback(void)
+{
+	if (ring_error(&nvwal_ring) != 0)
+		stats_count_commit(FALLBACK_DEVICE_FAILED);
+	else if (ring_is_active())
+		stats_count_commit(health_is_stalled() ? FALLBACK_DEVICE_STALLED : FALLBACK_RING_FULL);
+	else if (state_is_fault(ring_state()))
+		stats_count_commit(FALLBACK_RING_INACTIVE);
+}
+
+/* An error here would leave a marker that nobody knows of, or skip the rest of an exit. */
+static void
+deactivate(RingState next)
+{
+	START_CRIT_SECTION();
+	lifecycle_deactivate(next);
+	END_CRIT_SECTION();
+}
+
 bool
 standby_persist(XLogRecPtr upto)
 {
 	instr_time start = timer_start();
-	bool persisted;
+	bool persisted = ring_is_active() && !health_is_stalled();
 
 	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
-	persisted = ring_is_active() && staged_upto == upto;
+	persisted = persisted && ring_is_active() && ring_error(&nvwal_ring) == 0 &&
+				staged_upto == upto;
 	if (persisted)
 	{
 		pgstat_report_wait_start(nvwal_wait.persist);
 		stats_add(STAT_PERSIST_BYTES, nvwal_ring.writer->persist(&nvwal_ring, upto));
 		pgstat_report_wait_end();
 		stats_add_time(STAT_PERSIST_TIME, start);
+		persisted = ring_durable_upto(&nvwal_ring) >= upto;
 	}
 	LWLockRelease(nvwal_copy_lock);
 
-	if (persisted || ring_is_active())
-		stats_count_commit(persisted ? FALLBACK_NONE : FALLBACK_RING_FULL);
-	else if (ring_state() > STATE_STOPPED)
-		stats_count_commit(FALLBACK_RING_INACTIVE);
+	if (persisted)
+		stats_count_commit(FALLBACK_NONE);
+	else
+		count_fallback();
+	if (ring_is_active() && ring_error(&nvwal_ring) != 0)
+		deactivate(STATE_DEVICE_FAILED);
 	return persisted;
 }
 
@@ -79,19 +104,15 @@ standby_persist(XLogRecPtr upto)
 static bool
 may_activate(void)
 {
-	if (ring_state() != STATE_WAITING)
-		return false;
-
-	/* The state before the flag: the watchdog writes them the other way round. */
-	pg_read_barrier();
-	return settings.enabled && !nvwal_shared->switched_off &&
-		   settings.medium->audience != AUDIENCE_NOBODY && !proc_exit_inprogress &&
+	return ring_state() == STATE_WAITING && !nvwal_shared->switched_off &&
+		   lifecycle_obstacle(false) == NULL && !proc_exit_inprogress &&
 		   GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr && !repair_bars_ring();
 }
 
 void
 standby_flushed(XLogRecPtr upto, TimeLineID timeline)
 {
+	drain_note(upto);
 	if (may_activate())
 	{
 		/* Exiting halfway could leave a marker that nobody knows of. */
@@ -99,17 +120,12 @@ standby_flushed(XLogRecPtr upto, TimeLineID timeline)
 		lifecycle_activate(timeline, upto);
 		END_CRIT_SECTION();
 	}
-	else
-		drain_note(upto);
 	staged_upto = upto;
 }
 
-/* An error here would skip the rest of the walreceiver's exit: crash instead. */
 void
 standby_end_of_stream(void)
 {
 	staged_upto = InvalidXLogRecPtr;
-	START_CRIT_SECTION();
-	lifecycle_deactivate(STATE_WAITING);
-	END_CRIT_SECTION();
+	deactivate(STATE_WAITING);
 }

@@ -21,6 +21,5 @@ typedef struct StartReport
 extern StartReport nvwal_start_report;
 
 extern char *startup_shmem_init(const ControlFileData *control);
-extern void startup_detach(void);
 
 #endif

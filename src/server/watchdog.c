@@ -3,9 +3,10 @@
  * watchdog.c
  *	  A background worker that looks after the ring.
  *
- * It switches the ring on and off.  Once a second it notices when the ring file or the marker is
- *deleted or damaged.  It drains the ring where there is no WAL writer: on a standby, and once a
- *stop has begun.  It also reads mapped segments ahead.
+ * It switches the ring on and off.  Once a second it notices when the ring file or the marker
+ * is deleted or damaged, and when a smart stop has begun.  It drains a standby's ring, where
+ * there is no WAL writer, and reads mapped segments ahead.  It never waits long for the
+ * ring's device: see health.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -15,16 +16,17 @@
 
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "port/fileops.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "server/drain.h"
 #include "server/lifecycle.h"
 #include "server/settings.h"
 #include "server/watchdog.h"
+#include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/guc.h"
+#include "utils/pidfile.h"
 #include "utils/timestamp.h"
 
 #define INTERVAL_MS 1000
@@ -33,6 +35,7 @@
 #define STANDBY_INTERVAL_MS 50
 
 static volatile sig_atomic_t server_is_stopping;
+static bool is_registered;
 
 static void
 on_sigterm(int signal, siginfo_t *info, void *context)
@@ -43,22 +46,31 @@ on_sigterm(int signal, siginfo_t *info, void *context)
 	SetLatch(MyLatch);
 }
 
+/* A smart stop sends no signal until the last session has left, which may be never. */
+static bool
+stop_has_begun(void)
+{
+	FILE *file = AllocateFile("postmaster.pid", "r");
+	char line[MAXPGPATH + 1];
+	int number = 0;
+
+	if (file == NULL)
+		return false;
+	while (number < LOCK_FILE_LINE_PM_STATUS && fgets(line, sizeof(line), file) != NULL)
+		number++;
+	FreeFile(file);
+	return number == LOCK_FILE_LINE_PM_STATUS &&
+		   strncmp(line, PM_STATUS_STOPPING, strlen(PM_STATUS_STOPPING)) == 0;
+}
+
 static void
 tend_ring(void)
 {
-	static XLogRecPtr touched_at;
-	XLogRecPtr durable = ring_durable_upto(&nvwal_ring);
-	RingState state = lifecycle_check_files();
-
-	/* Stores need not change the file's time, and rsync would take it for unchanged. */
-	if (durable != touched_at)
-		touch_file(nvwal_file.fd);
-	touched_at = durable;
-
-	if (state != STATE_ACTIVE)
-		lifecycle_deactivate(state);
-	if (RecoveryInProgress())
+	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED && stop_has_begun())
+		lifecycle_deactivate(STATE_STOPPED);
+	if (ring_is_active() && RecoveryInProgress())
 		drain_committed();
+	lifecycle_check();
 }
 
 void
@@ -70,6 +82,7 @@ nvwal_watchdog_main(Datum arg)
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	sigaction(SIGTERM, &terminate, NULL);
 	BackgroundWorkerUnblockSignals();
+	lifecycle_finish_switch();
 
 	while (!ShutdownRequestPending)
 	{
@@ -80,12 +93,7 @@ nvwal_watchdog_main(Datum arg)
 		if (!minds_standby || now < tended_at ||
 			TimestampDifferenceExceeds(tended_at, now, INTERVAL_MS))
 		{
-			/*
-			 * Do not queue behind an activation.  A wait for a lock misses the
-			 * postmaster's death, and if the holder died too we would never exit.
-			 */
-			if (ring_is_active())
-				tend_ring();
+			tend_ring();
 			if (!RecoveryInProgress())
 				segwrite_prefault();
 			pgstat_report_stat(false);
@@ -103,8 +111,9 @@ nvwal_watchdog_main(Datum arg)
 		}
 	}
 
-	/* A stop waits for every backend, and may be cut short before its own drain. */
-	XLogFlushPersisted();
+	/* A stop waits for every backend, and may be cut short before its own deactivation. */
+	if (server_is_stopping)
+		lifecycle_deactivate(STATE_STOPPED);
 
 	/* Status 1 asks for a restart, and is logged as a fault. */
 	proc_exit(server_is_stopping ? 0 : 1);
@@ -122,6 +131,19 @@ watchdog_register(void)
 		.bgw_library_name = "nvwal",
 		.bgw_function_name = "nvwal_watchdog_main",
 	};
+	int before = compat_registered_workers();
 
 	RegisterBackgroundWorker(&worker);
+	is_registered = compat_registered_workers() > before;
+}
+
+/* Core only logs that it has no room for a worker. */
+void
+watchdog_require(void)
+{
+	if (!is_registered)
+		ereport(FATAL, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("\"max_worker_processes\" leaves no background worker for nvwal's watchdog"),
+				errdetail("Without it, nobody would notice that the ring is deleted or damaged."),
+				errhint("Raise \"max_worker_processes\", which is %d.", max_worker_processes));
 }

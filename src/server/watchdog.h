@@ -10,5 +10,6 @@
 
 extern PGDLLEXPORT void nvwal_watchdog_main(Datum arg);
 extern void watchdog_register(void);
+extern void watchdog_require(void);
 
 #endif

@@ -17,6 +17,8 @@ use Time::HiRes qw(usleep);
 
 my $FS_IOC_SHUTDOWN = 0x8004587D;
 my $NO_LOG_FLUSH = 2;
+my $FIFREEZE = 0xC0045877;
+my $FITHAW = 0xC0045878;
 my $BLKFLSBUF = 0x1261;
 my $LOOP_SET_STATUS64 = 0x4C04;
 my $LOOP_GET_STATUS64 = 0x4C05;
@@ -149,17 +151,44 @@ sub sync
 	return;
 }
 
-# From now on nothing reaches the device, and every call fails with EIO.
-sub cut_power
+# Aimed at any other filesystem, what we do with this would take the machine down.
+sub _open_root
 {
 	my ($self) = @_;
 	sysopen my $root, $self->path, O_RDONLY | O_DIRECTORY
 	  or croak "could not open $self->{path}: $!";
-
-	# Aimed at any other filesystem, this would take the machine down.
 	croak "$self->{path} is not on $self->{device}"
 	  if (stat $root)[0] != (stat $self->{handle})[6];
-	_ioctl($root, $FS_IOC_SHUTDOWN, pack 'L', $NO_LOG_FLUSH);
+	return $root;
+}
+
+# From now on nothing reaches the device, and every call fails with EIO.
+sub cut_power
+{
+	my ($self) = @_;
+
+	# A filesystem that has met errors may have shut itself down.
+	return $self->fail_device if $self->{has_failed};
+	_ioctl($self->_open_root, $FS_IOC_SHUTDOWN, pack 'L', $NO_LOG_FLUSH);
+	$self->thaw;
+	return;
+}
+
+# Make every write hang.  It cannot even be killed until thaw(), which needs
+# this handle: after a power cut, none can be opened.
+sub freeze
+{
+	my ($self) = @_;
+	$self->{frozen} = $self->_open_root;
+	_ioctl($self->{frozen}, $FIFREEZE, 0);
+	return;
+}
+
+sub thaw
+{
+	my ($self) = @_;
+	my $root = delete $self->{frozen} or return;
+	_ioctl($root, $FITHAW, 0);
 	close $root;
 	return;
 }
@@ -170,7 +199,6 @@ sub _limit_size
 	my $status = _ioctl($self->{handle}, $LOOP_GET_STATUS64, "\0" x 256);
 	substr $status, $SIZE_LIMIT_OFFSET, 8, pack 'Q', $bytes;
 	_ioctl($self->{handle}, $LOOP_SET_STATUS64, $status);
-	$self->{failing} = $bytes != 0;
 	return;
 }
 
@@ -179,6 +207,15 @@ sub fail_device
 {
 	my ($self) = @_;
 	$self->_limit_size($self->{sector});
+	$self->{has_failed} = 1;
+	return;
+}
+
+# Have a failed device answer again, under the same mount.
+sub revive_device
+{
+	my ($self) = @_;
+	$self->_limit_size(0);
 	return;
 }
 
@@ -188,7 +225,7 @@ sub power_on
 	my ($self) = @_;
 	$self->_unmount;
 	_ioctl($self->{handle}, $BLKFLSBUF, 0);
-	$self->_limit_size(0) if $self->{failing};
+	$self->revive_device if delete $self->{has_failed};
 	$self->_mount;
 	return;
 }
@@ -207,6 +244,16 @@ sub fill
 	}
 	close $file;
 	return $path;
+}
+
+# Make the next writes to this file fail for lack of space, on XFS: they need new blocks
+# once it has a clone.  Returns the files that take the space.
+sub starve
+{
+	my ($self, $file) = @_;
+	my $clone = $self->path . '/clone';
+	root_run(qw(cp --reflink=always), $file, $clone);
+	return ($clone, $self->fill);
 }
 
 # Have the device report "write through" or "write back".
@@ -245,10 +292,11 @@ sub remove
 	return;
 }
 
-# The rest goes with the namespace, but this setting would outlive the device.
+# The rest goes with the namespace, but a frozen filesystem and this setting would outlive it.
 END
 {
 	local $? = $?;
+	$_->thaw for @disks;
 	$_->set_write_cache('write back') for grep { $_->{write_through} } @disks;
 }
 

@@ -33,7 +33,7 @@ for my $node ($standby, $primary)
 		"shared_preload_libraries = '$provider'");
 }
 
-for my $kind (qw(empty short base))
+for my $kind (qw(empty event))
 {
 	local $ENV{PROVIDER} = $kind;
 	$primary->starts_with(
@@ -51,9 +51,5 @@ for my $kind (qw(empty short base))
 	$standby->stop;
 	$primary->crash;
 }
-
-local $ENV{PROVIDER} = 'long';
-$primary->refuses(qr/built for a server with more callbacks/,
-	'a provider that is too new');
 
 done_testing();

@@ -37,7 +37,7 @@ my @server_debs = map { glob "/debs/${_}_*.deb" } @parts;
 my ($nvwal_deb) = glob "/debs/$server-nvwal_*.deb";
 like(
 	(try(qw(apt-get install -y), $nvwal_deb))[1],
-	qr/Depends: $server-wal-provider-1 but it is not installable/,
+	qr/Depends: $server-wal-provider-2 but it is not installable/,
 	'nvwal does not install on a server without the hook');
 
 note 'the steps of docs/setup.md';

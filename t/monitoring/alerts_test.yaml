@@ -5,6 +5,24 @@ rule_files: [../../monitoring/alerts.yaml]
 evaluation_interval: 1m
 
 tests:
+  - name: device failed or stalled
+    interval: 1m
+    input_series:
+      - {series: "nvwal_ring_active{instance=\"bad: failed\", inactive_reason=\"the ring's device failed: Input/output error\"}", values: 0x10}
+      - {series: 'nvwal_fallbacks_commits_total{instance="bad: failed", reason="device_failed"}', values: 0+5x10}
+      - {series: "nvwal_ring_active{instance=\"bad: stalled\", inactive_reason=\"the ring's device is stalled\"}", values: 1x10}
+      - {series: 'nvwal_fallbacks_commits_total{instance="bad: stalled", reason="device_stalled"}', values: 0+5x10}
+      - {series: 'nvwal_fallbacks_commits_total{instance="bad: briefly", reason="device_stalled"}', values: 0x6 3x3}
+      - {series: 'nvwal_fallbacks_commits_total{instance="long ago", reason="device_stalled"}', values: 3x10}
+      - {series: 'nvwal_ring_active{instance="good", medium="block"}', values: 1x10}
+    promql_expr_test:
+      - eval_time: 8m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="NvwalDeviceFailed", instance="bad: failed"}', value: 1}
+          - {labels: '{alertname="NvwalDeviceStalled", instance="bad: stalled"}', value: 1}
+          - {labels: '{alertname="NvwalDeviceStalled", instance="bad: briefly"}', value: 1}
+
   - name: ring not active
     interval: 1m
     input_series:

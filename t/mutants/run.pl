@@ -14,7 +14,7 @@ use IPC::Run   qw(run);
 my $calls = join '|', qw(
   fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
   pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
-  ring_drained nvwal_ring.writer->drained drain_note drain_received drain_standby
+  ring_drained nvwal_ring.writer->drained drain_note drain_inserted drain_received drain_standby
   XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received);
 
 my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
@@ -29,9 +29,9 @@ my %tests_for = (
 	'src/server/repair.c' => ['027'],
 	'src/server/replay.c' => ['028'],
 	'src/server/upstream.c' => ['027'],
-	'src/server/watchdog.c' => [ '029', '001' ],
+	'src/ring/filesystem.c' => ['050'],
 	'src/recovery/note.c' => [ '013', '063' ],
-	'src/recovery/marker.c' => [ '013', '063' ],
+	'src/recovery/marker.c' => [ '013', '063', '053' ],
 	'src/pg_nvwal/measure.c' => ['063'],
 	$patch => [ '013', '028', '006' ],
 	'nvwal.c' => ['013'],
@@ -40,7 +40,7 @@ my %tests_for = (
 my @default_tests = ('013');
 
 # Fewer than this means that the search has lost sight of some code.
-my $at_least = 86;
+my $at_least = 100;
 
 # Changes that are not the removal of a call: file, label, pattern, replacement,
 # and perhaps a test of their own.
@@ -75,15 +75,15 @@ my @rewrites = (
 		'052'
 	],
 	[
-		'src/ring/framed.c', 'no frame at an activation',
-		qr/\tpersist\(ring, lsn\);/, '',
-		'052'
+		'src/ring/framed.c',
+		'no frame at an activation',
+		qr/write_frame\(ring, &log->newest.*\)/,
+		'true', '052'
 	],
 	[
-		'src/ring/framed.c',
-		'no state at an activation',
-		qr/(?<=\n\tif \()!write_both_states\(log\)/,
-		'false', '052'
+		'src/ring/framed.c', 'no state at an activation',
+		qr/write_both_states\(log\);/, 'true;',
+		'052'
 	],
 	[
 		'src/ring/framed.c',
@@ -95,21 +95,93 @@ my @rewrites = (
 	[
 		'src/ring/framed.c',
 		'no state at a checkpoint',
-		qr/(?<=\n\t\t\tif \()!write_state\(log\)/,
-		'false', '052'
+		qr/return write_state\(log\)/,
+		'return true',
+		'052'
 	],
 	[
 		'src/ring/framed.c', 'no seal',
-		qr/written = write_both_states\(log\)/,
-		'written = true', '053'
+		qr/log->state.generation > 0/, 'false',
+		'052'
 	],
 	[
 		'src/ring/framed.c',
-		'sealing with writes in flight',
-		qr/while \(log->in_flight > 0\)/,
-		'while (false)',
+		'a failed write that counts',
+		qr/ring_note_error\(ring, errno\);\s+return false/,
+		'return true', '052'
+	],
+	[
+		'src/ring/framed.c',
+		'a commit that the reported position lacks',
+		qr/pg_atomic_monotonic_advance_u64\(\S+persisted, upto\)/,
+		'(void) 0',
 		'052'
 	],
+	[
+		'src/ring/framed.c',
+		'a late write that counts',
+		qr/ \|\| !is_usable\(ring\)(?=\)\n\t\tkeep)/,
+		'', '071'
+	],
+	[
+		'src/server/health.c',
+		'renewing with writes in flight',
+		qr/health.stalled_from\) != 0/,
+		'health.stalled_from) == 1',
+		'071'
+	],
+	[
+		'src/server/commit.c',
+		'no drain after a failed write',
+		qr/lifecycle_deactivate\(STATE_DEVICE_FAILED\)/,
+		'(void) 0', '054'
+	],
+	[
+		'src/server/standby.c',
+		"no drain after a standby's failed write",
+		qr/\bdeactivate\(STATE_DEVICE_FAILED\)/,
+		'(void) 0', '071'
+	],
+	[
+		'src/server/lifecycle.c', 'no note that the ring is spent',
+		qr/\bnote_spent\(\S+\)/, '(void) 0',
+		'053'
+	],
+	[
+		'src/server/lifecycle.c',
+		'no drain before page images stop',
+		qr/(?<=images_off\(lsn\);\n\t)lifecycle_deactivate\(\w+\)/,
+		'(void) 0',
+		'062'
+	],
+	[
+		'src/server/hints.c',
+		'a ring before a checkpoint with page images',
+		qr/pg_atomic_read_u64\(&images->from\) >/,
+		'PG_UINT64_MAX >',
+		'062'
+	],
+	[
+		'src/server/watchdog.c', 'a smart stop that keeps the ring',
+		qr/stop_has_begun\(\)(?=\))/, '(stop_has_begun() && false)',
+		'065'
+	],
+	[
+		'src/recovery/walscan.c',
+		'a ring that disagrees with pg_wal',
+		qr/scan->differs = true/,
+		'scan->differs = false',
+		'065'
+	],
+	map({ [
+				$_->[0],
+				"a ring's name that is not synced",
+				qr/ringfile_sync_name\(\S+?\)(?=[;)])/,
+				'true', $_->[1]
+		] } [ 'src/ring/create.c', '013' ],
+		[ 'src/ring/ringfile.c', '013' ],
+		[ 'src/recovery/leftovers.c', '053' ],
+		[ 'src/server/newring.c', '053' ]),
 	[
 		$patch,
 		'reusing a page that is only written',

@@ -1,5 +1,5 @@
-# A ring takes all its space at the start.  If there is too little, that is an
-# error that leaves no file behind, and never a SIGBUS later.
+# A ring takes all its space at the start.  If there is too little, the server
+# runs without one and leaves no file behind.  It is never a SIGBUS later.
 use strict;
 use warnings FATAL => 'all';
 
@@ -23,12 +23,24 @@ for my $case (
 		ring_dir => $directory,
 		size => '32MB');
 	my $too_large =
-	  qr/FATAL:  could not create ring file "\Q$directory\E[^"]*" of 32 MB: No space left on device\n.*HINT:  Lower "nvwal.size"/;
-	$node->refuses($too_large, "$medium: a ring larger than the free space");
+	  qr/WARNING:  could not create ring file "\Q$directory\E[^"]*" of 32 MB: No space left on device\n.*starts without a ring.*\n.*HINT:  Lower "nvwal.size"/;
+	$node->starts_with($too_large,
+		"$medium: a ring larger than the free space");
 	is_deeply([ $node->ring_files ], [], "$medium: no file is left");
+	is( $node->status('active, inactive_reason'),
+		'f|the ring could not be made at the start: No space left on device',
+		"$medium: the view says why");
+
+	# More than the WAL buffers hold, which were to be the ring.
+	$node->sql("INSERT INTO t (note) VALUES ('no $medium');"
+		  . "SELECT pg_logical_emit_message(true, '', repeat('x', 40000000))"
+	);
+	is($node->take_fallbacks, 'no_ring=2', "$medium: commits are fsynced");
+	$node->crash;
 
 	$node->configure(size => '2MB');
 	$node->start;
+	is($node->count_of("no $medium"), 1, "$medium: and survive a crash");
 	my $ballast = $disk->fill;
 	$node->sql(
 		"SELECT pg_logical_emit_message(true, 'filler', repeat('x', 100000));\n"
@@ -39,11 +51,23 @@ for my $case (
 
 	my ($note) = $node->crash_with_commits;
 	$node->configure(size => '32MB');
-	like(($node->try_start)[1],
-		$too_large, "$medium: the same error after a crash");
-	$node->configure(size => '2MB');
-	$node->start;
+	$node->starts_with($too_large, "$medium: the same after a crash");
 	is($node->count_of($note), 10, "$medium: which costs no commit");
+	$node->stop;
+
+	$disk->fill;
+	$node->starts_with(qr/No space left.*\n.*starts without a ring/,
+		"$medium: no room at all");
+	$node->stop;
+	unlink $ballast;
+
+	# What a power cut leaves of a ring that is being filled.
+	my $half_made = "$directory/1-0123456789abcdef.ring";
+	system_or_bail(qw(fallocate --length 5M), $half_made);
+	$node->configure(size => '5MB');
+	$node->start;
+	ok(!-e $half_made, "$medium: a half-made ring is removed");
+	is($node->status('active'), 't', "$medium: which makes room");
 	$node->stop;
 }
 unlike(

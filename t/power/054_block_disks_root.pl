@@ -7,7 +7,6 @@ use Rig::Node;
 use Fcntl     qw(O_DIRECT);
 use NvwalTest qw(read_binary);
 use PostgreSQL::Test::Utils;
-use Rig::Root qw(root_run);
 use Test::More;
 
 my $wal_disk = Rig::Disk->new;
@@ -36,15 +35,15 @@ sub uses_direct_io
 	  slurp_dir("/proc/$pid/fd");
 }
 
-# A ring on a failed device can be neither sealed nor removed, and comes back with its WAL.
+# A ring on a failed device cannot be removed, and comes back with its WAL.
 # Without direct I/O the watchdog reads the page cache, and only a write notices.
 sub survives_return_of
 {
 	my ($disk, $name) = @_;
 	my $note = $node->commit_in_ring;
 	$disk->fail_device;
-	ok($node->await_log(qr/was damaged under the running server/),
-		"$name: an idle server outlives the device");
+	ok( $node->await_log(qr/the device of ring file "[^"]+" failed: Input/),
+		"$name: an idle server notices that the device has failed");
 	$node->sql("INSERT INTO t (note) VALUES ('$note')");
 	$node->crash;
 	$disk->power_on;
@@ -89,18 +88,25 @@ for my $layout (
 	my @watchdog = $node->children(qr/nvwal watchdog/);
 	kill 'STOP', @watchdog;
 	$disk->fail_device;
-	isnt(($node->try_sql("INSERT INTO t (note) VALUES ('failed')"))[0],
-		0, "$name: a commit fails with the device");
-	$node->await_log(qr/terminating any other/);
-	kill 'CONT', @watchdog;
-	$node->resume_drain;
+	is_deeply(
+		[ $node->try_sql("INSERT INTO t (note) VALUES ('$note')") ],
+		[ 0, '', '' ],
+		"$name: a commit outlives the device, and its client hears nothing of it"
+	);
 	like(
-		$node->await_exit,
-		qr/PANIC:  could not write to ring file "[^"]+": (Input|Read-only).*HINT:  Check its device/s,
-		"$name: the server stops, and says why");
-	$disk->power_on;
+		$node->new_log,
+		qr/WARNING:  the device of ring file "[^"]+" failed: (Input|Read-only).*HINT:  Check the device/s,
+		"$name: the log says why");
+	like(
+		$node->status('active, inactive_reason'),
+		qr/^f\|the ring's device failed: /,
+		"$name: and so does the view");
+	like($node->take_fallbacks, qr/device_failed=1\b/,
+		"$name: the commit is counted");
+	$node->cut_power;
+	$node->lose_ring;
 	$node->start;
-	is($node->count_of($note), 10, "$name: no acknowledged commit is lost");
+	is($node->count_of($note), 11, "$name: a power cut then needs no ring");
 	survives_return_of($disk, $name) if $is_direct;
 	$node->stop;
 	delete $node->{nvwal}{ring_disk};
@@ -110,7 +116,7 @@ for my $layout (
 # PostgreSQL would give this server 256kB of WAL buffers.
 start_on(Rig::Disk->new, '16MB');
 $node->sql('SELECT pg_stat_nvwal_reset()');
-root_run('fsfreeze', '--freeze', $wal_disk->path);
+$wal_disk->freeze;
 my $stalled = eval {
 	$node->safe_psql(
 		'postgres',
@@ -119,7 +125,7 @@ my $stalled = eval {
 		timeout => $PostgreSQL::Test::Utils::timeout_default);
 	$node->status('undrained_bytes');
 };
-root_run('fsfreeze', '--unfreeze', $wal_disk->path);
+$wal_disk->thaw;
 cmp_ok($stalled // 0,
 	'>', 10_000_000, "commits go on while pg_wal's disk stalls");
 $node->stop;

@@ -32,9 +32,37 @@ $xfs->fill;
 my $count = 0;
 $count++ while mkdir $xfs->path . "/$count";
 $count++ while symlink 'x', $xfs->path . "/$count";
-$node->refuses(qr/No space left on device\n.*HINT:  Free some space/,
+$node->starts_with(
+	qr/No space left on device\n.*starts without a ring.*\n.*HINT:  Free some space/,
 	'a full XFS');
+$node->stop;
 $xfs->remove;
+
+note 'an overlay, which hides what it is on';
+for my $case (
+	[ tmpfs => Rig::Disk->in_memory('tmpfs') ],
+	[ 'ext4, with syncs left out' => Rig::Disk->new, 'volatile' ],
+	[ ext4 => Rig::Disk->new ])
+{
+	my ($name, $below, @options) = @$case;
+	for my $layer (qw(lower upper work))
+	{
+		my $path = $below->path . "/$layer";
+		mkdir $path or die "mkdir: $!";
+		push @options, "${layer}dir=$path";
+	}
+	$node->configure(
+		ring_dir => Rig::Disk->in_memory('overlay', @options)->path);
+	if ($name ne 'ext4')
+	{
+		$node->refuses(qr/is not on medium "block"\n.*only in memory/,
+			"an overlay on $name");
+		next;
+	}
+	$node->start;
+	is($node->status('active'), 't', 'one on ext4 is accepted');
+	$node->stop;
+}
 
 note 'tmpfs, where a signal interrupts an allocation';
 $node->configure(medium => 'emulated', ring_dir => $memory);

@@ -15,7 +15,8 @@ my ($status, $out, $err) =
   run_program($simulator, PostgreSQL::Test::Utils::tempdir(), $seed, $images);
 is($status, 0, "seed $seed: every crash image recovers") or diag $out, $err;
 note $out;
-my ($checked, $with_wal, $with_several, $laps) = $out =~ /(\d+)/g;
+my ($checked, $with_wal, $with_several, $laps, $stalls, $failures) =
+  $out =~ /(\d+)/g;
 cmp_ok($checked  // 0, '>=', $images, "there were $images images");
 cmp_ok($with_wal // 0, '>', $images / 2, 'most had WAL that pg_wal lacked');
 cmp_ok(
@@ -23,6 +24,8 @@ cmp_ok(
 	'>',
 	$images / 4,
 	'many had several writes in flight');
-cmp_ok($laps // 0, '>', 20, 'and the ring wrapped often');
+cmp_ok($laps     // 0, '>', 20, 'the ring wrapped often');
+cmp_ok($stalls   // 0, '>', 20, 'writes stalled');
+cmp_ok($failures // 0, '>', 5, 'and writes failed');
 
 done_testing();

@@ -62,7 +62,10 @@ note 'the writes';
 	$session->query_safe('SELECT nvwal_drain()');
 	unlike(steps($pid), qr/NONCE/, 'a drain writes nothing to the ring');
 	$session->query_safe('CHECKPOINT');
-	is(steps(), $state, 'unless it passes a redo pointer');
+	like(
+		steps(),
+		qr/^$state, rename reached-\w+, sync MARKER$/,
+		'a checkpoint is recorded in the ring, and then in the marker');
 	$session->query_safe(message(600_000));
 	like(
 		steps($pid),
@@ -72,17 +75,38 @@ note 'the writes';
 	$node->stop;
 	like(
 		steps(),
-		qr/$state, $state, rename MARKER.tmp/,
-		'a stop seals the ring before the marker goes');
+		qr/^sync pg_replslot, rename MARKER.tmp, .*unlink NONCE.ring, sync RING_DIR, remove NVWAL-spent/,
+		'a stop notes the ring as spent, until it is durably gone');
 
 	$node->start;
+	$node->reload_with('nvwal.enabled', 'off');
+	$node->until_active(0);
+	read_trace();
+	$node->reload_with('nvwal.enabled', 'on');
+	$node->until_active(1);
+	like(
+		steps(),
+		qr/^$state, $state, $frame, $state, $state, remove NVWAL-spent-\w+, sync pg_replslot, mkdir MARKER.tmp/,
+		'a spent ring is sealed and renewed, and its note goes before the marker comes'
+	);
+
+	$node->reload_with('nvwal.enabled', 'off');
+	$node->until_active(0);
+	$node->sql('ALTER SYSTEM RESET nvwal.enabled');
+	$node->crash;
+	read_trace();
+	$node->start;
+	like(
+		steps(),
+		qr/unlink NONCE.ring, sync RING_DIR, remove NVWAL-spent/,
+		'after a crash too, the note outlasts the ring');
 	$node->crash_with_commits;
 	read_trace();
 	$node->pg_nvwal('drain');
 	like(
 		steps(),
 		qr/sync SEGMENT, (write NONCE.ring state, sync NONCE.ring, ){2}rename MARKER.tmp/,
-		'and so does a recovery, once pg_wal is synced');
+		'a recovery seals the ring once pg_wal is synced');
 }
 
 note 'damage';
@@ -168,6 +192,16 @@ $node->pg_nvwal('discard');
 $node->start;
 is($node->count_of($note),
 	10, 'the ring is found, and drained instead of discarded');
+
+# As a crash leaves it just before the marker of a drained ring goes.
+$note = $node->commit_in_ring;
+$node->sql('SELECT nvwal_drain()');
+append_to_file(
+	$node->data_dir . '/pg_replslot/NVWAL-spent-' . $node->crash_losing_ring,
+	'');
+$node->start;
+is($node->count_of($note),
+	10, 'a marker does not ask for a ring that is spent');
 
 note 'gaps, laps and old copies';
 my $before = $node->commit_in_ring;

@@ -200,7 +200,7 @@ like(
 restart_with(conf =>
 	  "nvwal.write_method = stock\nwal_sync_method = open_datasync\nwal_level = minimal\nmax_wal_senders = 0\narchive_mode = off"
 );
-is( steps_of('SELECT nvwal_drain()'),
+is( steps_of($commit),
 	'write, sync, pmem_flush start, pmem_fence CPU',
 	'there is no direct write from the mapping, and the sync is made');
 restart_with(ring_dir => '', conf => 'nvwal.write_method = mmap');

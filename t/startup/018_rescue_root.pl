@@ -44,9 +44,11 @@ for my $how ('the tool', 'a server', 'a forced discard')
 	$node->start;
 	$node->crash;
 	$node->append_conf('postgresql.conf', 'shared_preload_libraries = nvwal');
-	$node->starts_with(qr/set the ring aside/,
-		'once it can be written, the old ring stops no start');
-	ok(unlink($ring =~ s/ring$/orphan/r), 'and is an orphan');
+	$node->start;
+	ok(!-e $ring, 'once it can be written, the old ring stops no start');
+	is( unlink($ring =~ s/ring$/orphan/r),
+		$kept ? 0 : 1,
+		'and is kept only if it has commits that pg_wal lacks');
 }
 
 note "a copy that root made";

@@ -156,6 +156,8 @@ committer(void)
 			continue; /* not a commit record */
 		if (!active || ring.writer->commit(&ring, upto, &bytes) != RING_PERSISTED)
 			drain(await(upto));
+		require(Max(published, pg_atomic_read_u64(&positions.persisted)) >= upto,
+				"the reported position covers every commit that has returned");
 		acknowledged = Max(acknowledged, upto);
 	}
 	committers_left--;

@@ -40,13 +40,19 @@ static bool is_made;
 static bool gates[RING_MAX_WRITES];
 static int limit;
 static uint32 laziness; /* of the WAL writer */
-static XLogRecPtr redo;
-static XLogRecPtr completed_redo; /* that of the checkpoint in pg_control */
+static const Process *lock_holder;
+static RingHealth health;
+static bool errand_is_out;
+static bool spent;
+static XLogRecPtr reached; /* in the marker */
+static XLogRecPtr redo;	   /* of the checkpoint in pg_control */
 
 static long images;
 static long with_wal;
 static long with_several_writes;
 static long laps;
+static long stalls;
+static long failures;
 
 static void
 tear(const Write *write)
@@ -95,12 +101,12 @@ check_crash_image(void)
 		require(file.condition == RING_OK, file.problem);
 		require(file.header.timeline == timeline, "a marker's ring has the timeline");
 		require(file.start <= synced, "every byte below start is in pg_wal");
-		require(!ringfile_predates(&file, completed_redo, completed_redo),
+		require(!ringfile_predates(&file, reached, redo, redo),
 				"the ring is not taken for an old copy");
 		check_wal(&file);
 	}
 	else
-		require(ringfile_is_empty(&file), "a ring without a marker is empty");
+		require(spent || ringfile_is_empty(&file), "a ring without a marker is empty or spent");
 	ringfile_close(&file);
 
 	for (int i = 0; i < unsure_count; i++)
@@ -138,6 +144,7 @@ pwrite(int fd, const void *buf, size_t n, off_t offset)
 	Write *write = malloc(sizeof(Write));
 	static off_t last_offset;
 
+	require(!copy_lock || lock_holder != current, "nobody writes with the lock held");
 	require(offset + n <= FILE_SIZE && unsure_count < MAX_UNSURE, "writes stay within the file");
 	require(offset % FRAME_MIN_UNIT == 0 && n % FRAME_MIN_UNIT == 0, "no write shares a sector");
 	for (int i = 0; i < unsure_count; i++)
@@ -155,6 +162,16 @@ pwrite(int fd, const void *buf, size_t n, off_t offset)
 		step();
 	require(memcmp(write->bytes, buf, n) == 0, "a buffer is left alone while it is written");
 	write->has_returned = true;
+	if (scheduling && !errand_is_out && pick(3000) == 0)
+	{
+		/* What it leaves on the disk is anyone's guess. */
+		tear(write);
+		memcpy(write->bytes, image + offset, n);
+		make_sure(write);
+		failures++;
+		errno = EIO;
+		return -1;
+	}
 	if (fcntl(fd, F_GETFL) & O_DSYNC)
 		make_sure(write);
 	return (ssize_t) n;
@@ -217,16 +234,23 @@ open_gate(int gate)
 static void
 wait_at_gate(int gate)
 {
+	uint32 patience = 1 + pick(400);
+
 	do
 		step();
-	while (gates[gate]);
+	while (gates[gate] && --patience > 0);
+	stalls += ring_is_stalled(&ring);
 }
 
 static bool
 take_lock(bool insist)
 {
+	bool taken;
+
 	step();
-	return lock(insist);
+	taken = lock(insist);
+	lock_holder = current;
+	return taken;
 }
 
 static bool
@@ -247,13 +271,7 @@ now(void)
 {
 	static uint64 time;
 
-	return time += pick(100000);
-}
-
-static XLogRecPtr
-get_redo(void)
-{
-	return redo;
+	return time += pick(pick(300) == 0 ? 2 * RING_PATIENCE : 100000);
 }
 
 static const RingHost host = {.await = await,
@@ -267,8 +285,37 @@ static const RingHost host = {.await = await,
 							  .wait_at_gate = wait_at_gate,
 							  .max_writes = max_writes,
 							  .now = now,
-							  .yield = step,
-							  .redo = get_redo};
+							  .yield = step};
+
+static void
+begin_errand(void)
+{
+	while (errand_is_out)
+		step();
+	errand_is_out = true;
+}
+
+/* The ring's device may not answer in time. */
+static void
+checkpoint(void)
+{
+	XLogRecPtr began = reserved;
+	XLogRecPtr lsn;
+
+	drain(await(insert()));
+	redo = began;
+	lsn = published;
+	if (!active || pick(3) == 0)
+		return;
+	begin_errand();
+	if (ring_error(&ring) == 0)
+	{
+		require(ring.writer->record_start(&ring, lsn), "the start is recorded");
+		if (active)
+			reached = Max(reached, lsn);
+	}
+	errand_is_out = false;
+}
 
 static void
 wal_writer(void)
@@ -277,11 +324,7 @@ wal_writer(void)
 		if (pick(laziness) == 0)
 			drain(finished_upto());
 		else if (pick(3000) == 0)
-		{
-			redo = reserved;
-			drain(await(insert()));
-			completed_redo = redo;
-		}
+			checkpoint();
 		else
 			step();
 	current->done = true;
@@ -290,33 +333,44 @@ wal_writer(void)
 static void
 set_active(bool value)
 {
-	lock(true);
+	take_lock(true);
 	active = value;
 	unlock();
 }
 
+/* A failed device is for good, so this stands for the next server's ring too. */
 static void
 activate(void)
 {
-	take_wal_write_lock();
+	XLogRecPtr lsn = published;
+
+	while (pg_atomic_read_u64(&health.stalled_from) != 0)
+		step();
+	begin_errand();
+	require(unsure_count == 0, "no write outlives its generation");
+	pg_atomic_write_u32(&health.error, 0);
 	do
-		ring.writer->reset(&ring, timeline, published);
-	while (pick(4) == 0); /* as if the marker could not be made */
+	{
+		require(ring.writer->renew(&ring, timeline, lsn), "the ring is renewed");
+		spent = false;
+	} while (pick(4) == 0); /* as if the marker could not be made */
+	errand_is_out = false;
+	take_wal_write_lock();
+	ring.writer->reset(&ring, timeline, published);
 	wal_write_lock = false;
+	reached = lsn;
 	marker = true;
 	set_active(true);
 }
 
+/* It waits for no write. */
 static void
 deactivate(void)
 {
 	set_active(false);
 	drain(await(reserved));
-	take_wal_write_lock();
-	require(ring.writer->seal(&ring), "the ring is sealed");
-	require(unsure_count == 0, "no write outlives its generation");
-	step();
-	marker = wal_write_lock = false;
+	spent = true;
+	marker = false;
 	step();
 }
 
@@ -325,7 +379,7 @@ static void
 switcher(void)
 {
 	while (committers_left > 0)
-		if (pick(20000) == 0)
+		if (pick(ring_error(&ring) != 0 ? 100 : 20000) == 0)
 		{
 			deactivate();
 			activate();
@@ -340,7 +394,7 @@ static void
 run_generation(void)
 {
 	reserved = synced = published = acknowledged = (uint64) 8 * (2 + pick(100000));
-	redo = completed_redo = reserved - 8;
+	redo = reserved - 8;
 	timeline++;
 	activate();
 	for (uint32 rounds = pick(24); rounds > 0; rounds--)
@@ -365,6 +419,7 @@ main(int argc, char **argv)
 	pg_prng_seed(&prng, strtoull(argv[2], NULL, 10));
 	ring.writer = &framed_writer;
 	ring.host = &host;
+	ring.health = &health;
 	ring.size = header.size;
 	ring.shared = calloc(1, ring.writer->shared_size(ring.size));
 	active = false;
@@ -372,7 +427,7 @@ main(int argc, char **argv)
 	is_made = true;
 	while (images < strtol(argv[3], NULL, 10))
 		run_generation();
-	printf("%ld images, %ld with WAL, %ld with several writes in flight, %ld laps\n", images,
-		   with_wal, with_several_writes, laps);
+	printf("%ld images, %ld with WAL, %ld with several writes in flight, %ld laps, %ld waits in a stall, %ld failed writes\n",
+		   images, with_wal, with_several_writes, laps, stalls, failures);
 	return 0;
 }

@@ -9,7 +9,8 @@
  * whose path holds its value is granted MAP_SYNC, and fences are recorded too.
  * With TRACE_EINTR set, a signal interrupts every other posix_fallocate().
  * With TRACE_EXDEV set, a path that holds its value cannot be renamed, like a
- * directory in a lower layer of overlayfs.
+ * directory in a lower layer of overlayfs.  While the file TRACE_HOLD exists,
+ * a sync of pg_replslot with the marker in it hangs.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -122,6 +123,11 @@ record_fd(void *caller, const char *call, int fd, long long offset, size_t lengt
 int
 fsync(int fd)
 {
+	const char *hold = getenv("TRACE_HOLD");
+
+	while (hold && access(hold, F_OK) == 0 &&
+		   faccessat(fd, "NVWAL-DO-NOT-DELETE-run-pg_nvwal-status", F_OK, 0) == 0)
+		usleep(1000);
 	record_fd(CALLER, "sync", fd, 0, 0);
 	return REAL(fsync)(fd);
 }

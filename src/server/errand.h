@@ -1,0 +1,16 @@
+/*-------------------------------------------------------------------------
+ *
+ * errand.h
+ *	  Run a job in a child process, and wait only so long for it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_ERRAND_H
+#define NVWAL_ERRAND_H
+
+#define ERRAND_STUCK (-1) /* it is still running */
+#define ERRAND_LOST (-2)  /* it was killed */
+
+extern int errand_run(int (*job)(void), int seconds);
+
+#endif
