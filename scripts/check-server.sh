@@ -14,9 +14,6 @@ header=$("$pg_config" --includedir-server)/access/xlogprovider.h
 [[ -f $header ]] ||
 	die "$("$pg_config" --version) lacks the core hook that nvwal needs: there is no \"$header\"" \
 		"Run \"make install\" without PG_CONFIG to have a patched server built, or apply patches/$(major_of "$pg_config").patch to your own server's source and rebuild it."
-grep -qxF "+$(grep '^#define WAL_PROVIDER_API_VERSION ' "$header")" "$checkout"/patches/*.patch ||
-	die "$("$pg_config" --version) has the core hook of another release of nvwal" \
-		"Rebuild the server with this release's patches, as docs/upgrade.md describes."
 
 server="$header $(sha256_of "$header") $("$pg_config" --version --configure)"
 [[ $(cat "$stamp" 2>/dev/null) == "$server" ]] || echo "$server" >"$stamp"

@@ -108,7 +108,7 @@ build_nvwal() {
 	done
 	mkdir module
 	(cd "$checkout" && tar --create --exclude '*.o' --exclude '*.bc' \
-		Makefile LICENSE README.md nvwal.c nvwal.control nvwal--*.sql docs monitoring scripts src) |
+		Makefile LICENSE README.md CHANGELOG.md nvwal.c nvwal.control nvwal--*.sql docs monitoring scripts src) |
 		tar --extract --directory module --no-same-owner
 	mv module/scripts/debian module
 	maintainer=$maintainer hook=$hook server_version=$server_version \

@@ -17,6 +17,11 @@
 #include "access/xlogprovider.h"
 #include "port/compat.h"
 
+#if WAL_PROVIDER_API_VERSION != 2
+#error \
+	"This PostgreSQL has the WAL provider hook of another release of nvwal.  Rebuild it with this release's patches."
+#endif
+
 /* Let the library load into a server without the hook, so that it can say so. */
 #pragma weak WalProvider
 #pragma weak WalProviderApiVersion
