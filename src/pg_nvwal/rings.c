@@ -66,8 +66,8 @@ judge(RingFile *file, const RingEntry *entry)
 	ringfile_lock(file, false);
 	if (file->condition == RING_LOCKED)
 		return (Verdict){"in_use", "A running server is using it."};
-	if (file->condition == RING_DENIED)
-		return (Verdict){"inaccessible", file->problem};
+	if (file->condition == RING_DENIED || (file->condition == RING_UNREADABLE && !file->has_header))
+		return (Verdict){"inaccessible", file->problem, file->condition == RING_UNREADABLE};
 	if (file->condition == RING_NEWER)
 		return (Verdict){"newer_format", file->problem};
 	if (entry->orphan)
@@ -122,7 +122,10 @@ command_list(const Options *options)
 		output_text("ring_file", file.path);
 		output_number("file_bytes", stat(file.path, &st) == 0 ? st.st_size : 0);
 		if (file.condition == RING_OK)
-			output_number("undrained_bytes", ringfile_is_empty(&file) ? 0 : file.end - file.start);
+			output_number("undrained_bytes",
+						  verdict.keep_because == NULL || ringfile_is_empty(&file) ?
+							  0 :
+							  file.end - file.start);
 		else
 			output_text("undrained_bytes", NULL);
 		output_end();

@@ -9,7 +9,6 @@
 
 #include <sys/stat.h>
 
-#include "recovery/control.h"
 #include "recovery/leftovers.h"
 #include "recovery/marker.h"
 #include "recovery/note.h"
@@ -95,8 +94,7 @@ static void
 retire_spent(RingFile *ring, uint64 nonce, const ControlFileData *control)
 {
 	if (ring->has_header && !ringfile_is_empty(ring) &&
-		(ring->condition != RING_OK || ring->header.timeline != control_timeline(control) ||
-		 !walscan(control, ring->header.timeline, NULL, ring->end, true).reached_limit))
+		(ring->condition != RING_OK || !walscan_covers(control, ring->header.timeline, ring->end)))
 		leftovers_set_aside(ring);
 	else if (ringfile_remove(ring) && ringfile_sync_name(ring))
 		note_forget_spent(nonce);

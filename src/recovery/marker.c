@@ -113,14 +113,14 @@ reached_path(char *path, const char *directory, XLogRecPtr lsn)
 
 /* Durably bind the data directory to a ring.  "reached" is its start, or invalid. */
 void
-marker_create(const char *ring_path, uint64 nonce, const Medium *medium, TimeLineID timeline,
-			  bool cascaded, XLogRecPtr reached)
+marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, bool cascaded,
+			  XLogRecPtr reached)
 {
 	Marker marker = {
 		.magic = MARKER_MAGIC,
 		.version = MARKER_VERSION,
-		.nonce = nonce,
-		.filesystem_id = filesystem_id(ring_path),
+		.nonce = ring->header.nonce,
+		.filesystem_id = ring->filesystem_id,
 		.medium = medium - media,
 		.timeline = timeline,
 	};
@@ -128,7 +128,7 @@ marker_create(const char *ring_path, uint64 nonce, const Medium *medium, TimeLin
 	int fd;
 
 	read_boot_id(&marker);
-	strlcpy(marker.ring_path, ring_path, sizeof(marker.ring_path));
+	strlcpy(marker.ring_path, ring->path, sizeof(marker.ring_path));
 	marker.crc = marker_crc(&marker);
 
 	remove_temp();

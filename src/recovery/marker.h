@@ -10,6 +10,7 @@
 
 #include "port/pg_crc32c.h"
 #include "ring/medium.h"
+#include "ring/ringfile.h"
 
 /* The name is what a server without nvwal prints when it stops. */
 #define MARKER_NAME "NVWAL-DO-NOT-DELETE-run-pg_nvwal-status"
@@ -41,8 +42,8 @@ typedef enum MarkerCondition
 	MARKER_NEWER, /* of a later format */
 } MarkerCondition;
 
-extern void marker_create(const char *ring_path, uint64 nonce, const Medium *medium,
-						  TimeLineID timeline, bool cascaded, XLogRecPtr reached);
+extern void marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline,
+						  bool cascaded, XLogRecPtr reached);
 extern XLogRecPtr marker_reached(void);
 extern void marker_advance(XLogRecPtr reached);
 extern MarkerCondition marker_read(Marker *marker);

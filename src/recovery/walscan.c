@@ -30,11 +30,11 @@
 /* How much of the WAL a quick scan reads, beside the ring's. */
 #define QUICK_BYTES ((uint64) 32 * 1024 * 1024)
 
-/* A timeline, and the first segment that may be read from it. */
+/* A timeline, and where it began. */
 typedef struct Branch
 {
 	TimeLineID timeline;
-	XLogSegNo first_segment;
+	XLogRecPtr begin;
 } Branch;
 
 typedef struct Scan
@@ -59,7 +59,12 @@ typedef struct Scan
 	XLogRecPtr record_start; /* of the record being read */
 	bool differs;			 /* would the ring change that record? */
 	XLogRecPtr previous_start;
-	XLogRecPtr anchor; /* the last record to begin no later than the ring */
+
+	/*
+	 * The last record to begin before the ring.  It is synced, so it ties the next to this WAL:
+	 * after a power cut, an old record of a recycled segment can lie right at the ring's start.
+	 */
+	XLogRecPtr anchor;
 } Scan;
 
 typedef enum Step
@@ -74,7 +79,7 @@ static void
 add_branch(Scan *scan, TimeLineID timeline, XLogRecPtr begin)
 {
 	scan->branches = repalloc(scan->branches, (scan->nbranches + 1) * sizeof(Branch));
-	scan->branches[scan->nbranches++] = (Branch){timeline, begin / scan->control->xlog_seg_size};
+	scan->branches[scan->nbranches++] = (Branch){timeline, begin};
 }
 
 /* Each line of a history file names an ancestor, and where it was left. */
@@ -117,7 +122,7 @@ open_segment(Scan *scan, XLogSegNo segment)
 	scan->segment = segment;
 	for (int i = scan->nbranches - 1; i >= 0 && scan->fd < 0; i--)
 	{
-		if (segment < scan->branches[i].first_segment)
+		if (segment < scan->branches[i].begin / scan->control->xlog_seg_size)
 			continue;
 		XLogFilePath(scan->path, scan->branches[i].timeline, segment,
 					 (int) scan->control->xlog_seg_size);
@@ -341,7 +346,7 @@ read_records(Scan *scan, XLogRecPtr upto, WalScanResult *result)
 	result->last_record_end = result->resume_at = scan->position;
 	for (step = begin_page(scan); step == STEP_OK && scan->position < upto;)
 	{
-		if (scan->ring != NULL && scan->position <= scan->ring->start)
+		if (scan->ring != NULL && scan->position < scan->ring->start)
 			scan->anchor = scan->position;
 		step = read_record(scan);
 		if (step == STEP_OVERWRITTEN)
@@ -434,4 +439,21 @@ walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLo
 		close(scan.fd);
 	pfree(scan.branches);
 	return result;
+}
+
+/* Is all the WAL of "timeline" before "upto" in this cluster's history? */
+bool
+walscan_covers(const ControlFileData *control, TimeLineID timeline, XLogRecPtr upto)
+{
+	Scan scan = {.control = control};
+	bool covers = false;
+
+	if (timeline >= control_timeline(control))
+		return walscan(control, timeline, NULL, upto, true).reached_limit;
+	read_history(&scan, control_timeline(control));
+	for (int i = 1; i < scan.nbranches; i++)
+		if (scan.branches[i - 1].timeline == timeline)
+			covers = upto <= scan.branches[i].begin;
+	pfree(scan.branches);
+	return covers;
 }

@@ -26,5 +26,6 @@ typedef struct WalScanResult
 
 extern WalScanResult walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring,
 							 XLogRecPtr limit, bool quick);
+extern bool walscan_covers(const ControlFileData *control, TimeLineID timeline, XLogRecPtr upto);
 
 #endif

@@ -76,7 +76,7 @@ filesystem_scratch_file(const char *directory)
 						failure == ENOSPC || failure == EDQUOT ?
 							"Free some space on its filesystem." :
 						failure == EROFS ?
-							"Mount its filesystem for writing." :
+							"Mount its filesystem for writing, unless the kernel's log says that errors made it read-only." :
 						failure == EACCES || failure == EPERM ?
 							"The directory must be writable by the user that runs the server." :
 							"Check the directory and the device that it is on."));

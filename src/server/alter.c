@@ -16,6 +16,7 @@
 #include "segment/segcheck.h"
 #include "server/alter.h"
 #include "server/directory.h"
+#include "server/newring.h"
 #include "server/settings.h"
 #include "server/shmem.h"
 #include "tcop/pquery.h"
@@ -94,12 +95,18 @@ check_room(const Pending *pending, const char *directory)
 
 	/* This run's ring will be gone by then. */
 	room = fs.f_bavail * fs.f_frsize +
-		   (filesystem_id(directory) == filesystem_id(nvwal_file.path) ? nvwal_ring.size : 0);
+		   (filesystem_id(directory) == nvwal_file.filesystem_id ? nvwal_ring.size : 0);
 	if (room >> 20 < (uint64) megabytes)
-		ereport(WARNING, errcode(ERRCODE_DISK_FULL),
-				errmsg("the server would start without a ring: \"%s\" has no room for a ring of %d MB",
-					   directory, megabytes),
+		ereport(ERROR, errcode(ERRCODE_DISK_FULL),
+				errmsg("\"%s\" has no room for a ring of %d MB", directory, megabytes),
 				errhint("Lower \"nvwal.size\" or free some space."));
+}
+
+/* The start could not look at this directory, and neither can we. */
+static bool
+may_hang(const char *setting)
+{
+	return newring_was_stalled && strcmp(setting, settings.directory) == 0;
 }
 
 static void
@@ -112,7 +119,7 @@ check_ring(const Pending *pending)
 
 	(void) settings_writer_for(medium, pending_value(pending, "nvwal.mode", "auto"));
 	(void) parse_bool(pending_value(pending, "nvwal.enabled", "on"), &enabled);
-	if (setting[0] == '\0' || !enabled)
+	if (setting[0] == '\0' || !enabled || may_hang(setting))
 		return;
 	directory = usable_directory(setting, medium->filesystems == FILESYSTEM_MEMORY);
 	directory_check_medium(directory, medium);
@@ -151,7 +158,10 @@ warn_if_refused(void (*check)(const Pending *), const Pending *pending)
 		error = CopyErrorData();
 		FlushErrorState();
 		ereport(WARNING, errcode(error->sqlerrcode),
-				errmsg("the server would not start with the settings as they are now: %s",
+				errmsg("the server would %s with the settings as they are now: %s",
+					   check == check_ring && !newring_error_stops_start(error, true) ?
+						   "have no ring" :
+						   "not start",
 					   error->message),
 				error->detail ? errdetail_internal("%s", error->detail) : 0,
 				error->hint ? errhint("%s", error->hint) : 0);
@@ -169,7 +179,7 @@ alter_check(const char *name, const char *value)
 	if (ActivePortal == NULL || ActivePortal->commandTag != CMDTAG_ALTER_SYSTEM ||
 		nvwal_shared == NULL)
 		return true;
-	if (strcmp(name, "nvwal.directory") == 0 && value[0] != '\0')
+	if (strcmp(name, "nvwal.directory") == 0 && value[0] != '\0' && !may_hang(value))
 		(void) directory_probe(usable_directory(value, true));
 
 	(void) ParseConfigFile(ConfigFileName, false, NULL, 0, 0, DEBUG1, &pending.from_files, &last);

@@ -18,6 +18,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -77,6 +78,7 @@ errand_run(int (*job)(void), int seconds)
 	sigset_t before;
 	int ends[2];
 	int result;
+	int status = 0;
 	pid_t pid;
 
 	if (stuck != 0 && waitpid(stuck, NULL, WNOHANG) != 0)
@@ -98,7 +100,21 @@ errand_run(int (*job)(void), int seconds)
 	if (result == ERRAND_STUCK)
 		stuck = pid;
 	else
-		while (pid > 0 && waitpid(pid, NULL, 0) < 0 && errno == EINTR)
+		while (pid > 0 && waitpid(pid, &status, 0) < 0 && errno == EINTR)
 			continue;
-	return result;
+	return WIFSIGNALED(status) && WTERMSIG(status) == SIGBUS ? ERRAND_BUS_ERROR : result;
+}
+
+/* Has anyone's errand surely ended, even if its parent has yet to notice? */
+bool
+errand_is_dead(pid_t pid)
+{
+	struct pollfd process = {.fd = (int) syscall(SYS_pidfd_open, pid, 0), .events = POLLIN};
+	bool is_dead;
+
+	if (process.fd < 0)
+		return errno == ESRCH;
+	is_dead = poll(&process, 1, 0) > 0;
+	close(process.fd);
+	return is_dead;
 }

@@ -13,7 +13,9 @@
 #include "postgres.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "port/compat.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"
 #include "server/errand.h"
@@ -24,32 +26,38 @@
 static struct
 {
 	RingState (*job)(void);
-	uint64 stalled_from;
 	TimeLineID timeline;
 	XLogRecPtr lsn;
 	bool touch;
 } errand;
 
-static void
-end_errand(void)
-{
-	uint64 ours = errand.stalled_from;
-
-	(void) pg_atomic_compare_exchange_u64(&nvwal_shared->errand_stalled_from, &ours, 0);
-}
-
 static int
 do_errand(void)
 {
-	RingState verdict = ring_error(&nvwal_ring) == 0 ? errand.job() : STATE_DEVICE_FAILED;
+	RingState verdict;
 
-	end_errand();
+	pg_atomic_write_u32(&nvwal_shared->errand_pid, getpid());
+	verdict = ring_error(&nvwal_ring) == 0 ? errand.job() : STATE_DEVICE_FAILED;
+	pg_atomic_write_membarrier_u32(&nvwal_shared->errand_pid, 0);
+	pg_atomic_write_u64(&nvwal_shared->errand_stalled_from, 0);
 	return verdict;
+}
+
+/* An errand that is killed does not say that it is over, and its parent may have gone on. */
+void
+health_forget_killed_errand(void)
+{
+	uint32 pid = pg_atomic_read_u32(&nvwal_shared->errand_pid);
+
+	if (pid != 0 && errand_is_dead((pid_t) pid) &&
+		pg_atomic_compare_exchange_u32(&nvwal_shared->errand_pid, &pid, 0))
+		pg_atomic_write_u64(&nvwal_shared->errand_stalled_from, 0);
 }
 
 static RingState
 send_errand(RingState (*job)(void), int seconds)
 {
+	uint64 stalled_from;
 	int result;
 
 	for (;; pg_usleep(1000L))
@@ -57,17 +65,23 @@ send_errand(RingState (*job)(void), int seconds)
 		uint64 now = nvwal_ring.host->now();
 		uint64 other = 0;
 
-		errand.stalled_from = now + seconds * RING_PATIENCE;
+		stalled_from = now + seconds * RING_PATIENCE;
 		if (pg_atomic_compare_exchange_u64(&nvwal_shared->errand_stalled_from, &other,
-										   errand.stalled_from))
+										   stalled_from))
 			break;
 		if (now >= other)
 			return STATE_WAITING;
 	}
 	errand.job = job;
 	result = errand_run(do_errand, seconds);
-	if (result == ERRAND_LOST)
-		end_errand();
+
+	/* It was killed before it could say who it is.  Otherwise the watchdog sees to it. */
+	if (result == ERRAND_LOST && pg_atomic_read_u32(&nvwal_shared->errand_pid) == 0)
+		(void) pg_atomic_compare_exchange_u64(&nvwal_shared->errand_stalled_from, &stalled_from, 0);
+	if (result == ERRAND_BUS_ERROR)
+		ring_note_error(&nvwal_ring, EIO);
+	if (ring_error(&nvwal_ring) != 0)
+		return STATE_DEVICE_FAILED;
 	return result < 0 ? STATE_WAITING : (RingState) result;
 }
 
@@ -126,16 +140,22 @@ renew(void)
 	return verdict;
 }
 
-/* Get a ring that is not active ready to begin at "lsn".  That takes several writes. */
+/*
+ * Get a ring that is not active ready to begin at "lsn".  That takes several writes.  Commits
+ * wait for a walreceiver, so it allows for all of them only once a second has been too little.
+ */
 RingState
 health_renew(TimeLineID timeline, XLogRecPtr lsn)
 {
+	static RingState last = STATE_ACTIVE;
+
 	if (pg_atomic_read_u64(&nvwal_shared->health.stalled_from) != 0)
 		return STATE_WAITING;
 	errand.timeline = timeline;
 	errand.lsn = lsn;
 	errand.touch = false;
-	return send_errand(renew, 3);
+	last = send_errand(renew, AmWalReceiverProcess() && last == STATE_ACTIVE ? 1 : 3);
+	return last;
 }
 
 static RingState
@@ -157,9 +177,11 @@ health_record_start(XLogRecPtr lsn)
 	{ \
 		CommandDest client = whereToSendOutput; \
 \
+		HOLD_INTERRUPTS(); \
 		whereToSendOutput = DestNone; \
 		report; \
 		whereToSendOutput = client; \
+		RESUME_INTERRUPTS(); \
 	} while (0)
 
 /* Should commits stay away from the ring for now?  Whoever first sees that change logs it. */

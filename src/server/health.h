@@ -15,6 +15,7 @@ extern RingState health_check(void);
 extern RingState health_renew(TimeLineID timeline, XLogRecPtr lsn);
 extern RingState health_record_start(XLogRecPtr lsn);
 
+extern void health_forget_killed_errand(void);
 extern bool health_is_stalled(void);
 extern void health_report_fault(RingState fault);
 

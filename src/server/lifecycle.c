@@ -78,7 +78,7 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming)
 	}
 	pgstat_report_wait_start(nvwal_wait.marker);
 	note_forget_spent(nvwal_file.header.nonce);
-	marker_create(nvwal_file.path, nvwal_file.header.nonce, settings.medium, timeline,
+	marker_create(&nvwal_file, settings.medium, timeline,
 				  streaming && nvwal_shared->upstream.is_standby,
 				  writer->record_start != NULL ? lsn : InvalidXLogRecPtr);
 	pgstat_report_wait_end();
@@ -259,6 +259,7 @@ lifecycle_adjust(void)
 		hints_look_for_restartpoint();
 
 	wanted = lifecycle_obstacle(is_primary) == NULL;
+	health_forget_killed_errand();
 	(void) health_is_stalled();
 	if (ring_error(&nvwal_ring) != 0)
 		lifecycle_deactivate(STATE_DEVICE_FAILED);

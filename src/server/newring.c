@@ -41,6 +41,7 @@
 	"The server starts without a ring, so commits wait for fsync until it is restarted."
 
 char newring_failure[128];
+bool newring_was_stalled;
 
 /* Let go of the ring, or the log collector would pin it across a restart. */
 void
@@ -118,20 +119,73 @@ create_ring(const char *directory, const ControlFileData *control)
 						settings.size_mb, settings.medium->name, settings.writer->mode));
 }
 
-/* An errand.  Whether the write works is for later. */
+/* Whether the write works is for later. */
+static bool
+write_in(const char *directory)
+{
+	int fd = open(directory, O_TMPFILE | O_WRONLY | O_DSYNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	bool written = fd >= 0 && write(fd, "", 1) == 1;
+
+	if (fd >= 0)
+		close(fd);
+	return written;
+}
+
+/* An errand. */
 static int
 try_device(void)
 {
-	int fd = open(settings.directory, O_TMPFILE | O_WRONLY | O_DSYNC, S_IRUSR | S_IWUSR);
+	return write_in(settings.directory);
+}
 
-	return fd >= 0 && write(fd, "", 1) == 1 && close(fd) == 0;
+/* A crash has left commits in the marker's ring, and perhaps a write on its way there. */
+static bool
+await_old_ring(void)
+{
+	char directory[MAXPGPATH];
+	Marker marker;
+
+	if (marker_read(&marker) != MARKER_OK)
+		return false;
+	ereport(WARNING, errmsg("the start waits for the device of ring file \"%s\"", marker.ring_path),
+			errdetail("The last commits may be only in that ring."),
+			errhint("Check the device, and whether its filesystem is frozen."));
+	path_parent(marker.ring_path, directory);
+	(void) write_in(directory);
+	return true;
+}
+
+/* An errand that reads what a start would.  A frozen filesystem can still be read. */
+static int
+read_rings(void)
+{
+	int count;
+	RingEntry *entries = ringfile_list(settings.directory, &count);
+
+	for (int i = 0; i < count; i++)
+		if (!entries[i].orphan && !note_is_spent(entries[i].nonce))
+		{
+			RingFile file;
+
+			ringfile_open(&file, entries[i].path);
+			ringfile_lock(&file, false);
+			ringfile_close(&file);
+		}
+	return count;
+}
+
+bool
+newring_directory_is_readable(void)
+{
+	return errand_run(read_rings, PATIENCE_SECONDS) != ERRAND_STUCK;
 }
 
 /* If not, the server starts without a ring. */
 bool
 newring_device_answers(void)
 {
-	if (errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK)
+	if (errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK ||
+		(await_old_ring() && errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK))
 		return true;
 	ereport(WARNING, errmsg("the device of ring directory \"%s\" is stalled", settings.directory),
 			errdetail("It has not answered for %d seconds.  " WITHOUT_RING, PATIENCE_SECONDS),
@@ -141,21 +195,22 @@ newring_device_answers(void)
 }
 
 /* While nvwal is switched off, its device may be missing, and its mount point anyone's. */
-static bool
-is_wrong_setting(const ErrorData *error)
+bool
+newring_error_stops_start(const ErrorData *error, bool enabled)
 {
 	switch (error->sqlerrcode)
 	{
 		case ERRCODE_INVALID_PARAMETER_VALUE:
 		case ERRCODE_NAME_TOO_LONG:
 			return true;
+		case ERRCODE_DISK_FULL:
+			return false;
 		case ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE:
-			return settings.enabled;
+			return enabled;
 		default:
-			return settings.enabled &&
-				   (error->saved_errno == ENOENT || error->saved_errno == ENOTDIR ||
-					error->saved_errno == EACCES || error->saved_errno == EPERM ||
-					error->saved_errno == ELOOP || error->saved_errno == ENAMETOOLONG);
+			return enabled && (error->saved_errno == ENOENT || error->saved_errno == ENOTDIR ||
+							   error->saved_errno == EACCES || error->saved_errno == EPERM ||
+							   error->saved_errno == ELOOP || error->saved_errno == ENAMETOOLONG);
 	}
 }
 
@@ -167,7 +222,7 @@ do_without_ring(MemoryContext context)
 
 	MemoryContextSwitchTo(context);
 	error = CopyErrorData();
-	if (is_wrong_setting(error))
+	if (newring_error_stops_start(error, settings.enabled))
 		PG_RE_THROW();
 	FlushErrorState();
 	ereport(WARNING, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),

@@ -48,6 +48,7 @@ typedef struct NvwalShared
 	char more_padding[PG_CACHE_LINE_SIZE];
 	RingHealth health;
 	pg_atomic_uint64 errand_stalled_from; /* as in RingHealth, for the errand that is out */
+	pg_atomic_uint32 errand_pid;
 	pg_atomic_uint32 stall_is_logged;
 	pg_atomic_uint32 gates[RING_MAX_WRITES]; /* see host.c */
 

@@ -54,8 +54,10 @@ count_fallback(void)
 {
 	if (ring_error(&nvwal_ring) != 0)
 		stats_count_commit(FALLBACK_DEVICE_FAILED);
+	else if (health_is_stalled())
+		stats_count_commit(FALLBACK_DEVICE_STALLED);
 	else if (ring_is_active())
-		stats_count_commit(health_is_stalled() ? FALLBACK_DEVICE_STALLED : FALLBACK_RING_FULL);
+		stats_count_commit(FALLBACK_RING_FULL);
 	else if (state_is_fault(ring_state()))
 		stats_count_commit(FALLBACK_RING_INACTIVE);
 }

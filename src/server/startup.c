@@ -9,7 +9,6 @@
 
 #include "access/xlogrecovery.h"
 #include "miscadmin.h"
-#include "port/fileops.h"
 #include "port/version.h"
 #include "recovery/refusal.h"
 #include "recovery/settle.h"
@@ -52,7 +51,6 @@ startup_shmem_init(const ControlFileData *control)
 	};
 	Binding binding;
 	char *directory = NULL;
-	bool is_stalled;
 
 	earlylog_record(true);
 	if (IsPostmasterEnvironment)
@@ -62,9 +60,9 @@ startup_shmem_init(const ControlFileData *control)
 	segment_setup.ring_path = NULL;
 	hints_begin(control);
 
-	/* Only a marker's ring has to be waited for. */
-	is_stalled = settings.wants_ring && !newring_device_answers();
-	if (settings.directory[0] != '\0' && (!is_stalled || path_exists(MARKER_DIR)))
+	/* If it cannot even be read, it is as if it were not mounted. */
+	newring_was_stalled = settings.wants_ring && !newring_device_answers();
+	if (settings.directory[0] != '\0' && (!newring_was_stalled || newring_directory_is_readable()))
 		cluster.ring_directory = make_absolute_path(settings.directory);
 
 	/* Whatever can be refused is, before anything changes. */
@@ -73,7 +71,7 @@ startup_shmem_init(const ControlFileData *control)
 	binding_examine(&binding, &cluster);
 	if (action_refuses(binding.action))
 		binding_refuse(&binding, FATAL);
-	if (settings.wants_ring && !is_stalled)
+	if (settings.wants_ring && !newring_was_stalled)
 		directory = newring_directory();
 	segcheck_settings(&segment_setup);
 

@@ -68,9 +68,9 @@ tend_ring(void)
 {
 	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED && stop_has_begun())
 		lifecycle_deactivate(STATE_STOPPED);
+	lifecycle_check();
 	if (ring_is_active() && RecoveryInProgress())
 		drain_committed();
-	lifecycle_check();
 }
 
 void

@@ -14,7 +14,7 @@ use IPC::Run   qw(run);
 my $calls = join '|', qw(
   fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
   pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
-  ring_drained nvwal_ring.writer->drained drain_note drain_inserted drain_received drain_standby
+  ring_drained nvwal_ring.writer->drained drain_note drain_received drain_standby
   XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received);
 
 my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
@@ -45,6 +45,18 @@ my $at_least = 100;
 # Changes that are not the removal of a call: file, label, pattern, replacement,
 # and perhaps a test of their own.
 my @rewrites = (
+	[
+		'src/server/lifecycle.c', 'no drain before the marker goes',
+		qr/(?<=\t)drain_inserted\(\)/, '(void) 0',
+		'008'
+	],
+	[
+		'src/recovery/walscan.c',
+		"comparing from the ring's very start",
+		qr/position < scan->ring->start/,
+		'position <= scan->ring->start',
+		'066'
+	],
 	[
 		'src/ring/store.c', 'a copy that does not flush',
 		qr/pmem_memcpy_nodrain(?=\(dest)/, 'memcpy'

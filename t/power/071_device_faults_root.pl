@@ -123,6 +123,39 @@ $node->sql(insert('inactive') . '; CHECKPOINT');
 $disk->thaw;
 uses_ring_again('holds nothing up, and is repeated');
 
+note 'an errand that is killed';
+$disk->freeze;
+$node->sql('CHECKPOINT');
+my ($checkpointer) = $node->children(qr/checkpointer/);
+is( kill('KILL',
+		split ' ',
+		read_binary("/proc/$checkpointer/task/$checkpointer/children")),
+	1,
+	'the checkpointer has left one behind');
+$disk->thaw;
+uses_ring_again('the stall ends all the same');
+
+note 'a crash during a hang';
+$note = $node->commit_in_ring;
+$disk->freeze;
+$node->resume_drain;
+$node->sql('CHECKPOINT');
+$node->crash;
+$node->launch;
+ok($node->await_log(qr/the start waits for the device/), 'the start waits');
+$disk->thaw;
+ok($node->await_ready, 'and goes on by itself');
+is($node->status('active') . $node->count_of($note), 't10', 'with a ring');
+
+$node->crash_with_commits;
+rename $node->marker, $node->data_dir . '/marker' or die "rename: $!";
+$disk->freeze;
+$node->refuses(qr/but the marker is missing/,
+	'a frozen ring without its marker');
+$disk->thaw;
+rename $node->data_dir . '/marker', $node->marker or die "rename: $!";
+$node->start;
+
 note 'a stop and a start during a hang';
 $disk->freeze;
 $node->stop;
@@ -131,6 +164,8 @@ is($node->control('Database cluster state'), 'shut down',
 $node->starts_with(qr/WARNING:  .* is stalled\n.*starts without a ring/,
 	'the start goes on without a ring');
 is($node->count_of('inactive'), 1, 'with every commit');
+is(($node->try_sql('ALTER SYSTEM SET nvwal.enabled = on'))[0],
+	0, 'ALTER SYSTEM works');
 $disk->thaw;
 eventually('the old ring to go', sub { !$node->ring_files });
 $node->restart;
