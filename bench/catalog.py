@@ -21,12 +21,13 @@ class Node:
 
 @dataclass(frozen=True)
 class Variant:
-    """A primary, perhaps with a synchronous standby, and what to compare it with."""
+    """A primary, perhaps with a synchronous standby or a subscriber, and what to compare it with."""
 
     description: str
     primary: Node
     standby: Node | None = None
     baselines: tuple[str, ...] = ()
+    subscriber: Literal["asynchronous", "synchronous"] | None = None  # a node like the primary
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Workload:
     setup: tuple[str, ...] = ()
     before_round: tuple[str, ...] = ()
     is_bulk: bool = False  # its commits may be too large for a ring
+    rate: int | None = None  # scripts a second; None is as many as there can be
+    lag: str | None = None  # a subscriber's query for microseconds, to report as the latency
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,29 @@ SYNC_SLOW = Node(wal="slow", settings=LOADED)
 REPLICATED = Node(ring="replicated")
 REPLICATED_SLOW = Node(ring="replicated", wal="slow")
 SYNC_DEVICE = Node(wal="device", settings=LOADED)
+
+
+def publishers(ours: str, stock: str, our_node: Node, stock_node: Node) -> dict[str, Variant]:
+    """Two variants again, each with a subscriber of either kind."""
+    return {
+        f"pub-{stock}": Variant(
+            f"{stock}, with a subscriber", stock_node, subscriber="asynchronous"
+        ),
+        f"pub-{ours}": Variant(
+            f"{ours}, with a subscriber", our_node, None, (f"pub-{stock}", ours), "asynchronous"
+        ),
+        f"pub-sync-{stock}": Variant(
+            f"{stock}, with a synchronous subscriber", stock_node, subscriber="synchronous"
+        ),
+        f"pub-sync-{ours}": Variant(
+            f"{ours}, with a synchronous subscriber",
+            our_node,
+            None,
+            (f"pub-sync-{stock}",),
+            "synchronous",
+        ),
+    }
+
 
 # Measured in this order, so a variant sits beside its closest rivals.
 VARIANTS = {
@@ -190,6 +216,8 @@ VARIANTS = {
         SYNC_SLOW,
         ("sync-slow",),
     ),
+    **publishers("ring", "disk", RING, SYNC_DISK),
+    **publishers("block", "slow", Node(ring="block", wal="slow"), SYNC_SLOW),
 }
 
 
@@ -255,6 +283,15 @@ WORKLOADS = {
         ),
         before_round=("VACUUM pgbench_branches, pgbench_tellers",),
     ),
+    "lag": Workload(
+        "200 inserts a second; the latency is from the insert to the subscriber's",
+        clients=(2,),
+        script="INSERT INTO lag_rows VALUES (clock_timestamp());",
+        setup=("CREATE TABLE lag_rows (sent timestamptz)",),
+        before_round=("TRUNCATE lag_rows", "CHECKPOINT"),
+        rate=200,
+        lag="SELECT (extract(epoch FROM arrived - sent) * 1e6)::int FROM lag_rows",
+    ),
     "insert-24": inserts(24),
     "insert-328": inserts(328),
     "insert-1900": inserts(1900),
@@ -285,7 +322,7 @@ SUITES = {
     "full": Suite(
         "every workload, with 1 to 128 clients",
         RINGS,
-        tuple(name for name in WORKLOADS if name != "two-phase"),
+        tuple(name for name in WORKLOADS if name not in ("two-phase", "lag")),
         (1, 2, 8, 32, 128),
         5,
     ),
@@ -298,6 +335,12 @@ SUITES = {
         ("loop", "insert-24"),
         rounds=5,
     ),
+    "logical": Suite(
+        "a subscriber's lag, a synchronous one's commit rate, and what a slot costs, as root",
+        ("ring", "block", *(name for name in VARIANTS if name.startswith("pub-"))),
+        ("lag", "insert-24"),
+        rounds=5,
+    ),
     "block": Suite(
         "block rings against stock at its best, as root",
         (*STOCK, "disk-delay", "one-disk", "slow-dsync", "one-slow", "slow", "block", "slow-delay"),
@@ -308,7 +351,9 @@ SUITES = {
     "no-pmem": Suite(
         "the other media, and the write methods",
         tuple(
-            name for name in VARIANTS if name != "ring" and not name.startswith(("device", "sync-"))
+            name
+            for name in VARIANTS
+            if name != "ring" and not name.startswith(("device", "sync-", "pub-"))
         ),
         ("loop",),
         rounds=7,

@@ -16,6 +16,7 @@ from catalog import MAJOR, Variant, Workload
 from failure import BenchError
 from report import Round
 from server import Server, Site
+from subscriber import Subscriber
 
 # A round counts as the ring's only if this share of its commits went there.
 MIN_RING_SHARE = 0.9
@@ -27,13 +28,14 @@ class Cluster:
         self.name = name
         self.primary = Server(name, variant.primary, site)
         self.standby = Server(f"{name}-standby", variant.standby, site) if variant.standby else None
+        self.subscriber = Subscriber(self.primary, variant) if variant.subscriber else None
 
     def start(
         self, overrides: Mapping[str, str], cleanup: ExitStack, round_trip_us: int = 0
     ) -> None:
         cleanup.callback(self.primary.destroy)
         self.primary.create()
-        self.primary.start(overrides)
+        self.primary.start({"wal_level": "logical", **overrides} if self.subscriber else overrides)
         if self.primary.node.ring or (self.standby and self.standby.node.ring):
             self.primary.sql("CREATE EXTENSION nvwal")
         if self.standby:
@@ -46,12 +48,16 @@ class Cluster:
             self.primary.sql(
                 "ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()"
             )
+        if self.subscriber:
+            self.subscriber.start(overrides, cleanup)
         self._settle()
 
     def prepare(self, workload: Workload) -> None:
         if workload.scale:
             self.primary.pgbench("--initialize", f"--scale={workload.scale}")
         self.primary.sql(*workload.setup)
+        if self.subscriber:
+            self.subscriber.follow_new_tables()
         self._settle()
 
     def measure(self, workload: Workload, clients: int, seconds: int) -> Round:
@@ -64,6 +70,7 @@ class Cluster:
                 f"--client={clients}",
                 f"--jobs={min(clients, max(1, (os.cpu_count() or 1) // 2))}",
                 f"--time={seconds}",
+                *([f"--rate={workload.rate}"] if workload.rate else []),
                 "--log",
                 f"--log-prefix={logs}/log",
                 "--file=-" if workload.script else "--builtin=tpcb-like",
@@ -80,11 +87,14 @@ class Cluster:
                 "Make the rounds longer, with --seconds.",
             )
         self._settle()
+        if workload.lag and self.subscriber:
+            latencies = sorted(map(int, self.subscriber.server.sql(workload.lag).split()))
         after = self._counters()
         cpu, writes, written, calls, in_ring, fallbacks = (b - a for a, b in zip(before, after))
 
         commits = figure(output, "actually processed: ") * workload.commits_per_script
-        offered = in_ring + fallbacks if workload.is_bulk else in_ring
+        may_fall_back = workload.is_bulk or (self.subscriber and self.subscriber.is_synchronous)
+        offered = in_ring + fallbacks if may_fall_back else in_ring
         if self.primary.node.ring and offered < MIN_RING_SHARE * commits:
             raise self._refusal(self.primary, f"it took {in_ring:.0f} of {commits:.0f} commits")
         p50, p99, p999 = (latencies[int(share * len(latencies))] for share in (0.5, 0.99, 0.999))
@@ -129,6 +139,8 @@ class Cluster:
                 "SET synchronous_commit = remote_apply",
                 "SELECT pg_logical_emit_message(true, 'bench', '')",
             )
+        if self.subscriber:
+            self.subscriber.catch_up()
         for server in (self.primary, self.standby):
             if server and server.node.ring:
                 status = server.sql("SELECT active, inactive_reason FROM nvwal_status")

@@ -33,7 +33,9 @@ class Ratio:
     upper_quartile: float
     minimum: float
     maximum: float
+    p50_median: float
     p99_median: float
+    p999_median: float
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,11 @@ def paired_ratio(variant: str, baseline: str, rounds: dict[str, list[Round]]) ->
     lower, median, upper = (
         statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
     )
-    p99 = statistics.median(ours.p99_us / theirs.p99_us for ours, theirs in pairs)
-    return Ratio(variant, baseline, median, lower, upper, min(ratios), max(ratios), p99)
+    latencies = (
+        statistics.median(getattr(ours, name) / getattr(theirs, name) for ours, theirs in pairs)
+        for name in ("p50_us", "p99_us", "p999_us")
+    )
+    return Ratio(variant, baseline, median, lower, upper, min(ratios), max(ratios), *latencies)
 
 
 def summarise(workload: str, clients: int, rounds: dict[str, list[Round]]) -> Result:
@@ -87,11 +92,14 @@ def table(results: Sequence[Result]) -> str:
                 f"{m.device_writes_per_commit:>8.3f}{m.device_bytes_per_commit:>9.0f}"
             )
         if result.ratios:
-            lines.append(f"  {'paired ratio':<36}{'median':>7}  {'quartiles':<18}p99")
+            lines.append(f"  {'paired ratio':<36}{'median':>7}  {'quartiles':<18}p50    p99  p99.9")
         for ratio in result.ratios:
             pair = f"{ratio.variant} / {ratio.baseline}"
             spread = f"{ratio.lower_quartile:.2f} to {ratio.upper_quartile:.2f}"
-            lines.append(f"  {pair:<36}{ratio.median:>7.2f}  {spread:<18}{ratio.p99_median:.2f}")
+            lines.append(
+                f"  {pair:<36}{ratio.median:>7.2f}  {spread:<17}{ratio.p50_median:.2f}"
+                f"{ratio.p99_median:>7.2f}{ratio.p999_median:>7.2f}"
+            )
     lines.append(
         "\nLatency is per pgbench script; CPU and WAL calls are the primary's, per commit."
         "\nWrites and bytes are what the disks received, per commit, the drain's included."

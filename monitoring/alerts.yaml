@@ -35,6 +35,14 @@ groups:
           summary: "The ring of {{ $labels.instance }} is not active: {{ $labels.inactive_reason }}."
           description: Nothing is at risk, but WAL is acknowledged only after an fsync.
 
+      - alert: NvwalRingDiscarded
+        expr: nvwal_status_discarded == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has started without its ring, and may have lost its last commits."
+          description: See "After a discard" in the runbook. The next restart clears this alert.
+
       - alert: NvwalDrainLagging
         expr: |
           nvwal_status_undrained_bytes > 0 and changes(nvwal_status_drained_lsn_bytes[5m]) == 0

@@ -11,7 +11,7 @@ declare -A groups=(
 		libipc-run-perl"
 	[test]="git strace e2fsprogs xfsprogs btrfs-progs clang libclang-rt-dev procps python3 python3-matplotlib"
 	[dax]="qemu-system-x86 busybox-static cpio e2fsprogs xz-utils"
-	[ha]="python3-venv python3-dev libpq-dev libxml2 rsync"
+	[ha]="python3-venv python3-dev libpq-dev libxml2 rsync systemd"
 	[install]="git unzip"
 	[deb]="build-essential debhelper libpmem-dev"
 	[test-deb]="mmdebstrap git libxml2"

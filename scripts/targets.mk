@@ -68,7 +68,8 @@ mutants: ## take out each flush, fence and sync, and see a test fail; MUTANTS=pa
 TORTURE_TESTS = t/power/040_power_cut_root.pl t/power/041_power_cut_ring_lost_root.pl \
 	t/power/042_power_cut_standby_root.pl t/power/043_standby_ring_lost_root.pl \
 	t/power/044_power_cut_matrix_root.pl t/power/045_power_cut_volatile_root.pl \
-	t/power/057_switching_root.pl t/power/070_cluster_root.pl t/power/072_device_torture_root.pl
+	t/power/057_switching_root.pl t/power/070_cluster_root.pl t/power/072_device_torture_root.pl \
+	t/startup/068_consent_root.pl
 
 torture: ## cut the power over 1,000 times, and fail the ring's device 300 times, as root; NVWAL_SEED repeats a run, NVWAL_MEDIUM=block uses that ring
 	@test "$$(id -u)" = 0 || { echo 'error: power cuts need loop mounts, and so root' >&2; exit 1; }

@@ -11,6 +11,7 @@ use Carp qw(croak);
 use Digest::SHA;
 use Exporter   qw(import);
 use File::Find qw(find);
+use File::Path qw(remove_tree);
 use IPC::Run;
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
@@ -211,6 +212,16 @@ sub until_active
 
 sub ring_dir { return shift->{nvwal}{ring_dir} }
 sub marker   { return shift->data_dir . '/' . MARKER }
+
+sub marker_copy { return shift->data_dir . '/pg_wal/NVWAL-binding' }
+
+# Delete the marker, and its copy in pg_wal.
+sub lose_marker
+{
+	my ($self) = @_;
+	remove_tree($self->marker, $self->marker_copy);
+	return;
+}
 
 # The names in the ring directory.
 sub ring_files

@@ -123,12 +123,14 @@ sub our_files
 
 # Unpack what a server that wrote this format left at a crash: pg_control, the
 # last segment, the marker and the ring.  Returns the data directory and ring.
+# Of kind "discard" or "repair", it has lost its ring, and has that note instead.
 sub stored_cluster
 {
-	my ($format) = @_;
+	my ($format, $kind) = @_;
+	$kind //= 'format';
 	my $into = PostgreSQL::Test::Utils::tempdir();
 	system_or_bail('tar', '-x', '-f',
-		"t/data/format-$format-pg$ENV{PG_MAJOR}.tar.gz",
+		"t/data/$kind-$format-pg$ENV{PG_MAJOR}.tar.gz",
 		'-C', $into);
 	return ("$into/data", "$into/ring");
 }

@@ -41,6 +41,8 @@ enter_cluster(const Options *options, bool as_server)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
 	cluster.ring_directory = configured_ring_directory(options);
 	cluster.has_conninfo = as_server && configured_value("primary_conninfo") != NULL;
+	cluster.ring_may_vanish = as_server && configured_value("nvwal.on_lost_ring") != NULL &&
+							  pg_strcasecmp(configured_value("nvwal.on_lost_ring"), "discard") == 0;
 	if (chdir(options->data_directory) != 0 || stat(".", &st) != 0)
 		file_error("enter data directory", options->data_directory);
 	if (!path_exists("global/pg_control"))
@@ -94,7 +96,7 @@ static void
 print_status(const Options *options, const Binding *binding, const char *state, const char *summary)
 {
 	const RingFile *ring = &binding->ring;
-	bool has_range = action_applies(binding->action);
+	bool has_range = binding->action == ACTION_APPLY;
 	XLogRecPtr wal_end = binding->timeline ?
 							 walscan(binding->cluster->control, binding->timeline,
 									 has_range ? unconstify(RingFile *, ring) : NULL,
@@ -110,7 +112,7 @@ print_status(const Options *options, const Binding *binding, const char *state, 
 	output_text("ring_file", ring->path);
 	output_text("nonce", binding->nonce ? psprintf(NONCE_FORMAT, NONCE_ARG(binding->nonce)) : NULL);
 	output_text("medium",
-				binding->evidence.marker == MARKER_OK ? media[binding->marker.medium].name : NULL);
+				binding->marker_condition == MARKER_OK ? media[binding->marker.medium].name : NULL);
 	output_text("start_lsn", lsn_text(has_range ? ring->start : 0));
 	output_text("end_lsn", lsn_text(has_range ? ring->end : 0));
 	if (has_range || binding->action == ACTION_START)
@@ -130,8 +132,8 @@ print_status(const Options *options, const Binding *binding, const char *state, 
 static bool
 may_have_missed_a_ring(const Binding *binding)
 {
-	return binding->action == ACTION_START && !binding->evidence.stopped_cleanly &&
-		   !binding->evidence.discarded && binding->cluster->ring_directory == NULL &&
+	return binding->action == ACTION_START && !control_is_stopped(binding->cluster->control) &&
+		   binding->discard.magic == 0 && binding->cluster->ring_directory == NULL &&
 		   binding->cluster->ring_file == NULL && !config_is_known();
 }
 
@@ -159,6 +161,13 @@ command_status(const Options *options)
 	}
 
 	binding_examine(&binding, &cluster);
+	if (binding.action != ACTION_REFUSE && binding.tail_count > 0)
+	{
+		print_status(options, &binding, "in_ring",
+					 psprintf("ring file \"%s\" continues the WAL of this restore; start the server with nvwal, or run \"pg_nvwal drain\"",
+							  binding.tails[0].ring.path));
+		return EXIT_IN_RING;
+	}
 	switch (binding.action)
 	{
 		case ACTION_START:
@@ -168,13 +177,16 @@ command_status(const Options *options)
 				print_status(options, &binding, "unknown", UNKNOWN_SUMMARY);
 				return EXIT_UNKNOWN;
 			}
+			if (binding.discard.magic != 0)
+			{
+				print_status(options, &binding, "discarding",
+							 "a ring was discarded; start the server with nvwal, so that it takes a new timeline");
+				return EXIT_IN_RING;
+			}
 			print_status(options, &binding, "clean",
-						 binding.evidence.discarded ?
-							 "a ring was discarded; start the server with nvwal, so that it takes a new timeline" :
-							 "no commits are in a ring; any server can open this cluster");
+						 "no commits are in a ring; any server can open this cluster");
 			return EXIT_OK;
 		case ACTION_APPLY:
-		case ACTION_APPLY_BORROWED:
 			print_status(options, &binding, "in_ring",
 						 ringfile_is_empty(&binding.ring) ?
 							 "the ring is empty, but still bound; start the server with nvwal, or run \"pg_nvwal drain\"" :
@@ -185,9 +197,12 @@ command_status(const Options *options)
 						 "the data directory was restored or reset, so the ring will not be applied; \"pg_nvwal drain\" unbinds it");
 			return EXIT_IN_RING;
 		case ACTION_DISCARD:
-			if (binding.evidence.is_volatile)
+			if (binding_is_volatile(&binding))
 				print_status(options, &binding, "volatile_lost",
 							 "the volatile ring is gone; start the server with nvwal, or run \"pg_nvwal discard\"");
+			else if (binding.discard.magic == 0)
+				print_status(options, &binding, "discarding",
+							 "the ring is lost; a start will discard it, as \"nvwal.on_lost_ring\" says");
 			else
 				print_status(options, &binding, "discarding",
 							 "a discard was cut short; start the server with nvwal, or run \"pg_nvwal discard\" again");
@@ -227,7 +242,7 @@ preview(const Binding *binding)
 {
 	if (binding->action == ACTION_DISCARD)
 		binding_preview_discard(binding);
-	else if (action_applies(binding->action))
+	else if (binding->action == ACTION_APPLY)
 		printf("The ring is intact, so it would be drained and nothing would be lost.\n");
 	else
 		printf("No commits are in a ring that this cluster needs, so nothing would be lost.\n");
@@ -247,14 +262,16 @@ settle(const Options *options, bool discard)
 				errhint("Run pg_nvwal as the user that runs the server."));
 	if (pid != 0)
 		refuse_running(psprintf("Its pid is %ld.", pid));
-	cluster.discard_any = discard;
-	cluster.discard_intact = options->force;
+	if (discard)
+		cluster.consent = options->force	   ? CONSENT_FORCE :
+						  options->accept_loss ? CONSENT_LOSS :
+												 CONSENT_IF_NOWHERE;
 	binding_examine(&binding, &cluster);
 
 	if (ring_is_in_use_here(&binding.ring))
 		refuse_running(
 			"A process holds the lock of its ring.  If this is a snapshot of a running server, use \"nvwal.discard_ring\".");
-	if (binding.action == ACTION_DISCARD && !binding.evidence.discard_requested)
+	if (binding.action == ACTION_DISCARD && !discard && binding_is_volatile(&binding))
 		ereport(FATAL,
 				errmsg("volatile ring file \"%s\" is gone, so there is nothing to drain",
 					   binding.ring.path),
@@ -262,21 +279,28 @@ settle(const Options *options, bool discard)
 
 	if (may_have_missed_a_ring(&binding))
 		ereport(FATAL, errmsg(UNKNOWN_SUMMARY), errhint(UNKNOWN_HINT));
-	if (options->dry_run && !action_refuses(binding.action))
+	if (options->ring_file != NULL && binding.action != ACTION_APPLY &&
+		binding.action != ACTION_REFUSE && binding.tail_count == 0)
+		ereport(FATAL, errmsg("cannot apply ring file \"%s\"", options->ring_file),
+				errdetail("%s",
+						  binding.ring.condition != RING_OK ?
+							  binding.ring.problem :
+							  "The data directory was restored, reset or has gone on, and the ring does not continue its pg_wal."),
+				errhint(
+					"For a restore, first copy the segments that were not archived into pg_wal."));
+	if (options->dry_run && binding.action != ACTION_REFUSE)
 	{
 		preview(&binding);
 		return EXIT_OK;
 	}
 
 	binding_settle(&binding);
-	if (discard && action_applies(binding.action))
+	if (discard && binding.action == ACTION_APPLY)
 		printf("The ring was intact, so it was drained and nothing was lost.\n");
-	printf("No commits are in a ring%s.\n", binding.action == ACTION_START ? "" : " now");
-	if (action_leaves_fork(&binding.evidence, binding.action))
-		ereport(WARNING,
-				errmsg("start this cluster with nvwal, so that its new WAL is on a new timeline"),
-				errdetail(
-					"A server without nvwal can open it too, but stays on the old timeline.  Standbys, archives and backups that hold WAL of the ring then go wrong without an error, and pg_rewind does not notice."));
+	printf("No commits are in a ring%s.\n",
+		   binding.action == ACTION_START && binding.tail_count == 0 ? "" : " now");
+	if (binding_leaves_fork(&binding))
+		printf("Start this cluster with nvwal, so that its new WAL is on a new timeline.\n");
 	return EXIT_OK;
 }
 

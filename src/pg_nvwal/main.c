@@ -31,13 +31,13 @@ typedef struct Command
 	bool takes_ring;
 	bool takes_json;
 	bool takes_force;
-	bool takes_dry_run;
+	bool is_discard;
 } Command;
 
 static const Command commands[] = {
 	{"status", command_status, .takes_ring = true, .takes_json = true},
 	{"drain", command_drain, .takes_ring = true},
-	{"discard", command_discard, .takes_force = true, .takes_dry_run = true},
+	{"discard", command_discard, .takes_force = true, .is_discard = true},
 	{"check", command_check},
 	{"advise", command_advise, .takes_many = true, .takes_json = true},
 	{"probe", command_probe, "directory", .takes_json = true},
@@ -52,7 +52,7 @@ usage(void)
 		   "\nUsage:\n"
 		   "  pg_nvwal status  [-D DATADIR] [--ring FILE] [--json]   are commits in a ring?\n"
 		   "  pg_nvwal drain   [-D DATADIR] [--ring FILE]            move them to pg_wal\n"
-		   "  pg_nvwal discard [-D DATADIR] [--dry-run] [--force]    accept their loss\n"
+		   "  pg_nvwal discard [-D DATADIR] [OPTION...]              give them up\n"
 		   "  pg_nvwal check   [-D DATADIR]                          can this build run it?\n"
 		   "  pg_nvwal advise  [-D DATADIR] [DIR...] [--json]        would a ring in DIR help?\n"
 		   "  pg_nvwal probe   DIR [--json]                          which medium is DIR?\n"
@@ -62,6 +62,7 @@ usage(void)
 		   "  -D, --pgdata=DATADIR  data directory (default: PGDATA)\n"
 		   "      --directory=DIR   ring directory (default: the cluster's nvwal.directory)\n"
 		   "      --ring=FILE       the ring, if it is no longer where the marker says\n"
+		   "      --accept-loss     discard although the commits may be elsewhere\n"
 		   "      --force           discard an intact ring, or remove one that may be needed\n"
 		   "      --dry-run         say what a discard would lose, and change nothing\n"
 		   "      --json            print JSON, one object a line\n"
@@ -76,15 +77,11 @@ static void
 parse_options(int argc, char **argv, Options *options)
 {
 	static const struct option known[] = {
-		{"pgdata", required_argument, NULL, 'D'},
-		{"directory", required_argument, NULL, 'd'},
-		{"ring", required_argument, NULL, 'r'},
-		{"json", no_argument, NULL, 'j'},
-		{"force", no_argument, NULL, 'f'},
-		{"dry-run", no_argument, NULL, 'n'},
-		{"version", no_argument, NULL, 'V'},
-		{"help", no_argument, NULL, 'h'},
-		{NULL, 0, NULL, 0},
+		{"pgdata", required_argument, NULL, 'D'}, {"directory", required_argument, NULL, 'd'},
+		{"ring", required_argument, NULL, 'r'},	  {"json", no_argument, NULL, 'j'},
+		{"force", no_argument, NULL, 'f'},		  {"accept-loss", no_argument, NULL, 'a'},
+		{"dry-run", no_argument, NULL, 'n'},	  {"version", no_argument, NULL, 'V'},
+		{"help", no_argument, NULL, 'h'},		  {NULL, 0, NULL, 0},
 	};
 	const char *data_directory = getenv("PGDATA");
 	int c;
@@ -112,6 +109,9 @@ parse_options(int argc, char **argv, Options *options)
 				break;
 			case 'f':
 				options->force = true;
+				break;
+			case 'a':
+				options->accept_loss = true;
 				break;
 			case 'n':
 				options->dry_run = true;
@@ -164,7 +164,8 @@ main(int argc, char **argv)
 	reject_option(command, "--ring", options.ring_file != NULL && !command->takes_ring);
 	reject_option(command, "--json", options.json && !command->takes_json);
 	reject_option(command, "--force", options.force && !command->takes_force);
-	reject_option(command, "--dry-run", options.dry_run && !command->takes_dry_run);
+	reject_option(command, "--dry-run", options.dry_run && !command->is_discard);
+	reject_option(command, "--accept-loss", options.accept_loss && !command->is_discard);
 	config_find(&options);
 	return command->run(&options);
 }

@@ -26,6 +26,7 @@ typedef struct Options
 	char **arguments; /* all of them, if the command takes many; ends with NULL */
 	bool json;
 	bool force;
+	bool accept_loss;
 	bool dry_run;
 } Options;
 

@@ -66,7 +66,7 @@ compat_proc_number(const LocalPgBackendStatus *entry)
 	return entry->proc_number;
 }
 
-/* The caller holds its spinlock, and it has a pid. */
+/* Certain only under its spinlock, and if it has a pid. */
 static inline bool
 compat_walsender_is_physical(const WalSnd *walsender)
 {
@@ -210,9 +210,10 @@ compat_proc_number(const LocalPgBackendStatus *entry)
 static inline bool
 compat_walsender_is_physical(const WalSnd *walsender)
 {
-	return walsender->latch != NULL &&
-		   ((PGPROC *) ((char *) walsender->latch - offsetof(PGPROC, procLatch)))->databaseId ==
-			   InvalidOid;
+	Latch *latch = ((volatile WalSnd *) walsender)->latch;
+
+	return latch != NULL &&
+		   ((PGPROC *) ((char *) latch - offsetof(PGPROC, procLatch)))->databaseId == InvalidOid;
 }
 
 /* A walsender publishes its latch before it first looks for WAL. */

@@ -22,4 +22,10 @@ control_is_standby(const ControlFileData *control)
 	return control->state == DB_IN_ARCHIVE_RECOVERY || control->state == DB_SHUTDOWNED_IN_RECOVERY;
 }
 
+static inline bool
+control_is_stopped(const ControlFileData *control)
+{
+	return control->state == DB_SHUTDOWNED || control->state == DB_SHUTDOWNED_IN_RECOVERY;
+}
+
 #endif

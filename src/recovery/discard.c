@@ -39,6 +39,7 @@ typedef struct SlotFile
 typedef struct Discard
 {
 	XLogRecPtr end_of_wal;
+	XLogRecPtr floor;
 	Decoded decoded;
 	bool dry_run;
 	StringInfoData kept_slots;
@@ -144,9 +145,10 @@ visit_slot(Discard *discard, const char *path, const char *name)
 
 	position = Max(slot.data.restart_lsn, slot.data.confirmed_flush);
 	is_logical = OidIsValid(slot.data.database);
-	if (is_logical && discard->decoded != DECODED_NOTHING_LOST ?
-			discard->decoded == DECODED_MAY_RETURN :
-			position <= discard->end_of_wal)
+	if (!is_logical ? position <= discard->end_of_wal :
+		discard->decoded == DECODED_NOTHING_LOST ?
+					  slot.data.restart_lsn <= discard->end_of_wal && position <= discard->floor :
+					  discard->decoded == DECODED_MAY_RETURN)
 	{
 		appendStringInfo(&discard->kept_slots, "%s\"%s\"", discard->kept_slots.len ? ", " : "",
 						 name);
@@ -173,13 +175,16 @@ visit_slot(Discard *discard, const char *path, const char *name)
 }
 
 /*
- * A dry run, which only pg_nvwal makes, prints what it would do.  Returns the names
- * of the slots that remain, for a message.
+ * No new commit will be below "floor".  A dry run, which only pg_nvwal makes, prints what it would
+ * do.  Returns the names of the slots that remain, for a message.
  */
 char *
-discard_beyond(XLogRecPtr end_of_wal, Decoded decoded, bool dry_run)
+discard_beyond(XLogRecPtr end_of_wal, XLogRecPtr floor, Decoded decoded, bool dry_run)
 {
-	Discard discard = {.end_of_wal = end_of_wal, .decoded = decoded, .dry_run = dry_run};
+	Discard discard = {.end_of_wal = end_of_wal,
+					   .floor = floor,
+					   .decoded = decoded,
+					   .dry_run = dry_run};
 
 	initStringInfo(&discard.kept_slots);
 	sweep(&discard, XLOGDIR "/summaries", visit_summary);

@@ -13,12 +13,12 @@
 /* What subscribers may have seen of the lost WAL. */
 typedef enum Decoded
 {
-	DECODED_NOTHING_LOST, /* the ring was shown to nobody */
+	DECODED_NOTHING_LOST, /* they saw only drained WAL */
 	DECODED_FOR_GOOD,	  /* new WAL will replace it, so all logical slots go */
 	DECODED_MAY_RETURN,	  /* a repair may bring it back, and decides as it ends */
 } Decoded;
 
-extern char *discard_beyond(XLogRecPtr end_of_wal, Decoded decoded, bool dry_run);
+extern char *discard_beyond(XLogRecPtr end_of_wal, XLogRecPtr floor, Decoded decoded, bool dry_run);
 extern void discard_all_snapshots(void);
 
 #endif

@@ -9,6 +9,8 @@
 
 #include <sys/stat.h>
 
+#include "access/xlog.h"
+#include "port/fileops.h"
 #include "recovery/leftovers.h"
 #include "recovery/marker.h"
 #include "recovery/note.h"
@@ -93,6 +95,9 @@ leftovers_give_up(const RingFile *ring)
 static void
 retire_spent(RingFile *ring, uint64 nonce, const ControlFileData *control)
 {
+	/* A restore that fails is begun again, and then needs the ring again. */
+	if (path_exists(RECOVERY_SIGNAL_FILE))
+		return;
 	if (ring->has_header && !ringfile_is_empty(ring) &&
 		(ring->condition != RING_OK || !walscan_covers(control, ring->header.timeline, ring->end)))
 		leftovers_set_aside(ring);

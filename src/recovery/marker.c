@@ -8,8 +8,11 @@
  * and goes by a rename from and to NAME.tmp, which core clears away at start.
  *
  * Beside the file "binding" it has empty files, whose names say what is optional:
- * which file the binding was when it was made, whether a standby fed the ring, and
- * what start the ring has reached.
+ * which file the binding was when it was made, where the ring's device was mounted,
+ * what start the ring has reached, and each MarkerFact.
+ *
+ * An offline backup leaves pg_replslot out too, but copies pg_wal.  So a copy of the
+ * binding is there for as long as the marker is, and stands in for a missing one.
  *
  * Paths are relative to the data directory, which is the working directory.
  *
@@ -30,10 +33,17 @@
 
 #define TEMP_DIR MARKER_DIR ".tmp"
 #define TEMP_FILE TEMP_DIR "/binding"
-#define CASCADED "/cascaded"
+#define TEMP_COPY "pg_wal/xlogtemp.nvwal" /* crash recovery removes it */
+#define MOUNT "mount-"
 #define REACHED "reached-"
 
 StaticAssertDecl(sizeof(Marker) == 1096, "the marker is a stored format");
+
+static const char *const fact_names[] = {
+	[MARKER_CASCADED] = "cascaded",
+	[MARKER_WAITED] = "waited-for-standbys",
+	[MARKER_DECODES_DRAINED] = "decodes-drained-wal",
+};
 
 static pg_crc32c
 marker_crc(const Marker *marker)
@@ -105,10 +115,46 @@ origin_path(const char *directory)
 }
 
 static const char *
-reached_path(char *path, const char *directory, XLogRecPtr lsn)
+fact_path(char *path, const char *directory, MarkerFact fact)
 {
-	snprintf(path, MAXPGPATH, "%s/" REACHED "%08X%08X", directory, LSN_FORMAT_ARGS(lsn));
+	snprintf(path, MAXPGPATH, "%s/%s", directory, fact_names[fact]);
 	return path;
+}
+
+static const char *
+number_path(char *path, const char *directory, const char *prefix, uint64 number)
+{
+	snprintf(path, MAXPGPATH, "%s/%s%08X%08X", directory, prefix, (uint32) (number >> 32),
+			 (uint32) number);
+	return path;
+}
+
+/* The number in the name of such a file, or 0. */
+static uint64
+read_number(const char *prefix)
+{
+	DIR *dir = opendir(MARKER_DIR);
+	uint64 number = 0;
+	struct dirent *de;
+
+	while (dir != NULL && (de = readdir(dir)) != NULL)
+		if (strncmp(de->d_name, prefix, strlen(prefix)) == 0)
+			number = Max(number, strtou64(de->d_name + strlen(prefix), NULL, 16));
+	if (dir != NULL)
+		closedir(dir);
+	return number;
+}
+
+static void
+write_binding(const char *path, const Marker *marker)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, pg_file_create_mode);
+
+	if (fd < 0)
+		file_error("create file", path);
+	write_at(fd, path, marker, sizeof(*marker), 0);
+	sync_file(fd, path);
+	close(fd);
 }
 
 /* Durably bind the data directory to a ring.  "reached" is its start, or invalid. */
@@ -125,7 +171,6 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 		.timeline = timeline,
 	};
 	char path[MAXPGPATH];
-	int fd;
 
 	read_boot_id(&marker);
 	strlcpy(marker.ring_path, ring->path, sizeof(marker.ring_path));
@@ -134,35 +179,63 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 	remove_temp();
 	if (mkdir(TEMP_DIR, pg_dir_create_mode) != 0)
 		file_error("create directory", TEMP_DIR);
-	fd = open(TEMP_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, pg_file_create_mode);
-	if (fd < 0)
-		file_error("create file", TEMP_FILE);
-	write_at(fd, TEMP_FILE, &marker, sizeof(marker), 0);
-	sync_file(fd, TEMP_FILE);
-	close(fd);
+	write_binding(TEMP_FILE, &marker);
 	create_empty(origin_path(TEMP_DIR));
+	create_empty(number_path(path, TEMP_DIR, MOUNT, ring->mount_length));
+	create_empty(fact_path(path, TEMP_DIR, MARKER_DECODES_DRAINED));
 	if (cascaded)
-		create_empty(TEMP_DIR CASCADED);
+		create_empty(fact_path(path, TEMP_DIR, MARKER_CASCADED));
 	if (reached != InvalidXLogRecPtr)
-		create_empty(reached_path(path, TEMP_DIR, reached));
+		create_empty(number_path(path, TEMP_DIR, REACHED, reached));
 	sync_directory(TEMP_DIR);
 	rename_durably(TEMP_DIR, MARKER_DIR);
+
+	write_binding(TEMP_COPY, &marker);
+	rename_durably(TEMP_COPY, MARKER_COPY);
+}
+
+bool
+marker_says(MarkerFact fact)
+{
+	char path[MAXPGPATH];
+
+	return access(fact_path(path, MARKER_DIR, fact), F_OK) == 0;
+}
+
+/* Durably add a fact.  Returns false if there is no room, or no marker. */
+bool
+marker_add(MarkerFact fact)
+{
+	char path[MAXPGPATH];
+	int fd = open(fact_path(path, MARKER_DIR, fact), O_WRONLY | O_CREAT | O_CLOEXEC,
+				  pg_file_create_mode);
+
+	if (fd < 0)
+		return false;
+	close(fd);
+	sync_directory(MARKER_DIR);
+	return true;
+}
+
+/* Is the ring's directory there, on a mount where it was?  A reboot takes one in memory away. */
+bool
+marker_device_is_there(const Marker *marker)
+{
+	uint64 length = read_number(MOUNT);
+	char path[MAXPGPATH];
+
+	if (media[marker->medium].filesystems == FILESYSTEM_MEMORY)
+		return true;
+	path_parent(marker->ring_path, path);
+	return access(path, F_OK) == 0 &&
+		   (length == 0 || (size_t) filesystem_mount_length(path) >= length);
 }
 
 /* The start that the ring's file has durably had, or invalid.  A file with less is an old copy. */
 XLogRecPtr
 marker_reached(void)
 {
-	DIR *dir = opendir(MARKER_DIR);
-	XLogRecPtr lsn = InvalidXLogRecPtr;
-	struct dirent *de;
-
-	while (dir != NULL && (de = readdir(dir)) != NULL)
-		if (strncmp(de->d_name, REACHED, strlen(REACHED)) == 0)
-			lsn = Max(lsn, strtou64(de->d_name + strlen(REACHED), NULL, 16));
-	if (dir != NULL)
-		closedir(dir);
-	return lsn;
+	return read_number(REACHED);
 }
 
 /* Raise that.  The old value stays true, so a failure does no harm. */
@@ -173,31 +246,24 @@ marker_advance(XLogRecPtr reached)
 	char from[MAXPGPATH];
 	char to[MAXPGPATH];
 
-	if (before < reached &&
-		rename(reached_path(from, MARKER_DIR, before), reached_path(to, MARKER_DIR, reached)) == 0)
+	if (before < reached && rename(number_path(from, MARKER_DIR, REACHED, before),
+								   number_path(to, MARKER_DIR, REACHED, reached)) == 0)
 		sync_directory(MARKER_DIR);
 }
 
-/*
- * Read the marker.  *marker is meaningful only with MARKER_OK.  One whose ring is noted as
- * spent was about to be removed, and counts as absent.
- */
-MarkerCondition
-marker_read(Marker *marker)
+static MarkerCondition
+read_binding(const char *path, Marker *marker)
 {
-	int fd;
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	ssize_t length;
 
 	memset(marker, 0, sizeof(*marker));
-	if (!path_exists(MARKER_DIR))
-		return MARKER_ABSENT;
-	fd = open(MARKER_FILE, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	if (fd < 0 && errno != ENOENT && errno != ENOTDIR)
 		ereport(FATAL, errcode_for_file_access(),
-				errmsg("could not open nvwal's marker \"%s\": %m", MARKER_FILE),
+				errmsg("could not open nvwal's marker \"%s\": %m", path),
 				errhint("Make it readable by the user that runs the server.  Do not delete it."));
 	if (fd < 0)
-		return path_exists(TEMP_DIR) ? MARKER_ABSENT : MARKER_DAMAGED;
+		return MARKER_ABSENT;
 	length = read_at(fd, marker, sizeof(*marker), 0);
 	close(fd);
 
@@ -208,7 +274,42 @@ marker_read(Marker *marker)
 		marker->medium >= media_count || marker->ring_path[0] != '/' ||
 		marker->ring_path[sizeof(marker->ring_path) - 1] != '\0')
 		return MARKER_DAMAGED;
-	return note_is_spent(marker->nonce) ? MARKER_ABSENT : MARKER_OK;
+	return MARKER_OK;
+}
+
+/*
+ * Read the marker, or else its copy.  *marker is meaningful only with MARKER_OK.  One whose
+ * ring is noted as spent was about to be removed, and counts as absent.
+ */
+MarkerCondition
+marker_read(Marker *marker)
+{
+	MarkerCondition condition = read_binding(MARKER_FILE, marker);
+
+	if (condition == MARKER_ABSENT && path_exists(MARKER_DIR) && !path_exists(TEMP_DIR))
+		condition = MARKER_DAMAGED;
+	if (condition == MARKER_ABSENT || condition == MARKER_DAMAGED)
+	{
+		MarkerCondition copy = read_binding(MARKER_COPY, marker);
+
+		if (copy != MARKER_ABSENT)
+			condition = copy;
+	}
+	return condition == MARKER_OK && note_is_spent(marker->nonce) ? MARKER_ABSENT : condition;
+}
+
+/* Is there anything of it, readable or not? */
+bool
+marker_exists(void)
+{
+	return path_exists(MARKER_DIR) || path_exists(MARKER_COPY);
+}
+
+/* Then nothing has kept a server without nvwal from running here. */
+bool
+marker_is_only_in_wal(void)
+{
+	return !path_exists(MARKER_DIR);
 }
 
 /* Does another data directory's marker name this ring?  False if we cannot see. */
@@ -244,12 +345,6 @@ marker_is_original(void)
 	return access(origin_path(MARKER_DIR), F_OK) == 0;
 }
 
-bool
-marker_is_cascaded(void)
-{
-	return access(MARKER_DIR CASCADED, F_OK) == 0;
-}
-
 /*
  * Overlayfs cannot rename a directory of a lower layer.  While we take the
  * marker apart, NAME.tmp beside it tells that from damage.
@@ -267,6 +362,11 @@ remove_in_place(void)
 void
 marker_remove(void)
 {
+	if (unlink(MARKER_COPY) == 0)
+		sync_directory("pg_wal");
+	else if (errno != ENOENT)
+		file_error("remove file", MARKER_COPY);
+
 	if (access(MARKER_FILE, F_OK) != 0)
 		remove_directory(MARKER_DIR);
 	else

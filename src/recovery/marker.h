@@ -16,6 +16,7 @@
 #define MARKER_NAME "NVWAL-DO-NOT-DELETE-run-pg_nvwal-status"
 #define MARKER_DIR "pg_replslot/" MARKER_NAME
 #define MARKER_FILE MARKER_DIR "/binding"
+#define MARKER_COPY "pg_wal/NVWAL-binding"
 
 #define MARKER_MAGIC 0x4B4D564E /* "NVMK" */
 #define MARKER_VERSION 1
@@ -42,6 +43,13 @@ typedef enum MarkerCondition
 	MARKER_NEWER, /* of a later format */
 } MarkerCondition;
 
+typedef enum MarkerFact
+{
+	MARKER_CASCADED,		/* a standby fed the ring */
+	MARKER_WAITED,			/* a commit in the ring has waited for synchronous standbys */
+	MARKER_DECODES_DRAINED, /* logical replication saw only drained WAL */
+} MarkerFact;
+
 extern void marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline,
 						  bool cascaded, XLogRecPtr reached);
 extern XLogRecPtr marker_reached(void);
@@ -50,7 +58,11 @@ extern MarkerCondition marker_read(Marker *marker);
 extern bool marker_names(const char *data_directory, uint64 nonce);
 extern bool marker_from_this_boot(const Marker *marker);
 extern bool marker_is_original(void);
-extern bool marker_is_cascaded(void);
+extern bool marker_exists(void);
+extern bool marker_is_only_in_wal(void);
+extern bool marker_says(MarkerFact fact);
+extern bool marker_add(MarkerFact fact);
+extern bool marker_device_is_there(const Marker *marker);
 extern void marker_remove(void);
 
 #endif

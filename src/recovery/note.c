@@ -4,8 +4,8 @@
  *	  What a data directory has to remember of a ring once the marker is gone.
  *
  * Notes are files in pg_replslot.  Core passes over them, backups leave them out,
- * and a pg_rewind that does any work removes them.  A repair also has a sign: an
- * empty directory, on which a server without nvwal stops, as it does on the marker.
+ * and a pg_rewind that does any work removes them.  A repair and a discard also have a sign:
+ * an empty directory, on which a server without nvwal stops, as it does on the marker.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,7 +21,6 @@
 #include "ring/header.h"
 
 #define DIRECTORY "pg_replslot"
-#define REPAIR_SIGN DIRECTORY "/" REPAIR_SIGN_NAME
 #define TEMP_FILE DIRECTORY "/NVWAL-note.new"
 
 StaticAssertDecl(sizeof(Note) == 40, "a note is a stored format");
@@ -30,6 +29,12 @@ static const char *const paths[] = {
 	[NOTE_REPAIR] = DIRECTORY "/NVWAL-repair",
 	[NOTE_DISCARD] = DIRECTORY "/NVWAL-discard",
 	[NOTE_APPLIED] = DIRECTORY "/NVWAL-applied",
+	[NOTE_LOST] = DIRECTORY "/NVWAL-lost",
+};
+
+static const char *const signs[lengthof(paths)] = {
+	[NOTE_REPAIR] = DIRECTORY "/" REPAIR_SIGN_NAME,
+	[NOTE_DISCARD] = DIRECTORY "/" DISCARD_SIGN_NAME,
 };
 
 static pg_crc32c
@@ -66,10 +71,10 @@ note_write(NoteKind kind, Note note)
 	sync_file(fd, TEMP_FILE);
 	close(fd);
 	rename_durably(TEMP_FILE, paths[kind]);
-	if (kind != NOTE_REPAIR)
+	if (signs[kind] == NULL)
 		return;
-	if (mkdir(REPAIR_SIGN, pg_dir_create_mode) != 0 && errno != EEXIST)
-		file_error("create directory", REPAIR_SIGN);
+	if (mkdir(signs[kind], pg_dir_create_mode) != 0 && errno != EEXIST)
+		file_error("create directory", signs[kind]);
 	sync_directory(DIRECTORY);
 }
 
@@ -85,7 +90,7 @@ note_read(NoteKind kind, TimeLineID timeline)
 
 	if (fd < 0 && errno != ENOENT)
 		file_error("open file", paths[kind]);
-	if (fd < 0 && !(kind == NOTE_REPAIR && path_exists(REPAIR_SIGN)))
+	if (fd < 0 && !(signs[kind] != NULL && path_exists(signs[kind])))
 		return note;
 	if (fd >= 0)
 	{
@@ -110,8 +115,8 @@ remove_if_there(const char *path)
 void
 note_remove(NoteKind kind)
 {
-	if (kind == NOTE_REPAIR)
-		remove_if_there(REPAIR_SIGN);
+	if (signs[kind] != NULL)
+		remove_if_there(signs[kind]);
 	remove_if_there(paths[kind]);
 }
 

@@ -13,13 +13,19 @@
 
 /* The name is what a server without nvwal prints when it stops. */
 #define REPAIR_SIGN_NAME "NVWAL-REPAIR-DO-NOT-DELETE-run-pg_nvwal-status"
+#define DISCARD_SIGN_NAME "NVWAL-DISCARD-DO-NOT-DELETE-run-pg_nvwal-status"
 
 typedef enum NoteKind
 {
 	NOTE_REPAIR,  /* the ring was lost, and streaming has not made up for it yet */
 	NOTE_DISCARD, /* the ring was discarded, so new WAL needs a new timeline */
 	NOTE_APPLIED, /* the ring was applied, and crash recovery has to get that far */
+	NOTE_LOST,	  /* commits were given up: say so, and put no new one below end_of_wal */
 } NoteKind;
+
+/* What was true while the ring was active.  Stored in notes: do not renumber. */
+#define NOTE_WAITED 1		   /* commits waited for synchronous standbys */
+#define NOTE_DECODED_DRAINED 2 /* this very directory's logical slots saw only drained WAL */
 
 #define NOTE_MAGIC 0x544E564E /* "NVNT" */
 #define NOTE_VERSION 1
@@ -32,9 +38,9 @@ typedef struct Note
 	uint64 nonce;		   /* of the ring; 0 if that is unknown */
 	XLogRecPtr end_of_wal; /* of pg_wal, when the note was written */
 	TimeLineID timeline;
-	uint32 source; /* a Source */
-	uint32 unused;
-	pg_crc32c crc; /* of all that precedes it */
+	uint32 source;	/* a Source */
+	uint32 history; /* those flags */
+	pg_crc32c crc;	/* of all that precedes it */
 } Note;
 
 /* Where the WAL in a ring came from.  Stored in notes: do not renumber. */

@@ -3,8 +3,9 @@
  * refusal.c
  *	  Say why a cluster cannot start, and what the ways out are.
  *
- * The harmless way out comes first.  A discard is never offered for a ring that
- * is likely to be intact.  docs/runbook.md is headed by these messages.
+ * The harmless way out comes first.  A discard is never offered for a ring that is likely
+ * to be intact, or whose commits are likely to be elsewhere.  docs/runbook.md is headed by these
+ *messages.
  *
  *-------------------------------------------------------------------------
  */
@@ -19,11 +20,11 @@ refuse_marker(const Binding *binding, int elevel, const char *or_discard)
 {
 	const RingFile *ring = &binding->ring;
 
-	if (binding->evidence.marker == MARKER_NEWER)
+	if (binding->marker_condition == MARKER_NEWER)
 		ereport(elevel, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("marker \"%s\" was written by a newer nvwal", MARKER_FILE),
 				errhint("Start the server once with that release, or run its \"pg_nvwal drain\"."));
-	else if (binding->evidence.marker == MARKER_DAMAGED && !ring->has_header)
+	else if (binding->marker_condition == MARKER_DAMAGED && !ring->has_header)
 		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("marker \"%s\" is damaged", MARKER_FILE),
 				errdetail("The last commits may be only in the ring that it named."),
@@ -32,8 +33,8 @@ refuse_marker(const Binding *binding, int elevel, const char *or_discard)
 	else
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("ring file \"%s\" holds WAL %s this data directory, but the marker is %s",
-					   ring->path, binding->evidence.own ? "of" : "that continues",
-					   binding->evidence.marker == MARKER_ABSENT ? "missing" : "damaged"),
+					   ring->path, binding->own ? "of" : "that continues",
+					   binding->marker_condition == MARKER_ABSENT ? "missing" : "damaged"),
 				errdetail("The marker is \"%s\".", MARKER_DIR),
 				errhint("If no server has run here since the crash, run \"pg_nvwal drain --ring FILE\" on that file.  %s",
 						or_discard));
@@ -47,22 +48,23 @@ refuse_missing(const Binding *binding, int elevel, const char *or_discard)
 	const char *finding =
 		"Its directory is on the same filesystem as before, so the file was deleted or moved.";
 
-	if (binding->evidence.marker == MARKER_OK &&
-		medium_needs_standby(&media[binding->marker.medium]))
+	if (binding->marker_condition == MARKER_OK &&
+		media[binding->marker.medium].filesystems == FILESYSTEM_MEMORY)
 	{
 		ereport(elevel, errcode(ERRCODE_UNDEFINED_FILE),
 				errmsg("ring file \"%s\" is missing", binding->ring.path),
 				errdetail("That ring was in memory, and %s.  Other nodes may have commits that this one lacks.",
 						  marker_from_this_boot(&binding->marker) ? "was deleted" :
 																	"the machine has rebooted"),
-				errhint("If every node has lost its ring, discard it on the one whose \"pg_nvwal status\" shows the most WAL.  %s",
-						or_discard));
+				errhint("%s", or_discard));
 		return;
 	}
 	path_parent(binding->ring.path, directory);
 	found_on = filesystem_id(directory);
 	if (found_on == 0)
 		finding = "Its directory is missing too, so the device is probably not mounted.";
+	else if (binding->evidence.elsewhere == ELSEWHERE_DEVICE)
+		finding = "Nothing is mounted where its device was.";
 	else if (found_on != binding->marker.filesystem_id)
 		finding =
 			"Its directory is on another filesystem than before, so the device is probably not mounted, or was replaced.";
@@ -71,7 +73,11 @@ refuse_missing(const Binding *binding, int elevel, const char *or_discard)
 			errmsg("ring file \"%s\" is missing", binding->ring.path),
 			errdetail("The server did not stop cleanly, and the last commits may be only in that ring.  %s",
 					  finding),
-			errhint("Mount the device or put the file back, and start again.  %s", or_discard));
+			errhint("%s%s",
+					binding->evidence.elsewhere == ELSEWHERE_STANDBYS ?
+						"" :
+						"Mount the device or put the file back, and start again.  ",
+					or_discard));
 }
 
 static void
@@ -141,6 +147,31 @@ refuse_mismatch(const Binding *binding, int elevel, const char *or_discard)
 					or_discard));
 }
 
+#define SEE_RUNBOOK "see \"Ring lost\" in nvwal's runbook."
+
+/* What to do if the ring cannot be had. */
+static void
+describe_way_on(const Binding *binding, char *text, size_t size)
+{
+	if (binding->evidence.elsewhere == ELSEWHERE_DEVICE)
+		strlcpy(text, "If the device is gone for good, " SEE_RUNBOOK, size);
+	else if (binding->evidence.elsewhere == ELSEWHERE_STANDBYS)
+		snprintf(text, size, "%s  If none can take over, " SEE_RUNBOOK,
+				 binding->repair.magic != 0 ?
+					 "The synchronous standbys have the last commits." :
+					 "Promote a synchronous standby, which has the last commits, and start this node with standby.signal and \"primary_conninfo\".");
+	else
+		snprintf(text, size,
+				 "%sIf the cluster has no other primary, accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT
+				 "'.",
+				 binding->repair.magic != 0 ?
+					 "" :
+				 control_is_standby(binding->cluster->control) ?
+					 "Otherwise start with standby.signal and \"primary_conninfo\", to stream that WAL again.  " :
+					 "Otherwise promote a standby, and start this node with standby.signal and \"primary_conninfo\", to repair it by streaming.  ",
+				 NONCE_ARG(binding->nonce));
+}
+
 /* Report why binding->action is a refusal. */
 void
 binding_refuse(const Binding *binding, int elevel)
@@ -149,44 +180,43 @@ binding_refuse(const Binding *binding, int elevel)
 	const Evidence *evidence = &binding->evidence;
 	char or_discard[400];
 
-	snprintf(or_discard, sizeof(or_discard),
-			 "%s  If the cluster has no other primary, accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT
-			 "'.",
-			 control_is_standby(control) ?
-				 "Otherwise start with standby.signal and \"primary_conninfo\", to stream that WAL again." :
-				 "Otherwise promote a standby, and start this node with standby.signal and \"primary_conninfo\", to repair it by streaming.",
-			 NONCE_ARG(binding->nonce));
-
-	if (binding->action == ACTION_REFUSE_DISCARD)
+	describe_way_on(binding, or_discard, sizeof(or_discard));
+	if (binding->veto == VETO_RINGS_DISAGREE)
+		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("two ring files continue the WAL of this data directory in different ways"),
+				errdetail("One of them is \"%s\".", binding->tail_count > 0 ?
+														binding->tails[0].ring.path :
+														binding->ring.path),
+				errhint(
+					"\"pg_nvwal list\" shows whose they are.  Move the wrong one out of its directory, and start again."));
+	else if (binding->veto == VETO_LACKS_CHECKPOINT)
 		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("cannot %s the ring, because pg_wal lacks the last checkpoint, at %X/%X",
-					   evidence->discard_requested || evidence->is_volatile ? "discard" :
-																			  "do without",
+					   evidence->consent != CONSENT_NONE ? "discard" : "do without",
 					   LSN_FORMAT_ARGS(control->checkPoint)),
 				errhint(
 					"Make sure that pg_wal is mounted and complete.  If it is lost too, restore a backup."));
-	else if (binding->action == ACTION_REFUSE_PRIMARY)
+	else if (binding->veto == VETO_LEAVES_EARLY)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("this standby cannot leave standby mode before it has replayed up to %X/%X",
 					   LSN_FORMAT_ARGS(control->minRecoveryPoint)),
 				errdetail("Its WAL ends at %X/%X, behind its data files, as happens when a ring is discarded.",
 						  LSN_FORMAT_ARGS(binding->scan.resume_at)),
 				errhint("Put standby.signal back and let the server catch up, or rebuild it."));
-	else if (binding->action == ACTION_REFUSE_UNREPAIRED)
+	else if (binding->veto == VETO_NONE && binding->repair.magic != 0 &&
+			 evidence->fate == FATE_LOST)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("this node is under repair, and can only start as a streaming standby"),
 				errdetail("It lost ring " NONCE_FORMAT ", and has not caught up since.",
 						  NONCE_ARG(binding->repair.nonce)),
-				errhint("Start it with standby.signal and \"primary_conninfo\".  If the cluster has no other primary, accept the loss of the last commits with \"pg_nvwal discard\" or nvwal.discard_ring = '" NONCE_FORMAT
-						"'.",
-						NONCE_ARG(binding->nonce)));
-	else if (binding->action == ACTION_REFUSE_SINGLE_USER)
+				errhint("Start it with standby.signal and \"primary_conninfo\".  %s", or_discard));
+	else if (binding->veto == VETO_SINGLE_USER)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("single-user mode cannot run until the discard of a ring is complete"),
 				errdetail("It would write WAL where other servers may have that of the ring."),
 				errhint(
 					"To follow another primary, start with standby.signal and \"primary_conninfo\"; if the server then stops by itself, run pg_rewind.  To go on as the only primary, start the server normally once."));
-	else if (!evidence_is_bound(evidence))
+	else if (!binding_is_bound(binding))
 		refuse_marker(binding, elevel, or_discard);
 	else if (binding->ring.condition == RING_MISSING)
 		refuse_missing(binding, elevel, or_discard);

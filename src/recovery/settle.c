@@ -22,7 +22,7 @@
 static XLogRecPtr
 end_of_wal(const Binding *binding)
 {
-	return binding->evidence.is_volatile ? binding->scan.resume_at : binding->scan.last_record_end;
+	return binding_is_volatile(binding) ? binding->scan.resume_at : binding->scan.last_record_end;
 }
 
 static Note
@@ -31,7 +31,8 @@ make_note(const Binding *binding)
 	return (Note){.nonce = binding->nonce,
 				  .end_of_wal = binding->scan.last_record_end,
 				  .timeline = binding->timeline,
-				  .source = binding->source};
+				  .source = binding->source,
+				  .history = binding->history};
 }
 
 /*
@@ -53,6 +54,17 @@ unbind(const Binding *binding)
 }
 
 static void
+report_restored(const RingFile *ring, const char *detail)
+{
+	ereport(LOG,
+			errmsg("nvwal restored " UINT64_FORMAT
+				   " bytes of WAL, from %X/%X to %X/%X, out of ring file \"%s\"",
+				   ring->end - ring->start, LSN_FORMAT_ARGS(ring->start),
+				   LSN_FORMAT_ARGS(ring->end), ring->path),
+			detail != NULL ? errdetail_internal("%s", detail) : 0);
+}
+
+static void
 apply(Binding *binding)
 {
 	RingFile *ring = &binding->ring;
@@ -61,34 +73,48 @@ apply(Binding *binding)
 	restore_ring(ring, binding->cluster->control->checkPointCopy.redo, binding->cluster->archiving);
 
 	/* Damage in the WAL that the scan skipped would end recovery before these commits. */
-	if (binding->scan.skipped && !binding->evidence.has_signal)
+	if (binding->scan.skipped && !binding->has_signal)
 		note_write(NOTE_APPLIED, make_note(binding));
 	note_remove(NOTE_REPAIR);
 
 	/* Redo comes next, and new WAL may reuse the ring's last positions. */
-	retired = binding->action == ACTION_APPLY && ringfile_empty(ring);
-	if (binding->action == ACTION_APPLY && !retired)
+	retired = binding->own && ringfile_empty(ring);
+	if (binding->own && !retired)
 		leftovers_give_up(ring);
 	unbind(binding);
 	if (retired)
 		(void) ringfile_remove(ring);
 
-	if (binding->evidence.has_backup_label)
+	if (binding->has_backup_label)
 		ereport(WARNING, errmsg("nvwal applied the ring although there is a backup_label file"),
 				errdetail(
 					"The ring continues the WAL of this data directory, so the label may be a backup script's leftover."),
 				errhint(
 					"To restore a backup without the commits that came after it, restore it with recovery.signal and a recovery target."));
 	ring->start = Min(ring->start, ring->end);
-	ereport(LOG,
-			errmsg("nvwal restored " UINT64_FORMAT
-				   " bytes of WAL, from %X/%X to %X/%X, out of ring file \"%s\"",
-				   ring->end - ring->start, LSN_FORMAT_ARGS(ring->start),
-				   LSN_FORMAT_ARGS(ring->end), ring->path),
-			binding->action == ACTION_APPLY ?
-				0 :
-				errdetail("The file stays, because it belongs to data directory \"%s\".",
-						  ring->header.owner.path));
+	report_restored(ring,
+					binding->own ?
+						NULL :
+						psprintf("The file stays, because it belongs to data directory \"%s\".",
+								 ring->header.owner.path));
+}
+
+/* The rings stay as they are until recovery has ended, but are no longer this node's concern. */
+static void
+apply_tails(Binding *binding)
+{
+	for (int i = 0; i < binding->tail_count; i++)
+	{
+		RingFile *ring = &binding->tails[i].ring;
+		XLogRecPtr from = Max(binding->tails[i].from,
+							  binding->cluster->control->checkPointCopy.redo);
+
+		restore_ring(ring, from, false);
+		if (ringfile_is_owned_by(ring, "."))
+			note_spent(ring->header.nonce);
+		ring->start = Max(ring->start, from);
+		report_restored(ring, "It continues the WAL of this restore.");
+	}
 }
 
 /* Cut the tie to the ring.  Only a ring that is ours and unused is touched. */
@@ -98,33 +124,41 @@ let_go(Binding *binding)
 	RingFile *ring = &binding->ring;
 
 	/* The ring first: without its marker it would stop the next start. */
-	if (binding->evidence.own && ring->condition != RING_LOCKED)
+	if (binding->own && ring->condition != RING_LOCKED && !note_is_spent(ring->header.nonce))
 		leftovers_set_aside(ring);
 	unbind(binding);
+}
+
+/* Is it certain that no logical slot's consumer, and no publisher, knows of the lost WAL? */
+static bool
+spares_logical_replication(const Binding *binding)
+{
+	return binding_is_volatile(binding) ||
+		   (binding->source == SOURCE_SELF && (binding->history & NOTE_DECODED_DRAINED) != 0 &&
+			!binding->broken_below);
 }
 
 static char *
 remove_what_knew_more(const Binding *binding, bool dry_run)
 {
-	Decoded decoded = binding->evidence.is_volatile ? DECODED_NOTHING_LOST : DECODED_FOR_GOOD;
+	Decoded decoded = spares_logical_replication(binding) ? DECODED_NOTHING_LOST : DECODED_FOR_GOOD;
 
 	if (binding->action == ACTION_REPAIR && control_is_standby(binding->cluster->control))
 		decoded = DECODED_MAY_RETURN;
-	return discard_beyond(end_of_wal(binding), decoded, dry_run);
+	return discard_beyond(end_of_wal(binding), binding->scan.resume_at, decoded, dry_run);
 }
 
 static void
 warn_if_broken_below(const Binding *binding)
 {
-	const Evidence *evidence = &binding->evidence;
-
-	if (evidence->broken_below)
+	if (binding->broken_below && (binding->own || binding->applied.magic != 0 || !binding->is_copy))
 		ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("pg_wal is broken at %X/%X, before the start of the ring",
 					   LSN_FORMAT_ARGS(binding->scan.last_record_end)),
 				errdetail("It once reached %X/%X.  More is lost than the ring held, and the data files may be ahead of the WAL.",
-						  LSN_FORMAT_ARGS(evidence->applied ? binding->applied.end_of_wal :
-															  binding->ring.start)),
+						  LSN_FORMAT_ARGS(binding->applied.magic != 0 ?
+											  binding->applied.end_of_wal :
+											  binding->ring.start)),
 				errhint(
 					"Put the damaged segment back from the archive or a standby before the server starts, or restore a backup."));
 }
@@ -133,7 +167,7 @@ static void
 warn_if_two_phase(const Binding *binding)
 {
 	if (binding->cluster->control->max_prepared_xacts > 0 &&
-		(binding->evidence.marker != MARKER_OK || media[binding->marker.medium].takes_two_phase))
+		(binding->marker_condition != MARKER_OK || media[binding->marker.medium].takes_two_phase))
 		ereport(WARNING, errmsg("prepared transactions may be forgotten with the ring"),
 				errdetail(
 					"One that was prepared last is rolled back, and one that was committed last is prepared again."),
@@ -145,7 +179,7 @@ warn_of_discard(const Binding *binding, const char *slots)
 {
 	XLogRecPtr end = end_of_wal(binding);
 
-	if (binding->evidence.is_volatile && binding->ring.condition == RING_MISSING)
+	if (binding_is_volatile(binding) && binding->ring.condition == RING_MISSING)
 		ereport(WARNING,
 				errmsg("volatile ring file \"%s\" is gone, and any commits after %X/%X with it",
 					   binding->ring.path, LSN_FORMAT_ARGS(end)),
@@ -166,9 +200,12 @@ warn_of_discard(const Binding *binding, const char *slots)
 		ereport(WARNING,
 				errmsg("discarded ring " NONCE_FORMAT ", and any commits after %X/%X with it",
 					   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end)),
-				errdetail("%sEvery standby that has replayed WAL past that point must be rewound or rebuilt.  Subscribers must be rebuilt, and so must this cluster's own subscriptions.%s%s%s",
-						  binding->evidence.is_volatile ? "" :
-														  "New WAL will be on a new timeline.  ",
+				errdetail("%sEvery standby that has replayed WAL past that point must be rewound or rebuilt.%s%s%s%s",
+						  binding_is_volatile(binding) ? "" :
+														 "New WAL will be on a new timeline.  ",
+						  spares_logical_replication(binding) ?
+							  "" :
+							  "  Subscribers must be rebuilt, and so must this cluster's own subscriptions.",
 						  slots[0] ? "  Check the users of these slots: " : "", slots,
 						  slots[0] ? "." : ""),
 				errhint(
@@ -179,10 +216,15 @@ warn_of_discard(const Binding *binding, const char *slots)
 static void
 discard(Binding *binding)
 {
+	Note loss = make_note(binding);
 	char *slots;
 
-	if (!binding->evidence.is_volatile)
+	if (!binding_is_volatile(binding))
 		note_write(NOTE_DISCARD, make_note(binding));
+
+	/* Drained WAL can end inside a record, and that position may have been handed out. */
+	loss.end_of_wal = Max(binding->scan.resume_at, note_read(NOTE_LOST, 0).end_of_wal);
+	note_write(NOTE_LOST, loss);
 	slots = remove_what_knew_more(binding, false);
 	let_go(binding);
 	note_remove(NOTE_APPLIED);
@@ -197,24 +239,21 @@ discard(Binding *binding)
 static void
 begin_repair(Binding *binding)
 {
-	Note note = binding->evidence.repairing ? binding->repair : make_note(binding);
+	Note note = binding->repair.magic != 0 ? binding->repair : make_note(binding);
 
-	if (!binding->evidence.repairing)
+	if (binding->repair.magic == 0)
 		pfree(remove_what_knew_more(binding, false));
 	note_write(NOTE_REPAIR, note);
 	let_go(binding);
 	note_remove(NOTE_DISCARD);
+	note_remove(NOTE_LOST);
 	ereport(WARNING,
 			errmsg("ring " NONCE_FORMAT " was lost, so this standby is under repair by streaming",
 				   NONCE_ARG(note.nonce)),
 			errdetail("Its own WAL ended at %X/%X on timeline %u.  It accepts no connection and no promotion until it has caught up with %s.",
 					  LSN_FORMAT_ARGS(note.end_of_wal), note.timeline,
-					  note.source == SOURCE_SELF	? "a server on a later timeline" :
-					  note.source == SOURCE_PRIMARY ? "a primary" :
-													  "its upstream"),
-			errhint("If there is none, accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT
-					"'.",
-					NONCE_ARG(note.nonce)));
+					  note.source != SOURCE_STANDBY ? "a primary" : "its upstream"),
+			errhint("If there is none, see \"Ring lost\" in nvwal's runbook."));
 }
 
 /* Say what ACTION_DISCARD would do, and change nothing. */
@@ -224,47 +263,61 @@ binding_preview_discard(const Binding *binding)
 	printf("A discard would give up ring " NONCE_FORMAT ", and any commits after %X/%X with it.\n",
 		   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end_of_wal(binding)));
 	pfree(remove_what_knew_more(binding, true));
-	if (!binding->evidence.is_volatile)
+	if (!binding_is_volatile(binding))
 		printf(
 			"New WAL would be on a new timeline.  That is for a cluster with no other primary.\n");
 	warn_if_broken_below(binding);
 	warn_if_two_phase(binding);
 }
 
+static void
+set_aside(Binding *binding)
+{
+	bool was_applied = false;
+
+	for (int i = 0; i < binding->tail_count; i++)
+		was_applied |= binding->tails[i].ring.header.nonce == binding->nonce;
+	let_go(binding);
+	if (!was_applied)
+		ereport(WARNING,
+				errmsg("nvwal did not apply ring " NONCE_FORMAT
+					   ", because the data directory was restored or reset",
+					   NONCE_ARG(binding->nonce)),
+				errdetail("%s%s%s",
+						  binding->has_backup_label ?
+							  "It has a backup_label file." :
+						  control_is_stopped(binding->cluster->control) ?
+							  "Its control file records a clean stop." :
+							  "A server without nvwal has written other WAL here.",
+						  binding->ring.condition != RING_OK ? "  The ring is not within reach.  " :
+															   "",
+						  binding->ring.problem));
+}
+
 /* Carry out binding->action. */
 void
 binding_settle(Binding *binding)
 {
-	const Evidence *evidence = &binding->evidence;
-
-	if (action_refuses(binding->action))
+	if (binding->action == ACTION_REFUSE)
 		binding_refuse(binding, FATAL);
 
 	/* The notes that no longer hold. */
-	if (!evidence->repairing)
+	if (binding->repair.magic == 0)
 		note_remove(NOTE_REPAIR);
-	if (!evidence->discarded)
+	if (binding->discard.magic == 0)
 		note_remove(NOTE_DISCARD);
-	if (!evidence->applied)
+	if (binding->applied.magic == 0)
 		note_remove(NOTE_APPLIED);
 
-	if (action_applies(binding->action))
+	apply_tails(binding);
+	if (binding->action == ACTION_APPLY)
 		apply(binding);
 	else if (binding->action == ACTION_DISCARD)
 		discard(binding);
 	else if (binding->action == ACTION_REPAIR)
 		begin_repair(binding);
 	else if (binding->action == ACTION_SET_ASIDE)
-	{
-		let_go(binding);
-		ereport(WARNING,
-				errmsg("nvwal did not apply ring " NONCE_FORMAT
-					   ", because the data directory was restored or reset",
-					   NONCE_ARG(binding->nonce)),
-				errdetail("%s", evidence->has_backup_label ?
-									"It has a backup_label file." :
-									"Its control file records a clean stop."));
-	}
-	else if (path_exists(MARKER_DIR))
+		set_aside(binding);
+	else if (marker_exists())
 		marker_remove(); /* a crash cut its removal short */
 }

@@ -358,6 +358,7 @@ read_records(Scan *scan, XLogRecPtr upto, WalScanResult *result)
 		}
 		else if (step == STEP_OK)
 		{
+			result->last_record_start = scan->record_start;
 			result->last_record_end = result->resume_at = scan->position;
 			if (scan->position % XLOG_BLCKSZ == 0)
 				step = begin_page(scan);
@@ -439,6 +440,60 @@ walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLo
 		close(scan.fd);
 	pfree(scan.branches);
 	return result;
+}
+
+/*
+ * A flat ring's end has no checksum.  So go on past it while the records are valid, as
+ * recovery does in pg_wal.
+ */
+void
+walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
+{
+	const XLogRecPtr end = ring->end;
+	WalScanResult scan;
+
+	if (!ringfile_move_end(ring, WALSCAN_NO_LIMIT))
+		return;
+	scan = walscan(control, ring->header.timeline, ring, WALSCAN_NO_LIMIT, quick);
+
+	/* A bad block out there holds nothing that was promised, and nor does a switch's padding. */
+	ring->condition = RING_OK;
+	if (scan.last_record_end % control->xlog_seg_size == 0)
+		scan.last_record_end = scan.last_record_start;
+	(void) ringfile_move_end(ring, scan.last_record_end > Max(end, ring->start) ?
+									   scan.last_record_end :
+									   end);
+}
+
+/*
+ * Return from where the ring continues the segments of pg_wal, or invalid.  In a restore, the
+ * WAL before them is yet to come from the archive, and so may the ring's first segment.
+ */
+XLogRecPtr
+walscan_join(const ControlFileData *control, RingFile *ring)
+{
+	const uint64 segment_size = control->xlog_seg_size;
+	Scan scan = {.control = control, .ring = ring, .limit = ring->end, .fd = -1};
+	XLogRecPtr from = ring->start - ring->start % segment_size;
+	WalScanResult result;
+
+	scan.branches = palloc(sizeof(Branch));
+	add_branch(&scan, ring->header.timeline, InvalidXLogRecPtr);
+	scan.position = from;
+	if (enter_page(&scan) != STEP_OK)
+		from += segment_size;
+	scan.position = from;
+	if (find_record(&scan, ring->end))
+		scan.anchor = scan.position;
+	if (scan.anchor == InvalidXLogRecPtr ||
+		read_records(&scan, WALSCAN_NO_LIMIT, &result) != STEP_LIMIT ||
+		find_contradiction(&scan) != InvalidXLogRecPtr || ring->condition != RING_OK)
+		from = InvalidXLogRecPtr;
+
+	if (scan.fd >= 0)
+		close(scan.fd);
+	pfree(scan.branches);
+	return from;
 }
 
 /* Is all the WAL of "timeline" before "upto" in this cluster's history? */

@@ -17,15 +17,18 @@
 typedef struct WalScanResult
 {
 	bool reached_limit;
-	bool skipped;				/* there is earlier WAL that was not read */
-	XLogRecPtr last_record_end; /* the end of the last intact record */
-	XLogRecPtr resume_at;		/* where crash recovery would write next */
+	bool skipped;				  /* there is earlier WAL that was not read */
+	XLogRecPtr last_record_start; /* of the last intact record */
+	XLogRecPtr last_record_end;
+	XLogRecPtr resume_at; /* where crash recovery would write next */
 	XLogRecPtr
 		contradicted_at; /* a valid record of pg_wal that the ring would change, or invalid */
 } WalScanResult;
 
 extern WalScanResult walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring,
 							 XLogRecPtr limit, bool quick);
+extern void walscan_extend(const ControlFileData *control, RingFile *ring, bool quick);
+extern XLogRecPtr walscan_join(const ControlFileData *control, RingFile *ring);
 extern bool walscan_covers(const ControlFileData *control, TimeLineID timeline, XLogRecPtr upto);
 
 #endif

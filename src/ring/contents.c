@@ -140,6 +140,42 @@ ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count)
 	return true;
 }
 
+/* Do two locked rings have the same WAL wherever both have some?  Other timelines always do. */
+bool
+ringfile_agree(RingFile *one, RingFile *other)
+{
+	PGAlignedXLogBlock ours;
+	PGAlignedXLogBlock theirs;
+	XLogRecPtr from = InvalidXLogRecPtr;
+
+	for (XLogRecPtr to;
+		 one->header.timeline == other->header.timeline && ringfile_next_range(one, &from, &to);
+		 from = to)
+	{
+		to = Min(to, from + XLOG_BLCKSZ);
+		if (!ringfile_overlay(one, from, ours.data, to - from))
+			return false;
+		theirs = ours;
+		if (!ringfile_overlay(other, from, theirs.data, to - from) ||
+			memcmp(ours.data, theirs.data, to - from) != 0)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Take a locked ring to end at "end", or as near to that as it could.  Returns false if
+ * its format vouches for its end.
+ */
+bool
+ringfile_move_end(RingFile *file, XLogRecPtr end)
+{
+	if (format_of(file)->move_end == NULL)
+		return false;
+	format_of(file)->move_end(file, end);
+	return true;
+}
+
 /*
  * Durably empty a ring whose WAL is synced in pg_wal.  It remembers how far that went,
  * so a copy of the cluster that lacks that WAL is still refused.  Returns false with

@@ -17,6 +17,8 @@ extern bool ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecP
 extern bool ringfile_is_half_made(const RingFile *file);
 extern bool ringfile_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to);
 extern bool ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count);
+extern bool ringfile_agree(RingFile *one, RingFile *other);
+extern bool ringfile_move_end(RingFile *file, XLogRecPtr end);
 extern bool ringfile_empty(const RingFile *file);
 extern bool ringfile_has_range(const RingFile *file);
 

@@ -74,6 +74,7 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 	file->header.crc = ring_header_crc(&file->header);
 	file->has_header = true;
 	file->filesystem_id = filesystem_id(directory);
+	file->mount_length = filesystem_mount_length(directory);
 	snprintf(file->path, sizeof(file->path), "%s/" UINT64_FORMAT "-" NONCE_FORMAT RING_SUFFIX,
 			 directory, header->system_identifier, NONCE_ARG(header->nonce));
 

@@ -13,7 +13,9 @@
 #include <linux/magic.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "ring/filesystem.h"
@@ -59,6 +61,29 @@ filesystem_id(const char *path)
 		return 0;
 	memcpy(&id, &fs.f_fsid, sizeof(id));
 	return id ^ (uint64) fs.f_type;
+}
+
+/* How much of a canonical path is the mount point that it is under, or 0 for the root. */
+int
+filesystem_mount_length(const char *directory)
+{
+	char path[MAXPGPATH];
+	struct statx st;
+	struct stat above;
+
+	/* A bind mount has its parent's device, and a kernel before 5.8 has only that to go by. */
+	for (strlcpy(path, directory, sizeof(path)); strlen(path) > 1;)
+	{
+		int length = (int) strlen(path);
+		bool is_known = statx(AT_FDCWD, path, 0, 0, &st) == 0;
+
+		get_parent_directory(path);
+		if (is_known && ((st.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
+						 (stat(path, &above) == 0 &&
+						  above.st_dev != makedev(st.stx_dev_major, st.stx_dev_minor))))
+			return length;
+	}
+	return 0;
 }
 
 /* Open an empty file that has no name, and so leaves nothing behind. */

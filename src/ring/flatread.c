@@ -11,6 +11,24 @@
 #include "ring/flatread.h"
 #include "ring/layout.h"
 
+/* There is a piece before the wrap, and one after it. */
+static void
+move_end(RingFile *file, XLogRecPtr end)
+{
+	uint64 size = file->header.size;
+
+	file->end = Min(end, file->start + size);
+	file->piece_count = 0;
+	for (XLogRecPtr lsn = file->start; lsn < file->end;)
+	{
+		uint64 count = Min(file->end - lsn, size - lsn % size);
+
+		file->pieces[file->piece_count++] = (RingPiece){lsn, lsn + count,
+														(off_t) (RING_DATA_OFFSET + lsn % size)};
+		lsn += count;
+	}
+}
+
 static void
 read_ring(RingFile *file)
 {
@@ -27,17 +45,8 @@ read_ring(RingFile *file)
 						LSN_FORMAT_ARGS(file->start), LSN_FORMAT_ARGS(file->end));
 		return;
 	}
-
-	/* Before and after the wrap. */
 	file->pieces = palloc(2 * sizeof(RingPiece));
-	for (XLogRecPtr lsn = file->start; lsn < file->end;)
-	{
-		uint64 count = Min(file->end - lsn, size - lsn % size);
-
-		file->pieces[file->piece_count++] = (RingPiece){lsn, lsn + count,
-														(off_t) (RING_DATA_OFFSET + lsn % size)};
-		lsn += count;
-	}
+	move_end(file, file->end);
 }
 
 static bool
@@ -59,6 +68,7 @@ may_hold_wal(const RingFile *file)
 
 const RingFormat flat_format = {
 	.read = read_ring,
+	.move_end = move_end,
 	.empty = empty,
 	.may_hold_wal = may_hold_wal,
 	.start_is_prompt = true,

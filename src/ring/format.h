@@ -15,6 +15,9 @@ typedef struct RingFormat
 	/* Fill in start, end and the pieces of a locked file, or reject it. */
 	void (*read)(RingFile *file);
 
+	/* If no checksum covers its end: set the end and the pieces anew. */
+	void (*move_end)(RingFile *file, XLogRecPtr end);
+
 	/* Durably empty it, at "lsn".  Returns false with errno set on failure. */
 	bool (*empty)(const RingFile *file, XLogRecPtr lsn);
 

@@ -86,6 +86,13 @@ ring_reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 	persist_word(ring, RING_END_OFFSET);
 
 	memcpy(&header, ring->base, sizeof(header));
+
+	/* Recovery reads on past end, and must not find another timeline's records there. */
+	if (!ring->writer->is_buffers && header.timeline != 0 && header.timeline != timeline)
+	{
+		memset(ring->data, 0, ring->size);
+		store_flush(ring->store, ring->data, ring->size);
+	}
 	header.timeline = timeline;
 	header.crc = ring_header_crc(&header);
 	memcpy(&word, (char *) &header + changing, sizeof(word));

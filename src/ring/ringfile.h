@@ -41,7 +41,10 @@ typedef struct RingFile
 	char problem[256]; /* a sentence, unless RING_OK */
 	bool has_header;   /* "header" passed its checks */
 	RingHeader header;
-	uint64 filesystem_id; /* known only to its creator */
+
+	/* Known only to its creator */
+	uint64 filesystem_id;
+	int mount_length; /* how much of the path is its mount point */
 
 	/* Known once it is locked */
 	XLogRecPtr start;  /* WAL before it is synced in pg_wal */

@@ -15,6 +15,7 @@
 #include "server/health.h"
 #include "server/hints.h"
 #include "server/lifecycle.h"
+#include "server/logical.h"
 #include "server/rowlocks.h"
 #include "server/settings.h"
 #include "server/shmem.h"
@@ -55,6 +56,14 @@ why_inactive(void)
 												   FALLBACK_RING_INACTIVE;
 }
 
+/* If those that a commit waits for get only drained WAL, the ring would be one write more. */
+static bool
+may_wait_for_standbys(void)
+{
+	return settings.medium->audience != AUDIENCE_NOBODY && !syncrep_has_only_subscribers() &&
+		   lifecycle_note_waiting();
+}
+
 static Fallback
 find_obstacle(void)
 {
@@ -64,7 +73,7 @@ find_obstacle(void)
 		return why_inactive();
 	if (!settings.use_ring)
 		return FALLBACK_USE_RING_OFF;
-	if (medium->audience == AUDIENCE_NOBODY && syncrep_is_expected())
+	if (syncrep_is_expected() && !may_wait_for_standbys())
 		return FALLBACK_WAITS_FOR_STANDBY;
 	if (medium_needs_standby(medium) && !syncrep_is_expected())
 		return FALLBACK_LOCAL_COMMIT;
@@ -133,7 +142,8 @@ commit_persist_two_phase(XLogRecPtr upto, TransactionId xid)
 
 	if (is_prepare)
 		rowlocks_prepare(xid);
-	if (reason == FALLBACK_NONE && !settings.medium->takes_two_phase)
+	if (reason == FALLBACK_NONE &&
+		(!settings.medium->takes_two_phase || settings.on_lost_ring == LOST_RING_DISCARD))
 		reason = FALLBACK_TWO_PHASE;
 	else if (reason == FALLBACK_NONE && !is_prepare && !rowlocks_are_ruled_out(xid))
 		reason = FALLBACK_ROW_LOCKS;
@@ -163,8 +173,11 @@ commit_finish(XLogRecPtr upto, bool flushed)
 static bool
 may_be_shown(XLogRecPtr persisted)
 {
-	if (settings.medium->audience == AUDIENCE_ALL ||
-		persisted <= pg_atomic_read_u64(&nvwal_shared->positions.drained))
+	if (persisted <= pg_atomic_read_u64(&nvwal_shared->positions.drained))
+		return true;
+	if (logical_may_be_told())
+		return false;
+	if (settings.medium->audience == AUDIENCE_ALL)
 		return true;
 
 	/* What a standby has in its ring, its primary has too. */
@@ -182,6 +195,8 @@ commit_persisted(bool for_others)
 {
 	XLogRecPtr persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
 
+	if (for_others && logical_worker_can_wait(offered))
+		return InvalidXLogRecPtr;
 	if (!may_be_shown(persisted))
 		XLogFlush(persisted);
 	return persisted;

@@ -68,6 +68,7 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming)
 	LWLockRelease(WALWriteLock);
 	nvwal_shared->streaming = streaming;
 	nvwal_shared->timeline = timeline;
+	nvwal_shared->marker_says_waited = false;
 
 	/* A session that has seen a reload, and then no active ring, must be able to rely on that. */
 	set_state(STATE_SWITCHING);
@@ -147,6 +148,22 @@ lifecycle_deactivate(RingState next)
 	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED)
 		unbind_ring(ring_error(&nvwal_ring) != 0 ? STATE_DEVICE_FAILED : next);
 	LWLockRelease(nvwal_state_lock);
+}
+
+/* Before the first commit in the ring waits for standbys, the marker says that one does. */
+bool
+lifecycle_note_waiting(void)
+{
+	bool is_noted = nvwal_shared->marker_says_waited;
+
+	if (is_noted || medium_needs_standby(settings.medium))
+		return true;
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_is_active() && !nvwal_shared->marker_says_waited)
+		nvwal_shared->marker_says_waited = marker_add(MARKER_WAITED);
+	is_noted = nvwal_shared->marker_says_waited;
+	LWLockRelease(nvwal_state_lock);
+	return is_noted;
 }
 
 /* The last watchdog may have failed halfway through either. */

@@ -13,6 +13,7 @@
 extern const char *lifecycle_obstacle(bool is_primary);
 extern void lifecycle_activate(TimeLineID timeline, XLogRecPtr received);
 extern void lifecycle_deactivate(RingState next);
+extern bool lifecycle_note_waiting(void);
 extern void lifecycle_finish_switch(void);
 extern void lifecycle_end_of_recovery(void);
 extern void lifecycle_images_off(XLogRecPtr lsn);

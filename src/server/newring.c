@@ -81,7 +81,7 @@ static void
 release_ring(int code, Datum arg)
 {
 	newring_detach();
-	has_marker = path_exists(MARKER_DIR);
+	has_marker = marker_exists();
 	ring_is_spent = !has_marker && note_is_spent(nvwal_file.header.nonce);
 	if (errand_run(remove_ring, PATIENCE_SECONDS) == true)
 		note_forget_spent(nvwal_file.header.nonce);

@@ -16,6 +16,7 @@
 
 #include "access/timeline.h"
 #include "access/xlog_internal.h"
+#include "access/xloginsert.h"
 #include "access/xlogrecovery.h"
 #include "common/controldata_utils.h"
 #include "miscadmin.h"
@@ -30,6 +31,7 @@
 #include "replication/walreceiver.h"
 #include "server/history.h"
 #include "server/repair.h"
+#include "server/startup.h"
 #include "storage/bufmgr.h"
 #include "storage/ipc.h"
 #include "storage/sync.h"
@@ -179,8 +181,8 @@ repair_is_pending(void)
 static const char *
 shortcoming(const Note *note, const Upstream *upstream)
 {
-	if (note->source == SOURCE_SELF && upstream->timeline <= note->timeline)
-		return "This node was the primary, and the upstream server is still on its timeline.";
+	if (note->source == SOURCE_SELF && upstream->timeline == note->timeline && upstream->is_standby)
+		return "This node was the primary, and the upstream server is a standby that is still on its timeline.";
 	if (note->source == SOURCE_PRIMARY && upstream->is_standby)
 		return "This node was fed by a primary, and the upstream server is a standby, which may lag.";
 	if (upstream->timeline < note->timeline ||
@@ -258,6 +260,7 @@ finish_if_caught_up(void)
 	if (repair.magic != 0 && timeline != repair.timeline)
 		drop_logical_slots();
 	note_remove(NOTE_DISCARD);
+	note_remove(NOTE_LOST);
 	note_remove(NOTE_REPAIR);
 
 	SpinLockAcquire(&WalRcv->mutex);
@@ -302,7 +305,7 @@ repair_holds_recovery(void)
 		ereport(WARNING,
 				errmsg("ignoring a request to promote, because this standby is under repair"),
 				errhint(
-					"Promote another standby.  If there is none, stop the server and run \"pg_nvwal discard\"."));
+					"Promote another standby.  If there is none, see \"Ring lost\" in nvwal's runbook."));
 	if (GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr)
 	{
 		leave_own_timeline();
@@ -338,6 +341,13 @@ repair_end_recovery(XLogRecPtr end)
 						"'.",
 						NONCE_ARG(applied.nonce)));
 	history_check_end(end);
+	if (ArchiveRecoveryRequested && recoveryTarget == RECOVERY_TARGET_UNSET &&
+		end < nvwal_start_report.recovered_from)
+		ereport(WARNING,
+				errmsg("recovery ends at %X/%X, before the commits that were restored from the ring",
+					   LSN_FORMAT_ARGS(end)),
+				errhint("To get them, restore again with all the WAL up to %X/%X.",
+						LSN_FORMAT_ARGS(nvwal_start_report.recovered_from)));
 	if (discard.magic == 0)
 		return NULL;
 	if (!ArchiveRecoveryRequested)
@@ -345,12 +355,33 @@ repair_end_recovery(XLogRecPtr end)
 	return psprintf(DISCARD_REASON NONCE_FORMAT, NONCE_ARG(discard.nonce));
 }
 
+/* Logical replication would skip a commit below a position that it has been given. */
+static void
+fill_wal(XLogRecPtr upto)
+{
+	static char filler[1024];
+
+	while (GetXLogInsertEndRecPtr() < upto)
+	{
+		XLogBeginInsert();
+		XLogRegisterData(filler, sizeof(filler));
+		(void) XLogInsert(RM_XLOG_ID, XLOG_NOOP);
+	}
+	XLogFlush(GetXLogInsertEndRecPtr());
+}
+
 /* pg_control now has the new timeline, or a checkpoint past the ring's commits. */
 void
 repair_recovery_ended(void)
 {
+	Note loss = note_read(NOTE_LOST, 0);
+
+	if (loss.magic != 0)
+		fill_wal(loss.end_of_wal);
 	note_remove(NOTE_DISCARD);
 	note_remove(NOTE_APPLIED);
+	if (IsUnderPostmaster)
+		note_remove(NOTE_LOST);
 }
 
 /* Is this node's ring kept out of use, so that all it streams is synced? */
@@ -363,5 +394,5 @@ repair_bars_ring(void)
 bool
 repair_owns_slot(const char *name)
 {
-	return strcmp(name, REPAIR_SIGN_NAME) == 0;
+	return strcmp(name, REPAIR_SIGN_NAME) == 0 || strcmp(name, DISCARD_SIGN_NAME) == 0;
 }

@@ -29,6 +29,12 @@ static SettingCheck check_value;
 static struct config_enum_entry medium_choices[MAX_CHOICES];
 static struct config_enum_entry mode_choices[MAX_CHOICES] = {{"auto", MODE_AUTO, false}};
 
+static const struct config_enum_entry lost_ring_choices[] = {
+	{"refuse", LOST_RING_REFUSE, false},
+	{"discard", LOST_RING_DISCARD, false},
+	{NULL, 0, false},
+};
+
 /* The settings that can be wrong, and what would be right. */
 static const struct
 {
@@ -45,6 +51,7 @@ static const struct
 	 "Use a number from 1 to " CppAsString2(RING_MAX_WRITES) ", or 0 to let it adapt."},
 	{"nvwal.discard_ring",
 	 "Use the 16 hexadecimal digits that the refusal to start gave, in quotes."},
+	{"nvwal.on_lost_ring", NULL, lost_ring_choices},
 	{"nvwal.write_method", NULL, write_methods},
 	{"nvwal.partial_page_writes", "Use on or off."},
 	{"nvwal.assume_persistent_cache", "Use on or off."},
@@ -195,6 +202,11 @@ define_variables(void)
 	DefineCustomStringVariable("nvwal.discard_ring", "Nonce of a lost ring to start without.",
 							   "The commits that only that ring held are lost.", &discard_ring, "",
 							   PGC_POSTMASTER, 0, check_discard_ring, NULL, NULL);
+	DefineCustomEnumVariable("nvwal.on_lost_ring",
+							 "What a crashed primary does if its ring is gone.",
+							 "A discard loses the commits that only the ring held.",
+							 &settings.on_lost_ring, LOST_RING_REFUSE, lost_ring_choices,
+							 PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomEnumVariable("nvwal.write_method", "How WAL is written to the segment files.", NULL,
 							 &segment_setup.method, WRITE_STOCK, write_methods, PGC_POSTMASTER, 0,
 							 check_write_method, NULL, NULL);

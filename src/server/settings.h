@@ -10,6 +10,12 @@
 
 #include "ring/medium.h"
 
+typedef enum OnLostRing
+{
+	LOST_RING_REFUSE,
+	LOST_RING_DISCARD,
+} OnLostRing;
+
 /* Those for pg_wal are in segment_setup. */
 typedef struct Settings
 {
@@ -19,6 +25,7 @@ typedef struct Settings
 	int size_mb;
 	int buffer_pages; /* how many WAL buffers we supply; 0 leaves that to core */
 	int max_writes;
+	int on_lost_ring;
 	bool enabled;
 	bool use_ring;
 	bool wants_ring;

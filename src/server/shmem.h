@@ -42,6 +42,7 @@ typedef struct NvwalShared
 	pg_atomic_uint32 state; /* a RingState; changed under both locks */
 	bool streaming;			/* is it the walreceiver's ring? */
 	bool switched_off;		/* nvwal.enabled, as the watchdog last saw it */
+	bool marker_says_waited;
 	TimeLineID timeline;
 	pg_atomic_uint32 activations;
 

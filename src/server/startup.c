@@ -24,16 +24,28 @@
 
 StartReport nvwal_start_report;
 
+/* A discard is reported by each start until recovery has ended, whoever has made it. */
 static void
 report_outcome(const Binding *binding)
 {
-	if (action_applies(binding->action))
+	const RingFile *ring = binding->tail_count > 0 ? &binding->tails[0].ring : &binding->ring;
+	Note loss = note_read(NOTE_LOST, 0);
+
+	if (binding->action == ACTION_APPLY || binding->tail_count > 0)
 	{
-		nvwal_start_report.recovered_from = binding->ring.start;
-		nvwal_start_report.recovered_to = binding->ring.end;
+		nvwal_start_report.recovered_from = ring->start;
+		nvwal_start_report.recovered_to = ring->end;
 	}
-	else if (binding->action == ACTION_DISCARD)
-		nvwal_start_report.discarded_nonce = binding->nonce;
+	if (loss.magic == 0)
+		loss = note_read(NOTE_DISCARD, 0);
+	nvwal_start_report.discarded_nonce = loss.nonce;
+	if (loss.magic != 0 && binding->action != ACTION_DISCARD)
+		ereport(WARNING,
+				errmsg("ring " NONCE_FORMAT " was discarded, and any commits after %X/%X with it",
+					   NONCE_ARG(loss.nonce),
+					   LSN_FORMAT_ARGS(binding->discard.magic != 0 ? binding->discard.end_of_wal :
+																	 loss.end_of_wal)),
+				errhint("See \"After a discard\" in nvwal's runbook."));
 }
 
 char *
@@ -44,7 +56,9 @@ startup_shmem_init(const ControlFileData *control)
 		.starting = true,
 		.single_user = !IsPostmasterEnvironment,
 		.has_conninfo = PrimaryConnInfo[0] != '\0',
+		.has_target = recoveryTarget != RECOVERY_TARGET_UNSET,
 		.discard_nonce = settings.discard_nonce,
+		.ring_may_vanish = settings.on_lost_ring == LOST_RING_DISCARD,
 		.archiving = control->state == DB_IN_ARCHIVE_RECOVERY ?
 						 XLogArchiveMode == ARCHIVE_MODE_ALWAYS :
 						 XLogArchiveMode != ARCHIVE_MODE_OFF,
@@ -69,14 +83,14 @@ startup_shmem_init(const ControlFileData *control)
 	if (settings.wants_ring)
 		watchdog_require();
 	binding_examine(&binding, &cluster);
-	if (action_refuses(binding.action))
+	if (binding.action == ACTION_REFUSE)
 		binding_refuse(&binding, FATAL);
 	if (settings.wants_ring && !newring_was_stalled)
 		directory = newring_directory();
 	segcheck_settings(&segment_setup);
 
 	binding_settle(&binding);
-	ringfile_close(&binding.ring);
+	binding_close(&binding);
 	free(unconstify(char *, cluster.ring_directory));
 	report_outcome(&binding);
 	repair_begin(control);

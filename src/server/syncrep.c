@@ -43,6 +43,25 @@ some_standby_has(XLogRecPtr upto)
 	return found;
 }
 
+/* Are synchronous standbys connected, and all of them logical?  Only a hint, so with no lock. */
+bool
+syncrep_has_only_subscribers(void)
+{
+	bool found = false;
+
+	for (int i = 0; i < max_wal_senders; i++)
+	{
+		const WalSnd *walsender = &WalSndCtl->walsnds[i];
+
+		if (walsender->pid == 0 || walsender->sync_standby_priority == 0)
+			continue;
+		if (compat_walsender_is_physical(walsender))
+			return false;
+		found = true;
+	}
+	return found;
+}
+
 bool
 syncrep_is_streaming(void)
 {

@@ -11,6 +11,7 @@
 #include "access/xlogdefs.h"
 
 extern bool syncrep_is_expected(void);
+extern bool syncrep_has_only_subscribers(void);
 extern bool syncrep_is_streaming(void);
 extern bool syncrep_has(XLogRecPtr upto);
 extern void syncrep_wait_for_flush(bool for_flush);

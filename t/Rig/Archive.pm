@@ -9,7 +9,8 @@ use Rig::Node;
 use File::Path qw(remove_tree);
 use NvwalTest  qw(eventually);
 use PostgreSQL::Test::Utils;
-use Rig::Cycles qw(tally);
+use Rig::Cycles   qw(tally);
+use Rig::Snapshot qw(copy_rings);
 use Test::More;
 
 sub new
@@ -33,6 +34,7 @@ SH
 	$restored->use_disk(Rig::Disk->in_memory('tmpfs'));
 	$restored->set(
 		restore_command => $self->restore_command,
+		wal_level => 'logical',
 		hot_standby => 'off');
 	return $self;
 }
@@ -109,14 +111,26 @@ sub complete
 	return;
 }
 
-# Returns a node that is restoring all that is in the archive.
+# A node for any copy.  It has no standby, and archives nothing.
+sub spare_node { return shift->{restored} }
+
+# Returns a node that is restoring all that is in the archive.  As in PostgreSQL's manual, it
+# also gets the WAL that is left of a crashed primary, if there is one.
 sub begin_restore
 {
-	my ($self) = @_;
+	my ($self, $crashed) = @_;
 	my $restored = $self->{restored};
 	remove_tree($restored->data_dir);
 	$restored->lose_ring;
 	system_or_bail('cp', '-a', "$self->{path}/base", $restored->data_dir);
+	if ($crashed)
+	{
+		system_or_bail(
+			'cp', '-a',
+			glob($crashed->data_dir . '/pg_wal/0*'),
+			$restored->data_dir . '/pg_wal');
+		copy_rings($crashed, $restored);
+	}
 	$restored->launch;
 	return $restored;
 }

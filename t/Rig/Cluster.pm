@@ -1,4 +1,4 @@
-# Three nodes on disks of their own, their WAL archive, and an operator who does
+# Three nodes on disks of their own, their WAL archive, their logical consumers, and an operator who does
 # what the messages say.
 #
 # The operator's steps can be cut short by more power cuts.  Whatever a node does
@@ -16,6 +16,7 @@ use List::Util qw(shuffle);
 use NvwalTest  qw(eventually lsn_number);
 use PostgreSQL::Test::Utils;
 use Rig::Archive;
+use Rig::Consumers;
 use Rig::Cycles qw(chance pick tally);
 use Rig::Ledger;
 use Test::More;
@@ -37,6 +38,7 @@ sub new
 	my %settings = (
 		archive_mode => 'on',
 		archive_command => $archive->archive_command,
+		wal_level => 'logical',
 		wal_keep_size => '32MB',
 		wal_retrieve_retry_interval => '50ms');
 	my $primary = Rig::Node->create(
@@ -55,6 +57,7 @@ sub new
 		beats => 0,
 		timeline => 1
 	}, $class;
+	$self->{consumers} = Rig::Consumers->new($primary, $self->ledger);
 
 	for my $standby ([ two => 'xfs' ], [ three => 'ext4' ])
 	{
@@ -72,8 +75,10 @@ sub new
 	return $self;
 }
 
-sub primary { return shift->{primary} }
-sub ledger  { return shift->{ledger} }
+sub primary   { return shift->{primary} }
+sub archive   { return shift->{archive} }
+sub consumers { return shift->{consumers} }
+sub ledger    { return shift->{ledger} }
 
 sub standbys
 {
@@ -157,7 +162,8 @@ sub _has_note
 sub _preview_discard
 {
 	my ($node) = @_;
-	my $answer = join '|', $node->pg_nvwal('discard', '--dry-run');
+	my $answer = join '|',
+	  $node->pg_nvwal(qw(discard --accept-loss --dry-run));
 	my ($nonce, $end) =
 	  $answer =~
 	  /^0\|A discard would give up ring (\w+), and any commits after (\S+) /
@@ -211,7 +217,8 @@ sub _interrupt
 sub _interrupt_tool
 {
 	my ($self, $node) = @_;
-	my $tool = IPC::Run::start([ qw(pg_nvwal discard -D), $node->data_dir ],
+	my $tool = IPC::Run::start(
+		[ qw(pg_nvwal discard --accept-loss -D), $node->data_dir ],
 		'>&', \my $ignored);
 	until (_has_note($node, 'discard') || !$tool->pumpable)
 	{
@@ -236,7 +243,7 @@ sub discard
 
 	$self->_interrupt_tool($node) if chance(0.3);
 	like(
-		join('|', $node->pg_nvwal('discard')),
+		join('|', $node->pg_nvwal(qw(discard --accept-loss))),
 		qr/^0\|.*so that its new WAL is on a new timeline/s,
 		'the tool discards the ring of ' . $node->name);
 	return;
@@ -581,6 +588,7 @@ sub check_primary
 		was_standby => delete $self->{promoted});
 	tally('commits given up', $lost);
 	$self->{timeline} = _timeline_of($self->primary);
+	$self->consumers->check($self->primary, sub { $self->_beat });
 	delete $self->primary->{announced};
 	return;
 }
@@ -590,8 +598,6 @@ sub check_copies
 {
 	my ($self, %options) = @_;
 	my ($primary, $archive) = ($self->primary, $self->{archive});
-	my $digest =
-	  "SELECT count(*), md5(string_agg(t::text, ',' ORDER BY id)) FROM t";
 	my $beat = $self->_beat;
 	$archive->complete($primary, delete $self->{interrupted});
 	my $restored = $archive->begin_restore;
@@ -601,13 +607,13 @@ sub check_copies
 		$node->await_ready or croak "$name has stopped:\n" . $node->new_log;
 		eventually("$name to catch up", sub { $node->client->rows($beat) })
 		  if $node != $restored;
-		is( $node->client->text($digest),
-			$primary->client->text($digest),
+		is($node->digest, $primary->digest,
 			"$name has the history of the primary");
 		$self->ledger->check_copy($node,
 			"$name is intact, with the same rows", %options);
 	}
 	$restored->stop('immediate');
+	Rig::Consumers::drop_slots($_) for $self->standbys;
 	$self->ledger->check_copy($primary, 'so is the primary')
 	  unless $options{quick};
 	$archive->take_backup($primary) if chance(0.2);
@@ -630,7 +636,7 @@ sub check_copies
 sub stop
 {
 	my ($self) = @_;
-	$_->stop for $self->standbys, $self->primary;
+	$_->stop for $self->consumers, $self->standbys, $self->primary;
 	return;
 }
 

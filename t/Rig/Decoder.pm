@@ -44,6 +44,14 @@ sub _reset
 	return;
 }
 
+# Do not poll until the next check.
+sub pause
+{
+	my ($self) = @_;
+	$self->{busy} = 1;
+	return;
+}
+
 sub has_slot
 {
 	my ($self) = @_;
@@ -93,21 +101,22 @@ sub _job
 		[ sub { $confirm }, sub { $self->{busy} = 0 } ]);
 }
 
-# Assert that the slot has skipped no transaction.  The ledger must be at rest.
+# Assert that the consumer has seen just the transactions that the primary has.  The ledger
+# must be at rest.
 sub check
 {
 	my ($self) = @_;
 	my $connection = $self->{node}->client;
-
-	# Of a volatile ring, a slot sees only what has been drained.
-	$connection->rows('SELECT nvwal_drain()');
 	$connection->rows($self->_consume($connection->rows($PEEK)));
-	my @skipped =
-	  grep { !$self->{seen}{$_} }
+	my %unmatched = %{ $self->{seen} };
+	my @problems = map { "$_ is skipped" }
+	  grep { !delete $unmatched{$_} }
 	  $self->{ledger}->ids_after($self->{checked});
+	push @problems, map { "$_ is a phantom" } sort keys %unmatched;
 	$self->_reset;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return is("@skipped", '', 'the slot has skipped no transaction');
+	return is(join(', ', @problems),
+		'', 'the slot has given every transaction, and no other');
 }
 
 1;

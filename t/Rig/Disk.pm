@@ -219,15 +219,41 @@ sub revive_device
 	return;
 }
 
-# Mount what had reached the device before cut_power() or fail_device().
-sub power_on
+sub device { return shift->{device} }
+
+# Unmount it and forget what is cached.  Someone else may then mount it at this path.
+sub unplug
 {
-	my ($self) = @_;
+	my ($self, $path) = @_;
 	$self->_unmount;
 	_ioctl($self->{handle}, $BLKFLSBUF, 0);
+	$self->{path} = $path if $path;
+	return;
+}
+
+# Mount what had reached the device before cut_power() or fail_device(), perhaps elsewhere.
+sub power_on
+{
+	my ($self, $path) = @_;
+	$self->unplug($path);
 	$self->revive_device if delete $self->{has_failed};
 	$self->_mount;
 	return;
+}
+
+# Returns a new disk with the same blocks.
+sub snapshot
+{
+	my ($self) = @_;
+	my $copy = Rig::Disk->new(%$self{qw(type sector megabytes)});
+	$copy->unplug;
+	$self->freeze;
+	root_run(
+		'dd', "if=$self->{device}",
+		"of=$copy->{device}", qw(bs=1M iflag=direct conv=fsync));
+	$self->thaw;
+	$copy->_mount;
+	return $copy;
 }
 
 # Take up all free space, and return the file that does.

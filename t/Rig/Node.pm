@@ -552,15 +552,14 @@ sub lose_ring
 	return;
 }
 
-# Try to start, and if that is refused for a missing ring, set what the hint
-# says.  Returns whether it was.
+# Try to start, and if that is refused for a missing ring, consent to
+# its loss.  Returns whether it was.
 sub accept_loss
 {
 	my ($self) = @_;
 	return 0 if $self->start(fail_ok => 1);
 	my ($nonce) =
-	  $self->new_log =~
-	  /FATAL:  ring file "[^"]*" is missing.*nvwal\.discard_ring = '(\w+)'/s
+	  $self->new_log =~ /FATAL:  ring file "[^"]*-(\w+)\.ring" is missing/
 	  or croak $self->name . " did not start:\n" . $self->new_log;
 	$self->set('nvwal.discard_ring' => $nonce);
 	return 1;
@@ -586,6 +585,17 @@ sub newest_lsn_in_files
 		}
 	}
 	return max @positions;
+}
+
+# One text for all the rows of the tables that a Rig::Cluster writes to.
+sub digest
+{
+	my ($self) = @_;
+	return $self->client->text(
+		join '',
+		map {
+			"SELECT count(*), md5(string_agg(md5(r::text), '' ORDER BY md5(r::text))) FROM $_ r;"
+		} qw(t head entry));
 }
 
 # How much WAL the last start took from a ring.

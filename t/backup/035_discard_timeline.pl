@@ -180,9 +180,9 @@ for my $case (
 		});
 	$primary->crash_losing_ring;
 	like(
-		($primary->pg_nvwal('discard'))[2],
-		qr/server without nvwal can open it too, but stays on the old timeline/,
-		'the tool says what is at risk');
+		($primary->pg_nvwal('discard'))[1],
+		qr/Start this cluster with nvwal/,
+		'the tool says what comes next');
 	$primary->start;
 	is( timeline_of($primary),
 		$timeline + 1,

@@ -42,7 +42,7 @@ sub pgbackrest
 sub last_backup_has_marker
 {
 	return slurp_file("$top/repository/backup/main/latest/backup.manifest")
-	  =~ /NVWAL/;
+	  =~ m{pg_replslot/NVWAL};
 }
 
 sub counts_of
@@ -97,20 +97,5 @@ pgbackrest(@restore);
 		'10|10|0', 'as of that time');
 	$node->stop;
 }
-
-note 'an offline backup of a crashed cluster';
-$node->append_conf('postgresql.conf', "shared_preload_libraries = 'nvwal'");
-$node->start;
-my ($offline) = $node->crash_with_commits;
-pgbackrest('backup', '--type=full', '--no-online');
-ok(-d $node->marker && !last_backup_has_marker(),
-	'it skips the marker, so nothing would tell of the missing commits');
-is(($node->pg_nvwal('drain'))[0], 0, 'pg_nvwal drains the ring');
-pgbackrest('backup', '--type=full', '--no-online');
-rmtree($data, { keep_root => 1 });
-pgbackrest('restore', '--type=none');
-$node->start;
-is(counts_of($offline), 10, 'a backup after that has them');
-$node->stop;
 
 done_testing();

@@ -10,7 +10,7 @@ use parent 'PatroniNode';
 
 use Daemon qw(kill_daemon);
 use JSON::PP;
-use NvwalTest qw(eventually lsn_number run_program);
+use NvwalTest qw(eventually lsn_number read_binary run_program);
 use PostgreSQL::Test::Utils;
 
 my @machines;
@@ -113,10 +113,21 @@ sub cut_power
 	$self->{disk}->cut_power;
 	$self->_kill;
 	kill_daemon(delete $self->{patroni});
-	unlink map { $self->ring_dir . "/$_" } $self->ring_files;
+	my @rings = map { $self->ring_dir . "/$_" } $self->ring_files;
+	$self->{lost_ring} = join '', map { read_binary($_) } @rings;
+	unlink @rings;
 	$self->{disk}->power_on;
 	$self->_remove_lock_files;
 	return;
+}
+
+# Those of these notes that the last cut took away with the ring.
+sub only_in_lost_ring
+{
+	my ($self, @notes) = @_;
+	return
+	  grep { index($self->{lost_ring}, $_) >= 0 && !$self->pg_wal_has($_) }
+	  @notes;
 }
 
 sub is_on { return defined shift->{patroni} }

@@ -133,7 +133,7 @@ sub promote_most_wal
 	if (!$node->takes_connections)
 	{
 		$node->stop_patroni;
-		my ($status, @output) = $node->pg_nvwal('discard');
+		my ($status, @output) = $node->pg_nvwal('discard', '--accept-loss');
 		die "pg_nvwal discard: @output" if $status != 0;
 		$node->start_patroni;
 		patiently('the server to start', sub { $node->takes_connections });

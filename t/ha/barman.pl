@@ -213,6 +213,17 @@ barman(qw(backup main));
 commit_and_archive();
 is(rows_of(restore()), $primary->rows_digest, 'needs no option');
 
-$primary->stop;
+note 'a restore to the end, when the stream has missed the last commits';
+$primary->sql('SELECT pg_terminate_backend(pid) FROM pg_stat_replication');
 $receiver->finish;
+my ($last) = $primary->crash_with_commits;
+my $copy = restore(@LATEST);
+system_or_bail(
+	'cp',
+	glob($primary->data_dir . '/pg_wal/0*'),
+	$copy->data_dir . '/pg_wal');
+recover($copy);
+is($copy->count_of($last), 10, 'they come from the ring');
+$copy->stop;
+
 done_testing();

@@ -9,7 +9,7 @@ use lib $FindBin::RealBin;
 use Machines qw(all_are_equal await_whole_cluster has_no_leader missing_from
   promote_most_wal start_machines);
 
-use List::Util qw(max shuffle);
+use List::Util qw(max shuffle tail);
 use NvwalTest  qw(lsn_number);
 use PostgreSQL::Test::Utils;
 use Rig::Cycles qw(cycles pick repeat tally);
@@ -42,6 +42,9 @@ repeat(
 		$_->pause     for $leader, @replicas;
 		$_->cut_power for @nodes;
 		stop_writers();
+		tally(
+			'last commits that a node had only in its ring',
+			scalar $_->only_in_lost_ring(tail 5, acknowledged())) for @nodes;
 		my $most = max map { ($_->end_of_wal)[1] } @nodes;
 		$_->start_patroni for shuffle @nodes;
 		has_no_leader();
@@ -68,5 +71,8 @@ repeat(
 		tally('acknowledged commits', scalar @notes);
 		tally('lost commits', scalar keys %lost);
 	});
+
+ok( tally('last commits that a node had only in its ring'),
+	'some acknowledged commits were only in a ring');
 
 done_testing();

@@ -11,7 +11,7 @@ use Machines qw(all_are_equal await_whole_cluster has_no_leader lock_owner
   missing_from promote_most_wal start_machines synchronous_name);
 
 use Daemon     qw(patiently);
-use List::Util qw(shuffle);
+use List::Util qw(shuffle tail);
 use NvwalTest  qw(eventually);
 use Rig::Client;
 use Rig::Cycles qw(chance cycles pick repeat tally);
@@ -44,24 +44,34 @@ sub power_on
 	return;
 }
 
+sub cut
+{
+	my ($node) = @_;
+	$node->cut_power;
+	tally(
+		'last commits that a node had only in its ring',
+		scalar $node->only_in_lost_ring(tail 5, acknowledged()));
+	return;
+}
+
 sub reboot
 {
 	my ($node) = @_;
 	note 'reboot of ' . $node->name;
-	$node->cut_power;
+	cut($node);
 	return power_on();
 }
 
 sub cut_replica
 {
-	pick($synchronous, $synchronous, $third)->cut_power;
+	cut(pick($synchronous, $synchronous, $third));
 	sleep rand 3;
 	return power_on();
 }
 
 sub cut_leader_until_lock_expires
 {
-	$leader->cut_power;
+	cut($leader);
 	await_successor();
 	sleep rand 3;
 	return power_on();
@@ -231,6 +241,8 @@ repeat(
 		tally('acknowledged commits', scalar @notes);
 	});
 
+ok( tally('last commits that a node had only in its ring'),
+	'some acknowledged commits were only in a ring');
 is(join(' ', missing_from($_, @all_acknowledged)),
 	'', $_->name . ' ends with every acknowledged commit')
   for @nodes;

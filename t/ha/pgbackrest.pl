@@ -40,6 +40,15 @@ sub pgbackrest
 
 my $restores = 0;
 
+sub restored
+{
+	my (@options) = @_;
+	my $node = NvwalTest->new('restored_' . ++$restores);
+	pgbackrest($node, 'restore', '--archive-mode=off', @options);
+	$node->append_conf('postgresql.conf', 'port = ' . $node->port);
+	return $node;
+}
+
 # Commit some rows, and assert that a restore into an empty directory has them all.
 sub restore_equals
 {
@@ -47,9 +56,7 @@ sub restore_equals
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	$primary->sql("INSERT INTO t (note) VALUES ('new');\n" x 30);
 	pgbackrest($primary, 'check');
-	my $node = NvwalTest->new('restored_' . ++$restores);
-	pgbackrest($node, 'restore', '--archive-mode=off');
-	$node->append_conf('postgresql.conf', 'port = ' . $node->port);
+	my $node = restored();
 	$node->start;
 	$node->until_true('NOT pg_is_in_recovery()');
 	is($node->rows_digest, $primary->rows_digest, $name);
@@ -150,5 +157,37 @@ for my $where ('behind', 'past')
 	}
 }
 
-$_->stop for $standby, $primary;
+$standby->stop;
+
+note
+  'the data directory is lost, while pg_wal, the archive and the ring are not';
+pgbackrest($primary, 'backup', '--type=full');
+my ($last, $ring) = $primary->crash_with_commits;
+
+sub has_last_commits
+{
+	my ($node, $name) = @_;
+	$node->start;
+	$node->until_true('NOT pg_is_in_recovery()');
+	is($node->count_of($last), 10, $name);
+	return $node->stop;
+}
+
+my $copy = restored();
+system_or_bail(
+	'cp',
+	glob($primary->data_dir . '/pg_wal/0*'),
+	$copy->data_dir . '/pg_wal');
+has_last_commits($copy, "a restore to the end has the ring's commits");
+
+note 'an offline backup of a crashed cluster';
+pgbackrest($primary, 'backup', '--type=full', '--no-online');
+$copy = restored('--type=none');
+rename $ring, "$ring.away" or die "rename: $!";
+$copy->refuses(
+	qr/ring file "\Q$ring\E" is missing/,
+	'away from its ring, it names it');
+rename "$ring.away", $ring or die "rename: $!";
+has_last_commits($copy, 'beside its ring, it has every commit');
+
 done_testing();

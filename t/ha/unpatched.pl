@@ -121,21 +121,22 @@ is($node->count_of($note), 10, 'with the commits of the lost ring');
 is($node->rows_digest, $stock->rows_digest, 'and the same rows');
 $stock->stop;
 
-note 'an unpatched server opens a cluster after a discard';
+note 'an unpatched server opens a cluster only when its discard is complete';
 $node->promote;
 $node->sql('CHECKPOINT');
 my $rows = $node->rows_digest;
 $node->commit_in_ring;
 $node->crash_losing_ring;
-like(
-	join('|', $node->pg_nvwal('discard')),
-	qr/^0\|.*A server without nvwal can open it too, but stays on the old timeline/s,
-	'pg_nvwal says what that risks');
+is(($node->pg_nvwal('discard'))[0], 0, 'pg_nvwal discards the ring');
+stock_stops($node, qr{pg_replslot/NVWAL-DISCARD},
+	'it does not reuse the timeline');
+$node->start;
+$node->stop;
 {
 	local $node->{_install_path} = $ENV{NVWAL_OTHER_SERVER};
 	configure_for($node, '');
 	$node->start;
-	ok(!has_hook($node), 'that server runs');
+	ok(!has_hook($node), 'after a start with nvwal, that server runs');
 	is($node->rows_digest, $rows, 'with all but the commits of the ring');
 	$node->sql("INSERT INTO t (note) VALUES ('by-stock')");
 	$node->stop;

@@ -41,6 +41,17 @@ tests:
               summary: "The ring of bad is not active: the ring file was deleted."
               description: Nothing is at risk, but WAL is acknowledged only after an fsync.
 
+  - name: ring discarded
+    interval: 1m
+    input_series:
+      - {series: 'nvwal_status_discarded{instance="bad"}', values: 1x2}
+      - {series: 'nvwal_status_discarded{instance="good"}', values: 0x2}
+    promql_expr_test:
+      - eval_time: 1m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="NvwalRingDiscarded", instance="bad"}', value: 1}
+
   - name: drain lagging
     interval: 1m
     input_series:

@@ -1,14 +1,16 @@
-# Three nodes and their archive go through power cuts, wiped rings, discards,
-# promotions and rewinds.  After each fault every node, and a restore from the
-# archive, has the rows of the primary and is intact.  No acknowledged commit is
-# missing unless a discard gave it up.
+# Three nodes, their archive, a subscriber and a poller of changes go through power cuts,
+# wiped rings, discards, promotions, rewinds, snapshots and restores.  After each fault every
+# copy has the rows of the primary and is intact.  No acknowledged commit is missing unless a
+# discard gave it up.
 use strict;
 use warnings FATAL => 'all';
 
 use Rig::Cluster;
 
-use List::Util  qw(shuffle);
-use Rig::Cycles qw(chance cycles pick repeat tally);
+use File::Path    qw(remove_tree);
+use List::Util    qw(shuffle);
+use Rig::Cycles   qw(chance cycles pick repeat tally);
+use Rig::Snapshot qw(snapshot);
 use Test::More;
 
 my @ANYHOW = qw(none one either both);
@@ -21,6 +23,7 @@ sub load
 	my (@choices) = @_;
 	my $whom = pick(@choices);
 	$cluster->wait_for($whom);
+	$cluster->consumers->pause if chance(0.5);
 	$cluster->load;
 	return $whom;
 }
@@ -70,17 +73,17 @@ sub await_heir
 	my $heir = pick($cluster->standbys);
 	$ledger->finish;
 	my $lsn =
-	  $cluster->primary->client->text('SELECT pg_current_wal_flush_lsn()');
+	  $cluster->primary->client->text(
+		'SELECT greatest(persisted_lsn, drained_lsn) FROM nvwal_status');
 	$heir->until_true("pg_last_wal_receive_lsn() >= '$lsn'");
 	return $heir;
 }
 
-# pg_rewind refuses a node whose ring is lost, unless that is discarded.
 sub bring_back
 {
-	my ($old, $ring) = @_;
+	my ($old) = @_;
 	$cluster->check_primary;
-	$cluster->rewind($old) if $ring ne 'wiped' && chance(0.5);
+	$cluster->rewind($old) if $old->has_exited && chance(0.5);
 	$cluster->rejoin;
 	return;
 }
@@ -95,7 +98,7 @@ sub failover
 	$cluster->repair_too_early($old, $heir)
 	  if $ring eq 'wiped' && chance(0.5);
 	$cluster->lead($heir);
-	bring_back($old, $ring);
+	bring_back($old);
 	return;
 }
 
@@ -114,7 +117,7 @@ sub late_failover
 	  pick('SELECT nvwal_drain()', 'SELECT pg_switch_wal()', 'CHECKPOINT'),
 	  "INSERT INTO t (note) VALUES ('diverged')";
 	cut($old, $ring);
-	bring_back($old, $ring);
+	bring_back($old);
 	return;
 }
 
@@ -124,6 +127,7 @@ sub blackout
 	my ($share_wiped) = @_;
 	my @nodes = (shuffle($cluster->standbys), $cluster->primary);
 	load(@ANYHOW);
+	$cluster->consumers->cut_subscriber(chance($share_wiped));
 	$cluster->cut($_, chance($share_wiped)) for @nodes;
 	my $leader =
 		$cluster->has_lost_ring($cluster->primary)
@@ -178,7 +182,89 @@ sub two_primaries
 	return;
 }
 
+sub subscriber_fails
+{
+	my ($wipe) = @_;
+	$cluster->wait_for(pick(@ANYHOW));
+	$cluster->load;
+	$cluster->consumers->cut_subscriber($wipe);
+	$ledger->finish;
+	$cluster->check_primary;
+	return;
+}
+
+sub rows_of_copy
+{
+	my ($copy) = @_;
+	$copy->await_ready or die "the copy has stopped:\n" . $copy->new_log;
+	my $digest = $copy->digest;
+	tally('copies that needed the ring', 1) if $copy->restored_bytes;
+	$copy->stop('immediate');
+	return $digest;
+}
+
+# It has the ring beside it, or finds it where the marker says.  It has no slots.
+sub offline_backup
+{
+	my ($crashed) = @_;
+	my $copy = $cluster->archive->spare_node;
+	snapshot($crashed, $copy, with_ring => chance(0.5));
+	remove_tree($copy->data_dir . '/pg_replslot', { keep_root => 1 });
+	$copy->launch;
+	return $copy;
+}
+
+sub copy_after_crash
+{
+	my ($begin_copy) = @_;
+	my $primary = $cluster->primary;
+	load(@ANYHOW);
+	cut($primary, 'kept');
+	my $digest = rows_of_copy($begin_copy->($primary));
+	$cluster->lead($primary);
+	is($digest, $primary->digest,
+		'the copy has the rows that the primary recovers');
+	$cluster->check_primary;
+	$cluster->rejoin;
+	return;
+}
+
+sub snapshot_beside_source
+{
+	my ($primary, $copy) = ($cluster->primary, $cluster->archive->spare_node);
+	load(@ANYHOW);
+	$ledger->finish;
+	snapshot($primary, $copy, with_ring => 1);
+	$copy->launch;
+	is(rows_of_copy($copy), $primary->digest,
+		'the snapshot has the rows of its source');
+	$cluster->check_primary;
+	return;
+}
+
+sub snapshot_as_standby
+{
+	my $standby = pick($cluster->standbys);
+	load(@ANYHOW);
+	$standby->stop;
+	snapshot($cluster->primary, $standby, with_ring => chance(0.3));
+	$cluster->rejoin;
+	$ledger->finish;
+	$cluster->check_primary;
+	return;
+}
+
 my %FAULTS = (
+	'cut of the subscriber with its ring kept' => sub { subscriber_fails(0) },
+	'cut of the subscriber with its ring wiped' =>
+	  sub { subscriber_fails(1) },
+	'offline backup after a crash' =>
+	  sub { copy_after_crash(\&offline_backup) },
+	'restore to the end after a crash' => sub {
+		copy_after_crash(sub { $cluster->archive->begin_restore(@_) });
+	},
+	'snapshot beside its source' => \&snapshot_beside_source,
+	'snapshot as a standby' => \&snapshot_as_standby,
 	'discard on the primary by setting' =>
 	  sub { primary_restarts(qw(discarded setting)) },
 	'discard on the primary by tool' =>
@@ -217,10 +303,16 @@ $cluster->stop;
 
 # One round is sure to take these paths.  The others take luck.
 my @paths = (
-	'repairs', 'stops past the fork',
-	'rewinds', 'rebuilds',
-	'promotions', 'discards by setting',
-	'discards by tool', map { "x $_" } sort keys %FAULTS);
+	'repairs',
+	'stops past the fork',
+	'rewinds',
+	'rebuilds',
+	'discards that kept the logical slots',
+	'copies that needed the ring',
+	'promotions',
+	'discards by setting',
+	'discards by tool',
+	map { "x $_" } sort keys %FAULTS);
 push @paths, 'commits given up', 'needless rewinds',
   'repairs begun before the promotion',
   map({ "cuts in the middle of $_" } 'a repair', 'a discard', 'the tool'),

@@ -148,6 +148,7 @@ ok($node->await_ready, 'and goes on by itself');
 is($node->status('active') . $node->count_of($note), 't10', 'with a ring');
 
 $node->crash_with_commits;
+unlink $node->marker_copy;
 rename $node->marker, $node->data_dir . '/marker' or die "rename: $!";
 $disk->freeze;
 $node->refuses(qr/but the marker is missing/,

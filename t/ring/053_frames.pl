@@ -3,7 +3,6 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
-use File::Path qw(remove_tree);
 use NvwalTest  qw(patch_file read_binary);
 use NvwalUnit  qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
@@ -184,7 +183,7 @@ is($node->count_of($note),
 	9, 'so is the other, and a torn last frame is not refused');
 
 ($note, $ring) = $node->crash_with_commits;
-remove_tree($node->marker);
+$node->lose_marker;
 $node->refuses(
 	qr/holds WAL of this data directory, but the marker is missing/,
 	'a lost marker');

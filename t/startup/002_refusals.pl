@@ -126,6 +126,7 @@ refused_after(
 	sub { patch_file($segment, ($start - 16) % 2**20, '????') },
 	qr/does not continue the WAL/);
 
+rename $node->marker_copy, "$spare/copy" or die "rename: $!";
 refused_after(
 	'marker damaged',
 	$binding,

@@ -118,7 +118,7 @@ note 'an empty ring that lost its marker';
 $node->sql('SELECT nvwal_drain()');
 $ring = $node->status('ring_file');
 $node->crash;
-rmtree($node->marker);
+$node->lose_marker;
 unlike(
 	($node->try_start)[1],
 	qr/no server is using|FATAL/,

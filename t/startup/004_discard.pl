@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
-use NvwalTest  qw(SUMMARIZE eventually lsn_number patch_file);
+use NvwalTest  qw(SUMMARIZE eventually lsn_number patch_file read_binary);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -22,15 +22,22 @@ eventually('a summary',
 my @summaries = glob "$data/pg_wal/summaries/*.summary";
 
 # Decoding past a running-transactions record saves the slot and a snapshot.
+# It drains too, which is undone below, as a release that decoded the ring left it.
 my $note = $node->commit_in_ring;
+my $drained = $node->status('drained_lsn');
+my $segment =
+  "$data/pg_wal/" . $node->sql("SELECT pg_walfile_name('$drained')");
+my $synced = read_binary($segment);
 $node->sql(<<'SQL');
 SELECT pg_log_standby_snapshot();
 INSERT INTO t (note) VALUES ('last');
 SELECT count(*) FROM pg_logical_slot_get_changes('ahead', NULL, NULL);
 SQL
-my ($ring, $nonce, $drained, $persisted) = split /\|/,
-  $node->status('ring_file, nonce, drained_lsn, persisted_lsn');
+my ($ring, $nonce, $persisted) = split /\|/,
+  $node->status('ring_file, nonce, persisted_lsn');
 $node->crash;
+patch_file($segment, 0, $synced);
+unlink $node->marker . '/decodes-drained-wal' or die "unlink: $!";
 
 sub snapshots_past
 {
@@ -90,7 +97,7 @@ $node->start;
 is($node->count_of($note), 10, 'the commits are there');
 
 for my $case ([ 'an intact ring', sub { } ],
-	[ 'a ring without its marker', sub { rmtree($node->marker) } ])
+	[ 'a ring without its marker', sub { $node->lose_marker } ])
 {
 	($note, $ring, $nonce) = $node->crash_with_commits;
 	$case->[1]->();
@@ -129,6 +136,7 @@ like(
 	'a dry run finds the ring intact');
 is($node->fingerprint, $before, 'and does not drain it');
 truncate $ring, 9000;
+unlink $node->marker . '/decodes-drained-wal' or die "unlink: $!";
 $before = $node->fingerprint;
 like(
 	join('|', $node->pg_nvwal('discard', '--dry-run')),

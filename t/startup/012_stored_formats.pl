@@ -38,6 +38,29 @@ for my $case ([ 1, 'emulated' ], [ 2, 'block' ])
 		'where pg_waldump reads it');
 }
 
+for my $case ([ discard => qr/^2\|state: +discarding/ ],
+	[ repair => qr/^3\|state: +refused.*under repair/s ])
+{
+	my ($kind, $state) = @$case;
+	my ($data) = stored_cluster(1, $kind);
+	my $nonce = read_binary("$data/../nonce") =~ s/\s//r;
+	like(
+		join(
+			'|',
+			run_program(
+				'pg_nvwal', 'status', '-D', $data, '--directory', $data)),
+		$state,
+		"a stored $kind is still due");
+	next if $kind eq 'discard';
+	like(
+		join(
+			'|',
+			run_program(
+				'pg_nvwal', 'discard', '-D', $data, '--directory', $data)),
+		qr/^0\|.*discarded ring $nonce/s,
+		'and knows its ring');
+}
+
 # Run a target on a copy in memory, as each run may rewrite the files.
 sub fuzz
 {

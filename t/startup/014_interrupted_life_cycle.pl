@@ -58,12 +58,12 @@ do
 		"SELECT pg_create_logical_replication_slot('ahead', 'test_decoding')"
 	);
 	my $note = $node->commit_in_ring;
-	$node->sql(
-		"SELECT pg_log_standby_snapshot(); INSERT INTO t DEFAULT VALUES; SELECT count(*) FROM pg_logical_slot_get_changes('ahead', NULL, NULL)"
-	);
 	my $timeline = $node->control("Latest checkpoint's TimeLineID");
 	$node->append_conf('postgresql.conf',
 		"nvwal.discard_ring = '" . $node->crash_losing_ring . "'");
+
+	# Without this, the discard has a slot to drop.
+	unlink $node->marker . '/decodes-drained-wal' or die "unlink: $!";
 	dies_at(++$step);
 	$died =
 	  -e $node->marker || -e $node->data_dir . '/pg_replslot/NVWAL-discard';

@@ -2,7 +2,6 @@
 use strict;
 use warnings FATAL => 'all';
 
-use File::Path qw(rmtree);
 use File::Temp;
 use JSON::PP  qw(decode_json);
 use NvwalTest qw(patch_file run_program);
@@ -142,7 +141,7 @@ is($node->count_of($note), 10, 'the commits are there');
 
 note 'a deleted marker';
 ($note, $ring) = $node->crash_with_commits;
-rmtree($node->marker);
+$node->lose_marker;
 status_is(3, 'refused', 'status finds the ring through the configuration');
 is(($node->pg_nvwal('drain', '--ring', $ring))[0],
 	0, 'drain takes it by name');
@@ -151,7 +150,7 @@ is($node->count_of($note), 10, 'the commits are there');
 
 note 'a deleted marker, after which a server without nvwal ran';
 ($note, $ring, $nonce) = $node->crash_with_commits;
-rmtree($node->marker);
+$node->lose_marker;
 $node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $node->start;
 $node->sql("INSERT INTO t (note) VALUES ('newer')");

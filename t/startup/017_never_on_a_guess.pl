@@ -47,7 +47,7 @@ rename "$ring.away", $ring or die "rename: $!";
 for my $keeps_marker (1, 0)
 {
 	my $copy = copy_of_directory();
-	rmtree($copy->marker) unless $keeps_marker;
+	$copy->lose_marker unless $keeps_marker;
 	$copy->start;
 	is($copy->count_of($note), 10,
 			'a copy has the commits, '
@@ -68,7 +68,7 @@ is($node->count_of($note), 10, 'and has the commits');
 note 'a copy that lacks the marker';
 ($note, $ring, $nonce) = $node->crash_with_commits;
 my $copy = copy_of_directory();
-rmtree($copy->marker);
+$copy->lose_marker;
 $copy->refuses(
 	qr/holds WAL that continues this data directory, but the marker is missing/,
 	'beside the ring');

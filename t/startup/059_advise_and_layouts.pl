@@ -51,7 +51,7 @@ note "Debian's layout, with a crashed cluster that has lost its marker";
 $node->configure;
 $node->restart;
 $node->crash_with_commits;
-remove_tree($node->marker);
+$node->lose_marker;
 local $ENV{PG_CLUSTER_CONF_ROOT} = PostgreSQL::Test::Utils::tempdir();
 my $etc = "$ENV{PG_CLUSTER_CONF_ROOT}/$ENV{PG_MAJOR}/main";
 make_path($etc, "$etc/../another");

@@ -106,13 +106,13 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	store(RING_PATH, &files.ring, ring_size);
 
 	binding_examine(&binding, &cluster);
-	ringfile_close(&binding.ring);
+	binding_close(&binding);
 	if (binding.action == ACTION_REFUSE)
 		binding_refuse(&binding, DEBUG1);
 
 	/* Damage to what the checksums cover must be found.  A named ring can stand in for its marker.
 	 */
-	if (size % 2 == 0 && binding.evidence.marker == MARKER_OK &&
+	if (size % 2 == 0 && binding.marker_condition == MARKER_OK &&
 		(marker_size != sizeof(Marker) ||
 		 memcmp(&files.marker, &intact.marker, sizeof(Marker)) != 0))
 		abort();
@@ -120,7 +120,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		(ring_size != RING_BYTES ||
 		 memcmp(&files.ring.header, &intact.ring.header, sizeof(RingHeader)) != 0))
 		abort();
-	if (size == 0 && binding.action != ACTION_APPLY_BORROWED)
+	if (size == 0 && binding.action != ACTION_APPLY)
 		abort();
 	return 0;
 }

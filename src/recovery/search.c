@@ -1,0 +1,259 @@
+/*-------------------------------------------------------------------------
+ *
+ * search.c
+ *	  Find the ring in question, and see how it fits.
+ *
+ * This changes nothing.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+
+#include "common/string.h"
+#include "port/fileops.h"
+#include "recovery/control.h"
+#include "recovery/leftovers.h"
+#include "recovery/search.h"
+#include "ring/contents.h"
+
+static void
+check_identity(RingFile *ring, const ControlFileData *control, uint64 nonce)
+{
+	const RingHeader *header = &ring->header;
+
+	if (ring->condition != RING_OK)
+		return;
+	if (header->system_identifier != control->system_identifier)
+		ringfile_reject(ring, RING_FOREIGN,
+						"It belongs to a cluster with system identifier " UINT64_FORMAT ".",
+						header->system_identifier);
+	else if (header->nonce != nonce)
+		ringfile_reject(ring, RING_FOREIGN,
+						"It holds ring " NONCE_FORMAT ", from another run of the server.",
+						NONCE_ARG(header->nonce));
+	else if (header->page_size != XLOG_BLCKSZ || header->segment_size != control->xlog_seg_size)
+		ringfile_reject(ring, RING_FOREIGN,
+						"Its WAL page size or segment size is not this cluster's.");
+	else if (ring->start == InvalidXLogRecPtr || ring->end == InvalidXLogRecPtr ||
+			 header->timeline == 0)
+		ringfile_reject(ring, RING_DAMAGED, "Its range is zeroed.");
+}
+
+static bool
+is_stale(const RingFile *ring, const ControlFileData *control)
+{
+	return !control_is_standby(control) &&
+		   ringfile_predates(ring, marker_reached(), control->checkPointCopy.redo,
+							 control->checkPoint);
+}
+
+/* Would recovery, with the ring applied, reach all that the ring vouches for? */
+static WalScanResult
+scan_with(RingFile *ring, const Cluster *cluster)
+{
+	return walscan(cluster->control, ring->header.timeline, ring, Max(ring->start, ring->end),
+				   cluster->starting);
+}
+
+/* Lock an open ring, and say how far the WAL is intact with it. */
+static WalScanResult
+try_ring(RingFile *ring, const Binding *binding, uint64 nonce, bool is_restore)
+{
+	const Cluster *cluster = binding->cluster;
+	WalScanResult scan = {0};
+
+	/* A restore does not wait for its source's ring. */
+	ringfile_lock(ring,
+				  ringfile_is_owned_by(ring, ".") || !(is_restore || binding->has_backup_label));
+	check_identity(ring, cluster->control, nonce);
+	if (ring->condition != RING_OK || is_restore)
+		return scan;
+	if (!control_is_standby(cluster->control) && !is_stale(ring, cluster->control))
+		walscan_extend(cluster->control, ring, cluster->starting);
+	scan = scan_with(ring, cluster);
+	scan.reached_limit = scan.reached_limit && !is_stale(ring, cluster->control);
+	return scan;
+}
+
+/* It may have been set aside by another cluster that took over our old directory. */
+static void
+open_in(RingFile *ring, const char *directory, const Marker *marker)
+{
+	const char *name = strrchr(marker->ring_path, '/');
+
+	ringfile_open(ring, psprintf("%s%s", directory, name));
+	if (ring->condition == RING_MISSING)
+		ringfile_open(ring,
+					  psprintf("%s%.*s" ORPHAN_SUFFIX, directory, (int) strcspn(name, "."), name));
+}
+
+static bool
+is_same_file(const struct stat *one, const struct stat *other)
+{
+	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+static bool
+is_same_ring_file(const RingFile *one, const RingFile *other)
+{
+	struct stat a;
+	struct stat b;
+
+	return fstat(one->fd, &a) == 0 && fstat(other->fd, &b) == 0 && is_same_file(&a, &b);
+}
+
+/*
+ * Look where the marker says, and in the ring directory: the ring may have moved with the
+ * setting, and a snapshot of a volume has its own copy while the marker names its source's.
+ */
+static void
+find_marked_ring(Binding *binding, bool is_restore)
+{
+	const Marker *marker = &binding->marker;
+	RingFile *there = &binding->ring;
+	RingFile here = {.fd = -1, .condition = RING_MISSING};
+	char directory[MAXPGPATH];
+	WalScanResult scan;
+
+	path_parent(marker->ring_path, directory);
+	open_in(there, directory, marker);
+	if (there->condition == RING_MISSING)
+		strlcpy(there->path, marker->ring_path, sizeof(there->path));
+	binding->scan = try_ring(there, binding, marker->nonce, is_restore);
+
+	/* Ours is still being written, so any copy of it is short. */
+	if (binding->cluster->ring_directory != NULL &&
+		!(there->condition == RING_LOCKED && ringfile_is_owned_by(there, ".")))
+		open_in(&here, binding->cluster->ring_directory, marker);
+	if (here.condition == RING_MISSING || is_same_ring_file(&here, there))
+	{
+		ringfile_close(&here);
+		return;
+	}
+
+	scan = try_ring(&here, binding, marker->nonce, is_restore);
+	if (scan.reached_limit && binding->scan.reached_limit && !ringfile_agree(&here, there))
+		binding->veto = VETO_RINGS_DISAGREE;
+	if (scan.reached_limit ? binding->scan.reached_limit && there->end > here.end :
+							 binding->scan.reached_limit || there->condition == RING_DENIED)
+	{
+		ringfile_close(&here);
+		return;
+	}
+	ringfile_close(there);
+	*there = here;
+	binding->scan = scan;
+}
+
+/*
+ * A directory that was moved or copied without its marker is no longer its ring's
+ * owner.  So look at any ring of this system that would add to our WAL.  A standby
+ * leaves alone the rings that another node of its cluster still has a marker for.
+ */
+static bool
+continues_our_wal(RingFile *ring, const void *context)
+{
+	const Cluster *cluster = context;
+	const ControlFileData *control = cluster->control;
+
+	ringfile_lock(ring, false);
+	check_identity(ring, control, ring->header.nonce);
+	return ring->condition == RING_OK && !ringfile_is_empty(ring) && !is_stale(ring, control) &&
+		   ring->end > control->checkPoint && ring->header.timeline >= control_timeline(control) &&
+		   !(control_is_standby(control) && leftovers_is_marked(ring)) &&
+		   scan_with(ring, cluster).reached_limit &&
+		   !walscan(control, ring->header.timeline, NULL, ring->end, cluster->starting)
+				.reached_limit;
+}
+
+/* A snapshot of a volume keeps its inodes, so only its source's being there gives it away. */
+static bool
+is_bound_elsewhere(const RingFile *ring)
+{
+	struct stat owner;
+	struct stat self;
+
+	return ring->has_header && leftovers_is_marked(ring) &&
+		   stat(ring->header.owner.path, &owner) == 0 && stat(".", &self) == 0 &&
+		   !is_same_file(&owner, &self);
+}
+
+/* Fill in the ring, and what a scan says of it.  That of a restore is not scanned. */
+void
+search_ring(Binding *binding, bool is_restore)
+{
+	const Cluster *cluster = binding->cluster;
+	const bool has_marker = binding->marker_condition == MARKER_OK;
+	RingFile *ring = &binding->ring;
+	uint64 system = cluster->control->system_identifier;
+
+	if (has_marker && cluster->ring_file == NULL)
+		find_marked_ring(binding, is_restore);
+	else
+	{
+		if (cluster->ring_file != NULL)
+			ringfile_open(ring, cluster->ring_file);
+		else if (!leftovers_find_own(ring, cluster->ring_directory, system, 0) && !is_restore &&
+				 binding->repair.magic == 0 && binding->discard.magic == 0)
+			leftovers_find(ring, cluster->ring_directory, system, continues_our_wal, cluster);
+		binding->scan = try_ring(ring, binding,
+								 has_marker ? binding->marker.nonce : ring->header.nonce,
+								 is_restore);
+	}
+
+	binding->own = ringfile_is_owned_by(ring, ".") &&
+				   (!has_marker || ring->header.nonce == binding->marker.nonce);
+	binding->is_copy = !marker_is_original() || is_bound_elsewhere(ring);
+	if (ring->condition != RING_OK || is_restore || binding->scan.reached_limit)
+		return;
+	binding->is_stale = is_stale(ring, cluster->control);
+	binding->broken_below = !binding->is_stale && !walscan(cluster->control, ring->header.timeline,
+														   NULL, ring->start, cluster->starting)
+													   .reached_limit;
+}
+
+/* Takes the ring over if it is a tail.  Always returns false, so that the search goes on. */
+static bool
+collect_tail(RingFile *ring, const void *context)
+{
+	Binding *binding = unconstify(void *, context);
+	const ControlFileData *control = binding->cluster->control;
+	XLogRecPtr from;
+
+	ringfile_lock(ring, false);
+	check_identity(ring, control, ring->header.nonce);
+	if (ring->condition != RING_OK || ringfile_is_empty(ring) || ring->end <= control->checkPoint ||
+		ring->header.timeline < control->checkPointCopy.ThisTimeLineID ||
+		(from = walscan_join(control, ring)) == InvalidXLogRecPtr)
+		return false;
+
+	for (int i = 0; i < binding->tail_count; i++)
+		if (!ringfile_agree(ring, &binding->tails[i].ring))
+			binding->veto = VETO_RINGS_DISAGREE;
+	binding->tails = repalloc(binding->tails, (binding->tail_count + 1) * sizeof(Tail));
+	binding->tails[binding->tail_count++] = (Tail){*ring, from};
+	ring->fd = -1;
+	ring->pieces = NULL;
+	return false;
+}
+
+/*
+ * For a restore to the end of the WAL, a ring is the last of the segments that were never
+ * archived.  Find those that continue pg_wal, but for any that was discarded.
+ */
+void
+search_tails(Binding *binding)
+{
+	const Cluster *cluster = binding->cluster;
+	RingFile none;
+
+	binding->tails = palloc(sizeof(Tail));
+	if (binding->ring.condition == RING_OK &&
+		(cluster->ring_file != NULL || !pg_str_endswith(binding->ring.path, ORPHAN_SUFFIX)))
+		(void) collect_tail(&binding->ring, binding);
+	if (cluster->ring_file == NULL)
+		(void) leftovers_find(&none, cluster->ring_directory, cluster->control->system_identifier,
+							  collect_tail, binding);
+}

@@ -1,0 +1,178 @@
+# A copy of pg_wal knows that a ring continues it.  Restores, offline backups,
+# snapshots and pg_rewind use a ring that is within reach, and say so if it is not.
+use strict;
+use warnings FATAL => 'all';
+
+use File::Path qw(remove_tree);
+use NvwalTest  qw(patch_file read_binary);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = NvwalTest->create(
+	'main',
+	size => '1MB',
+	init => [ has_archiving => 1, extra => ['--wal-segsize=1'] ]);
+my $data = $node->data_dir;
+my $count = 0;
+
+sub copy_of
+{
+	my ($directory, %options) = @_;
+	my $copy = NvwalTest->new('copy' . ++$count);
+	system_or_bail('cp', '-a', $directory, $copy->data_dir);
+	unlink $copy->data_dir . '/postmaster.pid';
+	$copy->configure(
+		size => '1MB',
+		ring_dir => $options{ring_dir} // $node->ring_dir,
+		conf => 'port = '
+		  . $copy->port
+		  . "\narchive_mode = off\n"
+		  . ($options{conf} // ''));
+	return $copy;
+}
+
+# As in PostgreSQL's manual: the backup, the archive, and the segments that it lacks.
+sub restore
+{
+	my (%options) = @_;
+	my $copy = copy_of($node->backup_dir . '/base', %options);
+	remove_tree($copy->data_dir . '/pg_wal', { keep_root => 1 });
+	system_or_bail(
+		'cp',
+		glob("$data/pg_wal/" . ($options{files} // '0*')),
+		$copy->data_dir . '/pg_wal') if $options{files} // 1;
+	$copy->enable_restoring($node, 0);
+	return $copy;
+}
+
+sub rows_after_restore
+{
+	my ($copy, $note) = @_;
+	$copy->start;
+	$copy->until_true('NOT pg_is_in_recovery()');
+	my $rows = $copy->count_of('archived') . ' ' . $copy->count_of($note);
+	$copy->stop;
+	return $rows;
+}
+
+note 'a restore to the end of the WAL';
+$node->backup('base');
+my $archived = $node->sql(
+	"INSERT INTO t (note) VALUES ('archived'); SELECT pg_create_restore_point('early') \\gset\nSELECT pg_walfile_name(pg_switch_wal())"
+);
+$node->until_true("last_archived_wal >= '$archived' FROM pg_stat_archiver");
+$node->sql("INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
+my ($note, $ring, $nonce) = $node->crash_with_commits;
+my $intact = read_binary($ring);
+is(rows_after_restore(restore(), $note), '1 10', "it has the ring's commits");
+is( rows_after_restore(
+		restore(
+			conf =>
+			  "recovery_target_name = early\nrecovery_target_action = promote"
+		),
+		$note),
+	'1 0',
+	'one with a target has not');
+my $far = PostgreSQL::Test::Utils::tempdir();
+my $copy = restore(ring_dir => $far);
+is(($copy->pg_nvwal('drain', '--ring', $ring))[0],
+	0, 'the tool takes a ring from elsewhere');
+is(rows_after_restore($copy, $note), '1 10', 'with its commits');
+like(
+	join('|', restore(files => '')->pg_nvwal('drain', '--ring', $ring)),
+	qr/^1\|.*cannot apply ring file/s,
+	'and fails if there is a gap before it');
+is(rows_after_restore(restore(ring_dir => $far, files => '[0N]*'), $note),
+	'1 10', 'a whole copy of pg_wal says where the ring is');
+ok(read_binary($ring) eq $intact, "another directory's ring is only read");
+
+note 'an offline backup, which leaves pg_replslot out';
+$copy = copy_of($data, ring_dir => $far);
+remove_tree($copy->data_dir . '/pg_replslot', { keep_root => 1 });
+rename $ring, "$ring.away" or die "rename: $!";
+$copy->refuses(qr/ring file "\Q$ring\E" is missing/, 'away from its ring');
+is(($copy->pg_nvwal('status'))[0], 3, 'the tool does not call it clean');
+rename "$ring.away", $ring or die "rename: $!";
+$copy->start;
+is($copy->count_of($note), 10, 'beside it, it has every commit');
+$copy->stop;
+
+$copy = copy_of($data, conf => "shared_preload_libraries = ''");
+remove_tree($copy->data_dir . '/pg_replslot', { keep_root => 1 });
+$copy->start;
+$copy->sql("INSERT INTO t (note) VALUES ('other')");
+$copy->crash;
+$copy->append_conf('postgresql.conf', 'shared_preload_libraries = nvwal');
+$copy->starts_with(
+	qr/did not apply ring $nonce.*without nvwal has written/s,
+	'after a server without nvwal, the tie is stale');
+is($copy->count_of('other'), 1, "and that server's commits stay");
+$copy->stop;
+
+note 'a flat ring whose end is lowered';
+patch_file($ring, 4224, substr $intact, 4096, 8);
+$node->start;
+is($node->count_of($note),
+	10, 'it is read for as long as its records are valid');
+
+note 'a snapshot beside its running source';
+$note = $node->commit_in_ring;
+my $rings = PostgreSQL::Test::Utils::tempdir();
+system_or_bail('cp', $node->status('ring_file'), $rings);
+my ($with_ring, $without, $as_standby) = (
+	copy_of($data, ring_dir => $rings),
+	copy_of($data, ring_dir => $far, conf => 'nvwal.on_lost_ring = discard'),
+	copy_of($data, ring_dir => $far));
+$with_ring->start;
+is($with_ring->count_of($note), 10, 'it uses its own copy of the ring');
+$with_ring->stop;
+$without->starts_with(qr/discarded ring/,
+	'without one, on_lost_ring lets it start');
+$without->stop;
+$as_standby->point_at($node);
+$as_standby->start;
+$as_standby->equals($node,
+	"as its source's standby, it is repaired and serves reads");
+
+note 'pg_rewind on a primary that has lost its ring';
+$node->sql('CHECKPOINT');
+$as_standby->catch_up($node);
+$as_standby->promote;
+$node->sql(
+	"INSERT INTO t (note) VALUES ('past the fork'); SELECT nvwal_drain()");
+$node->commit_in_ring;
+$node->crash_losing_ring;
+my ($status, $messages) = $node->rewind_from($as_standby);
+is($status, 0, 'it works with no start in between') or diag $messages;
+$node->point_at($as_standby);
+$node->start;
+$node->equals($as_standby, 'and the node rejoins');
+
+note
+  'pg_rewind on a promoted node that has lost its ring before its first checkpoint';
+my $heir = $as_standby->standby('heir');
+$as_standby->stop;
+$heir->stop;
+$heir->point_at($node);
+$heir->start;
+kill 'STOP', $node->children(qr/checkpointer/);
+$node->promote;
+$node->sql("INSERT INTO t (note) VALUES ('before the fork')");
+$heir->catch_up($node);
+$heir->promote;
+$node->sql(
+	"INSERT INTO t (note) VALUES ('past the fork'); SELECT nvwal_drain()");
+$node->crash_losing_ring;
+$node->point_at($heir);
+like(
+	$node->start_until_stopped,
+	qr/goes past the fork/,
+	'its repair stops it');
+($status, $messages) = $node->rewind_from($heir);
+is($status, 0, 'pg_rewind finds the fork') or diag $messages;
+$node->point_at($heir);
+$node->start;
+$node->equals($heir, 'and the node rejoins');
+$_->stop for $node, $heir;
+
+done_testing();

@@ -1,0 +1,170 @@
+# The recipes of docs/cloud.md, word for word.
+use strict;
+use warnings FATAL => 'all';
+
+use Instance;
+
+use NvwalTest qw(eventually run_program);
+use PostgreSQL::Test::Utils;
+use Rig::Root qw(root_run);
+use Test::More;
+
+my $DATA = '/var/lib/postgresql/data';
+my $instance = Instance->new;
+my $owner = $$;
+
+END
+{
+	local $? = $?;
+	run_program(qw(pg_ctl stop -m immediate -D /mnt/copy/data))
+	  if $instance && $$ == $owner;
+	$instance->destroy if $instance && $$ == $owner;
+}
+
+local @ENV{qw(PGHOST PGPORT PGUSER)} = ('/run/sockets', 5432, 'postgres');
+root_run(qw(install -d -o postgres), $ENV{PGHOST});
+system_or_bail(qw(initdb --no-sync --auth=trust -D), $DATA);
+append_to_file("$DATA/postgresql.conf", <<"CONF");
+listen_addresses = ''
+unix_socket_directories = '$ENV{PGHOST}'
+logging_collector = off
+max_wal_size = 48MB
+min_wal_size = 32MB
+wal_writer_delay = 10s
+bgwriter_lru_maxpages = 0
+autovacuum = off
+CONF
+
+sub sql
+{
+	my ($sql, @options) = @_;
+	my ($status, $out) = run_program(qw(psql -XAtq -c), $sql, @options);
+	return $status == 0 ? $out =~ s/\n$//r : undef;
+}
+
+sub await_server
+{
+	return eventually('the server', sub { sql('SELECT 1') });
+}
+
+# Commit 100 rows that only the ring holds.
+sub commit
+{
+	my ($note) = @_;
+	eventually('the ring',
+		sub { sql('SELECT active FROM nvwal_status') eq 't' });
+	eventually(
+		'commits that the WAL writer has left alone',
+		sub {
+			sql("DELETE FROM t WHERE note = '$note'; SELECT nvwal_drain()");
+			sql("INSERT INTO t SELECT '$note' FROM generate_series(1, 100)");
+			sql('SELECT persisted_lsn > drained_lsn FROM nvwal_status') eq
+			  't';
+		});
+	return;
+}
+
+sub count_of
+{
+	my ($note, @options) = @_;
+	return sql("SELECT count(*) FROM t WHERE note = '$note'", @options);
+}
+
+sub has_discarded
+{
+	return sql('SELECT discarded_nonce IS NOT NULL FROM nvwal_status', @_);
+}
+
+sub boot
+{
+	$instance->attach_nvme;
+	$instance->boot;
+	return await_server();
+}
+
+note 'one unattended server';
+$instance->boot;
+$instance->follow('One unattended server');
+await_server();
+sql('CREATE EXTENSION nvwal; CREATE TABLE t (note text)');
+$instance->volume->sync;
+
+commit('reboot');
+$instance->cut_power;
+boot();
+is(count_of('reboot'), 100, 'a reboot loses nothing');
+
+commit('late');
+$instance->cut_power;
+$instance->boot;
+eventually(
+	'the wait for the device',
+	sub {
+		$instance->systemctl(qw(show --property=ActiveState nvwal-device)) =~
+		  /activating/;
+	});
+like($instance->systemctl(qw(show --property=ActiveState postgresql-nvwal)),
+	qr/=inactive/, 'the server waits for a late device');
+$instance->attach_nvme;
+await_server();
+is(count_of('late') . has_discarded(), '100f', 'and loses nothing');
+
+commit('wiped');
+$instance->cut_power;
+$instance->wipe_nvme;
+boot();
+is(count_of('wiped') . has_discarded(),
+	'0t', 'a wiped device costs the last commits, and that is shown');
+is(count_of('reboot') + count_of('late'), 200, 'the others are there');
+
+sub check_snapshots
+{
+	my ($place, $prepare, $discards) = @_;
+	my $note = "ring $place";
+	commit($note);
+	$instance->follow('Taking a snapshot') if $prepare;
+	my @snapshots = map { $instance->volume->snapshot } 1 .. 3;
+	commit("later, $place");
+	sql('SELECT pg_switch_wal(); CHECKPOINT');
+
+	$snapshots[0]->power_on('/mnt/copy');
+	$instance->follow('Opening a snapshot beside its source');
+	is(count_of($note, qw(-p 5433)) . has_discarded(qw(-p 5433)),
+		"100$discards", "$note: the copy beside its source has every commit");
+	system_or_bail(qw(pg_ctl stop -D /mnt/copy/data));
+	$snapshots[0]->remove;
+
+	commit("last, $place");
+	$instance->cut_power;
+	boot();
+	is(count_of("last, $place"),
+		100, "$note: the source's ring has come to no harm");
+
+	$instance->systemctl(qw(stop postgresql-nvwal));
+	$instance->replace_volume($snapshots[1]);
+	$instance->follow('Restoring a snapshot');
+	await_server();
+	is(count_of($note) . has_discarded(),
+		"100$discards", "$note: restored on the same instance");
+
+	$instance->cut_power($snapshots[2]);
+	$instance->wipe_nvme;
+	boot();
+	is(count_of($note) . has_discarded(),
+		"100$discards", "$note: restored on a new instance");
+	is(count_of("later, $place"),
+		0, "$note: with nothing from after the snapshot");
+	return;
+}
+
+check_snapshots('off the volume', 1, 't');
+
+mkdir '/var/lib/postgresql/nvwal' or die "mkdir: $!";
+append_to_file("$DATA/postgresql.conf",
+	"nvwal.directory = '/var/lib/postgresql/nvwal'\nnvwal.size = 8MB\nnvwal.on_lost_ring = refuse\n"
+);
+$instance->systemctl(qw(restart postgresql-nvwal));
+await_server();
+check_snapshots('on the volume', 0, 'f');
+
+done_testing();
