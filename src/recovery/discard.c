@@ -150,8 +150,9 @@ visit_slot(Discard *discard, const char *path, const char *name)
 					  slot.data.restart_lsn <= discard->end_of_wal && position <= discard->floor :
 					  discard->decoded == DECODED_MAY_RETURN)
 	{
-		appendStringInfo(&discard->kept_slots, "%s\"%s\"", discard->kept_slots.len ? ", " : "",
-						 name);
+		if (!is_logical || discard->decoded != DECODED_NOTHING_LOST)
+			appendStringInfo(&discard->kept_slots, "%s\"%s\"", discard->kept_slots.len ? ", " : "",
+							 name);
 		return;
 	}
 	if (discard->dry_run)

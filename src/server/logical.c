@@ -15,6 +15,7 @@
 #include "replication/slot.h"
 #include "server/logical.h"
 #include "server/shmem.h"
+#include "tcop/pquery.h"
 
 /* Without a lock: what was handed out before a slot existed is nothing to its consumer. */
 static bool
@@ -38,6 +39,10 @@ bool
 logical_may_be_told(void)
 {
 	if (am_walsender && !am_db_walsender)
+		return false;
+
+	/* It asks only to read its own PREPARE record. */
+	if (ActivePortal != NULL && ActivePortal->commandTag == CMDTAG_COMMIT_PREPARED)
 		return false;
 	return (IsLogicalWorker() || has_logical_slot()) && !RecoveryInProgress();
 }

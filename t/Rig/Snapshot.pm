@@ -20,7 +20,8 @@ sub _halt
 		eventually(
 			"process $pid to halt",
 			sub {
-				(eval { slurp_file("/proc/$pid/stat") } // ') Z') =~ /\) [TZ]/;
+				(eval { slurp_file("/proc/$pid/stat") } // ') Z') =~
+				  /\) [TZ]/;
 			});
 	}
 	return @pids;

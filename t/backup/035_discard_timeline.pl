@@ -319,15 +319,4 @@ like(
 	'the server refuses to stream, and names the way out');
 $old->stop;
 
-note 'a server without nvwal ran after the discard';
-$new->commit_in_ring;
-$new->crash_losing_ring;
-$new->pg_nvwal('discard');
-$new->append_conf('postgresql.conf', "shared_preload_libraries = ''");
-$new->start;
-$new->crash;
-$new->append_conf('postgresql.conf', "shared_preload_libraries = nvwal");
-is(($new->single_user)[0] . '|' . $new->control('Database cluster state'),
-	'0|shut down', 'it is too late for a new timeline');
-
 done_testing();

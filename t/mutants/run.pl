@@ -26,7 +26,7 @@ my %tests_for = (
 	'src/segment/segwrite.c' => ['015'],
 	'src/ring/staged.c' => ['010'],
 	'src/server/commit.c' => [ '029', '055' ],
-	'src/server/repair.c' => ['027'],
+	'src/server/repair.c' => [ '027', '013' ],
 	'src/server/replay.c' => ['028'],
 	'src/server/upstream.c' => ['027'],
 	'src/ring/filesystem.c' => ['050'],
@@ -184,6 +184,27 @@ my @rewrites = (
 		qr/scan->differs = true/,
 		'scan->differs = false',
 		'065'
+	],
+	[
+		'src/server/commit.c', 'decoding undrained WAL',
+		qr/logical_may_be_told\(\)/, 'false',
+		'067'
+	],
+	[
+		'src/server/logical.c', 'confirming undrained WAL',
+		qr/IsLogicalWorker\(\) \|\| /, '',
+		'026'
+	],
+	[
+		'src/server/repair.c',
+		'commits below a position that was handed out',
+		qr/(?<=\t)fill_wal\(loss.end_of_wal\)/,
+		'fill_wal(0)', '067'
+	],
+	[
+		'src/server/lifecycle.c', 'no record that commits waited',
+		qr/marker_add\(MARKER_WAITED\)/, 'true',
+		'068'
 	],
 	map({ [
 				$_->[0],

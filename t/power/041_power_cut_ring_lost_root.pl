@@ -15,8 +15,6 @@ use Rig::Ledger;
 use Test::More;
 
 my $CYCLES_PER_BACKUP = 10;
-my $DROPPED =
-  qr/WARNING:  dropping replication slot "decoder".*\n.*HINT:  Rebuild the subscriber/;
 
 my $node = Rig::Node->create(
 	'main',
@@ -95,25 +93,9 @@ sub cut_and_discard
 # New transactions take the lost positions, and the slot has to deliver them.
 sub check_slot
 {
-	my ($log) = @_;
-	if (!$decoder->has_slot)
-	{
-		like($log, $DROPPED, 'the slot was dropped with a warning');
-		tally('slots dropped', 1);
-		$decoder->create_slot;
-	}
 	$ledger->run($node, 4, 'small');
 	$ledger->finish;
 	$decoder->check;
-	return;
-}
-
-sub commit_in_ring_only
-{
-	my ($count) = @_;
-	$node->pause_drain;
-	$ledger->run($node, $count, 'small');
-	$ledger->finish;
 	return;
 }
 
@@ -126,50 +108,19 @@ repeat(
 		$ledger->run_until_cut($node);
 		$node->shuffle_settings;
 		$node->configure(mode => pick(qw(mapped mapped staged)));
-		my $log = cut_and_discard(pick(0, 0, 0, 0, 1, 2));
+		cut_and_discard(pick(0, 0, 0, 0, 1, 2));
 		tally('commits lost', $ledger->check_recovery($node, may_lose => 1));
-		check_slot($log);
+		check_slot();
 		return unless SUMMARIZE;
 		return if ($cycle + 1) % $CYCLES_PER_BACKUP && $cycle + 1 < $cycles;
 		check_incremental_backup();
 	});
 ok(tally('commits lost'), 'some commits were only in the ring');
 
-note 'a slot that is saved at a position which only the ring holds';
+# While a logical slot exists, the summarizer too sees only drained WAL.
+$node->sql("SELECT pg_drop_replication_slot('decoder')");
 $node->set(shared_buffers => '32MB', wal_buffers => undef);
 $node->restart;
-$node->sql(<<'SQL');
-SELECT pg_create_physical_replication_slot('behind', true);
-SELECT pg_create_logical_replication_slot('saved_early', 'test_decoding');
-SQL
-commit_in_ring_only(20);
-$node->expect_setup;
-$node->sql(<<'SQL');
-SELECT pg_replication_slot_advance('saved_early', pg_current_wal_lsn());
-SELECT pg_replication_slot_advance('decoder', pg_current_wal_lsn());
-SELECT pg_copy_logical_replication_slot('decoder', 'ahead');
-SQL
-my $log = cut_and_discard(0);
-ok($ledger->check_recovery($node, may_lose => 1), 'commits were lost');
-like(
-	$log,
-	qr/WARNING:  dropping replication slot "ahead", which is at \S+, past the end of the WAL/,
-	'a slot past the end of the WAL is dropped');
-like(
-	$log,
-	qr/WARNING:  dropping replication slot "saved_early"/,
-	'so is a logical slot whose file lags its consumer');
-like(
-	$log,
-	qr/discarded ring .*\n.*Check the users of these slots: .*"behind"/,
-	'a physical slot before the end is named');
-is( $node->sql(
-		"SELECT slot_name FROM pg_replication_slots WHERE slot_name <> 'decoder'"
-	),
-	'behind',
-	'and kept');
-$node->sql("SELECT pg_drop_replication_slot('behind')");
-check_slot($log);
 
 unless (SUMMARIZE)
 {
@@ -225,7 +176,7 @@ ok( $node->status("drained_lsn < '$filler'") eq 't',
 # The summarizer does not sync its files, but the kernel may write them.
 my $summaries = $node->data_dir . '/pg_wal/summaries';
 system_or_bail('sync', glob("$summaries/*"), $summaries);
-$log = cut_and_discard(0);
+cut_and_discard(0);
 $ledger->check_recovery($node, may_lose => 1);
 cmp_ok(lsn_number($node->sql($summarized)),
 	'<', lsn_number($filler), 'that summary is gone');

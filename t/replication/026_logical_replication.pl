@@ -1,4 +1,4 @@
-# pg_recvlogical and subscribers get each commit once, straight from the ring.
+# pg_recvlogical and subscribers get each commit once, and only when it is in pg_wal.
 use strict;
 use warnings FATAL => 'all';
 
@@ -33,7 +33,7 @@ sub decoded
 recvlogical('--create-slot', '--plugin' => 'test_decoding');
 my $note = $publisher->commit_in_ring;
 is(decoded($note), 10, 'pg_recvlogical gets the commits');
-ok(!$publisher->pg_wal_has($note), 'which are still only in the ring');
+ok($publisher->pg_wal_has($note), 'for which it has drained the ring');
 ($note) = $publisher->crash_with_commits;
 $publisher->start;
 is(decoded($note), 10, 'and those that a crash left there');
@@ -50,14 +50,18 @@ $publisher->wait_for_standbys('everything');
 
 $subscriber->pause_drain;
 my $commits = $subscriber->counter('ring_commits');
-$note = $publisher->commit_in_ring;
+$publisher->take_fallbacks;
+$note = 'waited-for';
+$publisher->sql("INSERT INTO t (note) VALUES ('$note');\n" x 10);
+is($publisher->take_fallbacks,
+	'waits_for_standby=10', 'commits that wait for it alone skip the ring');
 is($subscriber->count_of($note), 10, 'the commits are applied');
 cmp_ok(
 	$subscriber->counter('ring_commits'),
 	'>=',
 	$commits + 10,
 	'through the ring');
-ok(!$subscriber->pg_wal_has($note), 'and confirmed before they are drained');
+ok($subscriber->pg_wal_has($note), 'and drained before they are confirmed');
 
 note 'both sides crash';
 $_->crash for $publisher, $subscriber;
@@ -65,7 +69,7 @@ $subscriber->start;
 is($subscriber->count_of($note), 10, 'the subscriber has what it confirmed');
 $publisher->start;
 $publisher->wait_for_standbys('everything');
-$publisher->commit_in_ring;
+$publisher->sql("INSERT INTO t (note) VALUES ('later')");
 
 my $digest =
   'SELECT count(*), md5(string_agg(t::text, NULL ORDER BY id)) FROM t';
@@ -76,6 +80,7 @@ unlike(
 	slurp_file($subscriber->logfile),
 	qr/duplicate key|insert_exists/,
 	'and nothing sent twice');
+$publisher->wait_for_standbys('');
 $_->expect_ring for $publisher, $subscriber;
 
 done_testing();

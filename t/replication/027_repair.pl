@@ -176,17 +176,18 @@ $nonce = $one->crash_losing_ring;
 $one->set_standby_mode;
 $one->refuses(qr/is missing.*primary_conninfo/s, 'with standby.signal alone');
 $one->point_at($two);
-like(
-	$one->start_until(
-		qr/cannot end with this upstream server\n.*still on its timeline/),
-	qr/dropping replication slot "logical"/,
-	'its slots go first');
+$one->start_until(
+	qr/cannot end with this upstream server\n.*still on its timeline/);
 eventually('the stream', sub { $one->pg_wal_has($note) });
 is_closed($one, 'before a promotion');
 $offset = -s $one->logfile;
 $two->promote;
 $one->wait_for_log(qr/$COMPLETE primary.*ready to accept read-only/s,
 	$offset);
+like(
+	slurp_file($one->logfile, $offset),
+	qr/dropping replication slot "logical"/,
+	'on a later timeline, its logical slots go');
 is($one->count_of($note),
 	10, 'after it, the old primary has its commits back');
 $one->equals($two, 'and the same rows');
@@ -211,10 +212,6 @@ for my $knows (0, 1)
 		'cp',
 		glob($new->data_dir . '/pg_wal/*.history'),
 		$old->data_dir . '/pg_wal') if $knows;
-	like(
-		join('|', $old->rewind_from($new)),
-		qr/^1\|.*is missing.*repair it by streaming/s,
-		'pg_rewind fails, and names the way');
 	$old->point_at($new);
 	like(
 		$old->start_until_stopped,

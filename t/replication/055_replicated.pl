@@ -178,7 +178,7 @@ my $decode =
 is(commit(), 'ring', 'a commit that the standby has');
 my $last = sprintf 'replicated-%04d', $count;
 is($primary->sql("$decode '%$last%'") . place_of($last),
-	'1ring', 'is decoded from the ring');
+	'1pg_wal ', 'is drained before it is decoded');
 signal_receiver('STOP', $one);
 my ($note, undef, $client) = begin_waiting();
 like($primary->sql("$decode '%$note%'") . place_of($note),
@@ -246,7 +246,7 @@ $stock->stop;
 $note = $primary->commit_in_ring;
 $primary->crash_losing_ring;
 $primary->refuses(
-	qr/FATAL:  ring file .* is missing.*was in memory.*HINT:  If every node.*promote a standby/s,
+	qr/FATAL:  ring file .* is missing.*was in memory.*HINT:  Promote a synchronous standby/s,
 	'it does not lead again');
 like(
 	($primary->pg_nvwal('status'))[1],

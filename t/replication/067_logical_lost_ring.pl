@@ -73,8 +73,8 @@ CREATE SUBSCRIPTION everything CONNECTION '@{[ $publisher->connstr ]} dbname=pos
 SQL
 $subscriber->wait_for_subscription_sync($publisher, 'everything');
 $subscriber->pause_drain;
-$publisher->sql("INSERT INTO t (note) VALUES ('applied');\n" x 100);
-$subscriber->until_true("count(*) = 100 FROM t WHERE note = 'applied'");
+$publisher->sql("INSERT INTO t (note) VALUES ('applied-row');\n" x 100);
+$subscriber->until_true("count(*) = 100 FROM t WHERE note = 'applied-row'");
 $subscriber->sql('INSERT INTO own VALUES (1)');
 
 # Two more rounds of feedback come after that local commit.
@@ -84,7 +84,8 @@ for (1 .. 2)
 		"INSERT INTO t (note) VALUES ('later'); SELECT pg_current_wal_lsn()");
 	$publisher->until_true("write_lsn >= '$lsn' FROM pg_stat_replication");
 }
-ok(!$subscriber->pg_wal_has('applied'), 'what it has applied is not drained');
+ok( !$subscriber->pg_wal_has('applied-row'),
+	'what it has applied is not drained');
 discard($subscriber);
 $subscriber->until_true("count(*) = 2 FROM t WHERE note = 'later'");
 is($subscriber->rows_digest, $publisher->rows_digest,

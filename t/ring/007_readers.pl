@@ -35,6 +35,13 @@ is( $node->sql(
 		"SELECT end_lsn FROM pg_replication_slot_advance('advance', '$to')"),
 	$to,
 	'a slot advances over them');
+
+# While a logical slot exists, every reader drains.
+$node->sql(
+	'SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots');
+$from = $node->sql('SELECT pg_current_wal_lsn()');
+$note = $node->commit_in_ring;
+$to = $node->sql('SELECT pg_current_wal_lsn()');
 is( $node->sql(
 		"SELECT count(*) FROM pg_get_wal_records_info('$from', '$to') WHERE record_type = 'COMMIT'"
 	),
@@ -48,9 +55,11 @@ SKIP:
 			"SELECT pending_lsn >= '$to' FROM pg_get_wal_summarizer_state()"),
 		'so does the summarizer');
 }
-ok(!$node->pg_wal_has($note), 'none of which drained the ring');
+ok(!$node->pg_wal_has($note), 'neither of which drained the ring');
 $node->sql("COMMIT PREPARED 'p'");
 is($node->count_of('prepared'), 1, 'COMMIT PREPARED finds its record');
+$node->sql(
+	"SELECT pg_create_logical_replication_slot('decode', 'test_decoding')");
 
 $note = $node->commit_in_ring;
 $node->sql("SELECT count(*) FROM pg_ls_dir('pg_wal')");

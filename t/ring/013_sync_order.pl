@@ -18,9 +18,10 @@ local %ENV = trace_environment();
 
 my $create = 'write NONCE.ring, sync NONCE.ring, sync RING_DIR';
 my $bind =
-  'mkdir MARKER.tmp, write binding, sync binding, sync MARKER.tmp, rename MARKER, sync pg_replslot';
+  'mkdir MARKER.tmp, write binding, sync binding, sync MARKER.tmp, rename MARKER, sync pg_replslot, '
+  . 'write xlogtemp.nvwal, sync xlogtemp.nvwal, rename NVWAL-binding, sync pg_wal';
 my $unbind =
-  'rename MARKER.tmp, sync pg_replslot, unlink binding, remove MARKER.tmp';
+  'unlink NVWAL-binding, sync pg_wal, rename MARKER.tmp, sync pg_replslot, unlink binding, remove MARKER.tmp';
 my $scan = 'sync pg_wal, sync SEGMENT';
 
 sub noted
@@ -56,6 +57,7 @@ $node->start;
 is( our_files(),
 	join(', ',
 		$scan,
+		$scan,
 		'write SEGMENT, sync SEGMENT, sync archive_status',
 		'write xlogtemp.nvwal, sync xlogtemp.nvwal, rename SEGMENT, sync pg_wal',
 		'write SEGMENT, sync SEGMENT, write SEGMENT, sync SEGMENT',
@@ -71,21 +73,28 @@ ok( -e $node->data_dir . "/pg_wal/archive_status/$first.ready",
 
 $node->sql("SELECT pg_create_logical_replication_slot('s', 'test_decoding')");
 $node->commit_in_ring;
-$node->sql(
-	"SELECT pg_log_standby_snapshot(); INSERT INTO t DEFAULT VALUES; SELECT count(*) FROM pg_logical_slot_get_changes('s', NULL, NULL)"
-);
 $node->crash;
+
+# As after a crash of 1.1, the slot has to go.
+unlink $node->marker . '/decodes-drained-wal' or die "unlink: $!";
+append_to_file($node->data_dir . '/pg_logical/snapshots/1-0.snap', '');
 read_trace();
 $node->pg_nvwal('discard', '--force');
 my $summaries = SUMMARIZE ? 'sync summaries, ' : '';
 is( our_files(),
-	"$scan, $scan, "
+	"$scan, $scan, $scan, "
 	  . noted('discard')
+	  . ', mkdir NVWAL-DISCARD-DO-NOT-DELETE-run-pg_nvwal-status, sync pg_replslot, '
+	  . noted('lost')
 	  . ", ${summaries}unlink snap, sync snapshots, rename s.tmp, sync pg_replslot, rename NONCE.orphan, sync RING_DIR, $unbind",
 	'a discard durably cleans up before it lets go of the ring');
 
 $node->append_conf('postgresql.conf', "fsync = on\narchive_mode = off");
 $node->start;
+like(
+	steps(),
+	qr/write SEGMENT, sync SEGMENT, (?:(?!write SEGMENT).)*unlink NVWAL-lost/,
+	'the start after it syncs its WAL before it forgets the loss');
 $node->pause_drain;
 my $session = $node->background_psql('postgres');
 my $pid = $session->query_safe(
@@ -104,13 +113,17 @@ is( steps_of('INSERT INTO t DEFAULT VALUES'),
 	'a commit is two flushes, and no I/O');
 is(steps_of('SELECT nvwal_drain()'),
 	$drain, 'a drain syncs pg_wal before it moves start');
+$session->query_safe(
+	"SELECT pg_create_logical_replication_slot('poller', 'test_decoding')");
 is( steps_of("BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'"),
 	'pmem_flush data, pmem_flush end',
 	'a prepared transaction goes to the ring');
 like(
 	steps_of("COMMIT PREPARED 'p'; SELECT pg_switch_wal()"),
 	qr/^pmem_flush data, pmem_flush end, .*$drain$/,
-	'so does its commit, but the end of a segment goes to pg_wal');
+	'so does its commit, even beside a logical slot, but the end of a segment goes to pg_wal'
+);
+$session->query_safe("SELECT pg_drop_replication_slot('poller')");
 $session->query_safe('SET nvwal.use_ring = off');
 is(steps_of($_), $drain, "what the ring does not take goes to pg_wal: $_")
   for "BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'",

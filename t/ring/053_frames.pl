@@ -74,7 +74,7 @@ note 'the writes';
 	$node->stop;
 	like(
 		steps(),
-		qr/^sync pg_replslot, rename MARKER.tmp, .*unlink NONCE.ring, sync RING_DIR, remove NVWAL-spent/,
+		qr/^sync pg_replslot, unlink NVWAL-binding, .*unlink NONCE.ring, sync RING_DIR, remove NVWAL-spent/,
 		'a stop notes the ring as spent, until it is durably gone');
 
 	$node->start;
@@ -104,7 +104,7 @@ note 'the writes';
 	$node->pg_nvwal('drain');
 	like(
 		steps(),
-		qr/sync SEGMENT, (write NONCE.ring state, sync NONCE.ring, ){2}rename MARKER.tmp/,
+		qr/sync SEGMENT, (write NONCE.ring state, sync NONCE.ring, ){2}unlink NVWAL-binding/,
 		'a recovery seals the ring once pg_wal is synced');
 }
 

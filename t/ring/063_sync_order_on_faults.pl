@@ -36,7 +36,7 @@ chmod oct 700, $node->ring_dir or die "chmod: $!";
 my $spent = our_files();
 like(
 	$spent,
-	qr/rename NONCE.orphan, sync pg_replslot, rename MARKER.tmp/,
+	qr/rename NONCE.orphan, sync pg_replslot, unlink NVWAL-binding/,
 	'is durably noted as spent before the marker goes');
 
 note 'a marker that cannot be renamed';

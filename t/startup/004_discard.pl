@@ -25,9 +25,9 @@ my @summaries = glob "$data/pg_wal/summaries/*.summary";
 # It drains too, which is undone below, as a release that decoded the ring left it.
 my $note = $node->commit_in_ring;
 my $drained = $node->status('drained_lsn');
-my $segment =
+my $last_segment =
   "$data/pg_wal/" . $node->sql("SELECT pg_walfile_name('$drained')");
-my $synced = read_binary($segment);
+my $synced = read_binary($last_segment);
 $node->sql(<<'SQL');
 SELECT pg_log_standby_snapshot();
 INSERT INTO t (note) VALUES ('last');
@@ -36,7 +36,7 @@ SQL
 my ($ring, $nonce, $persisted) = split /\|/,
   $node->status('ring_file, nonce, persisted_lsn');
 $node->crash;
-patch_file($segment, 0, $synced);
+patch_file($last_segment, 0, $synced);
 unlink $node->marker . '/decodes-drained-wal' or die "unlink: $!";
 
 sub snapshots_past

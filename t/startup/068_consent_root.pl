@@ -60,7 +60,7 @@ like(
 $node->start;
 is($node->count_of($note), 10, 'nothing is lost');
 
-(undef, undef, $nonce) = $node->crash_with_commits;
+$node->crash_with_commits;
 unmount();
 is(($node->pg_nvwal('discard', '--accept-loss'))[0],
 	0, '--accept-loss discards');
@@ -70,6 +70,10 @@ my ($started, $log) = $node->try_start;
 ok( !$started && $log =~ /NVWAL-DISCARD/,
 	'a server without nvwal does not start then');
 $node->append_conf('postgresql.conf', 'shared_preload_libraries = nvwal');
+$node->starts_with(qr/set the ring aside/,
+	'a discarded ring that turns up is kept, and not applied');
+$nonce = $node->crash_losing_ring;
+$node->pg_nvwal('discard');
 $node->starts_with(
 	qr/WARNING:  ring $nonce was discarded/,
 	"the log has the tool's discard");
@@ -117,7 +121,10 @@ repeat(
 note 'commits that waited for a standby';
 my $standby = $node->standby('standby');
 $node->wait_for_standbys('standby');
+$standby->expect_standby_ring($node);
+$standby->pause_drain;
 $note = $node->commit_in_ring;
+$standby->crash_losing_ring;
 $nonce = $node->crash_losing_ring;
 is_guarded('Promote a synchronous standby', 'a synchronous standby');
 $node->single_user;
@@ -125,7 +132,6 @@ like(
 	join('|', $node->pg_nvwal('discard')),
 	qr/^1\|.*synchronous standbys have/s,
 	'also once a repair has begun');
-$standby->crash_losing_ring;
 is(($standby->pg_nvwal('discard'))[0],
 	0, "a standby's own discard is not guarded");
 $node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
