@@ -2,6 +2,9 @@
 use strict;
 use warnings FATAL => 'all';
 
+use FindBin;
+use lib $FindBin::RealBin;
+
 use Instance;
 
 use NvwalTest qw(eventually run_program);
@@ -15,7 +18,7 @@ my $owner = $$;
 
 END
 {
-	local $? = $?;
+	local $? = 0;
 	run_program(qw(pg_ctl stop -m immediate -D /mnt/copy/data))
 	  if $instance && $$ == $owner;
 	$instance->destroy if $instance && $$ == $owner;

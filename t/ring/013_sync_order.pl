@@ -92,7 +92,7 @@ is( our_files(),
 $node->append_conf('postgresql.conf', "fsync = on\narchive_mode = off");
 $node->start;
 like(
-	steps(),
+	steps(sub { 1 }),
 	qr/write SEGMENT, sync SEGMENT, (?:(?!write SEGMENT).)*unlink NVWAL-lost/,
 	'the start after it syncs its WAL before it forgets the loss');
 $node->pause_drain;

@@ -146,7 +146,7 @@ my $receiver = IPC::Run::start(
 	],
 	'>&',
 	\my $ignored);
-$node->wait_for_standbys('pg_receivewal');
+$node->wait_for_standbys('*');
 $note = $node->commit_in_ring;
 $node->crash_losing_ring;
 $receiver->finish;
