@@ -6,7 +6,7 @@ srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 MODULE_big = nvwal
 EXTENSION = nvwal
-DATA = nvwal--1.0.sql nvwal--1.0--1.1.sql
+DATA = nvwal--1.0.sql nvwal--1.0--1.1.sql nvwal--1.1--1.2.sql
 PGFILEDESC = "nvwal - durable commits into a small, fast WAL ring"
 
 # These folders are linked into both the module and pg_nvwal.

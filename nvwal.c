@@ -62,6 +62,9 @@ on_event(WalProviderEvent event)
 			if (GetWALInsertionTimeLineIfSet() != 0)
 				lifecycle_images_off(GetXLogInsertRecPtr());
 			break;
+		case WAL_PROVIDER_WRITING:
+			drain_begin();
+			break;
 	}
 }
 
@@ -71,7 +74,10 @@ on_flushed(XLogRecPtr upto, TimeLineID timeline)
 	if (AmWalReceiverProcess())
 		standby_flushed(upto, timeline);
 	else
+	{
+		drain_measure(upto);
 		drain_note(upto);
+	}
 }
 
 static const WalProviderCallbacks callbacks = {
@@ -93,7 +99,6 @@ static const WalProviderCallbacks callbacks = {
 	.hold_recovery = repair_holds_recovery,
 	.end_recovery = repair_end_recovery,
 	.owns_slot = repair_owns_slot,
-	.persist_two_phase = commit_persist_two_phase,
 	.locking_row = rowlocks_note,
 	.committed = commit_finish,
 };

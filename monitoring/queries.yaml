@@ -1,6 +1,6 @@
 # nvwal's metrics for postgres_exporter: --extend.query-path=queries.yaml
 #
-# The exporter's database needs version 1.1 of the extension, and its role pg_monitor.
+# The exporter's database needs version 1.2 of the extension, and its role pg_monitor.
 
 nvwal_ring:
   master: true

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * timer.h
- *	  Time WAL I/O only when the server is asked to.
+ *	  The clock.
  *
  *-------------------------------------------------------------------------
  */
@@ -9,7 +9,18 @@
 #define NVWAL_TIMER_H
 
 #include "access/xlog.h"
+#include "port/compat.h"
 #include "portability/instr_time.h"
+
+/* A steady time in nanoseconds, which is never 0. */
+static inline uint64
+timer_now(void)
+{
+	instr_time time;
+
+	INSTR_TIME_SET_CURRENT(time);
+	return INSTR_TIME_GET_NANOSEC(time);
+}
 
 /* The time now, or zero unless track_wal_io_timing is on. */
 static inline instr_time

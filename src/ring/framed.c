@@ -15,6 +15,9 @@
  * closes that frame's gate, waits until it may write, takes all finished insertions,
  * writes, and opens the gate.  So most commits sleep just once.
  *
+ * If those do not fit, the frame ends at the end of a WAL page, and the commit goes round
+ * again.  Recovery and the walsenders accept a record that is cut off only there.
+ *
  * Once a write has failed, or while one is stalled, no frame is issued and nobody waits at
  * a gate.  So only a leader can be stuck at the device.
  *
@@ -121,6 +124,15 @@ write_both_states(FrameLog *log)
 		if (!write_state(log))
 			return false;
 	return true;
+}
+
+/* Where a frame that is to reach "upto" would end, if it were issued now. */
+static XLogRecPtr
+frame_end(const Ring *ring, XLogRecPtr upto)
+{
+	XLogRecPtr limit = ring_durable_upto(ring) + frame_max_length(ring->size) - sizeof(Frame);
+
+	return upto <= limit ? upto : limit - limit % XLOG_BLCKSZ;
 }
 
 /* Describe a frame from what is durable up to "upto", and find it a place.  Under the lock. */
@@ -317,13 +329,13 @@ send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 	FrameLog *log = ring->shared;
 	Slot *slot = &log->slots[number];
 	Frame *buffer = buffer_of(ring, number);
+	uint64 count = slot->frame.to - slot->frame.from;
 	uint64 time;
 	bool written;
 
 	issue(ring, slot);
 	host->unlock();
-	written = host->read((char *) (buffer + 1), slot->frame.from,
-						 slot->frame.to - slot->frame.from);
+	written = host->read((char *) (buffer + 1), slot->frame.from, count);
 	host->begin_persist();
 	time = host->now();
 	written = written && write_frame(ring, slot, buffer, number);
@@ -331,6 +343,8 @@ send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 	host->lock(true);
 	if (written && time < RING_PATIENCE)
 		pace_note_write(&log->pace, time, slot->is_alone, was_held_back);
+	if (written && count > frame_max_length(ring->size) / 2)
+		log->pace.bulk_cost = pace_track_cost(log->pace.bulk_cost, time, count);
 	*bytes += retire(ring, slot, written);
 }
 
@@ -342,12 +356,14 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	FrameLog *log = ring->shared;
 	RingOutcome outcome;
 	bool was_held_back = log->in_flight >= max_writes(ring);
+	const Frame *frame;
 	int number;
 
 	/* In turn, so that whoever is late at a gate does not find it closed again. */
 	do
 		number = log->last_slot = (log->last_slot + 1) % RING_MAX_WRITES;
 	while (log->slots[number].in_flight);
+	frame = &log->slots[number].frame;
 	log->gathering = true;
 	host->close_gate(number);
 	while (log->in_flight >= max_writes(ring) && admit(ring) == RING_PERSISTED)
@@ -362,17 +378,19 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	log->gathering = false;
 	outcome = admit(ring);
 	if (outcome == RING_PERSISTED)
-		outcome = plan_frame(ring, upto, &log->slots[number]);
-	if (outcome == RING_PERSISTED && log->slots[number].frame.from < upto)
+		outcome = plan_frame(ring, frame_end(ring, upto), &log->slots[number]);
+	if (outcome == RING_PERSISTED && frame->from < frame->to)
+	{
 		send_frame(ring, number, was_held_back, bytes);
-	if (outcome == RING_PERSISTED && ring_durable_upto(ring) < upto)
-		outcome = RING_DECLINED;
+		if (ring_durable_upto(ring) == frame->from)
+			outcome = RING_DECLINED;
+	}
 	host->unlock();
 	host->open_gate(number);
 	return outcome;
 }
 
-/* Lead a frame that covers "upto", or wait for a while for another's. */
+/* Lead a frame toward "upto", or wait for a while for another's. */
 static RingOutcome
 take_turn(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
@@ -383,6 +401,9 @@ take_turn(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 
 	host->lock(true);
 	outcome = admit(ring);
+	if (outcome == RING_PERSISTED && frame_end(ring, upto) < upto &&
+		!pace_takes_bulk(&log->pace, host->drain_cost()))
+		outcome = RING_DECLINED;
 	if (outcome != RING_PERSISTED || ring_durable_upto(ring) >= upto)
 	{
 		host->unlock();
@@ -390,7 +411,7 @@ take_turn(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	}
 	if (log->in_flight > 0 || log->gathering)
 		pace_note_company(&log->pace);
-	number = slot_reaching(log, upto);
+	number = slot_reaching(log, frame_end(ring, upto));
 	if (number == NO_SLOT && log->gathering)
 	{
 		log->wanted = Max(log->wanted, upto);
@@ -520,6 +541,21 @@ drained(const Ring *ring, XLogRecPtr upto)
 	pg_atomic_monotonic_advance_u64(&ring->positions->drained, upto);
 }
 
+/* All but the places that are free in a row from the next on.  Needs no lock, as it is only shown. */
+static uint64
+used(const Ring *ring)
+{
+	const volatile FrameLog *log = ring->shared;
+	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
+	uint32 units = ring->size / device.header.unit;
+	uint32 next = log->next_unit;
+	uint32 free = 0;
+
+	while (free < units && log->needed_until[(next + free) % units] <= drained)
+		free++;
+	return (uint64) (units - free) * device.header.unit;
+}
+
 static bool
 is_intact(const Ring *ring, const RingHeader *made)
 {
@@ -551,5 +587,6 @@ const RingWriter framed_writer = {
 	.stage = stage,
 	.persist = persist,
 	.drained = drained,
+	.used = used,
 	.is_intact = is_intact,
 };

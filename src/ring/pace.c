@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * pace.c
- *	  How many writes to have in flight, and whether to wait for company.
+ *	  How many writes to have in flight, whether to wait for company, and where bulk WAL goes.
  *
  * More writes in flight shorten each commit's wait, but only until they queue at the device,
  * as at one that caps its writes a second.  Noise slows some writes, while a standing queue
@@ -13,6 +13,9 @@
  * before it writes, for as long as that brings more.  On an idle CPU this takes no time.
  * Where it takes long, the limit falls too.  If the CPU goes to work that does not commit,
  * the leaders soon stop trying.
+ *
+ * Bulk WAL in the ring is written twice.  That pays only if the ring's device takes it clearly
+ * faster than pg_wal's does.
  *
  * Nothing here bears on what is durable.  The caller serializes the calls.
  *
@@ -34,6 +37,10 @@
 #define PATIENCE_PER_COMMIT 500000
 #define PATIENCE_PER_WRITE 2000
 #define MAX_PATIENCE 20000000
+
+/* How many times as fast as pg_wal the ring must be, and how often a slower one is tried again. */
+#define BULK_GAIN 1.5
+#define BULK_RETRY 32
 
 void
 pace_note_company(Pace *pace)
@@ -95,4 +102,26 @@ pace_note_yield(Pace *pace, uint64 time, uint64 joined)
 	pace->yielded += time;
 	pace->patience += (int64) (joined * PATIENCE_PER_COMMIT - Min(time, MAX_PATIENCE));
 	pace->patience = Min(pace->patience, MAX_PATIENCE);
+}
+
+/*
+ * Take one more write into a cost, which is in nanoseconds a megabyte.  Each moves it by a
+ * small step, so it settles at their median, and a hiccup changes nothing.
+ */
+uint64
+pace_track_cost(uint64 cost, uint64 time, uint64 bytes)
+{
+	uint64 sample = 1 + (uint64) ((double) time * (1024 * 1024) / (double) bytes);
+
+	if (cost == 0)
+		return sample;
+	return Max(Min(sample, cost + cost / 16 + 1), cost - cost / 16);
+}
+
+/* Should a commit that needs several frames write the next? */
+bool
+pace_takes_bulk(Pace *pace, uint64 drain_cost)
+{
+	return drain_cost == 0 || (double) pace->bulk_cost * BULK_GAIN < (double) drain_cost ||
+		   ++pace->declined % BULK_RETRY == 0;
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * pace.h
- *	  How many writes to have in flight, and whether to wait for company.
+ *	  How many writes to have in flight, whether to wait for company, and where bulk WAL goes.
  *
  *-------------------------------------------------------------------------
  */
@@ -22,6 +22,9 @@ typedef struct Pace
 
 	int company;	/* frames until the last sign of another committer is forgotten */
 	int64 patience; /* how much more time may be yielded in vain */
+
+	uint64 bulk_cost; /* of the ring's large writes, by pace_track_cost() */
+	uint32 declined;  /* counts the commits that were sent to pg_wal for their size */
 } Pace;
 
 static inline int
@@ -34,5 +37,7 @@ extern void pace_note_company(Pace *pace);
 extern void pace_note_write(Pace *pace, uint64 time, bool was_alone, bool was_held_back);
 extern bool pace_should_yield(const Pace *pace);
 extern void pace_note_yield(Pace *pace, uint64 time, uint64 joined);
+extern uint64 pace_track_cost(uint64 cost, uint64 time, uint64 bytes);
+extern bool pace_takes_bulk(Pace *pace, uint64 drain_cost);
 
 #endif

@@ -68,6 +68,9 @@ typedef struct RingHost
 	/* The operator's limit on writes in flight, or 0 if there is none. */
 	int (*max_writes)(void);
 
+	/* What it costs to sync bulk WAL in pg_wal, by pace_track_cost(); 0 if that is not known. */
+	uint64 (*drain_cost)(void);
+
 	/* A steady clock in nanoseconds, and a way to let other processes have the CPU. */
 	uint64 (*now)(void);
 	void (*yield)(void);
@@ -95,7 +98,7 @@ typedef enum RingOutcome
 	RING_PERSISTED,
 	RING_FULL,
 	RING_STALLED,
-	RING_DECLINED, /* not active, failed, or the WAL has left the buffers */
+	RING_DECLINED, /* not active, failed, or this much WAL is better synced in pg_wal */
 } RingOutcome;
 
 /*
@@ -149,6 +152,9 @@ typedef struct RingWriter
 
 	/* pg_wal is synced up to "upto". */
 	void (*drained)(const Ring *ring, XLogRecPtr upto);
+
+	/* Optional: how much of the ring cannot be reused yet, if that is more than its WAL. */
+	uint64 (*used)(const Ring *ring);
 
 	/*
 	 * Could a start find the ring's WAL?  "made" is the header that it was created with.

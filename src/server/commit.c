@@ -26,6 +26,9 @@
 /* The end of the last commit that core offered us. */
 static XLogRecPtr offered;
 
+/* Since when a commit has been waiting for the standby that its ring counts on, or 0. */
+static uint64 waiting_since;
+
 /*
  * This looks for walsenders without a lock, or every commit would write more
  * cache lines.  Raising Persist was the barrier that it needs.
@@ -113,41 +116,55 @@ write_to_ring(XLogRecPtr upto)
 	return FALLBACK_NONE;
 }
 
-static inline bool
-persist(XLogRecPtr upto, Fallback reason)
-{
-	offered = upto;
-	if (reason == FALLBACK_NONE)
-		reason = write_to_ring(upto);
-
-	/* Then commit_finish() has the last word. */
-	if (reason == FALLBACK_NONE && medium_needs_standby(settings.medium))
-		syncrep_wait_for_flush(true);
-	else
-		stats_count_commit(reason);
-	return reason == FALLBACK_NONE;
-}
-
-bool
-commit_persist(XLogRecPtr upto)
-{
-	return persist(upto, find_obstacle());
-}
-
-bool
-commit_persist_two_phase(XLogRecPtr upto, TransactionId xid)
+static Fallback
+find_two_phase_obstacle(TransactionId xid, Fallback reason)
 {
 	bool is_prepare = xid == GetTopTransactionIdIfAny();
-	Fallback reason = find_obstacle();
 
 	if (is_prepare)
 		rowlocks_prepare(xid);
-	if (reason == FALLBACK_NONE &&
-		(!settings.medium->takes_two_phase || settings.on_lost_ring == LOST_RING_DISCARD))
-		reason = FALLBACK_TWO_PHASE;
-	else if (reason == FALLBACK_NONE && !is_prepare && !rowlocks_are_ruled_out(xid))
-		reason = FALLBACK_ROW_LOCKS;
-	return persist(upto, reason);
+	if (reason != FALLBACK_NONE)
+		return reason;
+	if (!settings.medium->takes_two_phase || settings.on_lost_ring == LOST_RING_DISCARD)
+		return FALLBACK_TWO_PHASE;
+	return is_prepare || rowlocks_are_ruled_out(xid) ? FALLBACK_NONE : FALLBACK_ROW_LOCKS;
+}
+
+/* Core would flush too, but then nobody would know how long it took. */
+static void
+fall_back(XLogRecPtr upto, Fallback reason, uint64 began)
+{
+	if (began == 0)
+		began = timer_now();
+	XLogFlush(upto);
+	stats_count_commit(reason, began);
+}
+
+bool
+commit_persist(XLogRecPtr upto, TransactionId prepared, bool must_flush)
+{
+	Fallback reason = must_flush ? FALLBACK_CHANGES_FILES : find_obstacle();
+	uint64 began = 0;
+
+	offered = upto;
+	if (TransactionIdIsValid(prepared))
+		reason = find_two_phase_obstacle(prepared, reason);
+	if (reason == FALLBACK_NONE)
+	{
+		began = stats_begin_wait(nvwal_ring.base == NULL || medium_needs_standby(settings.medium));
+		reason = write_to_ring(upto);
+	}
+
+	if (reason != FALLBACK_NONE)
+		fall_back(upto, reason, began);
+	else if (!medium_needs_standby(settings.medium))
+		stats_count_commit(FALLBACK_NONE, began);
+	else
+	{
+		waiting_since = began;
+		syncrep_wait_for_flush(true);
+	}
+	return reason == FALLBACK_NONE;
 }
 
 /*
@@ -155,19 +172,16 @@ commit_persist_two_phase(XLogRecPtr upto, TransactionId xid)
  * If the ring counts on a standby, and none has it, it has to go to pg_wal after all.
  */
 void
-commit_finish(XLogRecPtr upto, bool flushed)
+commit_finish(XLogRecPtr upto)
 {
-	if (flushed && upto != offered)
-		stats_count_commit(FALLBACK_CHANGES_FILES);
-	else if (!flushed && upto == offered && medium_needs_standby(settings.medium))
-	{
-		bool acknowledged = syncrep_has(upto);
-
-		syncrep_wait_for_flush(false);
-		if (!acknowledged)
-			XLogFlush(upto);
-		stats_count_commit(acknowledged ? FALLBACK_NONE : FALLBACK_NOT_ACKNOWLEDGED);
-	}
+	if (waiting_since == 0)
+		return;
+	syncrep_wait_for_flush(false);
+	if (syncrep_has(upto))
+		stats_count_commit(FALLBACK_NONE, waiting_since);
+	else
+		fall_back(upto, FALLBACK_NOT_ACKNOWLEDGED, waiting_since);
+	waiting_since = 0;
 }
 
 static bool

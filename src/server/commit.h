@@ -10,9 +10,8 @@
 
 #include "access/xlogdefs.h"
 
-extern bool commit_persist(XLogRecPtr upto);
-extern bool commit_persist_two_phase(XLogRecPtr upto, TransactionId xid);
-extern void commit_finish(XLogRecPtr upto, bool flushed);
+extern bool commit_persist(XLogRecPtr upto, TransactionId prepared, bool must_flush);
+extern void commit_finish(XLogRecPtr upto);
 extern XLogRecPtr commit_persisted(bool for_others);
 
 #endif

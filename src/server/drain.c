@@ -12,9 +12,36 @@
 
 #include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
+#include "port/timer.h"
+#include "ring/pace.h"
 #include "server/drain.h"
 #include "server/shmem.h"
 #include "storage/fd.h"
+
+/* In a smaller drain, the time says little about the bytes. */
+#define BULK_BYTES ((uint64) 256 * 1024)
+
+/* When this process last began to write pg_wal. */
+static uint64 began;
+
+void
+drain_begin(void)
+{
+	began = timer_now();
+}
+
+/* A primary has synced pg_wal up to "upto": learn what bulk WAL costs there.  Under WALWriteLock. */
+void
+drain_measure(XLogRecPtr upto)
+{
+	XLogRecPtr from = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	pg_atomic_uint64 *cost = &nvwal_shared->drain_cost;
+	uint64 now = timer_now();
+
+	if (from != InvalidXLogRecPtr && upto > from + BULK_BYTES)
+		pg_atomic_write_u64(cost, pace_track_cost(pg_atomic_read_u64(cost), now - began, upto - from));
+	began = now;
+}
 
 /*
  * pg_wal is synced up to "upto".  Also when the ring is not active, since

@@ -10,6 +10,8 @@
 
 #include "access/xlogdefs.h"
 
+extern void drain_begin(void);
+extern void drain_measure(XLogRecPtr upto);
 extern void drain_note(XLogRecPtr upto);
 extern XLogRecPtr drain_inserted(void);
 extern void drain_received(void);

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "port/compat.h"
+#include "port/timer.h"
 #include "server/host.h"
 #include "server/settings.h"
 #include "server/shmem.h"
@@ -94,12 +95,9 @@ max_writes(void)
 }
 
 static uint64
-now(void)
+drain_cost(void)
 {
-	instr_time time;
-
-	INSTR_TIME_SET_CURRENT(time);
-	return INSTR_TIME_GET_NANOSEC(time);
+	return pg_atomic_read_u64(&nvwal_shared->drain_cost);
 }
 
 static void
@@ -119,6 +117,7 @@ const RingHost ring_host = {
 	.open_gate = open_gate,
 	.wait_at_gate = wait_at_gate,
 	.max_writes = max_writes,
-	.now = now,
+	.drain_cost = drain_cost,
+	.now = timer_now,
 	.yield = yield,
 };

@@ -54,6 +54,7 @@ typedef struct NvwalShared
 	pg_atomic_uint32 gates[RING_MAX_WRITES]; /* see host.c */
 
 	char last_padding[PG_CACHE_LINE_SIZE];
+	pg_atomic_uint64 drain_cost; /* see drain.c */
 	SegmentShared segments;
 
 	pg_atomic_uint32 prepared_without_locks[4096]; /* see rowlocks.c */

@@ -24,6 +24,7 @@
 #include "utils/acl.h"
 #include "utils/backend_status.h"
 #include "utils/builtins.h"
+#include "utils/float.h"
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
@@ -32,6 +33,8 @@ PG_FUNCTION_INFO_V1(nvwal_get_readers);
 PG_FUNCTION_INFO_V1(nvwal_get_status);
 PG_FUNCTION_INFO_V1(nvwal_get_fallbacks);
 PG_FUNCTION_INFO_V1(nvwal_get_undrained);
+PG_FUNCTION_INFO_V1(nvwal_get_used);
+PG_FUNCTION_INFO_V1(nvwal_get_latency);
 PG_FUNCTION_INFO_V1(nvwal_drain);
 PG_FUNCTION_INFO_V1(pg_stat_nvwal_reset);
 
@@ -179,6 +182,39 @@ nvwal_get_fallbacks(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+static void
+emit_waits(ReturnSetInfo *result, const char *path, const uint64 *waits)
+{
+	uint64 commits = 0;
+
+	for (int bucket = 0; bucket < WAIT_BUCKETS; bucket++)
+	{
+		Row row = {0};
+
+		commits += waits[bucket];
+		put_text(&row, path);
+		if (bucket < WAIT_BUCKETS - 1)
+			put_milliseconds(&row, true, stats_wait_bounds[bucket]);
+		else
+			put(&row, true, Float8GetDatum(get_float8_infinity()));
+		put_count(&row, true, commits);
+		put_milliseconds(&row, true, waits[WAIT_BUCKETS]);
+		emit(result, &row);
+	}
+}
+
+Datum
+nvwal_get_latency(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	uint64 values[NUM_STATS];
+
+	(void) stats_totals(values);
+	emit_waits(result, "ring", values + STAT_RING_WAITS);
+	emit_waits(result, "pg_wal", values + STAT_PG_WAL_WAITS);
+	return (Datum) 0;
+}
+
 /* As in pg_stat_activity, another user's process shows only its pid. */
 Datum
 nvwal_get_readers(PG_FUNCTION_ARGS)
@@ -305,6 +341,26 @@ nvwal_get_undrained(PG_FUNCTION_ARGS)
 	put(&row, true, IntervalPGetDatum(&age));
 	emit(result, &row);
 	return (Datum) 0;
+}
+
+Datum
+nvwal_get_used(PG_FUNCTION_ARGS)
+{
+	const Ring *ring = &nvwal_ring;
+	XLogRecPtr drained;
+	XLogRecPtr end;
+
+	require_preload();
+	if (!ring_is_bound())
+		PG_RETURN_INT64(0);
+	if (ring->writer->used != NULL)
+		PG_RETURN_INT64(ring->writer->used(ring));
+
+	/* A ring that is the WAL buffers also holds what is yet to be committed. */
+	end = ring->writer->is_buffers && !RecoveryInProgress() ? GetXLogInsertEndRecPtr() :
+															  ring_durable_upto(ring);
+	drained = pg_atomic_read_u64(&ring->positions->drained);
+	PG_RETURN_INT64(Min(end - Min(drained, end), ring->size));
 }
 
 Datum

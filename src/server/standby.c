@@ -31,6 +31,10 @@
 /* Walreceiver: all received WAL before this is in the ring or drained. */
 static XLogRecPtr staged_upto = InvalidXLogRecPtr;
 
+/* Why it is syncing the segment, and since when. */
+static Fallback fallback = FALLBACK_NONE;
+static uint64 fallback_began;
+
 /* Once a message is left out, so is the rest until the next fsync. */
 void
 standby_received(const char *buf, XLogRecPtr lsn, Size count)
@@ -49,17 +53,17 @@ standby_received(const char *buf, XLogRecPtr lsn, Size count)
 	}
 }
 
-static void
-count_fallback(void)
+/* Why a flush waits for the segment, or FALLBACK_NONE if it was not the ring's to take. */
+static Fallback
+why_not_persisted(void)
 {
 	if (ring_error(&nvwal_ring) != 0)
-		stats_count_commit(FALLBACK_DEVICE_FAILED);
-	else if (health_is_stalled())
-		stats_count_commit(FALLBACK_DEVICE_STALLED);
-	else if (ring_is_active())
-		stats_count_commit(FALLBACK_RING_FULL);
-	else if (state_is_fault(ring_state()))
-		stats_count_commit(FALLBACK_RING_INACTIVE);
+		return FALLBACK_DEVICE_FAILED;
+	if (health_is_stalled())
+		return FALLBACK_DEVICE_STALLED;
+	if (ring_is_active())
+		return FALLBACK_RING_FULL;
+	return state_is_fault(ring_state()) ? FALLBACK_RING_INACTIVE : FALLBACK_NONE;
 }
 
 /* An error here would leave a marker that nobody knows of, or skip the rest of an exit. */
@@ -75,6 +79,7 @@ bool
 standby_persist(XLogRecPtr upto)
 {
 	instr_time start = timer_start();
+	uint64 began = timer_now();
 	bool persisted = ring_is_active() && !health_is_stalled();
 
 	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
@@ -91,9 +96,9 @@ standby_persist(XLogRecPtr upto)
 	LWLockRelease(nvwal_copy_lock);
 
 	if (persisted)
-		stats_count_commit(FALLBACK_NONE);
-	else
-		count_fallback();
+		stats_count_commit(FALLBACK_NONE, began);
+	fallback = persisted ? FALLBACK_NONE : why_not_persisted();
+	fallback_began = began;
 	if (ring_is_active() && ring_error(&nvwal_ring) != 0)
 		deactivate(STATE_DEVICE_FAILED);
 	return persisted;
@@ -115,6 +120,9 @@ void
 standby_flushed(XLogRecPtr upto, TimeLineID timeline)
 {
 	drain_note(upto);
+	if (fallback != FALLBACK_NONE)
+		stats_count_commit(fallback, fallback_began);
+	fallback = FALLBACK_NONE;
 	if (may_activate())
 	{
 		/* Exiting halfway could leave a marker that nobody knows of. */

@@ -36,6 +36,10 @@ typedef struct Stats
 	Slot slots[FLEXIBLE_ARRAY_MEMBER];
 } Stats;
 
+const uint64 stats_wait_bounds[WAIT_BUCKETS] = {
+	1000,	  10000,	25000,	   50000,	  100000,	 250000,	 500000,	 1000000,	 2500000, 5000000,
+	10000000, 25000000, 50000000, 100000000, 250000000, 500000000, 1000000000, 2500000000, PG_UINT64_MAX};
+
 static Stats *stats;
 
 static int
@@ -86,10 +90,25 @@ stats_add_time(Stat stat, instr_time start)
 	stats_add(stat, INSTR_TIME_GET_NANOSEC(elapsed));
 }
 
+static pg_noinline void
+count_wait(Stat waits, uint64 began)
+{
+	uint64 time = timer_now() - began;
+	int bucket = 0;
+
+	while (time > stats_wait_bounds[bucket])
+		bucket++;
+	stats_add(waits + bucket, 1);
+	stats_add(waits + WAIT_BUCKETS, time);
+}
+
+/* A commit is durable, and has waited since "began", unless that is 0. */
 void
-stats_count_commit(Fallback reason)
+stats_count_commit(Fallback reason, uint64 began)
 {
 	stats_add(reason == FALLBACK_NONE ? STAT_RING_COMMITS : STAT_FALLBACKS + (Stat) reason, 1);
+	if (began != 0)
+		count_wait(reason == FALLBACK_NONE ? STAT_RING_WAITS : STAT_PG_WAL_WAITS, began);
 }
 
 static void

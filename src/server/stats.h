@@ -9,8 +9,11 @@
 #define NVWAL_STATS_H
 
 #include "datatype/timestamp.h"
-#include "portability/instr_time.h"
+#include "port/timer.h"
 #include "server/fallback.h"
+
+/* How many bounds the histogram of waits has.  The last is infinite. */
+#define WAIT_BUCKETS 19
 
 /* Each kind of read has a count, bytes and time, in that order. */
 typedef enum Stat
@@ -25,18 +28,29 @@ typedef enum Stat
 	STAT_PERSIST_BYTES,
 	STAT_PERSIST_TIME,
 	STAT_RING_FULL,
-	STAT_FALLBACKS, /* one for each Fallback */
+	STAT_RING_WAITS, /* a count for each bucket, and then the time of all */
+	STAT_PG_WAL_WAITS = STAT_RING_WAITS + WAIT_BUCKETS + 1,
+	STAT_FALLBACKS = STAT_PG_WAL_WAITS + WAIT_BUCKETS + 1, /* one for each Fallback */
 	NUM_STATS = STAT_FALLBACKS + NUM_FALLBACKS,
 } Stat;
+
+extern const uint64 stats_wait_bounds[WAIT_BUCKETS];
 
 extern Size stats_shmem_size(void);
 extern void stats_shmem_init(void);
 extern void stats_add(Stat stat, uint64 amount);
 extern void stats_add_time(Stat stat, instr_time start);
-extern void stats_count_commit(Fallback reason);
+extern void stats_count_commit(Fallback reason, uint64 began);
 extern void stats_count_read(Stat kind, Size bytes, instr_time start);
 extern TimestampTz stats_totals(uint64 *values);
 extern void stats_of_process(int proc_number, int pid, uint64 *values);
 extern void stats_reset(void);
+
+/* The time for stats_count_commit(), or 0 if the wait is so short that the clock would slow it. */
+static inline uint64
+stats_begin_wait(bool is_long)
+{
+	return is_long || track_wal_io_timing ? timer_now() : 0;
+}
 
 #endif

@@ -47,15 +47,15 @@ check "it starts" control start
 sql 'CREATE EXTENSION nvwal; CREATE TABLE t (id int); CREATE VIEW mine AS SELECT active FROM nvwal_status'
 commit_rows
 
-say "From nvwal 1.0 to 1.1"
+say "From nvwal 1.0 to 1.2"
 git -C clone checkout --quiet "$(git -C "$checkout" rev-parse HEAD)"
 check "make postgres install" make --directory clone postgres install "PREFIX=$prefix"
 check "the old server still commits" commit_rows
 check "restart" control restart
-check "the log names the version" grep 'starting nvwal 1.1' work/log
+check "the log names the version" grep 'starting nvwal 1.2' work/log
 check "the views of 1.0 work" prints t sql 'SELECT active FROM nvwal_status'
 sql 'ALTER EXTENSION nvwal UPDATE'
-check "and then those of 1.1" prints 't|200' \
+check "and then those of 1.2" prints 't|200' \
 	sql 'SELECT active, (SELECT count(*) FROM t) FROM mine WHERE EXISTS (SELECT FROM pg_stat_nvwal_fallbacks)'
 
 say "To PostgreSQL $later"

@@ -266,6 +266,13 @@ max_writes(void)
 	return limit;
 }
 
+/* Not known, far below the ring's, or far above it. */
+static uint64
+drain_cost(void)
+{
+	return pick(4) == 0 ? pick(2) : PG_UINT64_MAX;
+}
+
 static uint64
 now(void)
 {
@@ -284,6 +291,7 @@ static const RingHost host = {.await = await,
 							  .open_gate = open_gate,
 							  .wait_at_gate = wait_at_gate,
 							  .max_writes = max_writes,
+							  .drain_cost = drain_cost,
 							  .now = now,
 							  .yield = step};
 
