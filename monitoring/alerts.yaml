@@ -54,6 +54,16 @@ groups:
           summary: The drain of {{ $labels.instance }} has stalled, or leaves the ring over half full.
           description: More commits than usual depend on the ring alone. Check the disk of pg_wal.
 
+      # How full it is goes up and down with each drain, so look at the peaks.
+      - alert: NvwalRingNearlyFull
+        expr: max_over_time(nvwal_status_used_bytes[3m]) / nvwal_status_size_bytes > 0.8
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The ring of {{ $labels.instance }} gets {{ $value | humanizePercentage }} full."
+          description: When it is full, commits wait for an fsync. Raise nvwal.size, or lower wal_writer_delay.
+
       - alert: NvwalOldCommitsUndrained
         expr: nvwal_undrained_age_seconds > 30
         for: 2m

@@ -17,13 +17,14 @@ nvwal_ring:
 nvwal_status:
   master: true
   query: |
-    SELECT coalesce(size_bytes, 0) AS size_bytes, undrained_bytes,
+    SELECT coalesce(size_bytes, 0) AS size_bytes, used_bytes, undrained_bytes,
            coalesce(persisted_lsn - '0/0', 0)::float8 AS persisted_lsn_bytes,
            coalesce(drained_lsn - '0/0', 0)::float8 AS drained_lsn_bytes,
            recovered_bytes, discarded_nonce IS NOT NULL AS discarded
     FROM nvwal_status
   metrics:
     - size_bytes: {usage: GAUGE, description: How much WAL the ring can hold}
+    - used_bytes: {usage: GAUGE, description: How much of the ring cannot be reused yet}
     - undrained_bytes: {usage: GAUGE, description: WAL that is durable only in the ring}
     - persisted_lsn_bytes: {usage: GAUGE, description: WAL before this position is durable}
     - drained_lsn_bytes: {usage: GAUGE, description: WAL before this position is synced in pg_wal}
@@ -45,6 +46,20 @@ nvwal_fallbacks:
   metrics:
     - reason: {usage: LABEL, description: Why the commits did not use the ring}
     - commits_total: {usage: COUNTER, description: Commits or flushes that waited for pg_wal}
+
+nvwal_commit:
+  master: true
+  query: |
+    SELECT path,
+           array_agg(le / 1000 ORDER BY le) FILTER (WHERE le < 'Infinity') AS wait_seconds,
+           array_agg(commits ORDER BY le) FILTER (WHERE le < 'Infinity') AS wait_seconds_bucket,
+           max(commits) AS wait_seconds_count,
+           max(path_time) / 1000 AS wait_seconds_sum
+    FROM nvwal_get_latency()
+    GROUP BY path
+  metrics:
+    - path: {usage: LABEL, description: ring or pg_wal}
+    - wait_seconds: {usage: HISTOGRAM, description: How long commits waited to be durable}
 
 nvwal:
   master: true

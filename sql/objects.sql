@@ -6,7 +6,7 @@
 BEGIN;
 \i :pgtap
 CREATE EXTENSION nvwal;
-SELECT plan(8);
+SELECT plan(9);
 
 SELECT columns_are('pg_stat_nvwal', ARRAY[
     'buffer_reads', 'buffer_read_bytes', 'buffer_read_time', 'file_reads', 'file_read_bytes', 'file_read_time',
@@ -17,7 +17,8 @@ SELECT columns_are('pg_stat_nvwal_readers', ARRAY[
 SELECT columns_are('nvwal_status', ARRAY[
     'active', 'inactive_reason', 'medium', 'mode', 'ring_file', 'nonce', 'size_bytes', 'persisted_lsn', 'drained_lsn',
     'undrained_bytes', 'recovered_from_lsn', 'recovered_to_lsn', 'recovered_bytes', 'discarded_nonce',
-    'undrained_commits', 'undrained_age']);
+    'undrained_commits', 'undrained_age', 'used_bytes']);
+SELECT columns_are('pg_stat_nvwal_latency', ARRAY['path', 'le', 'commits']);
 SELECT columns_are('pg_stat_nvwal_fallbacks', ARRAY['reason', 'commits']);
 SELECT results_eq(
     'SELECT active, inactive_reason, medium, mode, size_bytes, recovered_bytes FROM nvwal_status',

@@ -9,7 +9,7 @@ SET search_path = statistics;
 \i :pgtap
 CREATE EXTENSION nvwal;
 CREATE TABLE t (note text);
-SELECT plan(15);
+SELECT plan(17);
 
 SELECT stats_reset AS started FROM pg_stat_nvwal \gset
 SELECT pg_stat_nvwal_reset() \gset
@@ -23,6 +23,7 @@ INSERT INTO t VALUES ('two');
 SELECT ok(ring_commits = 2 AND fallback_commits = 0, 'commits go to the ring') FROM pg_stat_nvwal;
 SELECT cmp_ok(persist_bytes, '>', 0::bigint, 'their bytes are counted') FROM pg_stat_nvwal;
 SELECT is(persist_time, 0::float8, 'and not timed by default') FROM pg_stat_nvwal;
+SELECT is(sum(commits), 0::numeric, 'nor in the histogram') FROM pg_stat_nvwal_latency;
 
 SELECT pg_stat_nvwal_reset() \gset
 SET synchronous_commit = off;
@@ -41,6 +42,7 @@ INSERT INTO t VALUES ('timed');
 SELECT pg_current_wal_insert_lsn() AS inside \gset
 COMMIT;
 SELECT cmp_ok(persist_time, '>', 0::float8, 'times follow track_wal_io_timing') FROM pg_stat_nvwal;
+SELECT cmp_ok(max(commits), '>', 0::bigint, 'and so does the histogram') FROM pg_stat_nvwal_latency WHERE path = 'ring';
 SELECT ok(pg_current_wal_lsn() > :'inside' AND pg_current_wal_flush_lsn() > :'inside',
     'the WAL positions are not behind a finished commit');
 SELECT nvwal_drain() AS drained \gset

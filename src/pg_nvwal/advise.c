@@ -5,7 +5,8 @@
  *
  * It measures how long a commit waits on each device, and adds what PostgreSQL spends
  * around that.  "One client" commits in a loop on the server, so that gain is the most to
- * expect.  "Several" insert one row at a time, and share the CPUs with their commits.
+ * expect.  "Several" insert one row at a time, and share the CPUs with their commits.  In
+ * the "mix" they run pgbench's transaction.
  *
  *-------------------------------------------------------------------------
  */
@@ -27,6 +28,7 @@
 /* CPU seconds, as "make bench" shows them on a current server. */
 #define LOOP_WORK 4.5e-6   /* an INSERT and its COMMIT */
 #define CLIENT_WORK 30e-6  /* the same from a client */
+#define MIX_WORK 170e-6 /* a transaction of pgbench */
 #define SLEEP_WORK 60e-6   /* a write, and sleeping for it; a lone commit waits for half */
 #define STANDBY_WORK 30e-6 /* sending it, and receiving the answer */
 
@@ -41,14 +43,24 @@ typedef struct Wait
 	double work; /* the CPU time that the wait takes */
 } Wait;
 
+typedef struct Choice
+{
+	const Medium *medium; /* NULL for stock */
+	const char *directory;
+	double wait; /* of a lone commit */
+	double gain;
+	double gain_several;
+	double gain_mix;
+} Choice;
+
 typedef struct Advice
 {
-	const Options *options;
 	double seconds; /* for each measurement */
 	int steps;
 	int step;
 	double fsync;
-	bool any_helps;
+	Choice *choices; /* stock is the first */
+	int count;
 } Advice;
 
 static void
@@ -69,10 +81,10 @@ time_alone(Wait wait)
 
 /* Between the limits that the waits and the CPUs set, a server does worse than either. */
 static double
-time_in_company(Wait wait)
+time_in_company(Wait wait, double work)
 {
-	double waiting = (CLIENT_WORK + wait.in_company) / CLIENTS;
-	double working = (CLIENT_WORK + wait.work) /
+	double waiting = (work + wait.in_company) / CLIENTS;
+	double working = (work + wait.work) /
 					 (double) Min(sysconf(_SC_NPROCESSORS_ONLN), CLIENTS);
 
 	return Max(waiting, working) + Min(waiting, working) / 2;
@@ -114,42 +126,113 @@ preload_libraries(void)
 	return strstr(libraries, "nvwal") ? libraries : psprintf("%s, nvwal", libraries);
 }
 
-static const char *
-remark_on(const Medium *medium, bool helps)
+static bool
+helps(const Choice *choice)
 {
-	if (!helps)
+	return Max(choice->gain, choice->gain_several) >= WORTHWHILE;
+}
+
+static const char *
+remark_on(const Choice *choice)
+{
+	if (choice->medium == NULL)
+		return "Stock PostgreSQL.  Each gain below is a multiple of its speed.";
+	if (!helps(choice))
 		return "nvwal would not help here.";
-	if (medium_needs_standby(medium))
+	if (medium_needs_standby(choice->medium))
 		return "It needs a synchronous standby on another machine.  The gain is over stock with such a standby, and assumes a disk like this one there and a round trip of 0.2 ms.";
-	if (medium->loss == LOSS_IS_EXPECTED)
+	if (choice->medium->loss == LOSS_IS_EXPECTED)
 		return "A reboot or a power cut loses the last commits.";
 	return NULL;
 }
 
-static void
-print_choice(Advice *advice, const char *directory, const Medium *medium, Wait wait)
+/* Room for a second of commits that each take a sector of 4kB, as they do on a disk. */
+static int
+ring_megabytes(const Choice *choice)
 {
-	Wait stock = stock_wait(advice, medium);
-	double gain = time_alone(stock) / time_alone(wait);
-	double gain_several = time_in_company(stock) / time_in_company(wait);
-	bool helps = Max(gain, gain_several) >= WORTHWHILE;
+	int megabytes = 64;
 
-	advice->any_helps |= helps;
-	if (!advice->options->json)
-		putchar('\n');
-	output_begin(advice->options->json);
-	output_text("medium", medium->name);
-	output_text("directory", directory);
-	output_decimal("commit_us", wait.alone * 1e6);
-	output_decimal("gain", gain);
-	output_decimal("gain_8_clients", gain_several);
-	output_flag("helps", helps);
-	output_text("survives", medium->survives);
-	output_text("remark", remark_on(medium, helps));
-	output_settings("settings", (const char *[]){"shared_preload_libraries", preload_libraries(),
-												 "nvwal.directory", directory, "nvwal.medium",
-												 medium->name, NULL});
+	while (!choice->medium->writers[0]->is_buffers && megabytes < 256 &&
+		   megabytes * 256 * (LOOP_WORK + choice->wait) < 1)
+		megabytes *= 2;
+	return megabytes;
+}
+
+static void
+print_settings(const Choice *choice, bool with_size)
+{
+	if (choice->medium == NULL)
+		output_settings("settings", (const char *[]){NULL});
+	else
+		output_settings("settings",
+						(const char *[]){"shared_preload_libraries", preload_libraries(),
+										 "nvwal.directory", choice->directory, "nvwal.medium",
+										 choice->medium->name, with_size ? "nvwal.size" : NULL,
+										 psprintf("%dMB", ring_megabytes(choice)), NULL});
+}
+
+static void
+print_choice(const Choice *choice, bool json, bool is_recommended)
+{
+	output_begin(json);
+	output_text("medium", choice->medium ? choice->medium->name : "none");
+	output_text("directory", choice->directory);
+	output_decimal("commit_us", choice->wait * 1e6);
+	output_decimal("gain", choice->gain);
+	output_decimal("gain_8_clients", choice->gain_several);
+	output_decimal("gain_mix", choice->gain_mix);
+	if (choice->medium != NULL)
+		output_flag("helps", helps(choice));
+	output_text("survives", choice->medium ? choice->medium->survives : "power loss");
+	output_text("remark", remark_on(choice));
+	if (json)
+		output_flag("recommended", is_recommended);
+	print_settings(choice, is_recommended);
 	output_end();
+}
+
+/* The fastest that loses no commit in a power cut, and counts on no other machine. */
+static const Choice *
+recommend(const Advice *advice)
+{
+	const Choice *best = &advice->choices[0];
+
+	for (const Choice *choice = best + 1; choice < advice->choices + advice->count; choice++)
+		if (choice->medium->loss != LOSS_IS_EXPECTED && !medium_needs_standby(choice->medium) &&
+			helps(choice) && choice->gain_mix > best->gain_mix)
+			best = choice;
+	return best;
+}
+
+static void
+print_recommendation(const Choice *choice)
+{
+	if (choice->medium == NULL)
+	{
+		printf("Recommendation: keep stock PostgreSQL.\n"
+			   "No ring in these directories is both faster and safe in a power cut.  Try one on a faster device.\n");
+		return;
+	}
+	printf("Recommendation: medium %s.  It is the fastest choice that loses no commit in a power cut.\n"
+		   "A real workload gains less than the loop's %.1f times: expect about %.1f times for a mix like pgbench's.\n",
+		   choice->medium->name, choice->gain, choice->gain_mix);
+	output_begin(false);
+	print_settings(choice, true);
+}
+
+static void
+add_choice(Advice *advice, const char *directory, const Medium *medium, Wait wait)
+{
+	Wait stock = medium ? stock_wait(advice, medium) : wait;
+
+	advice->choices[advice->count++] = (Choice){
+		.medium = medium,
+		.directory = directory,
+		.wait = wait.alone,
+		.gain = time_alone(stock) / time_alone(wait),
+		.gain_several = time_in_company(stock, CLIENT_WORK) / time_in_company(wait, CLIENT_WORK),
+		.gain_mix = time_in_company(stock, MIX_WORK) / time_in_company(wait, MIX_WORK),
+	};
 }
 
 /* A choice for the medium that suits the directory, and for each that must be on its like. */
@@ -161,33 +244,10 @@ advise_on(Advice *advice, const char *directory)
 	for (const Medium *medium = media; medium < media + media_count; medium++)
 		if (medium == medium_for(kind) || medium->filesystems == (int) kind)
 		{
-			Wait wait;
-
 			if (medium == medium_for(kind))
 				show_progress(advice, directory);
-			wait = ring_wait(advice, directory, medium);
-			show_progress(advice, NULL);
-			print_choice(advice, directory, medium, wait);
+			add_choice(advice, directory, medium, ring_wait(advice, directory, medium));
 		}
-}
-
-static void
-measure_stock(Advice *advice, const char *wal)
-{
-	show_progress(advice, wal);
-	advice->fsync = measure_fsync(wal, advice->seconds);
-	show_progress(advice, NULL);
-	output_begin(advice->options->json);
-	output_text("medium", "none");
-	output_text("directory", wal);
-	output_decimal("commit_us", advice->fsync * 1e6);
-	output_decimal("gain", 1);
-	output_decimal("gain_8_clients", 1);
-	output_text("survives", "power loss");
-	output_text("remark",
-				"Stock PostgreSQL.  Each gain below is a multiple of its speed, for small commits.");
-	output_settings("settings", (const char *[]){NULL});
-	output_end();
 }
 
 static char *
@@ -214,7 +274,8 @@ device_of(const char *path)
 int
 command_advise(const Options *options)
 {
-	Advice advice = {.options = options};
+	Advice advice = {0};
+	const Choice *best;
 	char beside[MAXPGPATH];
 	char **directories = options->arguments;
 	bool try_beside;
@@ -242,13 +303,24 @@ command_advise(const Options *options)
 
 	advice.steps = 1 + count + try_beside;
 	advice.seconds = Min(1, TOTAL_SECONDS / (2 * advice.steps));
-	measure_stock(&advice, wal);
+	advice.choices = palloc(advice.steps * media_count * sizeof(Choice));
+	show_progress(&advice, wal);
+	advice.fsync = measure_fsync(wal, advice.seconds);
+	add_choice(&advice, wal, NULL, (Wait){.alone = advice.fsync});
 	for (int i = 0; i < count; i++)
 		advise_on(&advice, directories[i]);
 	if (try_beside)
 		advise_on(&advice, beside);
-	if (!advice.any_helps && !options->json)
-		printf(
-			"\nnvwal would not help with these directories.  Name one on a faster device, or in memory.\n");
+	show_progress(&advice, NULL);
+
+	best = recommend(&advice);
+	for (int i = 0; i < advice.count; i++)
+	{
+		print_choice(&advice.choices[i], options->json, &advice.choices[i] == best);
+		if (!options->json)
+			putchar('\n');
+	}
+	if (!options->json)
+		print_recommendation(best);
 	return EXIT_OK;
 }

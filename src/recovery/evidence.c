@@ -145,8 +145,9 @@ find_elsewhere(const Binding *binding)
 {
 	if (binding->source != SOURCE_SELF || binding_is_volatile(binding))
 		return ELSEWHERE_NOWHERE;
-	if (binding->marker_condition == MARKER_OK && binding->ring.condition == RING_MISSING &&
-		!marker_device_is_there(&binding->marker))
+	if (binding->ring.condition == RING_MISSING &&
+		(binding->marker_condition == MARKER_OK ? !marker_device_is_there(&binding->marker) :
+												  (binding->repair.history & NOTE_UNMOUNTED) != 0))
 		return ELSEWHERE_DEVICE;
 	return binding->history & NOTE_WAITED ? ELSEWHERE_STANDBYS : ELSEWHERE_NOWHERE;
 }

@@ -28,7 +28,7 @@ leftovers_find(RingFile *ring, const char *directory, uint64 system_identifier, 
 
 	for (int i = 0; i < count && !found; i++)
 	{
-		if (entries[i].orphan || note_is_spent(entries[i].nonce))
+		if (note_is_spent(entries[i].nonce))
 			continue;
 		ringfile_open(ring, entries[i].path);
 		found = ring->has_header && ring->header.system_identifier == system_identifier &&
@@ -46,7 +46,8 @@ leftovers_find(RingFile *ring, const char *directory, uint64 system_identifier, 
 static bool
 is_ours_with_wal(RingFile *ring, const void *except_nonce)
 {
-	if (ring->header.nonce == *(const uint64 *) except_nonce || !ringfile_is_owned_by(ring, "."))
+	if (ring->header.nonce == *(const uint64 *) except_nonce || ringfile_is_orphan(ring) ||
+		!ringfile_is_owned_by(ring, "."))
 		return false;
 	ringfile_lock(ring, true);
 	return ring->condition != RING_LOCKED && !ringfile_is_empty(ring);

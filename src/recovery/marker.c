@@ -12,7 +12,8 @@
  * what start the ring has reached, and each MarkerFact.
  *
  * An offline backup leaves pg_replslot out too, but copies pg_wal.  So a copy of the
- * binding is there for as long as the marker is, and stands in for a missing one.
+ * binding is there for as long as the marker is, and stands in for a missing one.  It ends
+ * with what a discard has to know of those empty files.
  *
  * Paths are relative to the data directory, which is the working directory.
  *
@@ -38,6 +39,13 @@
 #define REACHED "reached-"
 
 StaticAssertDecl(sizeof(Marker) == 1096, "the marker is a stored format");
+
+/* What follows the binding in its copy. */
+typedef struct Facts
+{
+	uint32 mount_length;
+	uint32 flags; /* a bit for each MarkerFact */
+} Facts;
 
 static const char *const fact_names[] = {
 	[MARKER_CASCADED] = "cascaded",
@@ -146,13 +154,13 @@ read_number(const char *prefix)
 }
 
 static void
-write_binding(const char *path, const Marker *marker)
+write_binding(const char *path, const void *bytes, size_t count)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, pg_file_create_mode);
 
 	if (fd < 0)
 		file_error("create file", path);
-	write_at(fd, path, marker, sizeof(*marker), 0);
+	write_at(fd, path, bytes, count, 0);
 	sync_file(fd, path);
 	close(fd);
 }
@@ -170,6 +178,8 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 		.medium = medium - media,
 		.timeline = timeline,
 	};
+	Facts facts = {.mount_length = ring->mount_length, .flags = cascaded << MARKER_CASCADED};
+	char copy[sizeof(marker) + sizeof(facts)];
 	char path[MAXPGPATH];
 
 	read_boot_id(&marker);
@@ -179,7 +189,7 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 	remove_temp();
 	if (mkdir(TEMP_DIR, pg_dir_create_mode) != 0)
 		file_error("create directory", TEMP_DIR);
-	write_binding(TEMP_FILE, &marker);
+	write_binding(TEMP_FILE, &marker, sizeof(marker));
 	create_empty(origin_path(TEMP_DIR));
 	create_empty(number_path(path, TEMP_DIR, MOUNT, ring->mount_length));
 	create_empty(fact_path(path, TEMP_DIR, MARKER_DECODES_DRAINED));
@@ -190,8 +200,24 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 	sync_directory(TEMP_DIR);
 	rename_durably(TEMP_DIR, MARKER_DIR);
 
-	write_binding(TEMP_COPY, &marker);
+	memcpy(copy, &marker, sizeof(marker));
+	memcpy(copy + sizeof(marker), &facts, sizeof(facts));
+	write_binding(TEMP_COPY, copy, sizeof(copy));
 	rename_durably(TEMP_COPY, MARKER_COPY);
+}
+
+/* All zeros if there is no copy. */
+static Facts
+read_copied_facts(void)
+{
+	int fd = open(MARKER_COPY, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	Facts facts = {0};
+
+	if (fd < 0)
+		return facts;
+	(void) read_at(fd, &facts, sizeof(facts), sizeof(Marker));
+	close(fd);
+	return facts;
 }
 
 bool
@@ -199,6 +225,8 @@ marker_says(MarkerFact fact)
 {
 	char path[MAXPGPATH];
 
+	if (marker_is_only_in_wal())
+		return (read_copied_facts().flags & 1 << fact) != 0;
 	return access(fact_path(path, MARKER_DIR, fact), F_OK) == 0;
 }
 
@@ -206,7 +234,9 @@ marker_says(MarkerFact fact)
 bool
 marker_add(MarkerFact fact)
 {
+	Facts facts = read_copied_facts();
 	char path[MAXPGPATH];
+	bool is_copied;
 	int fd = open(fact_path(path, MARKER_DIR, fact), O_WRONLY | O_CREAT | O_CLOEXEC,
 				  pg_file_create_mode);
 
@@ -214,14 +244,22 @@ marker_add(MarkerFact fact)
 		return false;
 	close(fd);
 	sync_directory(MARKER_DIR);
-	return true;
+
+	fd = open(MARKER_COPY, O_WRONLY | O_CLOEXEC);
+	if (fd < 0)
+		return errno == ENOENT;
+	facts.flags |= 1 << fact;
+	is_copied = pwrite(fd, &facts, sizeof(facts), sizeof(Marker)) == sizeof(facts);
+	sync_file(fd, MARKER_COPY);
+	close(fd);
+	return is_copied;
 }
 
 /* Is the ring's directory there, on a mount where it was?  A reboot takes one in memory away. */
 bool
 marker_device_is_there(const Marker *marker)
 {
-	uint64 length = read_number(MOUNT);
+	uint64 length = marker_is_only_in_wal() ? read_copied_facts().mount_length : read_number(MOUNT);
 	char path[MAXPGPATH];
 
 	if (media[marker->medium].filesystems == FILESYSTEM_MEMORY)

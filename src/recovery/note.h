@@ -23,9 +23,10 @@ typedef enum NoteKind
 	NOTE_LOST,	  /* commits were given up: say so, and put no new one below end_of_wal */
 } NoteKind;
 
-/* What was true while the ring was active.  Stored in notes: do not renumber. */
+/* What is known of a lost ring.  Stored in notes: do not renumber. */
 #define NOTE_WAITED 1		   /* commits waited for synchronous standbys */
 #define NOTE_DECODED_DRAINED 2 /* this very directory's logical slots saw only drained WAL */
+#define NOTE_UNMOUNTED 4 /* its device was not mounted when the repair began */
 
 #define NOTE_MAGIC 0x544E564E /* "NVNT" */
 #define NOTE_VERSION 1

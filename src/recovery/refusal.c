@@ -209,7 +209,11 @@ binding_refuse(const Binding *binding, int elevel)
 				errmsg("this node is under repair, and can only start as a streaming standby"),
 				errdetail("It lost ring " NONCE_FORMAT ", and has not caught up since.",
 						  NONCE_ARG(binding->repair.nonce)),
-				errhint("Start it with standby.signal and \"primary_conninfo\".  %s", or_discard));
+				errhint("%s it with standby.signal and \"primary_conninfo\".  %s",
+						evidence->elsewhere == ELSEWHERE_DEVICE ?
+							"Mount the device of that ring, and start again.  Otherwise start" :
+							"Start",
+						or_discard));
 	else if (binding->veto == VETO_SINGLE_USER)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("single-user mode cannot run until the discard of a ring is complete"),

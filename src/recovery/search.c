@@ -11,7 +11,6 @@
 
 #include <sys/stat.h>
 
-#include "common/string.h"
 #include "port/fileops.h"
 #include "recovery/control.h"
 #include "recovery/leftovers.h"
@@ -158,6 +157,8 @@ continues_our_wal(RingFile *ring, const void *context)
 	const Cluster *cluster = context;
 	const ControlFileData *control = cluster->control;
 
+	if (ringfile_is_orphan(ring))
+		return false;
 	ringfile_lock(ring, false);
 	check_identity(ring, control, ring->header.nonce);
 	return ring->condition == RING_OK && !ringfile_is_empty(ring) && !is_stale(ring, control) &&
@@ -222,6 +223,9 @@ collect_tail(RingFile *ring, const void *context)
 	const ControlFileData *control = binding->cluster->control;
 	XLogRecPtr from;
 
+	if (ringfile_is_orphan(ring) && !ringfile_is_kept_for_restore(ring) &&
+		binding->cluster->ring_file == NULL)
+		return false;
 	ringfile_lock(ring, false);
 	check_identity(ring, control, ring->header.nonce);
 	if (ring->condition != RING_OK || ringfile_is_empty(ring) || ring->end <= control->checkPoint ||
@@ -250,8 +254,7 @@ search_tails(Binding *binding)
 	RingFile none;
 
 	binding->tails = palloc(sizeof(Tail));
-	if (binding->ring.condition == RING_OK &&
-		(cluster->ring_file != NULL || !pg_str_endswith(binding->ring.path, ORPHAN_SUFFIX)))
+	if (binding->ring.condition == RING_OK)
 		(void) collect_tail(&binding->ring, binding);
 	if (cluster->ring_file == NULL)
 		(void) leftovers_find(&none, cluster->ring_directory, cluster->control->system_identifier,

@@ -110,7 +110,7 @@ apply_tails(Binding *binding)
 							  binding->cluster->control->checkPointCopy.redo);
 
 		restore_ring(ring, from, false);
-		if (ringfile_is_owned_by(ring, "."))
+		if (ringfile_is_owned_by(ring, ".") && !ringfile_is_orphan(ring))
 			note_spent(ring->header.nonce);
 		ring->start = Max(ring->start, from);
 		report_restored(ring, "It continues the WAL of this restore.");
@@ -243,6 +243,8 @@ begin_repair(Binding *binding)
 
 	if (binding->repair.magic == 0)
 		pfree(remove_what_knew_more(binding, false));
+	if (binding->evidence.elsewhere == ELSEWHERE_DEVICE)
+		note.history |= NOTE_UNMOUNTED;
 	note_write(NOTE_REPAIR, note);
 	let_go(binding);
 	note_remove(NOTE_DISCARD);
@@ -277,6 +279,11 @@ set_aside(Binding *binding)
 
 	for (int i = 0; i < binding->tail_count; i++)
 		was_applied |= binding->tails[i].ring.header.nonce == binding->nonce;
+
+	/* The restore may be tried again, and then reach the ring. */
+	if (!was_applied && binding->own && binding->ring.condition == RING_OK &&
+		binding->has_backup_label && binding->has_signal)
+		ringfile_keep_for_restore(&binding->ring);
 	let_go(binding);
 	if (!was_applied)
 		ereport(WARNING,

@@ -16,8 +16,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/string.h"
 #include "port/fileops.h"
 #include "ring/ringfile.h"
+
+/* In a part of the first page that no format uses. */
+#define KEPT_OFFSET 2048
+#define KEPT_WORD "restore"
 
 bool
 ringfile_is_owned_by(const RingFile *file, const char *data_directory)
@@ -227,6 +232,28 @@ ringfile_orphan(RingFile *file)
 	strlcpy(file->path, path, sizeof(file->path));
 	pfree(path);
 	return ringfile_sync_name(file);
+}
+
+bool
+ringfile_is_orphan(const RingFile *file)
+{
+	return pg_str_endswith(file->path, ORPHAN_SUFFIX);
+}
+
+/* Tell it from an orphan that was discarded.  If this fails, it only passes for one. */
+void
+ringfile_keep_for_restore(const RingFile *file)
+{
+	(void) ringfile_write_durably(file, KEPT_WORD, sizeof(KEPT_WORD), KEPT_OFFSET);
+}
+
+bool
+ringfile_is_kept_for_restore(const RingFile *file)
+{
+	char word[sizeof(KEPT_WORD)];
+
+	return read_at(file->fd, word, sizeof(word), KEPT_OFFSET) == sizeof(word) &&
+		   memcmp(word, KEPT_WORD, sizeof(word)) == 0;
 }
 
 /* Remove a ring that nobody needs, or warn.  A crash can bring it back until its name is synced. */

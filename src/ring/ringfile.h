@@ -72,6 +72,9 @@ extern bool ringfile_write_durably(const RingFile *file, const void *buf, size_t
 								   off_t offset);
 extern bool ringfile_sync_name(const RingFile *file);
 extern bool ringfile_orphan(RingFile *file);
+extern bool ringfile_is_orphan(const RingFile *file);
+extern void ringfile_keep_for_restore(const RingFile *file);
+extern bool ringfile_is_kept_for_restore(const RingFile *file);
 extern bool ringfile_remove(const RingFile *file);
 extern void ringfile_close(RingFile *file);
 

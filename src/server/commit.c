@@ -11,6 +11,7 @@
 
 #include "access/xact.h"
 #include "port/timer.h"
+#include "replication/logicalworker.h"
 #include "server/commit.h"
 #include "server/health.h"
 #include "server/hints.h"
@@ -125,7 +126,10 @@ find_two_phase_obstacle(TransactionId xid, Fallback reason)
 		rowlocks_prepare(xid);
 	if (reason != FALLBACK_NONE)
 		return reason;
-	if (!settings.medium->takes_two_phase || settings.on_lost_ring == LOST_RING_DISCARD)
+
+	/* An apply worker confirms these records without asking how far the WAL is flushed. */
+	if (!settings.medium->takes_two_phase || settings.on_lost_ring == LOST_RING_DISCARD ||
+		IsLogicalWorker())
 		return FALLBACK_TWO_PHASE;
 	return is_prepare || rowlocks_are_ruled_out(xid) ? FALLBACK_NONE : FALLBACK_ROW_LOCKS;
 }

@@ -13,6 +13,7 @@
 #include "access/xact.h"
 #include "replication/logicalworker.h"
 #include "replication/slot.h"
+#include "server/drain.h"
 #include "server/logical.h"
 #include "server/shmem.h"
 #include "tcop/pquery.h"
@@ -54,6 +55,15 @@ logical_may_be_told(void)
 bool
 logical_worker_can_wait(XLogRecPtr own_commit)
 {
-	return IsLogicalWorker() && synchronous_commit == SYNCHRONOUS_COMMIT_OFF &&
+	static bool has_asked;
+
+	if (!IsLogicalWorker())
+		return false;
+
+	/* It resumes after what the last worker applied, and would confirm that unseen. */
+	if (!has_asked)
+		(void) drain_inserted();
+	has_asked = true;
+	return synchronous_commit == SYNCHRONOUS_COMMIT_OFF &&
 		   own_commit <= pg_atomic_read_u64(&nvwal_shared->positions.drained);
 }

@@ -86,6 +86,29 @@ is(rows_after_restore(restore(ring_dir => $far, files => '[0N]*'), $note),
 	'1 10', 'a whole copy of pg_wal says where the ring is');
 ok(read_binary($ring) eq $intact, "another directory's ring is only read");
 
+note 'a restore in place, at the second attempt';
+{
+	my $other = NvwalTest->create('other', init => [ has_archiving => 1 ]);
+	my $kept = PostgreSQL::Test::Utils::tempdir();
+	$other->backup('base');
+	$other->sql("INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
+	my ($its_note) = $other->crash_with_commits;
+	system_or_bail('cp', glob($other->data_dir . '/pg_wal/0*'), $kept);
+	for my $segments ([], [ glob "$kept/*" ])
+	{
+		remove_tree($other->data_dir, { keep_root => 1 });
+		system_or_bail('cp', '-a', $other->backup_dir . '/base/.', $other->data_dir);
+		system_or_bail('cp', $_, $other->data_dir . '/pg_wal') for @$segments;
+		$other->append_conf('postgresql.conf', "archive_mode = off");
+		$other->enable_restoring($other, 0);
+		$other->start;
+		$other->until_true('NOT pg_is_in_recovery()');
+		is($other->count_of($its_note), @$segments ? 10 : 0,
+			@$segments ? 'the ring that the first set aside is applied' : 'the first lacks the WAL before the ring');
+		$other->stop;
+	}
+}
+
 note 'an offline backup, which leaves pg_replslot out';
 $copy = copy_of($data, ring_dir => $far);
 remove_tree($copy->data_dir . '/pg_replslot', { keep_root => 1 });

@@ -41,6 +41,22 @@ tests:
               summary: "The ring of bad is not active: the ring file was deleted."
               description: Nothing is at risk, but WAL is acknowledged only after an fsync.
 
+  - name: ring nearly full
+    interval: 1m
+    input_series:
+      - {series: 'nvwal_status_used_bytes{instance="bad"}', values: 95 10 90 20 95 10 95 30 90}
+      - {series: 'nvwal_status_used_bytes{instance="once"}', values: 10 10 10 10 95 10 10 10 10}
+      - {series: 'nvwal_status_used_bytes{instance="no ring"}', values: 0x8}
+      - {series: 'nvwal_status_size_bytes{instance="bad"}', values: 100x8}
+      - {series: 'nvwal_status_size_bytes{instance="once"}', values: 100x8}
+      - {series: 'nvwal_status_size_bytes{instance="no ring"}', values: 0x8}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 7m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="NvwalRingNearlyFull", instance="bad"}', value: 1}
+
   - name: ring discarded
     interval: 1m
     input_series:

@@ -68,10 +68,10 @@ $standby->catch_up($primary);
 my ($text, $value) = scrape('primary');
 ok(IPC::Run::run([ 'promtool', qw(check metrics) ], '<', \$text),
 	'promtool accepts the metrics');
-is( scalar uniq(map { s/\{.*//r } keys %$value),
+is( scalar uniq(map { s/(_bucket|_sum|_count)?(\{.*)?$//r } keys %$value),
 	scalar(
 		() =
-		  slurp_file('monitoring/queries.yaml') =~ /usage: (?:GAUGE|COUNTER)/g
+		  slurp_file('monitoring/queries.yaml') =~ /usage: (?:GAUGE|COUNTER|HISTOGRAM)/g
 	),
 	'every metric is there');
 is( $value->{
@@ -80,7 +80,7 @@ is( $value->{
 	1,
 	'the ring is active');
 cmp_ok($value->{"nvwal_status_$_"}, '==', $primary->status($_), "$_ is right")
-  for qw(size_bytes undrained_bytes);
+  for qw(size_bytes used_bytes undrained_bytes);
 is( $value->{nvwal_undrained_commits},
 	$primary->status('undrained_commits'),
 	'undrained_commits is right');
@@ -101,7 +101,11 @@ cmp_ok(
 	'>', 0,
 	"the standby's walsender has hits");
 
-(undef, $value) = scrape('standby');
+($text, $value) = scrape('standby');
+like($text, qr/^# TYPE nvwal_commit_wait_seconds histogram$/m, 'the waits are a histogram');
+is( $value->{'nvwal_commit_wait_seconds_bucket{path="ring",le="+Inf"}'},
+	$value->{'nvwal_commit_wait_seconds_count{path="ring"}'}, 'whose last bucket has them all');
+cmp_ok($value->{'nvwal_commit_wait_seconds_sum{path="ring"}'}, '>', 0, 'and which has their sum');
 is( $value->{
 		'nvwal_ring_active{inactive_reason="",medium="block",mode="staged"}'},
 	1,

@@ -7,8 +7,8 @@ use NvwalTest qw(lsn_number);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $publisher = NvwalTest->create('publisher');
-my $subscriber = NvwalTest->create('subscriber');
+my $publisher = NvwalTest->create('publisher', conf => 'max_prepared_transactions = 1');
+my $subscriber = NvwalTest->create('subscriber', conf => 'max_prepared_transactions = 1');
 
 sub discard
 {
@@ -70,9 +70,18 @@ $publisher->sql('CREATE PUBLICATION everything FOR TABLE t');
 $subscriber->sql(<<"SQL");
 CREATE TABLE own (i int);
 CREATE SUBSCRIPTION everything CONNECTION '@{[ $publisher->connstr ]} dbname=postgres' PUBLICATION everything
+  WITH (two_phase)
 SQL
 $subscriber->wait_for_subscription_sync($publisher, 'everything');
+$subscriber->until_true("subtwophasestate = 'e' FROM pg_subscription");
 $subscriber->pause_drain;
+$publisher->sql("INSERT INTO t (note) VALUES ('first worker')");
+$subscriber->until_true("count(*) = 1 FROM t WHERE note = 'first worker'");
+my $worker = $subscriber->sql('SELECT pid FROM pg_stat_subscription');
+$subscriber->sql("SELECT pg_terminate_backend($worker)");
+$subscriber->until_true("pid <> $worker FROM pg_stat_subscription");
+$publisher->sql("INSERT INTO t (note) VALUES ('second worker')");
+$publisher->wait_for_catchup('everything');
 $publisher->sql("INSERT INTO t (note) VALUES ('applied-row');\n" x 100);
 $subscriber->until_true("count(*) = 100 FROM t WHERE note = 'applied-row'");
 $subscriber->sql('INSERT INTO own VALUES (1)');
@@ -90,6 +99,16 @@ discard($subscriber);
 $subscriber->until_true("count(*) = 2 FROM t WHERE note = 'later'");
 is($subscriber->rows_digest, $publisher->rows_digest,
 	'it gets every row again');
+
+note 'a prepared transaction, which is confirmed without a look at the WAL';
+$subscriber->until_true("subtwophasestate = 'e' FROM pg_subscription");
+$subscriber->take_fallbacks;
+$publisher->sql("BEGIN; INSERT INTO t (note) VALUES ('prepared'); PREPARE TRANSACTION 'p'");
+$subscriber->until_true('EXISTS (SELECT FROM pg_prepared_xacts)');
+is($subscriber->take_fallbacks, 'two_phase=1', 'the subscriber has it in pg_wal');
+discard($subscriber);
+$publisher->sql("COMMIT PREPARED 'p'");
+$subscriber->until_true("count(*) = 1 FROM t WHERE note = 'prepared'");
 
 note 'a publisher that loses its ring';
 $subscriber->sql('ALTER SUBSCRIPTION everything DISABLE');

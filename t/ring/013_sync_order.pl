@@ -93,7 +93,7 @@ $node->append_conf('postgresql.conf', "fsync = on\narchive_mode = off");
 $node->start;
 like(
 	steps(sub { 1 }),
-	qr/write SEGMENT, sync SEGMENT, (?:(?!write SEGMENT).)*unlink NVWAL-lost/,
+	qr/write SEGMENT, sync SEGMENT, (?:(?!write SEGMENT).)*remove NVWAL-lost/,
 	'the start after it syncs its WAL before it forgets the loss');
 $node->pause_drain;
 my $session = $node->background_psql('postgres');

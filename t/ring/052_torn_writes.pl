@@ -15,7 +15,7 @@ my ($status, $out, $err) =
   run_program($simulator, PostgreSQL::Test::Utils::tempdir(), $seed, $images);
 is($status, 0, "seed $seed: every crash image recovers") or diag $out, $err;
 note $out;
-my ($checked, $with_wal, $with_several, $laps, $stalls, $failures) =
+my ($checked, $with_wal, $with_several, $laps, $stalls, $failures, $cut) =
   $out =~ /(\d+)/g;
 cmp_ok($checked  // 0, '>=', $images, "there were $images images");
 cmp_ok($with_wal // 0, '>', $images / 2, 'most had WAL that pg_wal lacked');
@@ -27,5 +27,6 @@ cmp_ok(
 cmp_ok($laps     // 0, '>', 20, 'the ring wrapped often');
 cmp_ok($stalls   // 0, '>', 20, 'writes stalled');
 cmp_ok($failures // 0, '>', 5, 'and writes failed');
+cmp_ok($cut // 0, '>', 50, 'some images were from between the frames of a commit');
 
 done_testing();

@@ -65,11 +65,6 @@ note 'the writes';
 		steps(),
 		qr/^$state, rename reached-\w+, sync MARKER$/,
 		'a checkpoint is recorded in the ring, and then in the marker');
-	$session->query_safe(message(600_000));
-	like(
-		steps($pid),
-		qr/^write SEGMENT(, write SEGMENT)*$/,
-		'a commit that is too large for a frame goes to pg_wal');
 	$session->quit;
 	$node->stop;
 	like(
@@ -204,7 +199,7 @@ is($node->count_of($note),
 
 note 'gaps, laps and old copies';
 my $before = $node->commit_in_ring;
-$node->sql(message(600_000));
+$node->sql('SET nvwal.use_ring = off; ' . message(600_000));
 ($note) = $node->crash_with_commits;
 $node->start;
 is($node->count_of($before) + $node->count_of($note),

@@ -28,6 +28,17 @@ like(
 	qr/remove $sign, sync pg_replslot, remove NVWAL-repair, sync pg_replslot/,
 	'the sign durably goes before the note');
 
+note 'a commit that waits for a standby';
+$node->restart;
+$standby->start;
+$node->wait_for_standbys('standby');
+read_trace();
+$node->sql('INSERT INTO t DEFAULT VALUES');
+like(our_files(), qr/sync MARKER, write NVWAL-binding, sync NVWAL-binding/,
+	'is durably noted in the marker, and in its copy');
+$node->wait_for_standbys('');
+$standby->stop;
+
 note 'a ring that cannot be changed';
 $node->crash_with_commits;
 chmod oct 555, $node->ring_dir or die "chmod: $!";

@@ -37,6 +37,17 @@ sub is_guarded
 	return;
 }
 
+# As an offline backup leaves it.
+sub is_guarded_by_pg_wal
+{
+	my ($advice, $name) = @_;
+	my $away = PostgreSQL::Test::Utils::tempdir() . '/marker';
+	rename $node->marker, $away or die "rename: $!";
+	is_guarded($advice, "$name, without pg_replslot");
+	rename $away, $node->marker or die "rename: $!";
+	return;
+}
+
 sub on_lost_ring
 {
 	return $node->append_conf('postgresql.conf',
@@ -47,6 +58,7 @@ note 'a device that is not mounted';
 my ($note, $ring, $nonce) = $node->crash_with_commits;
 unmount();
 is_guarded('Mount the device', 'not mounted');
+is_guarded_by_pg_wal('Mount the device', 'not mounted');
 on_lost_ring('discard');
 $node->refuses(qr/Nothing is mounted/, 'also with on_lost_ring');
 mount();
@@ -59,6 +71,17 @@ like(
 	'consent drops no ring that fits');
 $node->start;
 is($node->count_of($note), 10, 'nothing is lost');
+
+($note) = $node->crash_with_commits;
+unmount();
+$node->single_user;
+like(
+	join('|', $node->pg_nvwal('discard')),
+	qr/^1\|.*hint: Mount the device/s,
+	'the device is still asked for once a repair has begun');
+mount();
+$node->start;
+is($node->count_of($note), 10, 'and its ring ends the repair');
 
 $node->crash_with_commits;
 unmount();
@@ -127,6 +150,7 @@ $note = $node->commit_in_ring;
 $standby->crash_losing_ring;
 $nonce = $node->crash_losing_ring;
 is_guarded('Promote a synchronous standby', 'a synchronous standby');
+is_guarded_by_pg_wal('Promote a synchronous standby', 'a synchronous standby');
 $node->single_user;
 like(
 	join('|', $node->pg_nvwal('discard')),

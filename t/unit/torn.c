@@ -21,6 +21,7 @@
 #define SECTOR 512
 #define FILE_SIZE (FRAME_DATA_OFFSET + RING_MIN_SIZE)
 #define MAX_UNSURE 1024
+#define RECORD_END(lsn) record_ends[(lsn) / 8 % lengthof(record_ends)]
 
 typedef struct Write
 {
@@ -47,12 +48,15 @@ static bool spent;
 static XLogRecPtr reached; /* in the marker */
 static XLogRecPtr redo;	   /* of the checkpoint in pg_control */
 
+static XLogRecPtr record_ends[1 << 20];
+
 static long images;
 static long with_wal;
 static long with_several_writes;
 static long laps;
 static long stalls;
 static long failures;
+static long between_frames;
 
 static void
 tear(const Write *write)
@@ -84,6 +88,9 @@ check_wal(RingFile *file)
 	}
 	require(reach >= file->end, "pg_wal and the frames reach the end, so the start is not refused");
 	require(reach >= acknowledged, "no acknowledged commit is lost");
+	require(file->end <= synced || file->end % XLOG_BLCKSZ == 0 || RECORD_END(file->end) == file->end,
+			"the ring ends inside a record only at the end of a page");
+	between_frames += file->end > synced && RECORD_END(file->end) != file->end;
 	with_wal += reach > synced;
 }
 
@@ -206,10 +213,10 @@ insert(void)
 {
 	XLogRecPtr upto = reserved + (uint64) 8 * (1 + pick(pick(10) > 0 ? 200 :
 														pick(10) > 0 ? 3000 :
-																	   20000));
+																	   60000));
 
 	current->inserting_at = reserved;
-	reserved = upto;
+	reserved = RECORD_END(upto) = upto;
 	for (uint32 steps = pick(10); steps > 0; steps--)
 		step();
 	current->inserting_at = 0;
@@ -435,7 +442,7 @@ main(int argc, char **argv)
 	is_made = true;
 	while (images < strtol(argv[3], NULL, 10))
 		run_generation();
-	printf("%ld images, %ld with WAL, %ld with several writes in flight, %ld laps, %ld waits in a stall, %ld failed writes\n",
-		   images, with_wal, with_several_writes, laps, stalls, failures);
+	printf("%ld images, %ld with WAL, %ld with several writes in flight, %ld laps, %ld waits in a stall, %ld failed writes, %ld between the frames of a commit\n",
+		   images, with_wal, with_several_writes, laps, stalls, failures, between_frames);
 	return 0;
 }

@@ -10,7 +10,9 @@
  * With TRACE_EINTR set, a signal interrupts every other posix_fallocate().
  * With TRACE_EXDEV set, a path that holds its value cannot be renamed, like a
  * directory in a lower layer of overlayfs.  While the file TRACE_HOLD exists,
- * a sync of pg_replslot with the marker in it hangs.
+ * a sync of pg_replslot with the marker in it hangs.  With TRACE_SLOW set, each
+ * large write or data sync of a path that holds its value takes 50 ms more.  With TRACE_STOP_AT=n,
+ * a process stops just before its n-th large write to a ring.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -132,9 +134,20 @@ fsync(int fd)
 	return REAL(fsync)(fd);
 }
 
+static void
+delay_if_slow(int fd)
+{
+	const char *slow = getenv("TRACE_SLOW");
+	char path[PATH_MAX] = "";
+
+	if (slow && path_of(fd, path) && strstr(path, slow))
+		usleep(50 * 1000);
+}
+
 int
 fdatasync(int fildes)
 {
+	delay_if_slow(fildes);
 	record_fd(CALLER, "sync", fildes, 0, 0);
 	return REAL(fdatasync)(fildes);
 }
@@ -142,6 +155,15 @@ fdatasync(int fildes)
 ssize_t
 pwrite(int fd, const void *buf, size_t n, off_t offset)
 {
+	const char *stop_at = getenv("TRACE_STOP_AT");
+	char path[PATH_MAX] = "";
+	static long large_writes;
+
+	if (n > 65536)
+		delay_if_slow(fd);
+	if (stop_at && path_of(fd, path) && strstr(path, ".ring") && n > 65536 &&
+		++large_writes == strtol(stop_at, NULL, 10))
+		raise(SIGSTOP);
 	record_fd(CALLER, "write", fd, offset, n);
 	return REAL(pwrite)(fd, buf, n, offset);
 }
