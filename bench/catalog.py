@@ -17,6 +17,7 @@ class Node:
     ring: Literal["device", "block", "slow", "volatile", "replicated"] | None = None
     wal: Literal["disk", "device", "slow"] = "disk"
     settings: Mapping[str, str] = field(default_factory=dict)
+    data: Literal["disk", "slow"] = "disk"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Variant:
 
 @dataclass(frozen=True)
 class Workload:
-    """A pgbench run, and the SQL that prepares for it."""
+    """A run of pgbench or sysbench, and the SQL that prepares for it."""
 
     description: str
     clients: tuple[int, ...]
@@ -44,6 +45,10 @@ class Workload:
     is_bulk: bool = False  # its commits may be too large for a ring
     rate: int | None = None  # scripts a second; None is as many as there can be
     lag: str | None = None  # a subscriber's query for microseconds, to report as the latency
+    sysbench: str | None = None  # its test, to run in place of pgbench
+    beside: tuple[str, int] | None = None  # one more client's script, and how many a second
+    settings: Mapping[str, str] = field(default_factory=dict)  # the servers restart for these
+    length: int = 1  # of a round, in units of --seconds
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class Suite:
     workloads: tuple[str, ...]
     clients: tuple[int, ...] | None = None  # None is each workload's own
     rounds: int = 9
+    apart: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # variants of one workload
 
 
 # On every server.  The baselines get WAL buffers as large as the default ring,
@@ -216,6 +222,27 @@ VARIANTS = {
         SYNC_SLOW,
         ("sync-slow",),
     ),
+    "cloud-one": Variant(
+        "the cluster and a block ring, all on the simulated disk",
+        Node(ring="slow", wal="slow", data="slow"),
+        baselines=("cloud",),
+    ),
+    "cloud": Variant("the cluster on the simulated disk", Node(wal="slow", data="slow")),
+    "cloud-block": Variant(
+        "the cluster on the simulated disk, and a block ring on disk",
+        Node(ring="block", wal="slow", data="slow"),
+        baselines=("cloud", "cloud-peer", "cloud-async"),
+    ),
+    "cloud-peer": Variant(
+        "the cluster on the simulated disk, and pg_wal on disk",
+        Node(data="slow"),
+        baselines=("cloud",),
+    ),
+    "cloud-async": Variant(
+        "the cluster on the simulated disk, with synchronous_commit = off",
+        Node(wal="slow", data="slow", settings={"synchronous_commit": "off"}),
+        baselines=("cloud",),
+    ),
     **publishers("ring", "disk", RING, SYNC_DISK),
     **publishers("block", "slow", Node(ring="block", wal="slow"), SYNC_SLOW),
 }
@@ -240,6 +267,31 @@ def two_phase_script() -> str:
     once = "BEGIN;\nINSERT INTO two_phase_rows VALUES (1);\nPREPARE TRANSACTION 'bench';\n"
     body = f"{once}{sync}COMMIT PREPARED 'bench';\n{sync}" * TWO_PHASE_BATCH
     return f"\\startpipeline\n{body}\\endpipeline\n" if sync else body
+
+
+def sysbench(test: str) -> Workload:
+    return Workload(
+        f"sysbench's {test}", clients=(8,), sysbench=test, before_round=("VACUUM",), length=2
+    )
+
+
+def beside_bulk(description: str, recycle: str) -> Workload:
+    bulk = "INSERT INTO bulk_rows SELECT repeat('x', 140) FROM generate_series(1, 20000);"
+    return Workload(
+        f"600 inserts a second, beside 5 of 20,000 rows, {description}",
+        clients=(4,),
+        script="INSERT INTO small_rows VALUES (1);",
+        setup=(
+            "CREATE TABLE IF NOT EXISTS small_rows (id int)",
+            "CREATE TABLE IF NOT EXISTS bulk_rows (payload text)",
+        ),
+        before_round=("TRUNCATE small_rows, bulk_rows", "SELECT pg_switch_wal()", "CHECKPOINT"),
+        is_bulk=True,
+        rate=600,
+        beside=(bulk, 5),
+        settings={"wal_recycle": recycle},
+        length=4,
+    )
 
 
 WORKLOADS = {
@@ -314,7 +366,23 @@ WORKLOADS = {
         setup=("CHECKPOINT",),
         before_round=("VACUUM pgbench_branches, pgbench_tellers",),
     ),
+    "bulk-burst": beside_bulk("while pg_wal grows", "off"),
+    "bulk-steady": beside_bulk("in recycled segments", "on"),
+    "read-write": sysbench("oltp_read_write"),
+    "write-only": sysbench("oltp_write_only"),
+    "checkpoints": Workload(
+        "pgbench's default script on ten times shared_buffers, with a checkpoint a second",
+        clients=(8,),
+        scale=21,
+        setup=("CHECKPOINT",),
+        before_round=("VACUUM pgbench_branches, pgbench_tellers",),
+        beside=("CHECKPOINT;", 1),
+        settings={"shared_buffers": "32MB"},
+        length=3,
+    ),
 }
+MIXES = ("bulk-burst", "bulk-steady", "read-write", "write-only", "checkpoints")
+CLOUD = tuple(name for name in VARIANTS if name.startswith("cloud"))
 
 RINGS = ("disk", "device", "ring", "async", "staged")
 SUITES = {
@@ -322,9 +390,16 @@ SUITES = {
     "full": Suite(
         "every workload, with 1 to 128 clients",
         RINGS,
-        tuple(name for name in WORKLOADS if name not in ("two-phase", "lag")),
+        tuple(name for name in WORKLOADS if name not in ("two-phase", "lag", *MIXES)),
         (1, 2, 8, 32, 128),
         5,
+    ),
+    "mixes": Suite(
+        "real mixes of work on a simulated cloud volume, and the loop on persistent memory, as root",
+        ("ring", "async", *CLOUD),
+        ("loop", "copy", *MIXES),
+        rounds=5,
+        apart={"loop": ("ring", "async")},
     ),
     "standby": Suite(
         "synchronous replication", ("sync-disk", "sync-ring", "sync-device"), ("loop",)
@@ -353,7 +428,7 @@ SUITES = {
         tuple(
             name
             for name in VARIANTS
-            if name != "ring" and not name.startswith(("device", "sync-", "pub-"))
+            if name != "ring" and not name.startswith(("device", "sync-", "pub-", "cloud"))
         ),
         ("loop",),
         rounds=7,

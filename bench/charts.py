@@ -22,10 +22,10 @@ WIDTH, PANEL_HEIGHT, LINE_HEIGHT = 10.0, 2.5, 0.22  # inches
 
 
 def panel(
-    axes: Axes, results: Sequence[Result], value_of: Callable[[Round], float], log: bool
+    axes: Axes, results: Sequence[Result], value_of: Callable[[Round], float], log: bool, variants: list[str]
 ) -> None:
-    for number, name in enumerate(results[0].rounds):
-        lap, colour = divmod(number, len(COLOURS))
+    for name in results[0].rounds:
+        lap, colour = divmod(variants.index(name), len(COLOURS))
         axes.plot(
             [value_of(median_round(result.rounds[name])) for result in results],
             color=COLOURS[colour],
@@ -51,18 +51,20 @@ def chart(
     results: Sequence[Result], title: str, value_of: Callable[[Round], float], log: bool
 ) -> Figure:
     workloads = list(dict.fromkeys(result.workload for result in results))
+    variants = list(dict.fromkeys(name for result in results for name in result.rounds))
     rows, columns = math.ceil(len(workloads) / COLUMNS), min(len(workloads), COLUMNS)
-    key_height = LINE_HEIGHT * (2 + math.ceil(len(results[0].rounds) / 2))
+    key_height = LINE_HEIGHT * (2 + math.ceil(len(variants) / 2))
     heights = [key_height, *[PANEL_HEIGHT] * rows]
     figure = Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
     figure.suptitle(title, fontweight="bold")
     grid = figure.add_gridspec(1 + rows, columns, height_ratios=heights)
     for number, workload in enumerate(workloads):
         axes = figure.add_subplot(grid[columns + number])
-        panel(axes, [result for result in results if result.workload == workload], value_of, log)
+        panel(axes, [result for result in results if result.workload == workload], value_of, log, variants)
+    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
     key = figure.add_subplot(grid[0, :])
     key.set_axis_off()
-    key.legend(*figure.axes[0].get_legend_handles_labels(), loc="center", ncols=2, frameon=False)
+    key.legend(handles=list(lines.values()), loc="center", ncols=2, frameon=False)
     return figure
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
-import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
 
+import clients
 import machine
 import places
 from catalog import MAJOR, Variant, Workload
@@ -53,37 +51,20 @@ class Cluster:
         self._settle()
 
     def prepare(self, workload: Workload) -> None:
-        if workload.scale:
-            self.primary.pgbench("--initialize", f"--scale={workload.scale}")
-        self.primary.sql(*workload.setup)
+        self.primary.restart_with(workload.settings)
+        clients.prepare(self.primary, workload)
         if self.subscriber:
             self.subscriber.follow_new_tables()
         self._settle()
 
-    def measure(self, workload: Workload, clients: int, seconds: int) -> Round:
+    def measure(self, workload: Workload, count: int, seconds: int, seed: int) -> Round:
         self.primary.sql(*workload.before_round)
         before = self._counters()
-        with tempfile.TemporaryDirectory(dir=self.primary.site.memory) as logs:
-            output = self.primary.pgbench(
-                "--no-vacuum",
-                "--protocol=prepared",
-                f"--client={clients}",
-                f"--jobs={min(clients, max(1, (os.cpu_count() or 1) // 2))}",
-                f"--time={seconds}",
-                *([f"--rate={workload.rate}"] if workload.rate else []),
-                "--log",
-                f"--log-prefix={logs}/log",
-                "--file=-" if workload.script else "--builtin=tpcb-like",
-                stdin=workload.script or "",
-            )
-            latencies = sorted(
-                int(line.split()[2])
-                for log in Path(logs).iterdir()
-                for line in log.read_text().splitlines()
-            )
+        load = clients.run_round(self.primary, workload, count, seconds * workload.length, seed)
+        commits, latencies = load.commits, sorted(load.latencies_us)
         if not latencies:
             raise BenchError(
-                f"{clients} clients committed nothing in {seconds} s, which includes connecting",
+                f"{count} clients committed nothing in {seconds} s, which includes connecting",
                 "Make the rounds longer, with --seconds.",
             )
         self._settle()
@@ -92,14 +73,13 @@ class Cluster:
         after = self._counters()
         cpu, writes, written, calls, in_ring, fallbacks = (b - a for a, b in zip(before, after))
 
-        commits = figure(output, "actually processed: ") * workload.commits_per_script
         may_fall_back = workload.is_bulk or (self.subscriber and self.subscriber.is_synchronous)
         offered = in_ring + fallbacks if may_fall_back else in_ring
         if self.primary.node.ring and offered < MIN_RING_SHARE * commits:
             raise self._refusal(self.primary, f"it took {in_ring:.0f} of {commits:.0f} commits")
         p50, p99, p999 = (latencies[int(share * len(latencies))] for share in (0.5, 0.99, 0.999))
         return Round(
-            figure(output, "tps = ") * workload.commits_per_script,
+            load.commits_per_second,
             p50,
             p99,
             p999,
@@ -163,11 +143,3 @@ class Cluster:
             f'the ring was not in use on "{server.name}", so there is nothing to report: {reason}',
             f'Check --set and the server\'s log, or leave "{self.name}" out with --variants.',
         )
-
-
-def figure(output: str, label: str) -> float:
-    """The number after a label in pgbench's report."""
-    match = re.search(re.escape(label) + r"([0-9.]+)", output)
-    if not match:
-        raise BenchError(f"pgbench reported no result:\n{output}", "Try longer rounds.")
-    return float(match[1])

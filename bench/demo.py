@@ -18,7 +18,7 @@ from pathlib import Path
 
 import places
 from catalog import REPLICATED, RING, Node
-from cluster import figure
+from clients import figure
 from failure import BenchError, run_main
 from server import Server, Site, run
 

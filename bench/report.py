@@ -11,7 +11,7 @@ from catalog import VARIANTS, WORKLOADS
 
 @dataclass(frozen=True)
 class Round:
-    """One variant's round.  Latency is that of a whole pgbench script."""
+    """One variant's round.  Latency is that of a whole script."""
 
     commits_per_second: float
     p50_us: float
@@ -101,7 +101,7 @@ def table(results: Sequence[Result]) -> str:
                 f"{ratio.p99_median:>7.2f}{ratio.p999_median:>7.2f}"
             )
     lines.append(
-        "\nLatency is per pgbench script; CPU and WAL calls are the primary's, per commit."
+        "\nLatency is per script; CPU and WAL calls are the primary's, per commit."
         "\nWrites and bytes are what the disks received, per commit, the drain's included."
     )
     return "\n".join(lines)

@@ -23,7 +23,7 @@ import machine
 import options
 import places
 import report
-from catalog import COMMON_SETTINGS, VARIANTS, WORKLOADS
+from catalog import COMMON_SETTINGS, SUITES, VARIANTS, WORKLOADS, Suite
 from cluster import Cluster
 from failure import BenchError, run_main
 from server import Site, run
@@ -54,7 +54,7 @@ def check_space(site: Site, variants: Sequence[str]) -> None:
 
 
 def uses_slow_disk(variants: Sequence[str]) -> bool:
-    return any(VARIANTS[name].primary.wal == "slow" for name in variants)
+    return any("slow" in (VARIANTS[name].primary.wal, VARIANTS[name].primary.data) for name in variants)
 
 
 class Progress:
@@ -79,11 +79,18 @@ def measure(
     rounds: dict[str, list[report.Round]] = {cluster.name: [] for cluster in clusters}
     for number in range(args.rounds + 1):
         for cluster in reversed(clusters) if number % 2 else clusters:
-            result = cluster.measure(WORKLOADS[workload], clients, args.seconds)
+            result = cluster.measure(WORKLOADS[workload], clients, args.seconds, number + 1)
             if number > 0:
                 rounds[cluster.name].append(result)
         progress.step(f"round {number} of {args.rounds}" if number else "warm-up")
     return report.summarise(workload, clients, rounds)
+
+
+def clusters_for(workload: str, clusters: Sequence[Cluster], suite: Suite) -> Sequence[Cluster]:
+    """Those that the suite sets apart for it, or for no workload.  Else --variants decides."""
+    own = {name for names in suite.apart.values() for name in names}
+    names = suite.apart.get(workload, VARIANTS.keys() - own)
+    return [cluster for cluster in clusters if cluster.name in names] or clusters
 
 
 def measure_all(site: Site, args: argparse.Namespace, cleanup: ExitStack) -> list[report.Result]:
@@ -98,13 +105,14 @@ def measure_all(site: Site, args: argparse.Namespace, cleanup: ExitStack) -> lis
     progress = Progress(sum(map(len, series.values())) * (args.rounds + 1))
     for name, client_counts in series.items():
         say(f"==> Preparing {name}")
-        for cluster in clusters:
+        chosen = clusters_for(name, clusters, SUITES[args.suite])
+        for cluster in chosen:
             cluster.prepare(WORKLOADS[name])
         # Or the kernel would write the set-up back during somebody's round.
-        run("sync", "--file-system", site.disk)
+        run("sync", "--file-system", site.disk, *(cluster.primary.data for cluster in chosen))
         for clients in client_counts:
             say(f"==> Measuring {name}, clients: {clients}")
-            results.append(measure(clusters, name, clients, args, progress))
+            results.append(measure(chosen, name, clients, args, progress))
     return results
 
 

@@ -71,15 +71,18 @@ class Server:
         self.node = node
         self.site = site
         self.port = str(next(PORTS))
-        self.data = site.disk / name
-        self.wal = (site.slow if node.wal == "slow" else site.device) / f"{name}-wal"
+        places = {"disk": site.disk, "device": site.device, "slow": site.slow}
+        self.data = places[node.data] / name
+        self.wal = places[node.wal] / f"{name}-wal"
+        self.overrides: Mapping[str, str] = {}
+        self.workload_settings: Mapping[str, str] = {}
         self.log = site.logs / f"bench-{name}.log"
         self.address = ("--host", str(site.disk), "--port", self.port, "--username", "bench")
 
     def create(self, primary: Server | None = None, sockets: Path | None = None) -> None:
         """Make a new cluster, or a standby that reaches the given one through these sockets."""
         options = ["--pgdata", str(self.data), "--no-sync"]
-        if self.node.wal != "disk":
+        if self.node.wal != self.node.data:
             options += ["--waldir", str(self.wal)]
         if primary:
             options += [*primary.address, "--write-recovery-conf", "--checkpoint=fast"]
@@ -109,7 +112,8 @@ class Server:
             settings["shared_preload_libraries"] = "nvwal"
             settings["nvwal.directory"] = str(directory)
             settings["nvwal.medium"] = medium
-        settings.update({**self.node.settings, **overrides})
+        self.overrides = overrides
+        settings.update({**self.node.settings, **self.workload_settings, **overrides})
         (self.data / "postgresql.conf").write_text(
             "".join(f"{name} = {quote(value)}\n" for name, value in settings.items()),
             encoding="utf-8",
@@ -124,6 +128,12 @@ class Server:
                 f'server "{self.name}" did not start:\n{last_lines}',
                 "Check that NVWAL_DIR is on the medium that NVWAL_MEDIUM names, and any --set.",
             ) from None
+
+    def restart_with(self, workload_settings: Mapping[str, str]) -> None:
+        if workload_settings != self.workload_settings:
+            self.workload_settings = workload_settings
+            self.stop()
+            self.start(self.overrides)
 
     def stop(self, mode: str = "fast") -> None:
         run("pg_ctl", "stop", "--pgdata", self.data, f"--mode={mode}", as_owner=True)

@@ -4,6 +4,7 @@ package NvwalTest;
 
 use strict;
 use warnings FATAL => 'all';
+use feature 'state';
 
 use parent 'PostgreSQL::Test::Cluster';
 
@@ -36,6 +37,13 @@ restart_after_crash = on
 wal_retrieve_retry_interval = 100ms
 log_statement = none
 CONF
+
+# A mutant is caught by the first failure.
+Test2::API::test2_add_callback_context_release(
+	sub {
+		state $has_failed;
+		croak 'a test has failed' if !shift->hub->is_passing && !$has_failed++;
+	}) if $ENV{NVWAL_FAIL_FAST};
 
 # Wait until the code returns true, and return that; die after the timeout.
 sub eventually

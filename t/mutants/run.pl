@@ -293,7 +293,7 @@ sub fails
 		'nvwal-mutant.XXXXXX',
 		DIR => $ENV{NVWAL_TMPDIR} // '/var/tmp',
 		CLEANUP => 1);
-	local $ENV{PG_TEST_TIMEOUT_DEFAULT} = 60;
+	local @ENV{qw(PG_TEST_TIMEOUT_DEFAULT NVWAL_FAIL_FAST)} = (60, 1);
 	chmod oct 755, $ENV{NVWAL_TMPDIR};
 	my $passed = run(
 		[
