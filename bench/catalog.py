@@ -397,7 +397,7 @@ SUITES = {
     "mixes": Suite(
         "real mixes of work on a simulated cloud volume, and the loop on persistent memory, as root",
         ("ring", "async", *CLOUD),
-        ("loop", "copy", *MIXES),
+        ("loop", *MIXES, "copy"),
         rounds=5,
         apart={"loop": ("ring", "async")},
     ),
