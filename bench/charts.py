@@ -22,7 +22,11 @@ WIDTH, PANEL_HEIGHT, LINE_HEIGHT = 10.0, 2.5, 0.22  # inches
 
 
 def panel(
-    axes: Axes, results: Sequence[Result], value_of: Callable[[Round], float], log: bool, variants: list[str]
+    axes: Axes,
+    results: Sequence[Result],
+    value_of: Callable[[Round], float],
+    log: bool,
+    variants: list[str],
 ) -> None:
     for name in results[0].rounds:
         lap, colour = divmod(variants.index(name), len(COLOURS))
@@ -60,7 +64,13 @@ def chart(
     grid = figure.add_gridspec(1 + rows, columns, height_ratios=heights)
     for number, workload in enumerate(workloads):
         axes = figure.add_subplot(grid[columns + number])
-        panel(axes, [result for result in results if result.workload == workload], value_of, log, variants)
+        panel(
+            axes,
+            [result for result in results if result.workload == workload],
+            value_of,
+            log,
+            variants,
+        )
     lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
     key = figure.add_subplot(grid[0, :])
     key.set_axis_off()

@@ -54,7 +54,9 @@ def check_space(site: Site, variants: Sequence[str]) -> None:
 
 
 def uses_slow_disk(variants: Sequence[str]) -> bool:
-    return any("slow" in (VARIANTS[name].primary.wal, VARIANTS[name].primary.data) for name in variants)
+    return any(
+        "slow" in (VARIANTS[name].primary.wal, VARIANTS[name].primary.data) for name in variants
+    )
 
 
 class Progress:

@@ -42,7 +42,8 @@ CONF
 Test2::API::test2_add_callback_context_release(
 	sub {
 		state $has_failed;
-		croak 'a test has failed' if !shift->hub->is_passing && !$has_failed++;
+		croak 'a test has failed'
+		  if !shift->hub->is_passing && !$has_failed++;
 	}) if $ENV{NVWAL_FAIL_FAST};
 
 # Wait until the code returns true, and return that; die after the timeout.

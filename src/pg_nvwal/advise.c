@@ -28,7 +28,7 @@
 /* CPU seconds, as "make bench" shows them on a current server. */
 #define LOOP_WORK 4.5e-6   /* an INSERT and its COMMIT */
 #define CLIENT_WORK 30e-6  /* the same from a client */
-#define MIX_WORK 170e-6 /* a transaction of pgbench */
+#define MIX_WORK 170e-6	   /* a transaction of pgbench */
 #define SLEEP_WORK 60e-6   /* a write, and sleeping for it; a lone commit waits for half */
 #define STANDBY_WORK 30e-6 /* sending it, and receiving the answer */
 
@@ -84,8 +84,7 @@ static double
 time_in_company(Wait wait, double work)
 {
 	double waiting = (work + wait.in_company) / CLIENTS;
-	double working = (work + wait.work) /
-					 (double) Min(sysconf(_SC_NPROCESSORS_ONLN), CLIENTS);
+	double working = (work + wait.work) / (double) Min(sysconf(_SC_NPROCESSORS_ONLN), CLIENTS);
 
 	return Max(waiting, working) + Min(waiting, working) / 2;
 }
@@ -209,8 +208,9 @@ print_recommendation(const Choice *choice)
 {
 	if (choice->medium == NULL)
 	{
-		printf("Recommendation: keep stock PostgreSQL.\n"
-			   "No ring in these directories is both faster and safe in a power cut.  Try one on a faster device.\n");
+		printf(
+			"Recommendation: keep stock PostgreSQL.\n"
+			"No ring in these directories is both faster and safe in a power cut.  Try one on a faster device.\n");
 		return;
 	}
 	printf("Recommendation: medium %s.  It is the fastest choice that loses no commit in a power cut.\n"

@@ -35,9 +35,10 @@ typedef enum Veto
 {
 	VETO_NONE,
 	VETO_RINGS_DISAGREE,
-	VETO_LACKS_CHECKPOINT, /* a primary's pg_wal ends before its last checkpoint */
-	VETO_LEAVES_EARLY,	   /* a standby whose files are ahead of its WAL is started as a primary */
-	VETO_SINGLE_USER,	   /* it would write WAL on the old timeline */
+	VETO_TAIL_OUT_OF_REACH, /* a restore cannot tell whether a ring continues it */
+	VETO_LACKS_CHECKPOINT,	/* a primary's pg_wal ends before its last checkpoint */
+	VETO_LEAVES_EARLY,		/* a standby whose files are ahead of its WAL is started as a primary */
+	VETO_SINGLE_USER,		/* it would write WAL on the old timeline */
 } Veto;
 
 /* A ring that continues the WAL of a restore. */
@@ -77,6 +78,7 @@ typedef struct Binding
 
 	Tail *tails;
 	int tail_count;
+	const char *unread_tail; /* its path */
 
 	Evidence evidence;
 	Veto veto;

@@ -87,7 +87,14 @@ identify_ring(Binding *binding)
 static bool
 is_restored_or_reset(const Binding *binding)
 {
-	return (control_is_stopped(binding->cluster->control) && binding->repair.magic == 0) ||
+	const ControlFileData *control = binding->cluster->control;
+
+	/* A node can stop cleanly under repair.  An offline backup of it has only the marker's copy. */
+	bool is_under_repair = binding->repair.magic != 0 ||
+						   (control_is_standby(control) && binding->marker_condition == MARKER_OK &&
+							marker_is_only_in_wal());
+
+	return (control_is_stopped(control) && !is_under_repair) ||
 		   (binding->has_backup_label && binding->has_signal);
 }
 

@@ -226,7 +226,7 @@ marker_says(MarkerFact fact)
 	char path[MAXPGPATH];
 
 	if (marker_is_only_in_wal())
-		return (read_copied_facts().flags & 1 << fact) != 0;
+		return !note_has_sign() && (read_copied_facts().flags & 1 << fact) != 0;
 	return access(fact_path(path, MARKER_DIR, fact), F_OK) == 0;
 }
 
@@ -326,7 +326,7 @@ marker_read(Marker *marker)
 
 	if (condition == MARKER_ABSENT && path_exists(MARKER_DIR) && !path_exists(TEMP_DIR))
 		condition = MARKER_DAMAGED;
-	if (condition == MARKER_ABSENT || condition == MARKER_DAMAGED)
+	if (condition == MARKER_ABSENT ? !note_has_sign() : condition == MARKER_DAMAGED)
 	{
 		MarkerCondition copy = read_binding(MARKER_COPY, marker);
 
@@ -340,7 +340,7 @@ marker_read(Marker *marker)
 bool
 marker_exists(void)
 {
-	return path_exists(MARKER_DIR) || path_exists(MARKER_COPY);
+	return path_exists(MARKER_DIR) || (path_exists(MARKER_COPY) && !note_has_sign());
 }
 
 /* Then nothing has kept a server without nvwal from running here. */
@@ -400,11 +400,8 @@ remove_in_place(void)
 void
 marker_remove(void)
 {
-	if (unlink(MARKER_COPY) == 0)
-		sync_directory("pg_wal");
-	else if (errno != ENOENT)
-		file_error("remove file", MARKER_COPY);
-
+	if (!note_has_sign())
+		note_remove_marker_copy();
 	if (access(MARKER_FILE, F_OK) != 0)
 		remove_directory(MARKER_DIR);
 	else

@@ -9,14 +9,9 @@
 #define NVWAL_MARKER_H
 
 #include "port/pg_crc32c.h"
+#include "recovery/names.h"
 #include "ring/medium.h"
 #include "ring/ringfile.h"
-
-/* The name is what a server without nvwal prints when it stops. */
-#define MARKER_NAME "NVWAL-DO-NOT-DELETE-run-pg_nvwal-status"
-#define MARKER_DIR "pg_replslot/" MARKER_NAME
-#define MARKER_FILE MARKER_DIR "/binding"
-#define MARKER_COPY "pg_wal/NVWAL-binding"
 
 #define MARKER_MAGIC 0x4B4D564E /* "NVMK" */
 #define MARKER_VERSION 1

@@ -33,8 +33,8 @@ static const char *const paths[] = {
 };
 
 static const char *const signs[lengthof(paths)] = {
-	[NOTE_REPAIR] = DIRECTORY "/" REPAIR_SIGN_NAME,
-	[NOTE_DISCARD] = DIRECTORY "/" DISCARD_SIGN_NAME,
+	[NOTE_REPAIR] = REPAIR_SIGN,
+	[NOTE_DISCARD] = DISCARD_SIGN,
 };
 
 static pg_crc32c
@@ -111,12 +111,32 @@ remove_if_there(const char *path)
 		file_error("remove", path);
 }
 
+/* Is a repair or a discard due?  Then the marker's copy is only for a backup. */
+bool
+note_has_sign(void)
+{
+	return access(REPAIR_SIGN, F_OK) == 0 || access(DISCARD_SIGN, F_OK) == 0;
+}
+
+void
+note_remove_marker_copy(void)
+{
+	if (unlink(MARKER_COPY) == 0)
+		sync_directory("pg_wal");
+	else if (errno != ENOENT)
+		file_error("remove file", MARKER_COPY);
+}
+
 /* Durably remove a note, if it is there. */
 void
 note_remove(NoteKind kind)
 {
-	if (signs[kind] != NULL)
+	if (signs[kind] != NULL && path_exists(signs[kind]))
+	{
+		if (!path_exists(MARKER_DIR) && !(path_exists(REPAIR_SIGN) && path_exists(DISCARD_SIGN)))
+			note_remove_marker_copy();
 		remove_if_there(signs[kind]);
+	}
 	remove_if_there(paths[kind]);
 }
 

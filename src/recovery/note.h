@@ -10,10 +10,7 @@
 
 #include "access/xlogdefs.h"
 #include "port/pg_crc32c.h"
-
-/* The name is what a server without nvwal prints when it stops. */
-#define REPAIR_SIGN_NAME "NVWAL-REPAIR-DO-NOT-DELETE-run-pg_nvwal-status"
-#define DISCARD_SIGN_NAME "NVWAL-DISCARD-DO-NOT-DELETE-run-pg_nvwal-status"
+#include "recovery/names.h"
 
 typedef enum NoteKind
 {
@@ -26,7 +23,7 @@ typedef enum NoteKind
 /* What is known of a lost ring.  Stored in notes: do not renumber. */
 #define NOTE_WAITED 1		   /* commits waited for synchronous standbys */
 #define NOTE_DECODED_DRAINED 2 /* this very directory's logical slots saw only drained WAL */
-#define NOTE_UNMOUNTED 4 /* its device was not mounted when the repair began */
+#define NOTE_UNMOUNTED 4	   /* its device was not mounted when the repair began */
 
 #define NOTE_MAGIC 0x544E564E /* "NVNT" */
 #define NOTE_VERSION 1
@@ -55,6 +52,8 @@ typedef enum Source
 extern void note_write(NoteKind kind, Note note);
 extern Note note_read(NoteKind kind, TimeLineID timeline);
 extern void note_remove(NoteKind kind);
+extern bool note_has_sign(void);
+extern void note_remove_marker_copy(void);
 
 extern void note_spent(uint64 nonce);
 extern bool note_is_spent(uint64 nonce);

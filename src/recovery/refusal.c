@@ -189,6 +189,13 @@ binding_refuse(const Binding *binding, int elevel)
 														binding->ring.path),
 				errhint(
 					"\"pg_nvwal list\" shows whose they are.  Move the wrong one out of its directory, and start again."));
+	else if (binding->veto == VETO_TAIL_OUT_OF_REACH)
+		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("ring file \"%s\" may continue this restore, and cannot be read",
+					   binding->unread_tail),
+				errdetail("It is not accessible, or was written by a newer nvwal."),
+				errhint(
+					"Give the file to the user that runs the server, and start again.  To restore without it, move it away or set a recovery target."));
 	else if (binding->veto == VETO_LACKS_CHECKPOINT)
 		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("cannot %s the ring, because pg_wal lacks the last checkpoint, at %X/%X",

@@ -243,6 +243,37 @@ collect_tail(RingFile *ring, const void *context)
 	return false;
 }
 
+static void
+check_reach(Binding *binding, const RingFile *ring)
+{
+	if (ring->condition != RING_DENIED && ring->condition != RING_NEWER)
+		return;
+	binding->veto = VETO_TAIL_OUT_OF_REACH;
+	binding->unread_tail = pstrdup(ring->path);
+}
+
+/* Without its header, only a ring's name says whose it is. */
+static void
+check_all_in_reach(Binding *binding)
+{
+	const char *directory = binding->cluster->ring_directory;
+	int count = 0;
+	RingEntry *entries = directory ? ringfile_list(directory, &count) : NULL;
+
+	check_reach(binding, &binding->ring);
+	for (int i = 0; i < count; i++)
+		if (!entries[i].orphan && !note_is_spent(entries[i].nonce) &&
+			strtou64(strrchr(entries[i].path, '/') + 1, NULL, 10) ==
+				binding->cluster->control->system_identifier)
+		{
+			RingFile ring;
+
+			ringfile_open(&ring, entries[i].path);
+			check_reach(binding, &ring);
+			ringfile_close(&ring);
+		}
+}
+
 /*
  * For a restore to the end of the WAL, a ring is the last of the segments that were never
  * archived.  Find those that continue pg_wal, but for any that was discarded.
@@ -256,7 +287,9 @@ search_tails(Binding *binding)
 	binding->tails = palloc(sizeof(Tail));
 	if (binding->ring.condition == RING_OK)
 		(void) collect_tail(&binding->ring, binding);
-	if (cluster->ring_file == NULL)
-		(void) leftovers_find(&none, cluster->ring_directory, cluster->control->system_identifier,
-							  collect_tail, binding);
+	if (cluster->ring_file != NULL)
+		return;
+	(void) leftovers_find(&none, cluster->ring_directory, cluster->control->system_identifier,
+						  collect_tail, binding);
+	check_all_in_reach(binding);
 }

@@ -541,7 +541,8 @@ drained(const Ring *ring, XLogRecPtr upto)
 	pg_atomic_monotonic_advance_u64(&ring->positions->drained, upto);
 }
 
-/* All but the places that are free in a row from the next on.  Needs no lock, as it is only shown. */
+/* All but the places that are free in a row from the next on.  Needs no lock, as it is only shown.
+ */
 static uint64
 used(const Ring *ring)
 {

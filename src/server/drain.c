@@ -30,7 +30,8 @@ drain_begin(void)
 	began = timer_now();
 }
 
-/* A primary has synced pg_wal up to "upto": learn what bulk WAL costs there.  Under WALWriteLock. */
+/* A primary has synced pg_wal up to "upto": learn what bulk WAL costs there.  Under WALWriteLock.
+ */
 void
 drain_measure(XLogRecPtr upto)
 {
@@ -39,7 +40,8 @@ drain_measure(XLogRecPtr upto)
 	uint64 now = timer_now();
 
 	if (from != InvalidXLogRecPtr && upto > from + BULK_BYTES)
-		pg_atomic_write_u64(cost, pace_track_cost(pg_atomic_read_u64(cost), now - began, upto - from));
+		pg_atomic_write_u64(cost,
+							pace_track_cost(pg_atomic_read_u64(cost), now - began, upto - from));
 	began = now;
 }
 

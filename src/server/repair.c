@@ -388,11 +388,11 @@ repair_recovery_ended(void)
 bool
 repair_bars_ring(void)
 {
-	return repair.magic != 0 && access("pg_replslot/" REPAIR_SIGN_NAME, F_OK) == 0;
+	return repair.magic != 0 && access(REPAIR_SIGN, F_OK) == 0;
 }
 
 bool
 repair_owns_slot(const char *name)
 {
-	return strcmp(name, REPAIR_SIGN_NAME) == 0 || strcmp(name, DISCARD_SIGN_NAME) == 0;
+	return strncmp(name, SIGN_PREFIX, strlen(SIGN_PREFIX)) == 0;
 }

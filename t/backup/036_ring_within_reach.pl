@@ -73,6 +73,10 @@ is( rows_after_restore(
 		$note),
 	'1 0',
 	'one with a target has not');
+chmod 0, $ring;
+restore()->refuses(qr/\Q$ring\E" may continue this restore/,
+	'a ring that it cannot read');
+chmod oct 600, $ring;
 my $far = PostgreSQL::Test::Utils::tempdir();
 my $copy = restore(ring_dir => $far);
 is(($copy->pg_nvwal('drain', '--ring', $ring))[0],
@@ -91,20 +95,25 @@ note 'a restore in place, at the second attempt';
 	my $other = NvwalTest->create('other', init => [ has_archiving => 1 ]);
 	my $kept = PostgreSQL::Test::Utils::tempdir();
 	$other->backup('base');
-	$other->sql("INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
+	$other->sql(
+		"INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
 	my ($its_note) = $other->crash_with_commits;
 	system_or_bail('cp', glob($other->data_dir . '/pg_wal/0*'), $kept);
 	for my $segments ([], [ glob "$kept/*" ])
 	{
 		remove_tree($other->data_dir, { keep_root => 1 });
-		system_or_bail('cp', '-a', $other->backup_dir . '/base/.', $other->data_dir);
+		system_or_bail('cp', '-a', $other->backup_dir . '/base/.',
+			$other->data_dir);
 		system_or_bail('cp', $_, $other->data_dir . '/pg_wal') for @$segments;
 		$other->append_conf('postgresql.conf', "archive_mode = off");
 		$other->enable_restoring($other, 0);
 		$other->start;
 		$other->until_true('NOT pg_is_in_recovery()');
-		is($other->count_of($its_note), @$segments ? 10 : 0,
-			@$segments ? 'the ring that the first set aside is applied' : 'the first lacks the WAL before the ring');
+		is( $other->count_of($its_note),
+			@$segments ? 10 : 0,
+			@$segments
+			? 'the ring that the first set aside is applied'
+			: 'the first lacks the WAL before the ring');
 		$other->stop;
 	}
 }
@@ -115,6 +124,15 @@ remove_tree($copy->data_dir . '/pg_replslot', { keep_root => 1 });
 rename $ring, "$ring.away" or die "rename: $!";
 $copy->refuses(qr/ring file "\Q$ring\E" is missing/, 'away from its ring');
 is(($copy->pg_nvwal('status'))[0], 3, 'the tool does not call it clean');
+for my $giving_up (sub { shift->pg_nvwal('discard') },
+	sub { shift->single_user })
+{
+	my $lost = copy_of($data, ring_dir => $far);
+	$giving_up->($lost);
+	remove_tree($lost->data_dir . '/pg_replslot', { keep_root => 1 });
+	$lost->refuses(qr/is missing/,
+		'one from before a discard or a repair is complete');
+}
 rename "$ring.away", $ring or die "rename: $!";
 $copy->start;
 is($copy->count_of($note), 10, 'beside it, it has every commit');

@@ -123,14 +123,18 @@ sub boot
 sub _kill_all
 {
 	my ($self) = @_;
-	my @pids = split ' ', _shell('find "$1" -name cgroup.procs -exec cat {} +', $self->{cgroup});
+	my @pids = split ' ',
+	  _shell('find "$1" -name cgroup.procs -exec cat {} +', $self->{cgroup});
 	as_root(sub { append_to_file("$self->{cgroup}/cgroup.kill", 1) });
 	waitpid delete $self->{pid}, 0 if $self->{pid};
 
 	# After a real reboot, no zombie has the number in postmaster.pid.
 	eventually(
 		'all processes to end',
-		sub { slurp_file("$self->{cgroup}/cgroup.events") =~ /populated 0/ && !grep { -e "/proc/$_" } @pids });
+		sub {
+			slurp_file("$self->{cgroup}/cgroup.events") =~ /populated 0/
+			  && !grep { -e "/proc/$_" } @pids;
+		});
 	_shell(
 		'find "$1" -mindepth 1 -depth -type d -delete; rm -rf /run/systemd/[!s]*',
 		$self->{cgroup});

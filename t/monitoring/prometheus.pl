@@ -71,8 +71,8 @@ ok(IPC::Run::run([ 'promtool', qw(check metrics) ], '<', \$text),
 is( scalar uniq(map { s/(_bucket|_sum|_count)?(\{.*)?$//r } keys %$value),
 	scalar(
 		() =
-		  slurp_file('monitoring/queries.yaml') =~ /usage: (?:GAUGE|COUNTER|HISTOGRAM)/g
-	),
+		  slurp_file('monitoring/queries.yaml') =~
+		  /usage: (?:GAUGE|COUNTER|HISTOGRAM)/g),
 	'every metric is there');
 is( $value->{
 		'nvwal_ring_active{inactive_reason="",medium="emulated",mode="mapped"}'
@@ -102,10 +102,15 @@ cmp_ok(
 	"the standby's walsender has hits");
 
 ($text, $value) = scrape('standby');
-like($text, qr/^# TYPE nvwal_commit_wait_seconds histogram$/m, 'the waits are a histogram');
+like(
+	$text,
+	qr/^# TYPE nvwal_commit_wait_seconds histogram$/m,
+	'the waits are a histogram');
 is( $value->{'nvwal_commit_wait_seconds_bucket{path="ring",le="+Inf"}'},
-	$value->{'nvwal_commit_wait_seconds_count{path="ring"}'}, 'whose last bucket has them all');
-cmp_ok($value->{'nvwal_commit_wait_seconds_sum{path="ring"}'}, '>', 0, 'and which has their sum');
+	$value->{'nvwal_commit_wait_seconds_count{path="ring"}'},
+	'whose last bucket has them all');
+cmp_ok($value->{'nvwal_commit_wait_seconds_sum{path="ring"}'},
+	'>', 0, 'and which has their sum');
 is( $value->{
 		'nvwal_ring_active{inactive_reason="",medium="block",mode="staged"}'},
 	1,

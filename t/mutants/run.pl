@@ -135,10 +135,26 @@ my @rewrites = (
 		qr/ \|\| !is_usable\(ring\)(?=\)\n\t\tkeep)/,
 		'', '071'
 	],
-	[ 'src/ring/framed.c', 'a frame that ends inside a page', qr/limit - limit % XLOG_BLCKSZ/, 'limit', '052' ],
-	[ 'src/ring/framed.c', 'a commit that stops after its first frame', qr/while(?= \(ring_durable_upto\(ring\) < upto\))/, 'if', '052' ],
-	[ 'src/server/commit.c', 'confirming a prepared transaction in the ring', qr/IsLogicalWorker\(\)/, 'false', '067' ],
-	[ 'src/server/logical.c', "confirming the last worker's commits unseen", qr/drain_inserted\(\)/, '0', '067' ],
+	[
+		'src/ring/framed.c', 'a frame that ends inside a page',
+		qr/limit - limit % XLOG_BLCKSZ/, 'limit',
+		'052'
+	],
+	[
+		'src/ring/framed.c',
+		'a commit that stops after its first frame',
+		qr/while(?= \(ring_durable_upto\(ring\) < upto\))/,
+		'if', '052'
+	],
+	[
+		'src/server/commit.c',
+		'confirming a prepared transaction in the ring',
+		qr/IsLogicalWorker\(\)/, 'false', '067'
+	],
+	[
+		'src/server/logical.c', "confirming the last worker's commits unseen",
+		qr/drain_inserted\(\)/, '0', '067'
+	],
 	[
 		'src/server/health.c',
 		'renewing with writes in flight',

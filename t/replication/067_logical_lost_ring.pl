@@ -7,8 +7,10 @@ use NvwalTest qw(lsn_number);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $publisher = NvwalTest->create('publisher', conf => 'max_prepared_transactions = 1');
-my $subscriber = NvwalTest->create('subscriber', conf => 'max_prepared_transactions = 1');
+my $publisher =
+  NvwalTest->create('publisher', conf => 'max_prepared_transactions = 1');
+my $subscriber =
+  NvwalTest->create('subscriber', conf => 'max_prepared_transactions = 1');
 
 sub discard
 {
@@ -103,9 +105,12 @@ is($subscriber->rows_digest, $publisher->rows_digest,
 note 'a prepared transaction, which is confirmed without a look at the WAL';
 $subscriber->until_true("subtwophasestate = 'e' FROM pg_subscription");
 $subscriber->take_fallbacks;
-$publisher->sql("BEGIN; INSERT INTO t (note) VALUES ('prepared'); PREPARE TRANSACTION 'p'");
+$publisher->sql(
+	"BEGIN; INSERT INTO t (note) VALUES ('prepared'); PREPARE TRANSACTION 'p'"
+);
 $subscriber->until_true('EXISTS (SELECT FROM pg_prepared_xacts)');
-is($subscriber->take_fallbacks, 'two_phase=1', 'the subscriber has it in pg_wal');
+is($subscriber->take_fallbacks,
+	'two_phase=1', 'the subscriber has it in pg_wal');
 discard($subscriber);
 $publisher->sql("COMMIT PREPARED 'p'");
 $subscriber->until_true("count(*) = 1 FROM t WHERE note = 'prepared'");

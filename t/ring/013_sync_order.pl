@@ -20,8 +20,9 @@ my $create = 'write NONCE.ring, sync NONCE.ring, sync RING_DIR';
 my $bind =
   'mkdir MARKER.tmp, write binding, sync binding, sync MARKER.tmp, rename MARKER, sync pg_replslot, '
   . 'write xlogtemp.nvwal, sync xlogtemp.nvwal, rename NVWAL-binding, sync pg_wal';
-my $unbind =
-  'unlink NVWAL-binding, sync pg_wal, rename MARKER.tmp, sync pg_replslot, unlink binding, remove MARKER.tmp';
+my $unmark =
+  'rename MARKER.tmp, sync pg_replslot, unlink binding, remove MARKER.tmp';
+my $unbind = "unlink NVWAL-binding, sync pg_wal, $unmark";
 my $scan = 'sync pg_wal, sync SEGMENT';
 
 sub noted
@@ -86,7 +87,7 @@ is( our_files(),
 	  . noted('discard')
 	  . ', mkdir NVWAL-DISCARD-DO-NOT-DELETE-run-pg_nvwal-status, sync pg_replslot, '
 	  . noted('lost')
-	  . ", ${summaries}unlink snap, sync snapshots, rename s.tmp, sync pg_replslot, rename NONCE.orphan, sync RING_DIR, $unbind",
+	  . ", ${summaries}unlink snap, sync snapshots, rename s.tmp, sync pg_replslot, rename NONCE.orphan, sync RING_DIR, $unmark",
 	'a discard durably cleans up before it lets go of the ring');
 
 $node->append_conf('postgresql.conf', "fsync = on\narchive_mode = off");

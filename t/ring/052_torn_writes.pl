@@ -27,6 +27,7 @@ cmp_ok(
 cmp_ok($laps     // 0, '>', 20, 'the ring wrapped often');
 cmp_ok($stalls   // 0, '>', 20, 'writes stalled');
 cmp_ok($failures // 0, '>', 5, 'and writes failed');
-cmp_ok($cut // 0, '>', 50, 'some images were from between the frames of a commit');
+cmp_ok($cut      // 0, '>', 50,
+	'some images were from between the frames of a commit');
 
 done_testing();

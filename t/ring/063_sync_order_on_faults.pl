@@ -34,7 +34,9 @@ $standby->start;
 $node->wait_for_standbys('standby');
 read_trace();
 $node->sql('INSERT INTO t DEFAULT VALUES');
-like(our_files(), qr/sync MARKER, write NVWAL-binding, sync NVWAL-binding/,
+like(
+	our_files(),
+	qr/sync MARKER, write NVWAL-binding, sync NVWAL-binding/,
 	'is durably noted in the marker, and in its copy');
 $node->wait_for_standbys('');
 $standby->stop;
@@ -47,7 +49,7 @@ chmod oct 700, $node->ring_dir or die "chmod: $!";
 my $spent = our_files();
 like(
 	$spent,
-	qr/rename NONCE.orphan, sync pg_replslot, unlink NVWAL-binding/,
+	qr/rename NONCE.orphan, sync pg_replslot, rename MARKER.tmp/,
 	'is durably noted as spent before the marker goes');
 
 note 'a marker that cannot be renamed';

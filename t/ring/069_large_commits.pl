@@ -77,8 +77,13 @@ for my $frame (2 .. 4)
 	my $before = $node->commit_in_ring;
 	my $began = $node->status('persisted_lsn');
 	my $client = IPC::Run::start(
-		[ 'psql', '-Xq', '-d', $node->connstr('postgres'), '-c', large("cut $frame") ],
-		'>&', \my $ignored);
+		[
+			'psql', '-Xq',
+			'-d', $node->connstr('postgres'),
+			'-c', large("cut $frame")
+		],
+		'>&',
+		\my $ignored);
 	$node->until_true(
 		"persisted_lsn - '$began' > 500000 * ($frame - 1) FROM nvwal_status");
 	my $end = $node->status('persisted_lsn');

@@ -13,9 +13,10 @@ is($node->sql('TABLE mine'), 't', 'an update keeps the views that use ours');
 
 sub waits
 {
-	return shift->sql(
+	return
+	  shift->sql(
 		"SELECT string_agg(path || '=' || commits, ' ' ORDER BY path) FROM pg_stat_nvwal_latency WHERE le = 'Infinity'"
-	);
+	  );
 }
 
 $node->pause_drain;
@@ -31,7 +32,8 @@ $node->sql(
 	"SET nvwal.use_ring = off; INSERT INTO t DEFAULT VALUES;\nTRUNCATE t");
 is($node->status('used_bytes'), 4096, 'a drain frees all but the last frame');
 is(waits($node), 'pg_wal=2 ring=900', 'every commit is timed, on its path');
-is( $node->sql(<<'SQL'), 't', 'the buckets are cumulative, and fit the total time');
+is( $node->sql(
+		<<'SQL'), 't', 'the buckets are cumulative, and fit the total time');
 SELECT bool_and(rise >= 0 AND path_time BETWEEN least AND most)
 FROM (SELECT *, sum(rise * below) OVER p AS least,
         sum(CASE WHEN rise > 0 THEN rise * le END) OVER p AS most

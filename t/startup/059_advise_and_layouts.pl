@@ -49,18 +49,23 @@ like(join(' ', map { $_->{medium} } grep { $_->{recommended} } @choices),
 	local %ENV = (trace_environment(), TRACE_SLOW => 'pg_wal');
 	my ($gain, $mix, $settings) = ($node->pg_nvwal('advise', $memory))[1] =~
 	  /^Recommendation: medium block.*loop's (\S+) times.* (\S+) times for a mix[^\n]*\n(.*)/ms;
-	cmp_ok($gain, '>', $mix, 'beside a slow pg_wal it ends with a ring on disk, and says that a mix gains less');
+	cmp_ok($gain, '>', $mix,
+		'beside a slow pg_wal it ends with a ring on disk, and says that a mix gains less'
+	);
 	$node->append_conf('postgresql.conf', $settings);
 }
 {
 	my $mode = (stat "$data/..")[2];
 	chmod oct 555, "$data/.." or die "chmod: $!";
-	like(($node->pg_nvwal('advise', $memory))[1], qr/^Recommendation: keep stock.*\n.*\n\z/m,
+	like(
+		($node->pg_nvwal('advise', $memory))[1],
+		qr/^Recommendation: keep stock.*\n.*\n\z/m,
 		'with only memory to choose, it ends with "keep stock"');
 	chmod $mode, "$data/..";
 }
 $node->restart;
-is($node->status('active, medium, size_bytes >= 64e6'), 't|block|t', 'the recommendation can be pasted, and has a size');
+is($node->status('active, medium, size_bytes >= 64e6'),
+	't|block|t', 'the recommendation can be pasted, and has a size');
 like(join('|', $node->pg_nvwal('advise', @$_[0])),
 	qr/^1\|\|.*$_->[1].*hint/s, "advise refuses $_->[0]")
   for [ "$memory/missing", 'could not access' ],

@@ -150,7 +150,8 @@ $note = $node->commit_in_ring;
 $standby->crash_losing_ring;
 $nonce = $node->crash_losing_ring;
 is_guarded('Promote a synchronous standby', 'a synchronous standby');
-is_guarded_by_pg_wal('Promote a synchronous standby', 'a synchronous standby');
+is_guarded_by_pg_wal('Promote a synchronous standby',
+	'a synchronous standby');
 $node->single_user;
 like(
 	join('|', $node->pg_nvwal('discard')),

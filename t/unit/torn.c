@@ -88,7 +88,8 @@ check_wal(RingFile *file)
 	}
 	require(reach >= file->end, "pg_wal and the frames reach the end, so the start is not refused");
 	require(reach >= acknowledged, "no acknowledged commit is lost");
-	require(file->end <= synced || file->end % XLOG_BLCKSZ == 0 || RECORD_END(file->end) == file->end,
+	require(file->end <= synced || file->end % XLOG_BLCKSZ == 0 ||
+				RECORD_END(file->end) == file->end,
 			"the ring ends inside a record only at the end of a page");
 	between_frames += file->end > synced && RECORD_END(file->end) != file->end;
 	with_wal += reach > synced;
