@@ -11,6 +11,7 @@ use parent 'PostgreSQL::Test::Cluster';
 use Carp qw(croak);
 use Digest::SHA;
 use Exporter   qw(import);
+use Fcntl      qw(:flock);
 use File::Find qw(find);
 use File::Path qw(remove_tree);
 use IPC::Run;
@@ -511,6 +512,16 @@ sub single_user
 	)[ 0, 2 ];
 }
 
+# Another node's ring, in a directory that the two share.
+sub _is_in_use
+{
+	my ($path) = @_;
+	open my $file, '<', $path or return 0;
+	my $is_free = flock $file, LOCK_SH | LOCK_NB;
+	close $file;
+	return !$is_free;
+}
+
 # A digest of all that a refusal has to leave alone.
 sub fingerprint
 {
@@ -525,7 +536,7 @@ sub fingerprint
 			no_chdir => 1,
 			preprocess => sub { return (sort @_) },
 			wanted =>
-			  sub { $digest->add($_); $digest->addfile($_, 'b') if -f && -r }
+			  sub { $digest->add($_); $digest->addfile($_, 'b') if -f && -r && !_is_in_use($_) }
 		},
 		@roots);
 	return $digest->hexdigest;

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "replication/logicalworker.h"
 #include "replication/slot.h"
 #include "server/drain.h"
@@ -39,7 +40,8 @@ has_logical_slot(void)
 bool
 logical_may_be_told(void)
 {
-	if (am_walsender && !am_db_walsender)
+	/* As a physical walsender, or the WAL summarizer. */
+	if (!OidIsValid(MyDatabaseId))
 		return false;
 
 	/* It asks only to read its own PREPARE record. */
