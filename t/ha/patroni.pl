@@ -186,7 +186,8 @@ is(leader()->count_of($note), 10, 'a replica takes over with the commits');
 
 # Outlast Patroni's attempts to recover it in single-user mode.
 $old->wait_for_log(qr/$refusal.*$refusal.*$refusal/s, -s $old->logfile);
-ok(!-e $old->ring_dir && -d $old->marker, 'the old leader keeps refusing');
+ok(!-e $old->ring_dir && ($old->try_sql('SELECT'))[0] != 0,
+	'the old leader keeps refusing');
 $mount->();
 settle();
 is($old->count_of($note) . '|' . $old->count_of($diverged),
