@@ -57,7 +57,7 @@ $_->start_patroni for @nodes;
 has_no_leader('no node leads', @nodes);
 like(
 	$old->news,
-	qr/-$nonce\.ring" is missing/,
+	qr/It lost ring $nonce/,
 	"the old leader's log names its ring");
 like(
 	$old->patronictl('edit-config', '--pg' => "nvwal.discard_ring='$nonce'"),
