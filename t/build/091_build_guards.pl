@@ -47,7 +47,7 @@ command_fails_like(
 	command_ok([ 'scripts/deps.sh', 'demo' ], 'nothing is missing');
 	command_fails_like(
 		[ 'scripts/deps.sh', 'demo', 'bench' ],
-		qr/hint: Run: sudo .*apt-get install .*-recommends python3-matplotlib numactl fuse3 libfuse3-dev valgrind'$/,
+		qr/hint: Run: sudo .*apt-get install .*-recommends python3-matplotlib numactl fuse3 libfuse3-dev valgrind sysbench'$/,
 		'without root, the command for just the missing packages');
 }
 

@@ -102,6 +102,10 @@ for my $shows (0, 1)
 	$old->start_patroni;
 	is(await_leader(@nodes)->name,
 		$successor->name, 'the synchronous replica takes over');
+
+	# Patroni compares timelines only once the leader has published its role.
+	$successor->mark_log;
+	$successor->await_news(qr/(?:the leader with the lock.*){2}/s);
 	$replica->start_patroni;
 	heals($note => 10, diverged => 0);
 	like(
