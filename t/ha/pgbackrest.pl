@@ -183,6 +183,7 @@ has_last_commits($copy, "a restore to the end has the ring's commits");
 note 'an offline backup of a crashed cluster';
 pgbackrest($primary, 'backup', '--type=full', '--no-online');
 $copy = restored('--type=none');
+$copy->configure(ring_dir => $primary->ring_dir);
 rename $ring, "$ring.away" or die "rename: $!";
 $copy->refuses(
 	qr/ring file "\Q$ring\E" is missing/,
