@@ -9,11 +9,11 @@ EXTENSION = nvwal
 DATA = nvwal--1.0.sql nvwal--1.0--1.1.sql nvwal--1.1--1.2.sql
 PGFILEDESC = "nvwal - durable commits into a small, fast WAL ring"
 
-# These folders are linked into both the module and pg_nvwal.
-objects_in = $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/$(1)/*.c))
-COMMON_OBJS := $(foreach folder,recovery ring port,$(call objects_in,src/$(folder)))
-TOOL_OBJS := $(call objects_in,src/pg_nvwal)
-OBJS := nvwal.o $(call objects_in,src/server) $(call objects_in,src/segment) $(COMMON_OBJS)
+# The common folders are linked into both the module and pg_nvwal.
+objects_in = $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(1:%=$(srcdir)/src/%/*.c)))
+COMMON_OBJS := $(call objects_in,recovery ring ring/* port)
+TOOL_OBJS := $(call objects_in,pg_nvwal)
+OBJS := nvwal.o $(filter-out $(TOOL_OBJS),$(call objects_in,* ring/*))
 
 PG_CPPFLAGS = -I$(srcdir)/src
 SHLIB_LINK = -lpmem -Wl,--version-script=$(srcdir)/src/exports.map
@@ -37,7 +37,7 @@ include $(PGXS)
 installcheck:
 	@$(srcdir)/scripts/stage.sh --installed '$(PG_CONFIG)' scripts/test.sh $(TESTS)
 
-$(OBJS) $(TOOL_OBJS): .built-for $(wildcard $(srcdir)/src/*/*.h)
+$(OBJS) $(TOOL_OBJS): .built-for $(wildcard $(srcdir)/src/*/*.h $(srcdir)/src/*/*/*.h)
 
 # Refuses a server without the hook; changes when the server does.
 .built-for: FORCE

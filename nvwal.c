@@ -9,97 +9,91 @@
  */
 #include "postgres.h"
 
+#include "commit/commit.h"
 #include "fmgr.h"
+#include "lifecycle/lifecycle.h"
+#include "lost/lost.h"
 #include "miscadmin.h"
+#include "recovery/names.h"
 #include "segment/segcheck.h"
 #include "segment/segwrite.h"
-#include "server/alter.h"
-#include "server/commit.h"
-#include "server/drain.h"
-#include "server/lifecycle.h"
-#include "server/newring.h"
-#include "server/reader.h"
-#include "server/repair.h"
-#include "server/replay.h"
-#include "server/rowlocks.h"
-#include "server/settings.h"
-#include "server/shmem.h"
-#include "server/standby.h"
-#include "server/startup.h"
-#include "server/stats.h"
-#include "server/upstream.h"
-#include "server/watchdog.h"
+#include "segment/verify.h"
+#include "settings/settings.h"
+#include "standby/standby.h"
+#include "start/start.h"
+#include "stats/stats.h"
+#include "storage/ipc.h"
 
 PG_MODULE_MAGIC;
 
+static shmem_request_hook_type next_request_hook;
+static shmem_startup_hook_type next_startup_hook;
+
+/* Each subject has its own shared memory. */
 static void
-on_event(WalProviderEvent event)
+share_memory(void)
 {
-	switch (event)
+	void (*next_hook)(void) = process_shmem_requests_in_progress ? next_request_hook : next_startup_hook;
+
+	if (next_hook != NULL)
+		next_hook();
+	live_share();
+	lifecycle_share();
+	commit_share();
+	repair_share();
+	stats_share();
+	segwrite_share();
+	verify_share(settings.writer->is_buffers ? settings.buffer_pages : 0);
+}
+
+static void
+checkpointed(bool startup)
+{
+	if (startup)
 	{
-		case WAL_PROVIDER_END_OF_RECOVERY:
-			repair_recovery_ended();
-			lifecycle_end_of_recovery();
-			break;
+		repair_recovery_ended();
+		lifecycle_end_of_recovery();
+	}
+	else
+		lifecycle_checkpoint();
+}
+
+static void
+release(WalProviderRelease reason)
+{
+	switch (reason)
+	{
 		case WAL_PROVIDER_SHUTDOWN:
 			lifecycle_deactivate(STATE_STOPPED);
 			break;
 		case WAL_PROVIDER_END_OF_STREAM:
 			standby_end_of_stream();
 			break;
-		case WAL_PROVIDER_BUFFERS_FULL:
-			if (ring_is_active() && settings.writer->is_buffers)
-				stats_add(STAT_RING_FULL, 1);
-			break;
-		case WAL_PROVIDER_DETACH:
-			newring_detach();
-			break;
-		case WAL_PROVIDER_CHECKPOINT:
-			lifecycle_checkpoint();
-			break;
 		case WAL_PROVIDER_PAGE_IMAGES_OFF:
 			/* A standby's own setting counts from its promotion, when we hear of it again. */
 			if (GetWALInsertionTimeLineIfSet() != 0)
 				lifecycle_images_off(GetXLogInsertRecPtr());
 			break;
-		case WAL_PROVIDER_WRITING:
-			drain_begin();
-			break;
 	}
 }
 
-static void
-on_flushed(XLogRecPtr upto, TimeLineID timeline)
-{
-	if (AmWalReceiverProcess())
-		standby_flushed(upto, timeline);
-	else
-	{
-		drain_measure(upto);
-		drain_note(upto);
-	}
-}
-
-static const WalProviderCallbacks callbacks = {
-	.buffer_pages = settings_buffer_pages,
+static WalProviderCallbacks callbacks = {
 	.shmem_init = startup_shmem_init,
-	.event = on_event,
+	.shmem_detach = newring_detach,
+	.flushed = drain_flushed,
 	.persist = commit_persist,
 	.persisted = commit_persisted,
-	.flushed = on_flushed,
 	.read = reader_read,
-	.received = standby_received,
-	.persist_received = standby_persist,
-	.write_mode = segwrite_mode,
+	.checkpointed = checkpointed,
+	.release = release,
 	.write = segwrite_write,
+	.flush_received = standby_flush,
 	.replaying = replay_before,
 	.sync_received = drain_standby,
+	.slot_prefix = SIGN_PREFIX,
 	.identified = upstream_identified,
-	.connected = upstream_connected,
 	.hold_recovery = repair_holds_recovery,
 	.end_recovery = repair_end_recovery,
-	.owns_slot = repair_owns_slot,
-	.locking_row = rowlocks_note,
 	.committed = commit_finish,
 };
 
@@ -110,8 +104,7 @@ _PG_init(void)
 	if (&WalProviderApiVersion == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("nvwal needs a server with the WAL provider hook"),
-				errhint("Build one with \"make postgres\" in nvwal's source, or apply its patches/%s.patch to your own build.",
-						PG_MAJORVERSION));
+				errhint("Build one with \"make postgres\" in nvwal's source, or see \"Your own build\" in its docs/setup.md."));
 	if (WalProviderApiVersion != WAL_PROVIDER_API_VERSION)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("nvwal was built for version %d of the WAL provider hook, but the server has version %d",
@@ -130,9 +123,13 @@ _PG_init(void)
 				errmsg("another WAL provider is already loaded"),
 				errhint("Keep only one of them in \"shared_preload_libraries\"."));
 
-	settings_define(alter_check);
-	shmem_install_hooks();
+	settings_define();
+	next_request_hook = shmem_request_hook;
+	next_startup_hook = shmem_startup_hook;
+	shmem_request_hook = shmem_startup_hook = share_memory;
 	if (settings.wants_ring || segment_setup.method == WRITE_MMAP)
 		watchdog_register();
+	callbacks.buffer_pages = settings.buffer_pages;
+	callbacks.write_mode = segwrite_mode(settings.wants_ring && settings.writer->is_buffers);
 	RegisterWalProvider(&callbacks);
 }

@@ -4,18 +4,15 @@
 use strict;
 use warnings FATAL => 'all';
 
-use File::Basename qw(dirname);
-use File::Find     qw(find);
+use File::Find qw(find);
 
-# What each folder may include, beside itself.
-my %may_use = (
-	'.' => [qw(server segment recovery ring port)],
-	server => [qw(segment recovery ring port)],
-	pg_nvwal => [qw(recovery ring port)],
-	segment => [qw(ring port)],
-	recovery => [qw(ring port)],
-	ring => [qw(port)],
-	port => []);
+# A folder may include those of the layers before its own.  From the fourth on, each has one
+# way in: the header that is named for it.
+my @layers = (
+	[qw(port)], [qw(ring)], [qw(recovery segment)], [qw(pg_nvwal settings stats)], [qw(live)],
+	[qw(lifecycle lost)], [qw(commit standby start)], [qw(views .)]);
+my %layer_of;
+@layer_of{ @{ $layers[$_] } } = ($_) x @{ $layers[$_] } for keys @layers;
 
 my (@problems, %uses, %cleared);
 
@@ -28,25 +25,34 @@ sub slurp
 	return $text;
 }
 
+sub folder_of
+{
+	my ($unit) = @_;
+	return $unit =~ m{^(\w+)/} ? $1 : '.';
+}
+
 sub is_private
 {
-	return scalar(slurp('src/' . shift() . '.h') =~ /Private to this folder/);
+	my ($unit) = @_;
+	my $folder = folder_of($unit);
+	return $unit ne "$folder/$folder" if $layer_of{$folder} >= 3;
+	return scalar(slurp("src/$unit.h") =~ /Private to this folder/);
 }
 
 sub check_file
 {
 	my ($path) = @_;
 	my $unit = $path =~ s{^src/|\.[ch]$}{}gr;
-	my $folder = dirname($unit);
+	my $folder = folder_of($unit);
 	my $text = slurp($path);
 
 	return push @problems,
 	  "$path is in no folder that has a place in the order"
-	  if !$may_use{$folder} || $folder eq '.' && $path ne 'nvwal.c';
+	  if !exists $layer_of{$folder} || $folder eq '.' && $path ne 'nvwal.c';
 	push @problems, "$path does not include a header of its own"
 	  if $path =~ m{^src/.*\.c$}
-	  && $unit !~ m{/(main|sqlfuncs)$}
-	  && $text !~ /^#include "\Q$unit\E\.h"/m;
+	  && $unit !~ m{/(main|functions)$}
+	  && $text !~ /^#include "(\Q$unit\E|$folder\/$folder)\.h"/m;
 	push @problems, "$path uses libpmem"
 	  if $text =~ /<libpmem\.h>/ && $folder ne 'ring';
 
@@ -56,11 +62,12 @@ sub check_file
 		  "$path names $used.h without its folder, or by a relative path"
 		  if $used =~ /\.\./ || $folder ne "." && -e "src/$folder/$used.h";
 		next if !-e "src/$used.h" || $used eq $unit;
-		$uses{$unit}{$used} = 1;
-		next if dirname($used) eq $folder;
+		$uses{$unit}{$used} = 1 if $used ne "$folder/$folder";
+		next if folder_of($used) eq $folder;
 		push @problems,
 		  "$path includes $used.h, against the order of the folders"
-		  if !grep { $_ eq dirname($used) } @{ $may_use{$folder} };
+		  if $layer_of{ folder_of($used) } >= $layer_of{$folder}
+		  || folder_of($used) eq 'pg_nvwal' || $folder eq 'pg_nvwal' && folder_of($used) eq 'segment';
 		push @problems,
 		  "$path includes $used.h, which is private to its folder"
 		  if is_private($used);

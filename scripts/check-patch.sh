@@ -1,5 +1,7 @@
 #!/bin/bash
-# Say whether the patch fits PG_RELEASE or PG_SOURCE, without building anything.
+# Say whether the patches fit PG_RELEASE or PG_SOURCE, without building anything.
+#
+# Usage: check-patch.sh [FILE]    (which gets them as one patch)
 
 source "$(dirname "$0")/lib.sh"
 
@@ -15,7 +17,7 @@ if [[ -f ${PG_SOURCE:-} && -z ${PG_SOURCE_SHA256:-} ]]; then
 	export PG_SOURCE_SHA256
 fi
 tree=$("$scripts/source.sh")
-all_patches "$checkout/patches" >"$NVWAL_CACHE/all.patch"
-check_patch "$tree" "$NVWAL_CACHE/all.patch"
-echo "patches/$PG_MAJOR.patch applies to PostgreSQL $(version_of_tree "$tree")."
+whole_patch "$tree" "$checkout/patches" >"$NVWAL_CACHE/all.patch"
+[[ -z ${1:-} ]] || cp -- "$NVWAL_CACHE/all.patch" "$(absolute_path "$1")"
+echo "The series applies to PostgreSQL $(version_of_tree "$tree")."
 [[ -d ${PG_SOURCE:-} ]] || echo "The tarball's SHA-256 is $(<"$tree.id")."

@@ -13,7 +13,7 @@ header=$("$pg_config" --includedir-server)/access/xlogprovider.h
 
 [[ -f $header ]] ||
 	die "$("$pg_config" --version) lacks the core hook that nvwal needs: there is no \"$header\"" \
-		"Run \"make install\" without PG_CONFIG to have a patched server built, or apply patches/$(major_of "$pg_config").patch to your own server's source and rebuild it."
+		"Run \"make install\" without PG_CONFIG to have a patched server built, or see \"Your own build\" in docs/setup.md."
 
 server="$header $(sha256_of "$header") $("$pg_config" --version --configure)"
 [[ $(cat "$stamp" 2>/dev/null) == "$server" ]] || echo "$server" >"$stamp"

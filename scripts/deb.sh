@@ -14,11 +14,10 @@ maintainer="${DEBFULLNAME:-Local nvwal build} <${DEBEMAIL:-nobody@nvwal.invalid}
 export DEB_BUILD_OPTIONS=${DEB_BUILD_OPTIONS-nocheck noautodbgsym}
 
 choose_package() {
-	local patch
+	local major
 	package=${PACKAGE:-${asked_major:+postgresql-$asked_major}}
-	for patch in $(cd "$checkout/patches" && printf '%s\n' *.patch | sort -rV); do
-		[[ -n $package || -z $(source_versions "postgresql-${patch%.patch}" 2>>"$log") ]] ||
-			package=postgresql-${patch%.patch}
+	for major in $(supported_majors); do
+		[[ -n $package || -z $(source_versions "postgresql-$major" 2>>"$log") ]] || package=postgresql-$major
 	done
 	[[ -n $package && -n $(source_versions "$package" 2>>"$log") ]] ||
 		die "this machine's repositories have no source package ${package:-of a supported PostgreSQL} (see \"$log\")" \
@@ -63,13 +62,8 @@ changelog_entry() {
 }
 
 add_hook() {
-	local patch
-	all_patches "$checkout/patches" >all.patch
-	check_patch server all.patch
-	while IFS= read -r patch; do
-		cp "$patch" "server/debian/patches/nvwal-${patch##*/}"
-		printf '\n%s\n' "nvwal-${patch##*/}" >>server/debian/patches/series
-	done < <(list_patches "$checkout/patches")
+	whole_patch server "$checkout/patches" >server/debian/patches/nvwal.patch
+	printf '\nnvwal.patch\n' >>server/debian/patches/series
 	package=$package hook=$hook perl -00 -i -pe \
 		's/^Provides:/Provides: $ENV{hook},/m or s/\n/\nProvides: $ENV{hook}\n/ if /^Package: \Q$ENV{package}\E$/m' \
 		server/debian/control
@@ -118,7 +112,7 @@ build_nvwal() {
 	build_in module
 }
 
-[[ -z ${PACKAGE:-} || ($PACKAGE == postgresql-* && -f $checkout/patches/${PACKAGE#postgresql-}.patch) ]] ||
+[[ -z ${PACKAGE:-} ]] || supported_majors | sed s/^/postgresql-/ | grep -xF -- "$PACKAGE" >/dev/null ||
 	die "there is no patch for a source package named \"$PACKAGE\"" "Set PACKAGE to postgresql-15, postgresql-17 or postgresql-18."
 command -v apt-get >/dev/null || die "this is not a Debian system" "Use \"make install\"."
 mkdir -p "$output" || die "\"$output\" cannot be written" "Run this in a directory of your own."
@@ -136,7 +130,7 @@ open_source_apt "$scratch/apt" >"$log" 2>&1 ||
 	say "WARNING: some repositories did not answer, so a newer version may exist; see $log"
 choose_package
 download_server
-hook=$package-wal-provider-$(sed -n 's/^+#define WAL_PROVIDER_API_VERSION //p' "$checkout/patches/$PG_MAJOR.patch")
+hook=$package-wal-provider-$(sed -n 's/^#define WAL_PROVIDER_API_VERSION //p' "$checkout/patches/xlogprovider.h")
 server_version=$source_version+nvwal$nvwal_version
 install_build_dependencies
 build_server

@@ -129,18 +129,9 @@ sha256_of() {
 	sha256sum <"$1" | cut -d ' ' -f 1
 }
 
-# list_patches DIRECTORY: the hook for this major, and then the fixes that name it.
-list_patches() {
-	local fix
-	printf '%s\n' "$1/$PG_MAJOR.patch"
-	for fix in "$1"/fixes/*"$PG_MAJOR"-*.patch; do
-		[[ ! -f $fix ]] || printf '%s\n' "$fix"
-	done
-}
-
-# all_patches DIRECTORY: print those patches as one.
-all_patches() {
-	list_patches "$1" | xargs --delimiter '\n' cat
+# Newest first.
+supported_majors() {
+	awk '/^[0-9]/ { print $1 }' "$scripts/releases.txt" | sort -rn
 }
 
 # run_patch TREE OPTION...: never with fuzz, as a hunk in the wrong place can lose WAL.
@@ -148,26 +139,62 @@ run_patch() {
 	patch --strip 1 --fuzz 0 --force --no-backup-if-mismatch --directory "$@"
 }
 
-# check_patch TREE PATCH: change nothing, and die with each place that does not fit.
-check_patch() {
+# apply_or_report TREE PATCH: fail with each place that does not fit.
+apply_or_report() {
 	local report
-	report=$(LC_ALL=C run_patch "$1" --dry-run <"$2" 2>&1) && return
+	grep -q '^@@' "$2" || return 0
+	report=$(LC_ALL=C run_patch "$1" --reject-file - <"$2" 2>&1) && return
 	awk '
 		FNR == NR && /^\+\+\+ / { file = substr($2, 3); hunk = 0 }
 		FNR == NR && /^@@ / { sub(/^@@[^@]*@@ */, ""); sub(/\(.*/, "()"); scope[file, ++hunk] = $0 }
-		FNR == NR { next }
-		/^checking file / { file = $3; next }
+		FNR == NR { name = FILENAME; sub(/.*\/patches\//, "", name); next }
+		/^patching file / { file = $3; next }
 		/^Hunk #[0-9]+ FAILED/ {
 			near = scope[file, substr($2, 2)]
-			printf "%s:%d: hunk %s does not fit%s\n", file, $5, $2, near == "" ? "" : ", near " near
+			printf "%s:%d: hunk %s of %s does not fit%s\n", file, $5, $2, name, near == "" ? "" : ", near " near
 			next
 		}
 		/^\|--- / { print substr($2, 3) ": there is no such file" }
 		/^patch: |already exists/ { print }
 	' "$2" - <<<"$report" >&2
-	die "the patch for PostgreSQL $PG_MAJOR does not apply to version $(version_of_tree "$1")" \
-		"Use the unpatched release that scripts/releases.txt names, or port the patch as CONTRIBUTING.md describes."
+	return 1
 }
+
+# apply_step TREE PATCH: a patch of the series, what this major adds to it, and the header.
+apply_step() {
+	local patch status=0
+	install -D -m 644 "${2%/*}/xlogprovider.h" "$1/src/include/access/xlogprovider.h"
+	for patch in "$2" "${2%/*}"/*"$PG_MAJOR"*/"${2##*/}"; do
+		apply_or_report "$1" "$patch" || status=1
+	done
+	return "$status"
+}
+
+# whole_patch TREE DIRECTORY: print the series in that directory, and then the fixes that name
+# this major, as one patch for that tree.  The tree is only read.
+whole_patch() (
+	local file patch fits=true
+	scratch=$(mktemp -d)
+	trap 'rm -rf "$scratch"' EXIT
+	mkdir "$scratch/a"
+	for file in $(cat "$2"/*.patch "$2"/*/*.patch | sed -n 's,^--- a/,,p' | sort -u); do
+		[[ ! -f $1/$file ]] || install -D -m 644 "$1/$file" "$scratch/a/$file"
+	done
+	cp -R "$scratch/a" "$scratch/b"
+	for patch in "$2"/[0-9]*.patch; do
+		apply_step "$scratch/b" "$patch" || fits=false
+	done
+	for patch in "$2"/fixes/*"$PG_MAJOR"-*.patch; do
+		apply_or_report "$scratch/b" "$patch" || fits=false
+	done
+	$fits || die "the patches for PostgreSQL $PG_MAJOR do not apply to version $(version_of_tree "$1")" \
+		"Use the unpatched release that scripts/releases.txt names, or port them as CONTRIBUTING.md describes."
+
+	# The same times always, so that the same change is the same text.
+	cd "$scratch"
+	find . -type f -exec touch -d @1000000000 {} +
+	LC_ALL=C TZ=UTC0 diff -Naurp a b || (($? == 1))
+)
 
 # "${as_server_user[@]}" COMMAND...: PostgreSQL refuses to run as root.
 as_server_user=()

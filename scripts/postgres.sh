@@ -105,8 +105,6 @@ compile_and_install() {
 	say "Installed PostgreSQL $PG_MAJOR ($flavour) in $prefix"
 }
 
-[[ -r $patches/$PG_MAJOR.patch ]] ||
-	die "the patch \"$patches/$PG_MAJOR.patch\" does not exist" "PG_MAJOR must name one of the files in patches/."
 "$scripts/deps.sh" build
 if [[ $flavour != assert ]]; then
 	features=$("$scripts/features.sh")
@@ -121,14 +119,12 @@ mkdir -p "$home"
 export PATH=/usr/lib/ccache:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
 export CCACHE_BASEDIR=$build CCACHE_NOHASHDIR=1
 
-# Work from a copy: the patch may be edited while we build.
-{ [[ $flavour == stock ]] || all_patches "$patches"; } >"$home/wanted.patch"
+# On the clean source first, so that a bad patch spoils no build.
+{ [[ $flavour == stock ]] || whole_patch "$source_tree" "$patches"; } >"$home/wanted.patch"
 configuration="$(<"$source_tree.id") ${options[*]}"
 key="$configuration ${directories[*]} $(sha256_of "$home/wanted.patch")"
 
 if [[ ! -x $prefix/bin/postgres || $(cat "$home/installed" 2>/dev/null) != "$key" ]]; then
-	# On the clean source first, so that a bad patch spoils no build.
-	check_patch "$source_tree" "$home/wanted.patch"
 	rm -f "$home/installed" "$log"
 	if [[ $(cat "$home/configured" 2>/dev/null) != "$configuration" ]]; then
 		start_afresh

@@ -13,8 +13,14 @@ postgres: ## build the optimised server with the core hook; PREFIX=DIR installs 
 print-pg-config: ## print the path of that server's pg_config
 	@$(srcdir)/scripts/in-server.sh $@
 
-check-patch: ## see whether the patch fits PG_RELEASE=18.7, or PG_SOURCE
-	@$(srcdir)/scripts/check-patch.sh
+check-patch: ## see whether the patches fit PG_RELEASE=18.7, or PG_SOURCE; PATCH_FILE=F writes them as one
+	@$(srcdir)/scripts/check-patch.sh "$$PATCH_FILE"
+
+branches: ## turn the patches into Git branches of PostgreSQL, in REPO=DIR
+	@$(srcdir)/scripts/branches.sh make "$$REPO"
+
+patches: ## write those branches back to patches/
+	@$(srcdir)/scripts/branches.sh write-back "$$REPO"
 
 dist: ## write a PGXN archive of the last commit
 	@$(srcdir)/scripts/dist.sh
@@ -55,6 +61,10 @@ test-ha: ## test with Patroni, Barman, pgBackRest and an unpatched PostgreSQL
 test-monitoring: ## test monitoring/ with postgres_exporter, Prometheus and promtool
 	@$(srcdir)/scripts/deps.sh build test
 	@$(srcdir)/t/monitoring/run.sh $(TESTS)
+
+test-series: ## take the patches to Git and back, and build the server after each
+	@$(srcdir)/scripts/deps.sh build test
+	@$(srcdir)/t/series/run.sh
 
 test-upstream: ## run PostgreSQL's own tests; SUITES='regress recovery/013' and RING=on or off choose
 	@$(srcdir)/scripts/deps.sh build test
@@ -111,6 +121,6 @@ help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1 /p' $(srcdir)/scripts/targets.mk | \
 		while read -r target text; do printf '%-19s %s\n' "$$target" "$$text"; done
 
-.PHONY: demo postgres print-pg-config check-patch dist deb test test-install test-deb test-dax \
+.PHONY: demo postgres print-pg-config check-patch branches patches dist deb test test-series test-install test-deb test-dax \
 	test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
 	bench-flush test-upgrade test-container lint format help

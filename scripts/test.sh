@@ -3,8 +3,8 @@
 #
 # Usage: stage.sh scripts/test.sh [sql/NAME.sql | TAP-FILE]...
 #
-# With no file named, that is all of sql/*.sql and the numbered tests in t/.  A
-# test's folder may be left out.  NVWAL_JOBS (2) and PROVE_FLAGS go to prove.
+# With no file named, that is all of sql/*.sql and the numbered tests in t/.
+# NVWAL_JOBS (2) and PROVE_FLAGS go to prove.
 # With CI=true, a skip fails unless check-skips.pl expects it.
 
 source "$(dirname "$0")/lib.sh"
@@ -16,7 +16,6 @@ pgxs_source=$(dirname "$(dirname "$(pg_config --pgxs)")")
 sql_tests=()
 tap_tests=()
 for file in "$@"; do
-	[[ -f $file ]] || for grouped in t/*/"${file#t/}"; do [[ ! -f $grouped ]] || file=$grouped; done
 	[[ -f $file ]] || die "there is no test \"$file\"" "Name tests from the top of the checkout, as in TESTS=t/startup/001_recovery.pl."
 	case $file in
 	*.sql) sql_tests+=("$(basename "$file" .sql)") ;;

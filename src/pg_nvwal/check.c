@@ -17,7 +17,6 @@
 #include "pg_nvwal/check.h"
 #include "pg_nvwal/cluster.h"
 #include "pg_nvwal/config.h"
-#include "pg_nvwal/hba.h"
 #include "pg_nvwal/program.h"
 #include "port/compat.h"
 #include "port/fileops.h"
@@ -40,6 +39,47 @@ static const char *const needs_query =
 	"UNION SELECT 'fLZ4' FROM pg_attribute WHERE attcompression = 'l' "
 #endif
 	"ORDER BY 1";
+
+/* What this build lacks: the option of configure, and its words in pg_hba.conf. */
+static const struct
+{
+	const char *option;
+	const char *hba_words;
+} lacking[] = {
+#ifndef USE_OPENSSL
+	{"--with-openssl", "hostssl,cert"},
+	{"--with-ssl", ""},
+#endif
+#ifndef ENABLE_GSS
+	{"--with-gssapi", "hostgssenc,gss"},
+#endif
+#ifndef USE_LDAP
+	{"--with-ldap", "ldap"},
+#endif
+#ifndef USE_PAM
+	{"--with-pam", "pam"},
+#endif
+#ifndef USE_ICU
+	{"--with-icu", ""},
+#endif
+#ifndef USE_LIBXML
+	{"--with-libxml", ""},
+#endif
+#ifndef USE_LZ4
+	{"--with-lz4", ""},
+#endif
+#ifndef USE_ZSTD
+	{"--with-zstd", ""},
+#endif
+	{"--with-bsd-auth", "bsd"},
+};
+
+/* 15 has no file_name.  A server that lacks a method shows an error in its place. */
+#define HBA_QUERY \
+	"SELECT format('Line %%s of \"%%s\": %%s.', line_number, " \
+	"coalesce(to_jsonb(r)->>'file_name', current_setting('hba_file')), " \
+	"coalesce(error, 'this build lacks what it uses')) FROM pg_hba_file_rules r " \
+	"WHERE error IS NOT NULL OR ARRAY[type, auth_method] && string_to_array('%s', ',')"
 
 static char library_directory[MAXPGPATH];
 static char share_directory[MAXPGPATH];
@@ -172,10 +212,25 @@ check_preloads(const char *setting)
 	}
 }
 
+/* Without a server to ask what the cluster uses, go by what its last one could do. */
 static void
-report_method(const char *feature, const char *path, int line)
+check_last_build(void)
 {
-	problem("This build lacks \"%s\", which line %d of \"%s\" uses.", feature, line, path);
+	char *program = line_of("postmaster.opts", 1);
+	StringInfoData options;
+
+	/* The server's user can write that file, so root must not run what it names. */
+	if (program == NULL || geteuid() == 0)
+		return;
+	program[strcspn(program, "\"")] = '\0';
+	get_parent_directory(program);
+	program = psprintf("%s/pg_config", program);
+	if (access(program, X_OK) != 0 ||
+		!program_run((const char *[]){program, "--configure", NULL}, STDOUT_FILENO, &options))
+		return;
+	for (size_t i = 0; i < lengthof(lacking); i++)
+		if (strstr(options.data, lacking[i].option) != NULL)
+			problem("The cluster's last server was built %s, and this one is not.", lacking[i].option);
 }
 
 static void
@@ -184,7 +239,6 @@ check_configuration(void)
 	static const char *const preloads[] = {"shared_preload_libraries", "session_preload_libraries",
 										   "archive_library", "oauth_validator_libraries"};
 	char *rest = config_complaints();
-	const char *hba = configured_value("hba_file");
 
 	for (char *line; (line = strsep(&rest, "\n")) != NULL;)
 		if (line[0] != '\0')
@@ -194,10 +248,6 @@ check_configuration(void)
 			"The libraries that it preloads could not be checked.  Mend the configuration, or give its directory to -D.");
 	for (size_t i = 0; i < lengthof(preloads); i++)
 		check_preloads(preloads[i]);
-	if (hba == NULL)
-		hba = psprintf("%s/pg_hba.conf", config_directory());
-	if (!hba_check(hba, report_method))
-		problem("\"%s\", or a file that it includes, could not be read.", hba);
 }
 
 /* Each row ends with a zero byte.  The names go through the environment, where they stay text. */
@@ -229,6 +279,20 @@ check_database(const Options *options, const char *database, const char *control
 					database);
 }
 
+static void
+check_authentication(const Options *options, const char *database)
+{
+	const char *words = "";
+	StringInfoData rows;
+
+	for (size_t i = 0; i < lengthof(lacking); i++)
+		words = psprintf("%s,%s", words, lacking[i].hba_words);
+	if (!query(options, database, psprintf(HBA_QUERY, words), &rows))
+		problem("pg_hba.conf could not be checked.  Connect as a superuser.");
+	for (const char *row = rows.data; row < rows.data + rows.len; row += strlen(row) + 1)
+		problem("%s", row);
+}
+
 /* Through the socket that this very server names. */
 static void
 check_databases(const Options *options)
@@ -253,6 +317,7 @@ check_databases(const Options *options)
 			"The databases could not be checked.  Run this as a user that can connect without a password, or set PGUSER.");
 		return;
 	}
+	check_authentication(options, names.data);
 	for (const char *name = names.data; name < names.data + names.len; name += strlen(name) + 1)
 		check_database(options, name, control_path);
 }
@@ -275,6 +340,8 @@ command_check(const Options *options)
 		check_configuration();
 		if (is_running)
 			check_databases(options);
+		else
+			check_last_build();
 	}
 
 	if (problems > 0)
@@ -282,6 +349,6 @@ command_check(const Options *options)
 	else
 		printf("\"%s\" can run this cluster.\n", server);
 	if (!is_running)
-		printf("The server is not running, so its extensions and collations were not checked.\n");
+		printf("The server is not running, so its pg_hba.conf, extensions and collations were not checked.\n");
 	return problems > 0 ? EXIT_ERROR : EXIT_OK;
 }

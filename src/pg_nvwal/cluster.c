@@ -19,9 +19,9 @@
 #include "pg_nvwal/elog.h"
 #include "pg_nvwal/output.h"
 #include "port/fileops.h"
+#include "recovery/apply_or_discard.h"
 #include "recovery/control.h"
 #include "recovery/refusal.h"
-#include "recovery/settle.h"
 #include "ring/contents.h"
 
 #define UNKNOWN_SUMMARY \

@@ -140,12 +140,6 @@ config_is_known(void)
 	return is_known;
 }
 
-const char *
-config_directory(void)
-{
-	return likely_directory;
-}
-
 /* What this build says of a configuration that it cannot use, or "". */
 char *
 config_complaints(void)

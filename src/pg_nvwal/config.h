@@ -12,7 +12,6 @@
 
 extern void config_find(Options *options);
 extern bool config_is_known(void);
-extern const char *config_directory(void);
 extern char *config_complaints(void);
 extern const char *configured_value(const char *name);
 extern const char *configured_ring_directory(const Options *options);

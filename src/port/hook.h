@@ -10,7 +10,7 @@
 
 #if !__has_include("access/xlogprovider.h")
 #error \
-	"This PostgreSQL lacks the WAL provider hook.  Run 'make postgres', or apply the patch in patches/ and rebuild it."
+	"This PostgreSQL lacks the WAL provider hook.  Run 'make postgres', or see 'Your own build' in docs/setup.md."
 #endif
 
 #include "access/xlog.h"

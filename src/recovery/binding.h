@@ -11,7 +11,7 @@
 #include "catalog/pg_control.h"
 #include "recovery/decision.h"
 #include "recovery/marker.h"
-#include "recovery/note.h"
+#include "recovery/pending_notes.h"
 #include "recovery/walscan.h"
 
 /* The cluster in the working directory, and what its operator has said. */

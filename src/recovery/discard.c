@@ -19,9 +19,9 @@
 #include <unistd.h>
 
 #include "access/xlog_internal.h"
-#include "recovery/discard.h"
-#include "port/fileops.h"
 #include "lib/stringinfo.h"
+#include "port/fileops.h"
+#include "recovery/discard.h"
 #include "replication/slot.h"
 
 #define SNAPSHOTS "pg_logical/snapshots"

@@ -29,7 +29,7 @@
 #include "common/file_perm.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"
-#include "recovery/note.h"
+#include "recovery/pending_notes.h"
 #include "ring/header.h"
 
 #define TEMP_DIR MARKER_DIR ".tmp"

@@ -13,8 +13,8 @@
 
 #include "port/fileops.h"
 #include "recovery/control.h"
-#include "recovery/leftovers.h"
 #include "recovery/search.h"
+#include "recovery/unused_rings.h"
 #include "ring/contents.h"
 
 static void

@@ -10,10 +10,10 @@
 #include <sys/file.h>
 
 #include "port/fileops.h"
+#include "ring/block/read.h"
 #include "ring/contents.h"
 #include "ring/fill.h"
-#include "ring/flatread.h"
-#include "ring/frameread.h"
+#include "ring/flat/read.h"
 
 /* How long a dying server, or someone taking a look, may hold a lock. */
 #define LOCK_PATIENCE_MS 2000

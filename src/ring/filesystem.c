@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 #include "ring/filesystem.h"
-#include "ring/store.h"
+#include "ring/flat/cache_flush.h"
 
 /* Not in every linux/magic.h. */
 #define BCACHEFS_MAGIC 0xCA451A4E

@@ -10,10 +10,10 @@
  */
 #include "postgres.h"
 
-#include "ring/framed.h"
-#include "ring/mapped.h"
+#include "ring/block/write.h"
+#include "ring/flat/mapped.h"
+#include "ring/flat/staged.h"
 #include "ring/medium.h"
-#include "ring/staged.h"
 
 const Medium media[] = {
 	{

@@ -10,8 +10,8 @@
 
 #include "access/xlogdefs.h"
 #include "port/atomics.h"
+#include "ring/flat/cache_flush.h"
 #include "ring/header.h"
-#include "ring/store.h"
 
 /* What is known to be durable.  Lives in shared memory, not in the ring. */
 typedef struct RingPositions

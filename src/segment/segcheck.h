@@ -8,7 +8,7 @@
 #ifndef NVWAL_SEGCHECK_H
 #define NVWAL_SEGCHECK_H
 
-#include "ring/store.h"
+#include "ring/flat/cache_flush.h"
 #include "utils/guc.h"
 
 typedef enum WriteMethod

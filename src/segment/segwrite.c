@@ -18,6 +18,7 @@
 #include "access/xlog_internal.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
+#include "port/shmem.h"
 #include "port/sigbus.h"
 #include "port/timer.h"
 #include "segment/segcheck.h"
@@ -47,7 +48,12 @@ static struct
 	struct timespec touched;
 } segment;
 
-static SegmentShared *shared;
+static struct
+{
+	/* Pages before it were written whole in this run.  Under WALWriteLock. */
+	XLogRecPtr whole_upto;
+	pg_atomic_uint64 prefaulted; /* the last segment that was read ahead */
+} *shared;
 
 /* Aligned for direct I/O, which PGAlignedXLogBlock is not on every major. */
 static char copy[COPY_SIZE] pg_attribute_aligned(PG_IO_ALIGN_SIZE);
@@ -58,11 +64,9 @@ StaticAssertDecl(__alignof__(copy) >= PG_IO_ALIGN_SIZE, "O_DIRECT needs aligned 
 			errmsg("could not " action " \"%s\": %m", segment.path))
 
 void
-segwrite_shmem_init(SegmentShared *memory)
+segwrite_share(void)
 {
-	shared = memory;
-	shared->whole_upto = InvalidXLogRecPtr;
-	pg_atomic_init_u64(&shared->prefaulted, 0);
+	shared = shmem_share("nvwal segments", sizeof(*shared));
 }
 
 static bool
@@ -72,11 +76,11 @@ is_direct(void)
 }
 
 WalProviderWriteMode
-segwrite_mode(void)
+segwrite_mode(bool ring_is_buffers)
 {
 	if (segment_setup.method == WRITE_OPEN_DIRECT || segment_setup.method == WRITE_MMAP)
 		return WAL_PROVIDER_WRITE_DURABLY;
-	if (is_direct() || segment_setup.partial_page_writes || segment_setup.ring_path != NULL)
+	if (is_direct() || segment_setup.partial_page_writes || ring_is_buffers)
 		return WAL_PROVIDER_WRITE_ONLY;
 	return WAL_PROVIDER_WRITE_NONE;
 }

@@ -16,9 +16,9 @@
 #include "access/xlogrecord.h"
 #include "catalog/pg_control.h"
 #include "port/compat.h"
+#include "port/shmem.h"
 #include "segment/segcheck.h"
 #include "segment/verify.h"
-#include "storage/shmem.h"
 
 /* How far the check has got.  In shared memory, changed under WALWriteLock. */
 typedef struct Verifier
@@ -42,22 +42,13 @@ typedef struct Verifier
 
 static Verifier *verifier;
 
-Size
-verify_shmem_size(int pages)
-{
-	return CACHELINEALIGN(offsetof(Verifier, page_crcs) + pages * sizeof(pg_crc32c));
-}
-
 /* "pages" is the size of the ring, or 0 if the WAL buffers are no ring. */
 void
-verify_shmem_init(int pages)
+verify_share(int pages)
 {
-	bool found;
-
-	verifier = ShmemInitStruct("nvwal verifier", verify_shmem_size(pages), &found);
-	memset(verifier, 0, verify_shmem_size(pages));
-	pg_atomic_init_u64(&verifier->sealed, InvalidXLogRecPtr);
-	verifier->page_count = pages;
+	verifier = shmem_share("nvwal verifier", offsetof(Verifier, page_crcs) + pages * sizeof(pg_crc32c));
+	if (verifier != NULL)
+		verifier->page_count = pages;
 }
 
 static pg_crc32c

@@ -10,8 +10,7 @@
 
 #include "access/xlogdefs.h"
 
-extern Size verify_shmem_size(int pages);
-extern void verify_shmem_init(int pages);
+extern void verify_share(int pages);
 extern void verify_begin(const char *buffers, Size size, XLogRecPtr lsn);
 extern void verify_page(const char *page, XLogRecPtr lsn, size_t length, TimeLineID timeline);
 extern void verify_written(void);

@@ -48,7 +48,8 @@ sub toy_release
 sub set_patch
 {
 	my ($from, $to) = @_;
-	write_file("$checkout/patches/18.patch",
+	write_file("$checkout/patches/xlogprovider.h", "/* toy */\n");
+	write_file("$checkout/patches/1-toy.patch",
 		"--- a/greeting\n+++ b/greeting\n@@ -1 +1 @@\n-$from\n+$to\n");
 	return;
 }
@@ -153,7 +154,7 @@ is(installed(), "changed\n", 'a changed patch is built');
 set_patch('absent', 'broken');
 like(
 	build(),
-	qr/^FAILED.*greeting:1: hunk #1 does not fit.*does not apply/s,
+	qr/^FAILED.*greeting:1: hunk #1 of 1-toy.patch does not fit.*do not apply/s,
 	'a patch that does not apply says where');
 set_patch('stock', 'changed');
 is(build(), "OK\n", 'a bad patch leaves the last build alone');
@@ -277,7 +278,7 @@ like(
 	script(['check-patch.sh'], PG_RELEASE => '18.x'),
 	qr/^FAILED.*hint:.*PG_RELEASE/s,
 	'a bad PG_RELEASE');
-write_file("$checkout/patches/18.patch", <<'PATCH');
+write_file("$checkout/patches/1-toy.patch", <<'PATCH');
 --- a/greeting
 +++ b/greeting
 @@ -1 +1 @@ Greet(void)
@@ -291,7 +292,7 @@ write_file("$checkout/patches/18.patch", <<'PATCH');
 PATCH
 like(
 	script(['check-patch.sh'], PG_SOURCE => $other),
-	qr/^FAILED.*^greeting:1: hunk #1 does not fit, near Greet\(\)\ngone.c: there is no such file\n.*version 18\.2/ms,
+	qr/^FAILED.*^greeting:1: hunk #1 of 1-toy.patch does not fit, near Greet\(\)\ngone.c: there is no such file\n.*version 18\.2/ms,
 	'each place that no longer fits is named');
 
 note 'the choice of a major';

@@ -52,7 +52,7 @@ command_fails_like(
 }
 
 append_to_file("$top/fence.c",
-	qq{#include "ring/fence.h"\nvoid f(void) { finish_flushes(); }\n});
+	qq{#include "ring/flat/fence.h"\nvoid f(void) { finish_flushes(); }\n});
 my @compile = (qw(clang -O2 -S -Isrc -o -), "$top/fence.c");
 command_like([ @compile, '--target=aarch64-linux-gnu' ],
 	qr/\bdsb\s+sy\b/, 'on ARM, a fence waits for the flushes');

@@ -1,35 +1,36 @@
-# The core hook stays small, and has the same interface on every major.
+# The core hook stays small.
 use strict;
 use warnings FATAL => 'all';
 
 use JSON::PP;
+use List::Util qw(sum);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my %limit = (15 => 480, 17 => 350, 18 => 350);
+my %limit = (15 => 450, 17 => 340, 18 => 340);
+my $header = slurp_file('patches/xlogprovider.h');
 
 # Added and removed lines that are neither blank nor part of a comment.
 sub lines_of_code
 {
+	my ($patch) = @_;
 	return scalar grep { m{^[-+](?!--|\+\+)\s*(?!/\*|\*[ /\t-]|\*$)\S} }
-	  split /\n/, shift;
+	  split /\n/, $patch;
 }
 
-my %interface;
-for my $file (glob 'patches/*.patch')
+for my $major (sort keys %limit)
 {
-	my ($major) = $file =~ /(\d+)/;
-	my $patch = slurp_file($file) =~ s/\A.*?^(?=diff )//msr;
-	my $lines = lines_of_code($patch);
-	ok($lines > 0 && $lines <= $limit{$major},
-		"$file has $lines lines of code, of $limit{$major}");
-	unlike($patch, qr/nvwal|pmem/i, "$file names no provider");
-	($interface{$major}) = $patch =~
-	  /(#define WAL_PROVIDER_API_VERSION.*\} WalProviderCallbacks;)/s;
+	my $series = join '', $header =~ s/^/+/mgr, map { slurp_file($_) } glob "patches/{,*$major*/}[0-9]-*.patch";
+	my $lines = lines_of_code($series);
+	ok($lines > 200 && $lines <= $limit{$major},
+		"$major has $lines lines of code, of $limit{$major}");
+	unlike($series, qr/nvwal|pmem/i, "$major names no provider");
 }
-ok($interface{18} && $interface{$_} eq $interface{18},
-	"$_ has the same callbacks as 18")
-  for 15, 17;
+cmp_ok(scalar(() = $header =~ /\(\*\w+\) \(/g), '<=', 16, 'there are at most 16 callbacks');
+cmp_ok(sum(map { slurp_file($_) =~ tr/\n// } grep { -f } glob 'patches/* patches/*/*'),
+	'<', 2600, 'and under 2,600 lines in all');
+like(slurp_file($_), qr/^No extension /m, "$_ says why no extension will do")
+  for glob 'patches/*.patch';
 
 my $meta = decode_json(slurp_file('META.json'));
 my ($version) = slurp_file('nvwal.control') =~ /default_version = '(.*)'/;

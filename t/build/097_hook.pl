@@ -33,7 +33,7 @@ for my $node ($standby, $primary)
 		"shared_preload_libraries = '$provider'");
 }
 
-for my $kind (qw(empty event))
+for my $kind (qw(empty checkpointed))
 {
 	local $ENV{PROVIDER} = $kind;
 	$primary->starts_with(

@@ -6,7 +6,7 @@ use Machine;
 use Server;
 use Test::More;
 
-# As in src/ring/layout.h, for a 1MB ring.
+# As in src/ring/flat/layout.h, for a 1MB ring.
 sub offset_of { my ($lsn) = @_;    return 8192 + $lsn % 2**20 }
 sub block_of  { my ($offset) = @_; return $offset - $offset % 4096 }
 

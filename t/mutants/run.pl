@@ -21,22 +21,22 @@ my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
 
 # The tests that should notice, cheapest first.
 my %tests_for = (
-	'src/ring/ring.c' => ['010'],
-	'src/ring/store.c' => ['010'],
+	'src/ring/flat/persist.c' => ['010'],
+	'src/ring/flat/cache_flush.c' => ['010'],
 	'src/segment/segwrite.c' => ['015'],
-	'src/ring/staged.c' => ['010'],
-	'src/server/commit.c' => [ '029', '055' ],
-	'src/server/repair.c' => [ '027', '013' ],
-	'src/server/replay.c' => ['028'],
-	'src/server/upstream.c' => ['027'],
+	'src/ring/flat/staged.c' => ['010'],
+	'src/commit/commit.c' => [ '029', '055' ],
+	'src/lost/repair.c' => [ '027', '013' ],
+	'src/standby/replay.c' => ['028'],
+	'src/lost/check_upstream.c' => ['027'],
 	'src/ring/filesystem.c' => ['050'],
-	'src/recovery/note.c' => [ '013', '063' ],
+	'src/recovery/pending_notes.c' => [ '013', '063' ],
 	'src/recovery/marker.c' => [ '013', '063', '053' ],
 	'src/pg_nvwal/measure.c' => ['063'],
 	$patch => [ '013', '028', '006' ],
 	'nvwal.c' => ['013'],
-	'src/server/drain.c' => [ '013', '008' ],
-	'src/server/lifecycle.c' => [ '013', '008' ]);
+	'src/lifecycle/drain.c' => [ '013', '008' ],
+	'src/lifecycle/lifecycle.c' => [ '013', '008' ]);
 my @default_tests = ('013');
 
 # Fewer than this means that the search has lost sight of some code.
@@ -46,7 +46,7 @@ my $at_least = 100;
 # and perhaps a test of their own.
 my @rewrites = (
 	[
-		'src/server/lifecycle.c', 'no drain before the marker goes',
+		'src/lifecycle/lifecycle.c', 'no drain before the marker goes',
 		qr/(?<=\t)drain_inserted\(\)/, '(void) 0',
 		'008'
 	],
@@ -58,143 +58,143 @@ my @rewrites = (
 		'066'
 	],
 	[
-		'src/ring/store.c', 'a copy that does not flush',
+		'src/ring/flat/cache_flush.c', 'a copy that does not flush',
 		qr/pmem_memcpy_nodrain(?=\(dest)/, 'memcpy'
 	],
 	[
-		'src/ring/ring.c',
+		'src/ring/flat/persist.c',
 		'overwriting undrained WAL',
 		qr/(?<=drained\) \+ ring->size)/,
 		' + 64'
 	],
 	[
-		'src/ring/device.c', 'frames that are not synced',
+		'src/ring/block/device.c', 'frames that are not synced',
 		qr/ \| O_DSYNC/, '',
 		'052'
 	],
 	[
-		'src/ring/framed.c',
+		'src/ring/block/write.c',
 		'reusing the place of a stalled write',
 		qr/keep_until\(log, slot, FOR_EVER\)/,
 		'keep_until(log, slot, slot->frame.to)',
 		'052'
 	],
 	[
-		'src/ring/framed.c',
+		'src/ring/block/write.c',
 		'overwriting undrained frames',
 		qr/needed_until\[plan->first_unit \+ i\] > drained/,
 		'needed_until[plan->first_unit + i] == FOR_EVER',
 		'052'
 	],
 	[
-		'src/ring/framed.c',
+		'src/ring/block/write.c',
 		'no frame at an activation',
 		qr/write_frame\(ring, &log->newest.*\)/,
 		'true', '052'
 	],
 	[
-		'src/ring/framed.c', 'no state at an activation',
+		'src/ring/block/write.c', 'no state at an activation',
 		qr/write_both_states\(log\);/, 'true;',
 		'052'
 	],
 	[
-		'src/ring/framed.c',
+		'src/ring/block/write.c',
 		'one copy of the state',
 		qr/copy < 2; copy/,
 		'copy < 1; copy',
 		'053'
 	],
 	[
-		'src/ring/framed.c',
+		'src/ring/block/write.c',
 		'no state at a checkpoint',
 		qr/return write_state\(log\)/,
 		'return true',
 		'052'
 	],
 	[
-		'src/ring/framed.c', 'no seal',
+		'src/ring/block/write.c', 'no seal',
 		qr/log->state.generation > 0/, 'false',
 		'052'
 	],
 	[
-		'src/ring/framed.c',
+		'src/ring/block/write.c',
 		'a failed write that counts',
 		qr/ring_note_error\(ring, errno\);\s+return false/,
 		'return true', '052'
 	],
 	[
-		'src/ring/framed.c',
+		'src/ring/block/write.c',
 		'a commit that the reported position lacks',
 		qr/pg_atomic_monotonic_advance_u64\(\S+persisted, upto\)/,
 		'(void) 0',
 		'052'
 	],
 	[
-		'src/ring/framed.c',
+		'src/ring/block/write.c',
 		'a late write that counts',
 		qr/ \|\| !is_usable\(ring\)(?=\)\n\t\tkeep)/,
 		'', '071'
 	],
 	[
-		'src/ring/framed.c', 'a frame that ends inside a page',
+		'src/ring/block/write.c', 'a frame that ends inside a page',
 		qr/limit - limit % XLOG_BLCKSZ/, 'limit',
 		'052'
 	],
 	[
-		'src/ring/framed.c',
+		'src/ring/block/write.c',
 		'a commit that stops after its first frame',
 		qr/while(?= \(ring_durable_upto\(ring\) < upto\))/,
 		'if', '052'
 	],
 	[
-		'src/server/commit.c',
+		'src/commit/commit.c',
 		'confirming a prepared transaction in the ring',
 		qr/IsLogicalWorker\(\)/, 'false', '067'
 	],
 	[
-		'src/server/logical.c', "confirming the last worker's commits unseen",
+		'src/commit/logical.c', "confirming the last worker's commits unseen",
 		qr/drain_inserted\(\)/, '0', '067'
 	],
 	[
-		'src/server/health.c',
+		'src/live/health.c',
 		'renewing with writes in flight',
 		qr/health.stalled_from\) != 0/,
 		'health.stalled_from) == 1',
 		'071'
 	],
 	[
-		'src/server/commit.c',
+		'src/commit/commit.c',
 		'no drain after a failed write',
 		qr/lifecycle_deactivate\(STATE_DEVICE_FAILED\)/,
 		'(void) 0', '054'
 	],
 	[
-		'src/server/standby.c',
+		'src/standby/receive.c',
 		"no drain after a standby's failed write",
 		qr/\bdeactivate\(STATE_DEVICE_FAILED\)/,
 		'(void) 0', '071'
 	],
 	[
-		'src/server/lifecycle.c', 'no note that the ring is spent',
+		'src/lifecycle/lifecycle.c', 'no note that the ring is spent',
 		qr/\bnote_spent\(\S+\)/, '(void) 0',
 		'053'
 	],
 	[
-		'src/server/lifecycle.c',
+		'src/lifecycle/lifecycle.c',
 		'no drain before page images stop',
 		qr/(?<=images_off\(lsn\);\n\t)lifecycle_deactivate\(\w+\)/,
 		'(void) 0',
 		'062'
 	],
 	[
-		'src/server/hints.c',
+		'src/lifecycle/page_images.c',
 		'a ring before a checkpoint with page images',
 		qr/pg_atomic_read_u64\(&images->from\) >/,
 		'PG_UINT64_MAX >',
 		'062'
 	],
 	[
-		'src/server/watchdog.c', 'a smart stop that keeps the ring',
+		'src/lifecycle/watchdog.c', 'a smart stop that keeps the ring',
 		qr/stop_has_begun\(\)(?=\))/, '(stop_has_begun() && false)',
 		'065'
 	],
@@ -206,23 +206,23 @@ my @rewrites = (
 		'065'
 	],
 	[
-		'src/server/commit.c', 'decoding undrained WAL',
+		'src/commit/commit.c', 'decoding undrained WAL',
 		qr/logical_may_be_told\(\)/, 'false',
 		'067'
 	],
 	[
-		'src/server/logical.c', 'confirming undrained WAL',
+		'src/commit/logical.c', 'confirming undrained WAL',
 		qr/IsLogicalWorker\(\) \|\| /, '',
 		'026'
 	],
 	[
-		'src/server/repair.c',
+		'src/lost/repair.c',
 		'commits below a position that was handed out',
 		qr/(?<=\t)fill_wal\(loss.end_of_wal\)/,
 		'fill_wal(0)', '067'
 	],
 	[
-		'src/server/lifecycle.c', 'no record that commits waited',
+		'src/lifecycle/lifecycle.c', 'no record that commits waited',
 		qr/marker_add\(MARKER_WAITED\)/, 'true',
 		'068'
 	],
@@ -233,8 +233,8 @@ my @rewrites = (
 				'true', $_->[1]
 		] } [ 'src/ring/create.c', '013' ],
 		[ 'src/ring/ringfile.c', '013' ],
-		[ 'src/recovery/leftovers.c', '053' ],
-		[ 'src/server/newring.c', '053' ]),
+		[ 'src/recovery/unused_rings.c', '053' ],
+		[ 'src/live/new_ring.c', '053' ]),
 	[
 		$patch,
 		'reusing a page that is only written',

@@ -11,7 +11,7 @@ my $seed = $ENV{NVWAL_SEED} // 1;
 my $images = 100_000;
 my $simulator =
   compile('cc', 'simulator',
-	map { "src/ring/$_.c" } qw(ring fill header store mapped staged));
+	map { "src/ring/$_.c" } qw(fill header flat/persist flat/cache_flush flat/mapped flat/staged));
 
 for my $variant ('mapped dax', 'staged dax', 'staged msync')
 {

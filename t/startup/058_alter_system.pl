@@ -1,4 +1,4 @@
-# ALTER SYSTEM refuses what is wrong by itself, and warns of what the next start would refuse.
+# ALTER SYSTEM refuses what is wrong by itself.
 use strict;
 use warnings FATAL => 'all';
 
@@ -43,28 +43,9 @@ for my $case (
 unlike(slurp_file($node->data_dir . '/postgresql.auto.conf'),
 	qr/nvwal/, 'and none is stored');
 
-my $warning =
-  'WARNING:  the server would not start with the settings as they are now:';
-like(
-	alter('medium = pmem'),
-	qr/^$warning .* is not on medium "pmem"/,
-	'a medium that the directory is not on gets a warning');
-like(
-	alter("directory = '$memory/new'"),
-	qr/^$warning could not access/,
-	'so does a directory that only some media create');
-is(alter('medium = replicated'), '', 'with such a medium the two are fine');
+is( alter("directory = ''") . alter("directory = '$memory/new'") . alter('medium = volatile'),
+	'', 'no directory is fine, and so is one that a start creates in memory');
 ok(!-e "$memory/new", 'nothing is created yet');
-is(alter('mode = mapped'), '', 'a mode that suits it is fine');
-like(
-	alter('medium = block'),
-	qr/^$warning mode "mapped" cannot be used/,
-	'but not with another');
-is( alter('medium = volatile')
-	  . alter("directory = ''")
-	  . alter("directory = '$memory/new'"),
-	'',
-	'an empty directory is fine too');
 $node->sql('CREATE ROLE nobody_special');
 like(
 	(   $node->psql(
@@ -74,23 +55,8 @@ like(
 	qr/permission denied/,
 	'without the privilege, nothing is learnt of the files');
 
-$node->append_conf('postgresql.conf', 'wal_init_zero = off');
 $node->restart;
-is($node->status('active, medium'),
-	't|volatile', 'what passed without a warning starts');
-like(
-	alter('write_method = mmap'),
-	qr/^$warning write method "mmap" cannot be used/,
-	'a write method is tried out');
-
-$node->sql('ALTER SYSTEM RESET ALL');
-$node->configure(ring_dir => "$disk/missing", conf => 'nvwal.enabled = off');
-$node->restart;
-is(alter("size = '2MB'"), '', 'switched off, it needs no directory');
-like(
-	alter('enabled = on'),
-	qr/^$warning could not access ring directory/,
-	'but switched on it does');
+is($node->status('active, medium'), 't|volatile', 'what was accepted starts');
 $node->stop;
 
 done_testing();

@@ -29,8 +29,7 @@ SQL
 my $hba = read_binary("$data/pg_hba.conf");
 append_to_file("$data/pg_hba.conf", <<'HBA');
 host ldap, gss "pam" 10.0.0.0/8 trust # pam
-host all a, b 10.0.0.0 255.0.0.0 \
-  ldap ldapserver=x
+host all a, b 10.0.0.0 255.0.0.0 ldap ldapserver=x ldapprefix=y
 local "a b" all pam
 HBA
 $node->append_conf('postgresql.conf',
@@ -40,11 +39,11 @@ my $lines = $hba =~ tr/\n//;
 my @expected = (
 	'Library "absent", which "shared_preload_libraries" names, is not installed.',
 	check_pg_config('#define USE_LDAP 1') ? () : sprintf(
-		'This build lacks "ldap", which line %d of "%s" uses.',
-		$lines + 3, "$data/pg_hba.conf"),
+		'Line %d of "%s": invalid authentication method "ldap": not supported by this build.',
+		$lines + 2, "$data/pg_hba.conf"),
 	check_pg_config('#define USE_PAM 1') ? () : sprintf(
-		'This build lacks "pam", which line %d of "%s" uses.',
-		$lines + 4, "$data/pg_hba.conf"),
+		'Line %d of "%s": invalid authentication method "pam": not supported by this build.',
+		$lines + 3, "$data/pg_hba.conf"),
 	'Extension "elsewhere", which database "postgres" uses, is not installed.',
 	check_pg_config('#define USE_LIBXML 1')
 	? ()
@@ -61,6 +60,15 @@ like(
 	qr/^1\|.*"absent".*extensions and collations were not checked/s,
 	'on a stopped cluster, it says what it cannot see');
 is($node->fingerprint, $before, 'and changes nothing');
+
+my $other = PostgreSQL::Test::Utils::tempdir("other server's");
+append_to_file("$other/pg_config", "#!/bin/sh\necho \"'--with-lz4' '--with-bsd-auth'\"\n");
+chmod oct 755, "$other/pg_config";
+my $arguments = read_binary("$data/postmaster.opts") =~ s/^[^"]*//r;
+unlink "$data/postmaster.opts";
+append_to_file("$data/postmaster.opts", "$other/postgres $arguments");
+is_deeply([ check() =~ /last server was built (\S+),/g ], ['--with-bsd-auth'],
+	'but compares this build with its last server');
 
 $node->append_conf('postgresql.conf',
 	"bonjour = on\nwal_compression = nonesuch");

@@ -13,7 +13,7 @@
 #include "common/controldata_utils.h"
 #include "port/fileops.h"
 #include "recovery/refusal.h"
-#include "ring/layout.h"
+#include "ring/flat/layout.h"
 
 #define RING_PATH "../ring"
 #define RING_BYTES (RING_DATA_OFFSET + RING_MIN_SIZE)

@@ -10,8 +10,8 @@
 #include <sanitizer/allocator_interface.h>
 #include <unistd.h>
 
+#include "ring/block/layout.h"
 #include "ring/contents.h"
-#include "ring/frame.h"
 
 #define FILE_SIZE (FRAME_DATA_OFFSET + RING_MIN_SIZE)
 #define UNITS (RING_MIN_SIZE / FRAME_MIN_UNIT)

@@ -1,5 +1,5 @@
 /*
- * A WAL provider whose callbacks are all NULL.  With PROVIDER=event in the
+ * A WAL provider whose callbacks are all NULL.  With PROVIDER=checkpointed in the
  * environment, it has that one.
  */
 #include "postgres.h"
@@ -12,9 +12,9 @@ PG_MODULE_MAGIC;
 extern PGDLLEXPORT void _PG_init(void);
 
 static void
-on_event(WalProviderEvent event)
+checkpointed(bool startup)
 {
-	if (event == WAL_PROVIDER_END_OF_RECOVERY)
+	if (startup)
 		elog(LOG, "the provider saw the end of recovery");
 }
 
@@ -24,7 +24,7 @@ _PG_init(void)
 	static WalProviderCallbacks callbacks;
 	const char *kind = getenv("PROVIDER");
 
-	if (kind != NULL && strcmp(kind, "event") == 0)
-		callbacks.event = on_event;
+	if (kind != NULL && strcmp(kind, "checkpointed") == 0)
+		callbacks.checkpointed = checkpointed;
 	RegisterWalProvider(&callbacks);
 }

@@ -9,10 +9,10 @@
 #include <libpmem.h>
 
 #include "model.h"
+#include "ring/flat/layout.h"
+#include "ring/flat/mapped.h"
+#include "ring/flat/staged.h"
 #include "ring/header.h"
-#include "ring/layout.h"
-#include "ring/mapped.h"
-#include "ring/staged.h"
 
 #define LINE 64
 #define DATA_SIZE 2048

@@ -13,10 +13,10 @@
 #include <unistd.h>
 
 #include "model.h"
+#include "ring/block/layout.h"
+#include "ring/block/write.h"
 #include "ring/contents.h"
 #include "ring/create.h"
-#include "ring/frame.h"
-#include "ring/framed.h"
 
 #define SECTOR 512
 #define FILE_SIZE (FRAME_DATA_OFFSET + RING_MIN_SIZE)

@@ -1,0 +1,217 @@
+/*-------------------------------------------------------------------------
+ *
+ * xlogprovider.h
+ *	  Interface for a module that keeps the tail of the WAL durable somewhere
+ *	  faster than pg_wal.
+ *
+ * A WAL provider may acknowledge a commit before its WAL is in pg_wal.  To
+ * the rest of the server such a commit is an asynchronous one: XLogFlush()
+ * and XLogNeedsFlush() still speak of pg_wal alone, so no data page or
+ * commit status on a primary gets ahead of the segment files.  After a crash
+ * the provider has to put what it holds into pg_wal before recovery starts.
+ *
+ * Copyright (c) 2026, PostgreSQL Global Development Group
+ *
+ * src/include/access/xlogprovider.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef XLOGPROVIDER_H
+#define XLOGPROVIDER_H
+
+#include "access/xlogreader.h"
+#include "catalog/pg_control.h"
+#include "portability/instr_time.h"
+
+/* Raised in each release that changes this file.  A provider must match it. */
+#define WAL_PROVIDER_API_VERSION 2
+
+struct WalReceiverConn;
+
+/* Who writes the WAL buffers to the segment files, and who syncs them. */
+typedef enum WalProviderWriteMode
+{
+	WAL_PROVIDER_WRITE_NONE,	/* the server does both */
+	WAL_PROVIDER_WRITE_ONLY,	/* the provider writes, the server syncs */
+	WAL_PROVIDER_WRITE_DURABLY, /* the provider's writes need no sync */
+} WalProviderWriteMode;
+
+/* Why all WAL has to be in pg_wal now. */
+typedef enum WalProviderRelease
+{
+	/* Backends are gone; walsenders and the last checkpoint come next. */
+	WAL_PROVIDER_SHUTDOWN,
+	/* The walreceiver's stream is over.  The next may begin anywhere. */
+	WAL_PROVIDER_END_OF_STREAM,
+	/* full_page_writes is about to go off, which it has not yet for anyone. */
+	WAL_PROVIDER_PAGE_IMAGES_OFF,
+} WalProviderRelease;
+
+/*
+ * What a provider does not need may be zero.  But "buffer_pages" needs
+ * "shmem_init", "persist" needs "persisted" and "read", "write_mode" needs
+ * "write", and "flush_received" needs "release".
+ */
+typedef struct WalProviderCallbacks
+{
+	/* 1. WAL buffers */
+
+	/* How many WAL buffers shmem_init supplies; 0 leaves them to the server. */
+	int			buffer_pages;
+
+	/*
+	 * Called whenever shared memory is created, before anything reads pg_wal.
+	 * Returns the memory for "buffer_pages", which the server then zeroes.  A
+	 * page of it is reused only after "flushed" has covered it.
+	 *
+	 * A provider that has lost WAL may steer the recovery that follows, in two
+	 * ways.  It may raise minRecoveryPoint in "control", which is not written
+	 * until recovery does so, to have crash recovery follow a later timeline.
+	 * And if recoveryTargetTimeLineGoal is "latest", it may set that and
+	 * recoveryTargetTLIRequested to a single timeline, until "hold_recovery"
+	 * puts the goal back.
+	 */
+	char	   *(*shmem_init) (ControlFileData *control);
+
+	/* This child of the postmaster is letting go of shared memory. */
+	void		(*shmem_detach) (void);
+
+	/*
+	 * A primary's pg_wal is now synced up to "upto", by a write that "began"
+	 * then.  Called with WALWriteLock, before anyone else can learn of it.
+	 */
+	void		(*flushed) (XLogRecPtr upto, instr_time began);
+
+	/* 2. Commits and readers */
+
+	/*
+	 * Makes the WAL before "upto" durable, in the critical section of a
+	 * commit.  Returning false makes the server flush pg_wal instead, and is
+	 * required with "mustFlush", as for a commit that deletes files.
+	 *
+	 * A valid "prepared" means PREPARE TRANSACTION if it is the current
+	 * transaction, and else its COMMIT PREPARED.  If the latter is lost, the
+	 * transaction is prepared again, but hint bits may have released its row
+	 * locks.  So decline that if it had XACT_FLAGS_LOCKEDROW.
+	 *
+	 * This may call assign_synchronous_commit() to have the commit wait longer
+	 * for standbys than the session asks, if "committed" undoes that.
+	 */
+	bool		(*persist) (XLogRecPtr upto, TransactionId prepared, bool mustFlush);
+
+	/*
+	 * Returns the highest position persisted that this process may pass on.
+	 * It may flush pg_wal first.
+	 */
+	XLogRecPtr	(*persisted) (void);
+
+	/*
+	 * Stands in for WALRead(), because persisted WAL may be in no file yet.
+	 * WALReadFromBuffers() and WALReadFromFiles() are its building blocks.
+	 */
+	bool		(*read) (XLogReaderState *state, char *buf, XLogRecPtr startptr,
+						 Size count, TimeLineID tli, WALReadError *errinfo);
+
+	/*
+	 * Recovery can now begin at a later point: a checkpoint has reached
+	 * pg_control.  With "startup", the startup process is about to let
+	 * backends write WAL, whether or not that took a checkpoint.
+	 */
+	void		(*checkpointed) (bool startup);
+
+	/* Has pg_wal synced as far as the provider has made WAL durable. */
+	void		(*release) (WalProviderRelease reason);
+
+	/* 3. Segment writes */
+
+	WalProviderWriteMode write_mode;
+
+	/*
+	 * Writes the pages that hold [from, upto) to their segment, which exists
+	 * and is the same for all of them.  "from" is where the last write ended.
+	 * Position p is at buffers[p % size].  Called with WALWriteLock held;
+	 * does its own I/O accounting, and must PANIC on failure.
+	 */
+	void		(*write) (const char *buffers, Size size, XLogRecPtr from,
+						  XLogRecPtr upto, TimeLineID tli);
+
+	/* 4. Standby */
+
+	/*
+	 * Stands in for the walreceiver's fsync of "fd", the segment that it has
+	 * written up to "upto".  At the end of a segment, that must be synced.
+	 */
+	void		(*flush_received) (int fd, XLogRecPtr upto, TimeLineID tli);
+
+	/* The startup process is about to replay this record. */
+	void		(*replaying) (XLogReaderState *record);
+
+	/*
+	 * minRecoveryPoint is about to be raised to "upto", so that data pages
+	 * can be written: sync the received WAL that far.  Called with
+	 * ControlFileLock held, perhaps in a critical section.
+	 */
+	void		(*sync_received) (XLogRecPtr upto);
+
+	/* 5. Lost WAL */
+
+	/* Directories in pg_replslot that begin with this are not slots. */
+	const char *slot_prefix;
+
+	/*
+	 * An upstream server has answered IDENTIFY_SYSTEM so, which the caller has
+	 * yet to check, and reports this value of in_hot_standby, which may be
+	 * NULL.  May use the connection, and refuse it with an ERROR.
+	 */
+	void		(*identified) (struct WalReceiverConn *conn, const char *sysid,
+							   TimeLineID tli, const char *lsn,
+							   const char *in_hot_standby);
+
+	/*
+	 * Asked often by the startup process.  While this returns true, recovery
+	 * does not count as consistent, and no promotion request is looked at.
+	 * WakeupRecovery() has it asked again.
+	 */
+	bool		(*hold_recovery) (void);
+
+	/*
+	 * Replay has ended at "end", and no WAL has been written.  Returns NULL,
+	 * or the reason to switch to a new timeline even after crash recovery, for
+	 * the history file.  It may set ArchiveRecoveryRequested while it fetches
+	 * history files, and may raise FATAL.
+	 *
+	 * In single-user mode, this and "shmem_init" may instead write pg_control
+	 * as that of a standby that has stopped, and exit.
+	 */
+	char	   *(*end_recovery) (XLogRecPtr end);
+
+	/* 6. Two-phase and replicated commit */
+
+	/*
+	 * The commit that ends at "upto" is done waiting for standbys, whether or
+	 * not they answered, and is about to become visible.  Must not raise an
+	 * ERROR.
+	 */
+	void		(*committed) (XLogRecPtr upto);
+} WalProviderCallbacks;
+
+extern PGDLLIMPORT const WalProviderCallbacks *WalProvider;
+extern PGDLLIMPORT const int WalProviderApiVersion;
+
+#define WalProviderHas(member) (WalProvider && WalProvider->member)
+
+/*
+ * A library in shared_preload_libraries calls this in _PG_init, after
+ * comparing WalProviderApiVersion with the version it was built for.
+ */
+extern void RegisterWalProvider(const WalProviderCallbacks *callbacks);
+
+extern bool XLogPersistCommit(XLogRecPtr record, TransactionId prepared,
+							  bool mustFlush);
+extern XLogRecPtr XLogWaitForInsertions(XLogRecPtr upto);
+extern void XLogFlushPersisted(void);
+extern bool WALReadFromFiles(XLogReaderState *state, char *buf,
+							 XLogRecPtr startptr, Size count, TimeLineID tli,
+							 WALReadError *errinfo);
+
+#endif							/* XLOGPROVIDER_H */

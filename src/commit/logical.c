@@ -1,0 +1,71 @@
+/*-------------------------------------------------------------------------
+ *
+ * logical.c
+ *	  Keep logical replication from depending on undrained WAL.
+ *
+ * What logical replication has seen on a primary, or confirmed to its publisher, is in
+ * pg_wal.  So a lost ring leaves no subscriber ahead, and none with a hole.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commit/logical.h"
+#include "lifecycle/lifecycle.h"
+#include "live/live.h"
+#include "miscadmin.h"
+#include "replication/logicalworker.h"
+#include "replication/slot.h"
+#include "tcop/pquery.h"
+
+/* Without a lock: what was handed out before a slot existed is nothing to its consumer. */
+static bool
+has_logical_slot(void)
+{
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		volatile ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
+
+		if (slot->in_use && SlotIsLogical(slot))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Could a WAL position that this process asks for reach logical replication?  Pollers store
+ * what any session gets from a function such as pg_current_wal_lsn().
+ */
+bool
+logical_may_be_told(void)
+{
+	/* As a physical walsender, or the WAL summarizer. */
+	if (!OidIsValid(MyDatabaseId))
+		return false;
+
+	/* It asks only to read its own PREPARE record. */
+	if (ActivePortal != NULL && ActivePortal->commandTag == CMDTAG_COMMIT_PREPARED)
+		return false;
+	return (IsLogicalWorker() || has_logical_slot()) && !RecoveryInProgress();
+}
+
+/*
+ * Is this an apply worker that, as on stock, leaves its commits to the WAL writer?  Then it
+ * confirms what is drained, and pays for no other session's commit.
+ */
+bool
+logical_worker_can_wait(XLogRecPtr own_commit)
+{
+	static bool has_asked;
+
+	if (!IsLogicalWorker())
+		return false;
+
+	/* It resumes after what the last worker applied, and would confirm that unseen. */
+	if (!has_asked)
+		(void) drain_inserted();
+	has_asked = true;
+	return synchronous_commit == SYNCHRONOUS_COMMIT_OFF &&
+		   own_commit <= pg_atomic_read_u64(&nvwal_shared->positions.drained);
+}

@@ -1,0 +1,134 @@
+/*-------------------------------------------------------------------------
+ *
+ * read_wal.c
+ *	  Serve WAL readers from the buffers where possible.
+ *
+ * Persisted WAL may be in no file yet.  But a page leaves the buffers only after
+ * it is written, so each page is in one place or the other.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog_internal.h"
+#include "commit/commit.h"
+#include "live/live.h"
+#include "port/hook.h"
+#include "port/timer.h"
+#include "segment/verify.h"
+#include "stats/stats.h"
+
+static bool
+read_files(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline,
+		   WALReadError *error)
+{
+	instr_time start = timer_start();
+
+	if (!WALReadFromFiles(state, buf, lsn, count, timeline, error))
+		return false;
+	stats_count_read(STAT_FILE_READS, count, start);
+	return true;
+}
+
+/*
+ * As WALReadFromBuffers(), but stop at a page that was damaged after it was written.
+ * The drain will never look at that again, and the file has it whole.
+ */
+static Size
+read_undamaged(char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
+{
+	static bool warned;
+	PGAlignedXLogBlock page;
+	Size done = 0;
+
+	while (done < count && verify_is_sealed(lsn + done))
+	{
+		size_t skip = (lsn + done) % XLOG_BLCKSZ;
+		size_t length = Min(count - done, XLOG_BLCKSZ - skip);
+		XLogRecPtr first = lsn + done - skip;
+
+		if (WALReadFromBuffers(page.data, first, XLOG_BLCKSZ, timeline) != XLOG_BLCKSZ)
+			return done;
+		if (!verify_sealed_page(page.data, first))
+		{
+			/* If the page has left the buffers since, its CRC may be a later page's. */
+			if (warned || WALReadFromBuffers(page.data, first, 1, timeline) == 0)
+				return done;
+			warned = true;
+			ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("ring file \"%s\" is damaged at %X/%X", nvwal_file.path,
+						   LSN_FORMAT_ARGS(first)),
+					errdetail("That WAL is read from pg_wal instead."),
+					errhint("Find what writes to the ring directory, and check its device."));
+			return done;
+		}
+		memcpy(buf + done, page.data + skip, length);
+		done += length;
+	}
+	return done < count ?
+			   done + WALReadFromBuffers(buf + done, lsn + done, count - done, timeline) :
+			   done;
+}
+
+static Size
+read_buffers(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
+{
+	instr_time start = timer_start();
+	Size done = read_undamaged(buf, lsn, count, timeline);
+
+	if (done == 0)
+		return 0;
+	stats_count_read(STAT_BUFFER_READS, done, start);
+
+	/* The reader will label its open file with the segment that it just read. */
+	if (state->seg.ws_file >= 0 &&
+		!XLByteInPrevSeg(lsn + done, state->seg.ws_segno, wal_segment_size))
+		state->routine.segment_close(state);
+	if (state->seg.ws_file < 0)
+		state->seg.ws_tli = timeline;
+	return done;
+}
+
+bool
+reader_read(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline,
+			WALReadError *error)
+{
+	RingPositions *positions = &nvwal_shared->positions;
+	XLogRecPtr readable;
+
+	if (RecoveryInProgress() || timeline != GetWALInsertionTimeLine())
+		return read_files(state, buf, lsn, count, timeline, error);
+
+	/* An extension may ask for a whole page, beyond what is there to read. */
+	readable = Max(pg_atomic_read_u64(&positions->persisted),
+				   pg_atomic_read_u64(&positions->drained));
+	if (lsn + count > readable)
+		readable = GetXLogWriteRecPtr();
+	if (lsn >= readable)
+		return read_files(state, buf, lsn, count, timeline, error);
+	if (count > readable - lsn)
+	{
+		memset(buf + (readable - lsn), 0, count - (readable - lsn));
+		count = readable - lsn;
+	}
+
+	while (count > 0)
+	{
+		Size done = read_buffers(state, buf, lsn, count, timeline);
+
+		if (done == 0)
+		{
+			/* The files have this page and what is drained, but maybe no more. */
+			XLogRecPtr drained = pg_atomic_read_u64(&positions->drained);
+			XLogRecPtr in_files = Max(drained, TYPEALIGN64(XLOG_BLCKSZ, lsn + 1));
+
+			done = Min(count, in_files - lsn);
+			if (!read_files(state, buf, lsn, done, timeline, error))
+				return false;
+		}
+		buf += done;
+		lsn += done;
+		count -= done;
+	}
+	return true;
+}

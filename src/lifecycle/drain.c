@@ -1,0 +1,135 @@
+/*-------------------------------------------------------------------------
+ *
+ * drain.c
+ *	  Sync the WAL of the ring in pg_wal, and tell the ring of it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "access/xlog_internal.h"
+#include "access/xlogrecovery.h"
+#include "lifecycle/activation.h"
+#include "lifecycle/lifecycle.h"
+#include "live/live.h"
+#include "port/timer.h"
+#include "ring/block/pace.h"
+#include "stats/stats.h"
+#include "storage/fd.h"
+
+/* In a smaller drain, the time says little about the bytes. */
+#define BULK_BYTES ((uint64) 256 * 1024)
+
+/*
+ * pg_wal is synced up to "upto".  Also when the ring is not active, since
+ * deactivation empties it through this, but not once it is given up for a fault.
+ */
+void
+drain_note(XLogRecPtr upto)
+{
+	if (nvwal_ring.writer == NULL || state_is_fault(ring_state()))
+		pg_atomic_write_u64(&nvwal_shared->positions.drained, upto);
+	else
+		nvwal_ring.writer->drained(&nvwal_ring, upto);
+}
+
+/* A primary has synced pg_wal up to "upto".  Under WALWriteLock. */
+void
+drain_flushed(XLogRecPtr upto, instr_time began)
+{
+	static uint64 last_time; /* one write can sync several segments */
+	const uint64 now = timer_now();
+	const uint64 time = now - Max((uint64) INSTR_TIME_GET_NANOSEC(began), last_time);
+	XLogRecPtr from = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	pg_atomic_uint64 *cost = &nvwal_shared->drain_cost;
+
+	last_time = now;
+	if (from != InvalidXLogRecPtr && upto > from + BULK_BYTES)
+		pg_atomic_write_u64(cost, pace_track_cost(pg_atomic_read_u64(cost), time, upto - from));
+
+	/* If the ring is the WAL buffers, was an inserter waiting for a page? */
+	if (ring_is_active() && nvwal_ring.writer->is_buffers &&
+		TYPEALIGN64(XLOG_BLCKSZ, GetXLogInsertEndRecPtr()) > from + nvwal_ring.size)
+		stats_add(STAT_RING_FULL, 1);
+	drain_note(upto);
+}
+
+/* Sync all WAL that has been inserted, and return its end. */
+XLogRecPtr
+drain_inserted(void)
+{
+	XLogRecPtr lsn = GetXLogInsertEndRecPtr();
+
+	XLogFlush(lsn);
+	return lsn;
+}
+
+/*
+ * Sync the one segment that holds a standby's undrained WAL.  The caller holds
+ * the state lock, which keeps the timeline from changing.
+ */
+void
+drain_received(void)
+{
+	RingPositions *positions = &nvwal_shared->positions;
+	XLogRecPtr upto = pg_atomic_read_u64(&positions->persisted);
+	XLogSegNo segment;
+	char path[MAXPGPATH];
+	int fd;
+
+	if (upto <= pg_atomic_read_u64(&positions->drained))
+		return;
+	XLByteToPrevSeg(upto, segment, wal_segment_size);
+	XLogFilePath(path, nvwal_shared->timeline, segment, wal_segment_size);
+	fd = BasicOpenFile(path, O_RDWR | O_CLOEXEC);
+	if (fd >= 0)
+	{
+		issue_xlog_fsync(fd, segment, nvwal_shared->timeline);
+		close(fd);
+		drain_note(upto);
+	}
+	/* The segment can be recycled if the walreceiver has synced it meanwhile. */
+	else if (upto > pg_atomic_read_u64(&positions->drained))
+		ereport(PANIC, errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path));
+}
+
+/* Is any of a standby's WAL before "upto" only in its ring? */
+bool
+drain_is_due(XLogRecPtr upto)
+{
+	RingPositions *positions = &nvwal_shared->positions;
+	XLogRecPtr persisted = pg_atomic_read_u64(&positions->persisted);
+
+	return Min(upto, persisted) > pg_atomic_read_u64(&positions->drained);
+}
+
+/* Make sure that the WAL before "upto", which a standby has received, is in pg_wal. */
+void
+drain_standby(XLogRecPtr upto)
+{
+	if (!drain_is_due(upto))
+		return;
+
+	/* A deactivation drains too, and holds this lock until it has. */
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_is_bound() && activation->streaming && drain_is_due(upto))
+		drain_received();
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* Sync all committed WAL to pg_wal, and return a position that covers it. */
+XLogRecPtr
+drain_committed(void)
+{
+	XLogRecPtr lsn;
+
+	if (!RecoveryInProgress())
+		return drain_inserted();
+
+	drain_standby(PG_UINT64_MAX);
+	lsn = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	return lsn != InvalidXLogRecPtr ? lsn : GetXLogReplayRecPtr(NULL);
+}

@@ -1,0 +1,345 @@
+/*-------------------------------------------------------------------------
+ *
+ * lifecycle.c
+ *	  Activate and deactivate the ring.
+ *
+ * Nothing is acknowledged from the ring unless the marker is durable.  There is one way to
+ * give the ring up, whatever the reason: drain it, note it as spent, and remove the marker.
+ *
+ * None of that needs the ring's device, and nobody waits for the device with the state lock,
+ * the copy lock or WALWriteLock.  So any process can give the ring up at any time.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+
+#include "lifecycle/activation.h"
+#include "lifecycle/lifecycle.h"
+#include "lifecycle/page_images.h"
+#include "live/live.h"
+#include "port/hook.h"
+#include "port/shmem.h"
+#include "postmaster/interrupt.h"
+#include "recovery/marker.h"
+#include "recovery/pending_notes.h"
+#include "replication/syncrep.h"
+#include "segment/verify.h"
+#include "settings/settings.h"
+#include "utils/wait_event.h"
+
+Activation *activation;
+
+void
+lifecycle_share(void)
+{
+	activation = shmem_share("nvwal activation", sizeof(Activation));
+	hints_share();
+}
+
+/* A walreceiver may have yet to take up the reload. */
+bool
+lifecycle_is_switched_off(void)
+{
+	return activation->switched_off;
+}
+
+/* The copy lock keeps anyone from being in the middle of a staged persist. */
+static void
+set_state(RingState state)
+{
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	pg_atomic_write_membarrier_u32(&nvwal_shared->state, state);
+	LWLockRelease(nvwal_copy_lock);
+}
+
+/* Why the ring should not be active just now, or NULL. */
+const char *
+lifecycle_obstacle(bool is_primary)
+{
+	const char *unprotected = hints_obstacle(is_primary);
+
+	if (!settings.enabled)
+		return "nvwal.enabled is off";
+	if (unprotected != NULL)
+		return unprotected;
+	if (is_primary && medium_needs_standby(settings.medium) && !syncrep_is_streaming())
+		return "no synchronous standby is streaming";
+	if (!is_primary && settings.medium->audience == AUDIENCE_NOBODY)
+		return "a standby does not use a volatile ring";
+	return NULL;
+}
+
+/* Under the state lock, with a ring that is renewed to begin at "lsn". */
+static void
+bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
+{
+	const RingWriter *writer = nvwal_ring.writer;
+
+	/* A primary has been draining meanwhile, and has got further. */
+	pg_atomic_fetch_add_u32(&activation->number, 1);
+	LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
+	writer->reset(&nvwal_ring, timeline,
+				  streaming ? lsn : pg_atomic_read_u64(&nvwal_shared->positions.drained));
+	LWLockRelease(WALWriteLock);
+	activation->streaming = streaming;
+	nvwal_shared->timeline = timeline;
+	activation->marker_says_waited = false;
+
+	/* A session that has seen a reload, and then no active ring, must be able to rely on that. */
+	set_state(STATE_SWITCHING);
+	if (ConfigReloadPending || activation->switched_off || hints_obstacle(!streaming) != NULL)
+	{
+		set_state(STATE_WAITING);
+		return;
+	}
+	pgstat_report_wait_start(nvwal_wait.marker);
+	note_forget_spent(nvwal_file.header.nonce);
+	marker_create(&nvwal_file, settings.medium, timeline,
+				  cascaded,
+				  writer->record_start != NULL ? lsn : InvalidXLogRecPtr);
+	pgstat_report_wait_end();
+	set_state(STATE_ACTIVE);
+}
+
+/*
+ * Begin to acknowledge from the ring, if its device answers.  A standby says how far it has
+ * synced pg_wal, and whether a standby feeds it.  Only one process at a time does this: the walreceiver, then the startup
+ * process, and then the watchdog.
+ */
+void
+lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded)
+{
+	bool streaming = received != InvalidXLogRecPtr;
+	XLogRecPtr lsn = streaming ? received : pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	RingState verdict = health_renew(timeline, lsn);
+
+	if (state_is_fault(verdict))
+		lifecycle_deactivate(verdict);
+	if (verdict != STATE_ACTIVE)
+		return;
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_state() == STATE_WAITING)
+		bind_ring(timeline, lsn, streaming, cascaded);
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* Under the state lock. */
+static void
+unbind_ring(RingState next)
+{
+	bool was_bound = ring_is_bound();
+
+	/*
+	 * A commit that still saw the ring active had inserted its record by then, so this drain
+	 * covers it.  A primary has no commits until recovery is declared over.
+	 */
+	if (was_bound)
+	{
+		set_state(STATE_SWITCHING);
+		if (activation->streaming)
+			drain_received();
+		else if (!RecoveryInProgress())
+			drain_inserted();
+	}
+
+	/* Only a sound flat ring is now empty by its own account. */
+	pgstat_report_wait_start(nvwal_wait.marker);
+	if (next == STATE_RING_DAMAGED || next == STATE_DEVICE_FAILED ||
+		(was_bound && nvwal_ring.writer->renew != NULL))
+		note_spent(nvwal_file.header.nonce);
+	if (was_bound)
+		marker_remove();
+	pgstat_report_wait_end();
+	set_state(next);
+	if (state_is_fault(next))
+		health_report_fault(next);
+}
+
+/* Stop acknowledging from the ring, and cut the tie to it.  May be in a critical section. */
+void
+lifecycle_deactivate(RingState next)
+{
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED)
+		unbind_ring(ring_error(&nvwal_ring) != 0 ? STATE_DEVICE_FAILED : next);
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* Before the first commit in the ring waits for standbys, the marker says that one does. */
+bool
+lifecycle_note_waiting(void)
+{
+	bool is_noted = activation->marker_says_waited;
+
+	if (is_noted || medium_needs_standby(settings.medium))
+		return true;
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_is_active() && !activation->marker_says_waited)
+		activation->marker_says_waited = marker_add(MARKER_WAITED);
+	is_noted = activation->marker_says_waited;
+	LWLockRelease(nvwal_state_lock);
+	return is_noted;
+}
+
+/* The last watchdog may have failed halfway through either. */
+void
+lifecycle_finish_switch(void)
+{
+	if (ring_state() != STATE_SWITCHING)
+		return;
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_state() == STATE_SWITCHING)
+		unbind_ring(STATE_WAITING);
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* Say why an enabled ring is not active. */
+static void
+report_obstacle(bool is_primary, bool is_start)
+{
+	const char *unprotected = hints_obstacle(is_primary);
+	bool has_no_name = SyncRepStandbyNames[0] == '\0';
+
+	if (unprotected != NULL)
+		ereport(WARNING, errmsg("nvwal's ring is not active, because %s", unprotected),
+				errdetail(
+					"Losing the ring could then leave rows out of an index, so commits are fsynced."),
+				errhint("%s",
+						!XLogIsNeeded() ?
+							"Set \"wal_level\" to replica, and restart the server." :
+							"The ring is used again after a checkpoint with \"full_page_writes\" on."));
+	else if (is_primary && medium_needs_standby(settings.medium))
+		ereport(is_start && has_no_name ? WARNING : LOG,
+				errmsg("nvwal's ring is not active, so commits will be fsynced"),
+				errdetail("Medium \"%s\" is used only while a synchronous physical standby is streaming.",
+						  settings.medium->name),
+				has_no_name ? errhint("Name one in \"synchronous_standby_names\".") : 0);
+}
+
+/* The server is about to take writes.  The walreceiver is gone by now. */
+void
+lifecycle_end_of_recovery(void)
+{
+	/* Core flushes each record that it writes as recovery ends, but need not. */
+	XLogRecPtr lsn = drain_inserted();
+
+	/* Nobody else writes WAL yet, and it may be long before anyone does. */
+	if (nvwal_ring.writer != NULL && nvwal_ring.writer->is_buffers)
+		verify_begin(nvwal_ring.data, nvwal_ring.size, lsn);
+
+	/* A standby may have received more than the new timeline keeps. */
+	pg_atomic_write_u64(&nvwal_shared->positions.persisted, InvalidXLogRecPtr);
+	pg_atomic_write_u64(&nvwal_shared->positions.drained, lsn);
+	hints_end_of_recovery();
+	if (!settings.enabled || ring_state() != STATE_WAITING)
+		return;
+	if (medium_needs_standby(settings.medium) || hints_obstacle(true) != NULL)
+		report_obstacle(true, true);
+	else
+		lifecycle_activate(GetWALInsertionTimeLineIfSet(), InvalidXLogRecPtr, false);
+}
+
+/* The WAL from "lsn" on may lack page images, so the ring is drained before any is written. */
+void
+lifecycle_images_off(XLogRecPtr lsn)
+{
+	bool was_active = ring_is_active();
+
+	hints_note_images_off(lsn);
+	lifecycle_deactivate(STATE_WAITING);
+	if (was_active)
+		report_obstacle(!RecoveryInProgress(), false);
+}
+
+/*
+ * A checkpoint has completed.  Have the ring's file say so, and then the marker, which lets a
+ * start tell the file from an old copy of it.  If the device does not answer, neither does.
+ */
+void
+lifecycle_checkpoint(void)
+{
+	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	RingState verdict;
+
+	hints_note_checkpoint();
+	if (!ring_is_active() || nvwal_ring.writer->record_start == NULL)
+		return;
+	verdict = health_record_start(drained);
+	if (state_is_fault(verdict))
+		lifecycle_deactivate(verdict);
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (verdict == STATE_ACTIVE && ring_is_active())
+		marker_advance(drained);
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* Have the ring follow the settings, its device, and the standbys that it may need. */
+void
+lifecycle_adjust(void)
+{
+	bool is_primary = !RecoveryInProgress();
+	bool wanted;
+
+	if (ring_state() == STATE_NO_RING || ring_state() >= STATE_STOPPED)
+		return;
+
+	/* Before the state changes, for a walreceiver that has yet to take up the reload. */
+	activation->switched_off = !settings.enabled;
+	pg_memory_barrier();
+
+	if (!is_primary)
+		hints_look_for_restartpoint();
+
+	wanted = lifecycle_obstacle(is_primary) == NULL;
+	health_forget_killed_errand();
+	(void) health_is_stalled();
+	if (ring_error(&nvwal_ring) != 0)
+		lifecycle_deactivate(STATE_DEVICE_FAILED);
+	else if (wanted && is_primary && ring_state() == STATE_WAITING)
+	{
+		lifecycle_activate(GetWALInsertionTimeLine(), InvalidXLogRecPtr, false);
+		if (ring_is_active())
+			ereport(LOG, errmsg("nvwal's ring is active"));
+	}
+	else if (!wanted && ring_is_bound() && (is_primary || activation->streaming))
+	{
+		lifecycle_deactivate(STATE_WAITING);
+		if (settings.enabled)
+			report_obstacle(is_primary, false);
+		else
+			ereport(LOG, errmsg("nvwal is switched off"),
+					errdetail("All commits are in pg_wal, and a crash would need no ring."));
+	}
+}
+
+/* Give an active ring up if a start could not use it. */
+void
+lifecycle_check(void)
+{
+	uint32 activations = pg_atomic_read_u32(&activation->number);
+	RingState verdict;
+	struct stat st;
+
+	pg_read_barrier();
+	if (!ring_is_active())
+		return;
+	verdict = health_check();
+
+	/*
+	 * The check of a ring that has been reset meanwhile means nothing.  Nor do we queue behind
+	 * an activation: a wait for a lock misses the postmaster's death.
+	 */
+	if (!ring_is_active())
+		return;
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (ring_is_active() && activations == pg_atomic_read_u32(&activation->number))
+	{
+		if (!state_is_fault(verdict) && stat(MARKER_FILE, &st) != 0 && errno == ENOENT)
+			verdict = STATE_MARKER_DELETED;
+		if (state_is_fault(verdict))
+			unbind_ring(verdict);
+	}
+	LWLockRelease(nvwal_state_lock);
+}

@@ -1,0 +1,54 @@
+/*-------------------------------------------------------------------------
+ *
+ * lifecycle.h
+ *	  When the ring is active, and how it is drained.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_LIFECYCLE_H
+#define NVWAL_LIFECYCLE_H
+
+#include "access/xlogdefs.h"
+#include "catalog/pg_control.h"
+#include "live/live.h"
+#include "portability/instr_time.h"
+
+extern void lifecycle_share(void);
+extern bool lifecycle_is_switched_off(void);
+extern const char *lifecycle_obstacle(bool is_primary);
+extern void lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded);
+extern void lifecycle_deactivate(RingState next);
+extern bool lifecycle_note_waiting(void);
+extern void lifecycle_finish_switch(void);
+extern void lifecycle_end_of_recovery(void);
+extern void lifecycle_images_off(XLogRecPtr lsn);
+extern void lifecycle_checkpoint(void);
+extern void lifecycle_adjust(void);
+extern void lifecycle_check(void);
+
+/* drain.c */
+extern void drain_flushed(XLogRecPtr upto, instr_time began);
+extern void drain_note(XLogRecPtr upto);
+extern XLogRecPtr drain_inserted(void);
+extern void drain_received(void);
+extern bool drain_is_due(XLogRecPtr upto);
+extern void drain_standby(XLogRecPtr upto);
+extern XLogRecPtr drain_committed(void);
+
+/* page_images.c */
+extern void hints_begin(const ControlFileData *control);
+extern const char *hints_obstacle(bool is_primary);
+
+/* sync_standbys.c */
+extern bool syncrep_is_expected(void);
+extern bool syncrep_has_only_subscribers(void);
+extern bool syncrep_is_streaming(void);
+extern bool syncrep_has(XLogRecPtr upto);
+extern void syncrep_wait_for_flush(bool for_flush);
+
+/* watchdog.c */
+extern PGDLLEXPORT void nvwal_watchdog_main(Datum arg);
+extern void watchdog_register(void);
+extern void watchdog_require(void);
+
+#endif

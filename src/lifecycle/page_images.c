@@ -1,0 +1,107 @@
+/*-------------------------------------------------------------------------
+ *
+ * page_images.c
+ *	  Know whether a lost ring could leave a wrong hint in an index.
+ *
+ * A scan marks an index entry dead with no WAL record, so that page can be written before
+ * the commit that killed the row is in pg_wal.  If the ring were then lost, the row would
+ * live on without its entry.  An image of the page in the WAL prevents that: it either holds
+ * the write back, or replaces the page in recovery.
+ *
+ * With wal_log_hints, core logs one unless the page has changed since the redo pointer.  So
+ * every change since the redo pointer of the last completed checkpoint must have logged its
+ * own.  That fails while full_page_writes is off, and for the files that skip WAL with
+ * wal_level = minimal.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "access/xlogrecovery.h"
+#include "lifecycle/lifecycle.h"
+#include "lifecycle/page_images.h"
+#include "port/compat.h"
+#include "port/shmem.h"
+#include "storage/lwlock.h"
+
+typedef struct Images
+{
+	pg_atomic_uint64 from;	 /* the redo pointer of a checkpoint that began with them, or invalid */
+	pg_atomic_uint64 off_at; /* where they were last turned off */
+} Images;
+
+static Images *images;						/* in shared memory */
+static const ControlFileData *control_file; /* core's, in shared memory */
+
+void
+hints_begin(const ControlFileData *control)
+{
+	control_file = control;
+}
+
+static XLogRecPtr
+redo_with_images(void)
+{
+	const CheckPoint *last = &control_file->checkPointCopy;
+
+	return last->fullPageWrites ? last->redo : InvalidXLogRecPtr;
+}
+
+void
+hints_share(void)
+{
+	images = shmem_share("nvwal page images", sizeof(Images));
+	if (images != NULL)
+		pg_atomic_init_u64(&images->from, redo_with_images());
+}
+
+/* pg_control may name a new checkpoint.  Not under the state lock, which comes after this one. */
+void
+hints_note_checkpoint(void)
+{
+	LWLockAcquire(ControlFileLock, LW_SHARED);
+	pg_atomic_write_u64(&images->from, redo_with_images());
+	LWLockRelease(ControlFileLock);
+}
+
+/* Core tells us of none. */
+void
+hints_look_for_restartpoint(void)
+{
+	if (hints_obstacle(false) != NULL && GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr)
+		hints_note_checkpoint();
+}
+
+/*
+ * After a clean stop, no page has changed since the checkpoint, so it does not matter how
+ * that began.  pg_upgrade, for one, leaves a checkpoint that was made without images.
+ */
+void
+hints_end_of_recovery(void)
+{
+	hints_note_checkpoint();
+	if (fullPageWrites && GetXLogReplayRecPtr(NULL) == InvalidXLogRecPtr)
+		pg_atomic_write_u64(&images->from, control_file->checkPointCopy.redo);
+}
+
+/* The WAL from "lsn" on may lack images.  The caller then deactivates the ring. */
+void
+hints_note_images_off(XLogRecPtr lsn)
+{
+	pg_atomic_monotonic_advance_u64(&images->off_at, lsn);
+}
+
+/* Why the ring must not be active, or NULL.  A standby has its primary's images. */
+const char *
+hints_obstacle(bool is_primary)
+{
+	if (!XLogIsNeeded())
+		return "wal_level is minimal";
+	if (is_primary && !fullPageWrites)
+		return "full_page_writes is off";
+	if (pg_atomic_read_u64(&images->from) > pg_atomic_read_u64(&images->off_at))
+		return NULL;
+	return is_primary ? "full_page_writes has been off since the last checkpoint began" :
+						"full_page_writes has been off on the primary since the last restartpoint";
+}

@@ -1,0 +1,91 @@
+/*-------------------------------------------------------------------------
+ *
+ * sync_standbys.c
+ *	  What the synchronous standbys have, for a ring that counts on them.
+ *
+ * Only a physical standby counts, since only that can take over, or repair this node.
+ * A subscriber cannot.  Nor can pg_receivewal or Barman, which report no replay position.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "lifecycle/lifecycle.h"
+#include "port/compat.h"
+#include "replication/syncrep.h"
+
+/* Will this session's commit wait for a standby? */
+bool
+syncrep_is_expected(void)
+{
+	return SyncRepRequested() && (((volatile WalSndCtlData *) WalSndCtl)->sync_standbys_status &
+								  SYNC_STANDBY_DEFINED) != 0;
+}
+
+/* Has a standby that may be synchronous acknowledged this much? */
+static bool
+some_standby_has(XLogRecPtr upto)
+{
+	bool found = false;
+
+	for (int i = 0; i < max_wal_senders && !found; i++)
+	{
+		WalSnd *walsender = &WalSndCtl->walsnds[i];
+
+		SpinLockAcquire(&walsender->mutex);
+		found = walsender->pid != 0 && walsender->sync_standby_priority > 0 &&
+				walsender->state >= WALSNDSTATE_STREAMING &&
+				compat_walsender_is_physical(walsender) && walsender->apply != InvalidXLogRecPtr &&
+				walsender->flush >= upto;
+		SpinLockRelease(&walsender->mutex);
+	}
+	return found;
+}
+
+/* Are synchronous standbys connected, and all of them logical?  Only a hint, so with no lock. */
+bool
+syncrep_has_only_subscribers(void)
+{
+	bool found = false;
+
+	for (int i = 0; i < max_wal_senders; i++)
+	{
+		const WalSnd *walsender = &WalSndCtl->walsnds[i];
+
+		if (walsender->pid == 0 || walsender->sync_standby_priority == 0)
+			continue;
+		if (compat_walsender_is_physical(walsender))
+			return false;
+		found = true;
+	}
+	return found;
+}
+
+bool
+syncrep_is_streaming(void)
+{
+	return some_standby_has(InvalidXLogRecPtr);
+}
+
+/*
+ * Have all the standbys that a commit waits for acknowledged this much, with a
+ * physical one among them?  A wait that was cancelled or released proves nothing.
+ */
+bool
+syncrep_has(XLogRecPtr upto)
+{
+	return max_wal_senders > 0 &&
+		   ((volatile WalSndCtlData *) WalSndCtl)->lsn[SYNC_REP_WAIT_FLUSH] >= upto &&
+		   some_standby_has(upto);
+}
+
+/* Make remote_write wait as "on" does, or no longer: what a standby has only written is not in its
+ * ring. */
+void
+syncrep_wait_for_flush(bool for_flush)
+{
+	if (synchronous_commit == SYNCHRONOUS_COMMIT_REMOTE_WRITE)
+		assign_synchronous_commit(for_flush ? SYNCHRONOUS_COMMIT_REMOTE_FLUSH : synchronous_commit,
+								  NULL);
+}

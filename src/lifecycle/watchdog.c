@@ -1,0 +1,149 @@
+/*-------------------------------------------------------------------------
+ *
+ * watchdog.c
+ *	  A background worker that looks after the ring.
+ *
+ * It switches the ring on and off.  Once a second it notices when the ring file or the marker
+ * is deleted or damaged, and when a smart stop has begun.  It drains a standby's ring, where
+ * there is no WAL writer, and reads mapped segments ahead.  It never waits long for the
+ * ring's device: see health.c.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "lifecycle/lifecycle.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "port/hook.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "segment/segwrite.h"
+#include "settings/settings.h"
+#include "storage/fd.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "utils/guc.h"
+#include "utils/pidfile.h"
+#include "utils/timestamp.h"
+
+#define INTERVAL_MS 1000
+
+/* A primary that has lost its standby cannot survive a reboot until this has passed. */
+#define STANDBY_INTERVAL_MS 50
+
+static volatile sig_atomic_t server_is_stopping;
+static bool is_registered;
+
+static void
+on_sigterm(int signal, siginfo_t *info, void *context)
+{
+	if (info->si_pid == PostmasterPid)
+		server_is_stopping = true;
+	ShutdownRequestPending = true;
+	SetLatch(MyLatch);
+}
+
+/* A smart stop sends no signal until the last session has left, which may be never. */
+static bool
+stop_has_begun(void)
+{
+	FILE *file = AllocateFile("postmaster.pid", "r");
+	char line[MAXPGPATH + 1];
+	int number = 0;
+
+	if (file == NULL)
+		return false;
+	while (number < LOCK_FILE_LINE_PM_STATUS && fgets(line, sizeof(line), file) != NULL)
+		number++;
+	FreeFile(file);
+	return number == LOCK_FILE_LINE_PM_STATUS &&
+		   strncmp(line, PM_STATUS_STOPPING, strlen(PM_STATUS_STOPPING)) == 0;
+}
+
+static void
+tend_ring(void)
+{
+	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED && stop_has_begun())
+		lifecycle_deactivate(STATE_STOPPED);
+	lifecycle_check();
+	if (ring_is_active() && RecoveryInProgress())
+		drain_committed();
+}
+
+void
+nvwal_watchdog_main(Datum arg)
+{
+	struct sigaction terminate = {.sa_sigaction = on_sigterm, .sa_flags = SA_SIGINFO | SA_RESTART};
+	TimestampTz tended_at = 0;
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	sigaction(SIGTERM, &terminate, NULL);
+	BackgroundWorkerUnblockSignals();
+	lifecycle_finish_switch();
+
+	while (!ShutdownRequestPending)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+		bool minds_standby = medium_needs_standby(settings.medium) && !RecoveryInProgress();
+
+		lifecycle_adjust();
+		if (!minds_standby || now < tended_at ||
+			TimestampDifferenceExceeds(tended_at, now, INTERVAL_MS))
+		{
+			tend_ring();
+			if (!RecoveryInProgress())
+				segwrite_prefault();
+			pgstat_report_stat(false);
+			tended_at = now;
+		}
+
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 minds_standby ? STANDBY_INTERVAL_MS : INTERVAL_MS, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+		}
+	}
+
+	/* A stop waits for every backend, and may be cut short before its own deactivation. */
+	if (server_is_stopping)
+		lifecycle_deactivate(STATE_STOPPED);
+
+	/* Status 1 asks for a restart, and is logged as a fault. */
+	proc_exit(server_is_stopping ? 0 : 1);
+}
+
+void
+watchdog_register(void)
+{
+	BackgroundWorker worker = {
+		.bgw_name = "nvwal watchdog",
+		.bgw_type = "nvwal watchdog",
+		.bgw_flags = BGWORKER_SHMEM_ACCESS,
+		.bgw_start_time = BgWorkerStart_PostmasterStart,
+		.bgw_restart_time = 1,
+		.bgw_library_name = "nvwal",
+		.bgw_function_name = "nvwal_watchdog_main",
+	};
+	int before = compat_registered_workers();
+
+	RegisterBackgroundWorker(&worker);
+	is_registered = compat_registered_workers() > before;
+}
+
+/* Core only logs that it has no room for a worker. */
+void
+watchdog_require(void)
+{
+	if (!is_registered)
+		ereport(FATAL, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("\"max_worker_processes\" leaves no background worker for nvwal's watchdog"),
+				errdetail("Without it, nobody would notice that the ring is deleted or damaged."),
+				errhint("Raise \"max_worker_processes\", which is %d.", max_worker_processes));
+}

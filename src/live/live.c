@@ -1,0 +1,100 @@
+/*-------------------------------------------------------------------------
+ *
+ * live.c
+ *	  The ring's shared memory, locks and wait events.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+
+#include "live/live.h"
+#include "live/writer_support.h"
+#include "port/compat.h"
+#include "port/shmem.h"
+#include "settings/settings.h"
+#include "storage/ipc.h"
+#include "utils/wait_event.h"
+
+LiveRing *nvwal_shared;
+LWLock *nvwal_state_lock;
+LWLock *nvwal_copy_lock;
+WaitEvents nvwal_wait;
+Ring nvwal_ring;
+RingFile nvwal_file;
+
+static Size
+writer_size(void)
+{
+	return settings.wants_ring && settings.writer->shared_size != NULL ?
+			   CACHELINEALIGN(settings.writer->shared_size((uint64) settings.size_mb << 20)) :
+			   0;
+}
+
+/* The WAL buffers, if it is for us to supply them and they are not the ring. */
+static Size
+buffers_size(void)
+{
+	return settings.buffer_pages > 0 && !settings.writer->is_buffers ?
+			   (Size) (settings.buffer_pages + 1) * XLOG_BLCKSZ :
+			   0;
+}
+
+static void
+unmap_buffers(int code, Datum pages)
+{
+	munmap(DatumGetPointer(pages), (Size) settings.buffer_pages * XLOG_BLCKSZ);
+}
+
+/* Core asks for these before it runs our hook. */
+char *
+live_allocate_buffers(void)
+{
+	bool found;
+	char *pages;
+
+	if (buffers_size() > 0)
+	{
+		pages = ShmemInitStruct("nvwal WAL buffers", buffers_size(), &found);
+		return pages + (TYPEALIGN(XLOG_BLCKSZ, pages) - (uintptr_t) pages);
+	}
+
+	/* They were to be the ring, so shared memory has no room for them. */
+	pages = mmap(NULL, (Size) settings.buffer_pages * XLOG_BLCKSZ, PROT_READ | PROT_WRITE,
+				 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (pages == MAP_FAILED)
+		ereport(FATAL, errcode(ERRCODE_OUT_OF_MEMORY),
+				errmsg("could not map %d MB of WAL buffers: %m", settings.size_mb),
+				errhint("Lower \"nvwal.size\"."));
+	on_shmem_exit(unmap_buffers, PointerGetDatum(pages));
+	return pages;
+}
+
+/* Runs before there is any other process, so it needs no lock. */
+void
+live_share(void)
+{
+	nvwal_shared = shmem_share("nvwal", sizeof(LiveRing));
+	if (writer_size() > 0)
+		nvwal_ring.shared = shmem_share("nvwal writer", writer_size());
+	health_share();
+	ring_host_share();
+	if (process_shmem_requests_in_progress)
+	{
+		RequestAddinShmemSpace(buffers_size());
+		RequestNamedLWLockTranche("NvwalWrite", 1); /* a gate's waits are shown as a lock's */
+		RequestNamedLWLockTranche("NvwalState", 1);
+		RequestNamedLWLockTranche("NvwalCopy", 1);
+		return;
+	}
+
+	pg_atomic_init_u32(&nvwal_shared->state, nvwal_ring.writer ? STATE_WAITING : STATE_NO_RING);
+	nvwal_ring.positions = &nvwal_shared->positions;
+	nvwal_ring.health = &nvwal_shared->health;
+	nvwal_state_lock = &GetNamedLWLockTranche("NvwalState")->lock;
+	nvwal_copy_lock = &GetNamedLWLockTranche("NvwalCopy")->lock;
+	nvwal_wait.write = PG_WAIT_LWLOCK | GetNamedLWLockTranche("NvwalWrite")->lock.tranche;
+	nvwal_wait.persist = WaitEventExtensionNew("NvwalPersist");
+	nvwal_wait.marker = WaitEventExtensionNew("NvwalMarker");
+}

@@ -1,0 +1,109 @@
+/*-------------------------------------------------------------------------
+ *
+ * live.h
+ *	  This run's ring: its state, its file and its device.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_LIVE_H
+#define NVWAL_LIVE_H
+
+#include "catalog/pg_control.h"
+#include "ring/ringfile.h"
+#include "ring/writer.h"
+#include "storage/lwlock.h"
+
+typedef enum RingState
+{
+	STATE_NO_RING,
+	STATE_WAITING, /* for recovery to end, a stream, the device, or an obstacle to go */
+	STATE_ACTIVE,
+	STATE_SWITCHING,	/* not active, but the marker may be there */
+	STATE_STOPPED,		/* this and the rest are final */
+	STATE_RING_DELETED, /* this and the rest are faults */
+	STATE_MARKER_DELETED,
+	STATE_RING_DAMAGED,
+	STATE_DEVICE_FAILED,
+} RingState;
+
+typedef struct LiveRing
+{
+	RingPositions positions;
+	char padding[PG_CACHE_LINE_SIZE];
+	pg_atomic_uint32 state; /* a RingState; changed under both locks */
+	TimeLineID timeline;
+
+	char more_padding[PG_CACHE_LINE_SIZE];
+	RingHealth health;
+	pg_atomic_uint64 drain_cost; /* of bulk WAL in pg_wal, by pace_track_cost() */
+} LiveRing;
+
+typedef struct WaitEvents
+{
+	uint32 persist;
+	uint32 write;
+	uint32 marker;
+} WaitEvents;
+
+extern LiveRing *nvwal_shared; /* NULL unless preloaded */
+extern LWLock *nvwal_state_lock;  /* serializes the life cycle; taken first */
+extern LWLock *nvwal_copy_lock;	  /* serializes staging into the ring */
+extern WaitEvents nvwal_wait;
+
+/* Set in the postmaster, and inherited by its children. */
+extern Ring nvwal_ring; /* its writer is NULL if there is none */
+extern RingFile nvwal_file;
+
+extern void live_share(void);
+extern char *live_allocate_buffers(void);
+
+static inline RingState
+ring_state(void)
+{
+	return pg_atomic_read_u32(&nvwal_shared->state);
+}
+
+static inline bool
+ring_is_active(void)
+{
+	return ring_state() == STATE_ACTIVE;
+}
+
+/* Would a crash now leave a cluster that needs its ring? */
+static inline bool
+ring_is_bound(void)
+{
+	RingState state = ring_state();
+
+	return state == STATE_ACTIVE || state == STATE_SWITCHING;
+}
+
+static inline bool
+state_is_fault(RingState state)
+{
+	return state > STATE_STOPPED;
+}
+
+/* new_ring.c */
+/* Why there is no ring, though one was wanted.  For everyone to see, so with no path. */
+extern char newring_failure[128];
+extern bool newring_was_stalled;
+
+extern bool newring_device_answers(void);
+extern bool newring_directory_is_readable(void);
+extern char *newring_directory(void);
+extern void newring_create(const char *directory, const ControlFileData *control);
+extern void newring_detach(void);
+
+/* health.c */
+/* These return STATE_ACTIVE if all is well, STATE_WAITING for no answer, or else the fault. */
+extern RingState health_check(void);
+extern RingState health_renew(TimeLineID timeline, XLogRecPtr lsn);
+extern RingState health_record_start(XLogRecPtr lsn);
+
+extern void health_share(void);
+extern void health_forget_killed_errand(void);
+extern bool health_is_stalled(void);
+extern void health_report_fault(RingState fault);
+
+#endif

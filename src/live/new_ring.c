@@ -1,0 +1,278 @@
+/*-------------------------------------------------------------------------
+ *
+ * new_ring.c
+ *	  Make this run's ring, or do without, and let go of it at the end.
+ *
+ * There is one ring per lifetime of shared memory.  The postmaster maps it, and
+ * its children inherit the mapping and with it the flock, which is therefore
+ * held for exactly as long as anyone could still store to the ring.
+ *
+ * Only a wrong setting stops the start for the new ring's sake.  If its device is full,
+ * failing or stalled, the server runs without one.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "live/errand.h"
+#include "live/live.h"
+#include "live/writer_support.h"
+#include "miscadmin.h"
+#include "port/fileops.h"
+#include "port/sigbus.h"
+#include "recovery/marker.h"
+#include "recovery/pending_notes.h"
+#include "recovery/unused_rings.h"
+#include "ring/contents.h"
+#include "ring/create.h"
+#include "segment/segcheck.h"
+#include "settings/settings.h"
+#include "storage/ipc.h"
+
+/* How long a start or a stop waits for the ring's device to answer. */
+#define PATIENCE_SECONDS 10
+
+#define WITHOUT_RING \
+	"The server starts without a ring, so commits wait for fsync until it is restarted."
+
+char newring_failure[128];
+bool newring_was_stalled;
+
+/* Let go of the ring, or the log collector would pin it across a restart. */
+void
+newring_detach(void)
+{
+	if (nvwal_ring.writer == NULL)
+		return;
+	nvwal_ring.writer->close(&nvwal_ring);
+	nvwal_ring.writer = NULL;
+	ringfile_close(&nvwal_file);
+}
+
+static bool has_marker;
+static bool ring_is_spent;
+
+/* An errand.  Returns whether a spent ring is gone for good. */
+static int
+remove_ring(void)
+{
+	ringfile_open(&nvwal_file, pstrdup(nvwal_file.path));
+	touch_file(nvwal_file.fd);
+	if (ring_is_spent)
+		return ringfile_remove(&nvwal_file) && ringfile_sync_name(&nvwal_file);
+	if (has_marker)
+		return false;
+	ringfile_lock(&nvwal_file, true);
+	if (ringfile_is_empty(&nvwal_file))
+		(void) ringfile_remove(&nvwal_file);
+	return false;
+}
+
+/*
+ * The postmaster is done with shared memory.  After a crash that is not to be
+ * trusted, so the files alone say whether the ring is still needed.
+ */
+static void
+release_ring(int code, Datum arg)
+{
+	newring_detach();
+	has_marker = marker_exists();
+	ring_is_spent = !has_marker && note_is_spent(nvwal_file.header.nonce);
+	if (errand_run(remove_ring, PATIENCE_SECONDS) == true)
+		note_forget_spent(nvwal_file.header.nonce);
+}
+
+static void
+create_ring(const char *directory, const ControlFileData *control)
+{
+	RingHeader header = {
+		.system_identifier = control->system_identifier,
+		.size = (uint64) settings.size_mb << 20,
+		.page_size = XLOG_BLCKSZ,
+		.segment_size = control->xlog_seg_size,
+	};
+	Ring ring = {.store = settings.medium->store,
+				 .writer = settings.writer,
+				 .host = &ring_host,
+				 .size = header.size};
+
+	if (!ring_owner_of(".", &header.owner))
+		file_error("stat", DataDir);
+	while (header.nonce == 0)
+		if (!pg_strong_random(&header.nonce, sizeof(header.nonce)))
+			ereport(FATAL, errcode(ERRCODE_INTERNAL_ERROR),
+					errmsg("could not generate a nonce for the ring"));
+
+	leftovers_tidy(directory, control);
+	ringfile_create(&nvwal_file, directory, &header, &ring);
+	nvwal_ring = ring;
+	segment_setup.ring_path = settings.writer->is_buffers ? nvwal_file.path : NULL;
+	on_shmem_exit(release_ring, 0);
+	sigbus_watch(MAPPING_RING, nvwal_ring.base, nvwal_ring.length, nvwal_file.path);
+
+	ereport(LOG, errmsg("nvwal uses ring file \"%s\": %d MB, medium %s, mode %s", nvwal_file.path,
+						settings.size_mb, settings.medium->name, settings.writer->mode));
+}
+
+/* Whether the write works is for later. */
+static bool
+write_in(const char *directory)
+{
+	int fd = open(directory, O_TMPFILE | O_WRONLY | O_DSYNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	bool written = fd >= 0 && write(fd, "", 1) == 1;
+
+	if (fd >= 0)
+		close(fd);
+	return written;
+}
+
+/* An errand. */
+static int
+try_device(void)
+{
+	return write_in(settings.directory);
+}
+
+/* A crash has left commits in the marker's ring, and perhaps a write on its way there. */
+static bool
+await_old_ring(void)
+{
+	char directory[MAXPGPATH];
+	Marker marker;
+
+	if (marker_read(&marker) != MARKER_OK)
+		return false;
+	ereport(WARNING, errmsg("the start waits for the device of ring file \"%s\"", marker.ring_path),
+			errdetail("The last commits may be only in that ring."),
+			errhint("Check the device, and whether its filesystem is frozen."));
+	path_parent(marker.ring_path, directory);
+	(void) write_in(directory);
+	return true;
+}
+
+/* An errand that reads what a start would.  A frozen filesystem can still be read. */
+static int
+read_rings(void)
+{
+	int count;
+	RingEntry *entries = ringfile_list(settings.directory, &count);
+
+	for (int i = 0; i < count; i++)
+		if (!entries[i].orphan && !note_is_spent(entries[i].nonce))
+		{
+			RingFile file;
+
+			ringfile_open(&file, entries[i].path);
+			ringfile_lock(&file, false);
+			ringfile_close(&file);
+		}
+	return count;
+}
+
+bool
+newring_directory_is_readable(void)
+{
+	return errand_run(read_rings, PATIENCE_SECONDS) != ERRAND_STUCK;
+}
+
+/* If not, the server starts without a ring. */
+bool
+newring_device_answers(void)
+{
+	if (errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK ||
+		(await_old_ring() && errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK))
+		return true;
+	ereport(WARNING, errmsg("the device of ring directory \"%s\" is stalled", settings.directory),
+			errdetail("It has not answered for %d seconds.  " WITHOUT_RING, PATIENCE_SECONDS),
+			errhint("Check the device, and whether its filesystem is frozen."));
+	strlcpy(newring_failure, "the ring's device was stalled at the start", sizeof(newring_failure));
+	return false;
+}
+
+/* While nvwal is switched off, its device may be missing, and its mount point anyone's. */
+static bool
+stops_start(const ErrorData *error)
+{
+	const bool enabled = settings.enabled;
+
+	switch (error->sqlerrcode)
+	{
+		case ERRCODE_INVALID_PARAMETER_VALUE:
+		case ERRCODE_NAME_TOO_LONG:
+			return true;
+		case ERRCODE_DISK_FULL:
+			return false;
+		case ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE:
+			return enabled;
+		default:
+			return enabled && (error->saved_errno == ENOENT || error->saved_errno == ENOTDIR ||
+							   error->saved_errno == EACCES || error->saved_errno == EPERM ||
+							   error->saved_errno == ELOOP || error->saved_errno == ENAMETOOLONG);
+	}
+}
+
+/* In PG_CATCH(), with no lock held: stop the start, or warn that it goes on without a ring. */
+static void
+do_without_ring(MemoryContext context)
+{
+	ErrorData *error;
+
+	MemoryContextSwitchTo(context);
+	error = CopyErrorData();
+	if (stops_start(error))
+		PG_RE_THROW();
+	FlushErrorState();
+	ereport(WARNING, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
+			errdetail("%s%s" WITHOUT_RING, error->detail ? error->detail : "",
+					  error->detail ? "  " : ""),
+			error->hint ? errhint("%s", error->hint) : 0);
+	if (error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+		strlcpy(newring_failure, "nvwal.medium could not be used at the start",
+				sizeof(newring_failure));
+	else if (error->saved_errno == ENOENT)
+		strlcpy(newring_failure, "nvwal.directory was missing at the start",
+				sizeof(newring_failure));
+	else
+		snprintf(newring_failure, sizeof(newring_failure),
+				 "the ring could not be made at the start: %s", strerror(error->saved_errno));
+	FreeErrorData(error);
+}
+
+/* Return the directory for the new ring, or NULL if there is to be none. */
+char *
+newring_directory(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+	char *volatile directory = NULL;
+
+	PG_TRY();
+	{
+		directory = directory_prepare();
+	}
+	PG_CATCH();
+	{
+		do_without_ring(context);
+	}
+	PG_END_TRY();
+	return directory;
+}
+
+/* Leaves nvwal_ring without a writer if there is to be none. */
+void
+newring_create(const char *directory, const ControlFileData *control)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		create_ring(directory, control);
+	}
+	PG_CATCH();
+	{
+		do_without_ring(context);
+	}
+	PG_END_TRY();
+}

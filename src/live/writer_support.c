@@ -1,0 +1,133 @@
+/*-------------------------------------------------------------------------
+ *
+ * writer_support.c
+ *	  What a ring's writer needs from the server: locks, gates, WAL and a clock.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "live/live.h"
+#include "live/writer_support.h"
+#include "port/compat.h"
+#include "port/hook.h"
+#include "port/shmem.h"
+#include "port/timer.h"
+#include "settings/settings.h"
+#include "utils/wait_event.h"
+
+static pg_atomic_uint32 *gates; /* in shared memory */
+
+void
+ring_host_share(void)
+{
+	gates = shmem_share("nvwal gates", RING_MAX_WRITES * sizeof(*gates));
+}
+
+static bool
+read_buffers(char *buf, XLogRecPtr lsn, size_t count)
+{
+	return WALReadFromBuffers(buf, lsn, count, nvwal_shared->timeline) == count;
+}
+
+static bool
+lock(bool insist)
+{
+	if (!insist)
+		return LWLockAcquireOrWait(nvwal_copy_lock, LW_EXCLUSIVE);
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	return true;
+}
+
+static void
+unlock(void)
+{
+	LWLockRelease(nvwal_copy_lock);
+}
+
+static void
+begin_persist(void)
+{
+	pgstat_report_wait_start(nvwal_wait.persist);
+}
+
+/* A gate is a futex, since a wait for an LWLock cannot time out, and one for a latch costs more. */
+enum
+{
+	GATE_OPEN,
+	GATE_CLOSED,
+	GATE_AWAITED,
+};
+
+static void
+wait_at_gate(int gate)
+{
+	const struct timespec timeout = {.tv_nsec = RING_PATIENCE / 4};
+	pg_atomic_uint32 *word = &gates[gate];
+	uint32 seen = GATE_CLOSED;
+
+	if (!pg_atomic_compare_exchange_u32(word, &seen, GATE_AWAITED) && seen == GATE_OPEN)
+		return;
+	pgstat_report_wait_start(nvwal_wait.write);
+	(void) syscall(SYS_futex, word, FUTEX_WAIT, GATE_AWAITED, &timeout);
+	pgstat_report_wait_end();
+}
+
+/* Its last leader may be just about to open it. */
+static void
+close_gate(int gate)
+{
+	uint32 seen = GATE_OPEN;
+
+	for (; !pg_atomic_compare_exchange_u32(&gates[gate], &seen, GATE_CLOSED);
+		 seen = GATE_OPEN)
+		wait_at_gate(gate);
+}
+
+static void
+open_gate(int gate)
+{
+	pg_atomic_uint32 *word = &gates[gate];
+
+	if (pg_atomic_exchange_u32(word, GATE_OPEN) == GATE_AWAITED)
+		(void) syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+static int
+max_writes(void)
+{
+	return settings.max_writes;
+}
+
+static uint64
+drain_cost(void)
+{
+	return pg_atomic_read_u64(&nvwal_shared->drain_cost);
+}
+
+static void
+yield(void)
+{
+	(void) sched_yield();
+}
+
+const RingHost ring_host = {
+	.await = XLogWaitForInsertions,
+	.read = read_buffers,
+	.is_active = ring_is_active,
+	.lock = lock,
+	.unlock = unlock,
+	.begin_persist = begin_persist,
+	.close_gate = close_gate,
+	.open_gate = open_gate,
+	.wait_at_gate = wait_at_gate,
+	.max_writes = max_writes,
+	.drain_cost = drain_cost,
+	.now = timer_now,
+	.yield = yield,
+};

@@ -1,0 +1,132 @@
+/*-------------------------------------------------------------------------
+ *
+ * check_upstream.c
+ *	  Look at the server that the walreceiver is about to stream from.
+ *
+ * A timeline and an LSN must name one content.  Two nodes can take the same timeline
+ * number, and a discard's is told from another by the nonce in its history file.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "access/timeline.h"
+#include "access/xlogrecovery.h"
+#include "lost/discard_history.h"
+#include "lost/lost.h"
+#include "lost/repair.h"
+#include "miscadmin.h"
+#include "port/hook.h"
+#include "replication/walreceiver.h"
+#include "storage/ipc.h"
+#include "utils/pg_lsn.h"
+
+static char *
+fetch_history(WalReceiverConn *conn, TimeLineID timeline)
+{
+	char *name;
+	char *content;
+	int length;
+
+	walrcv_readtimelinehistoryfile(conn, timeline, &name, &content, &length);
+	return pnstrdup(content, length);
+}
+
+/* A history file begins with the whole of its parent's. */
+static void
+compare_histories(WalReceiverConn *conn, TimeLineID ours, TimeLineID theirs)
+{
+	char *history = NULL;
+
+	for (TimeLineID timeline = Max(ours, 2); timeline <= theirs; timeline++)
+	{
+		char *own = history_read(timeline);
+
+		if (own != NULL && history == NULL)
+			history = fetch_history(conn, theirs);
+		if (own == NULL ||
+			(timeline < theirs && history_fork(history, timeline).lsn == InvalidXLogRecPtr))
+			continue;
+		if (strncmp(own, history, strlen(own)) != 0 &&
+			(strstr(own, DISCARD_REASON) || strstr(history, DISCARD_REASON)))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("timeline %u of the upstream server is not the timeline %u of this server",
+						   timeline, timeline),
+					errdetail(
+						"Their history files differ: two servers took that number, one of them by discarding a ring."),
+					errhint(
+						"pg_rewind cannot tell them apart.  Rebuild this server with pg_basebackup."));
+	}
+}
+
+/*
+ * A node that has lost a ring and is past the fork can never catch up.  Stop it
+ * cleanly, with a minRecoveryPoint that shows pg_rewind and Patroni how far it got.
+ */
+static void
+stop_if_diverged(Fork fork, TimeLineID ours, XLogRecPtr replayed, TimeLineID theirs)
+{
+	if (replayed <= fork.lsn)
+		return;
+	XLogFlush(replayed);
+	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stopping, because this server's WAL goes past the fork of timeline %u", theirs),
+			fork.lsn == InvalidXLogRecPtr ?
+				errdetail("It has replayed up to %X/%X on timeline %u, which the upstream server was never on.",
+						  LSN_FORMAT_ARGS(replayed), ours) :
+				errdetail("It has replayed up to %X/%X on timeline %u, which the upstream server left at %X/%X.",
+						  LSN_FORMAT_ARGS(replayed), ours, LSN_FORMAT_ARGS(fork.lsn)),
+			errhint("Run pg_rewind, and start it as a standby again."));
+	kill(PostmasterPid, SIGINT);
+	proc_exit(0);
+}
+
+/*
+ * So too a standby that has replayed a discarded ring's WAL with the new timeline as
+ * its target, as core does after a restart.  It would take new WAL that happens to fit.
+ */
+static void
+stop_if_past_discard(void)
+{
+	TimeLineID ours;
+	TimeLineID wanted = WalRcv->receiveStartTLI;
+	XLogRecPtr replayed = GetXLogReplayRecPtr(&ours);
+	Fork fork;
+
+	if (replayed == InvalidXLogRecPtr || wanted <= ours)
+		return;
+	fork = history_fork(history_read(wanted), ours);
+	if (fork.has_discard)
+		stop_if_diverged(fork, ours, replayed, wanted);
+}
+
+void
+upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeline, const char *lsn, const char *in_hot_standby)
+{
+	bool failed;
+	Upstream upstream = {.timeline = timeline,
+						 .lsn = pg_lsn_in_internal(lsn, &failed),
+						 .is_standby = in_hot_standby != NULL && strcmp(in_hot_standby, "on") == 0};
+	TimeLineID ours;
+	XLogRecPtr replayed;
+
+	/* Logical replication's workers get here too. */
+	if (!AmWalReceiverProcess())
+		return;
+	stop_if_past_discard();
+
+	/* Core is about to refuse it. */
+	if (strtou64(system, NULL, 10) != GetSystemIdentifier() || timeline < WalRcv->receiveStartTLI)
+		return;
+
+	/* Streaming can begin before replay does, to fetch the first checkpoint. */
+	replayed = GetXLogReplayRecPtr(&ours);
+	compare_histories(conn, replayed != InvalidXLogRecPtr ? ours : WalRcv->receiveStartTLI,
+					  timeline);
+	if (replayed != InvalidXLogRecPtr && timeline > ours && repair_is_pending())
+		stop_if_diverged(history_fork(fetch_history(conn, timeline), ours), ours, replayed,
+						 timeline);
+	repair_connected(&upstream);
+}

@@ -1,0 +1,26 @@
+/*-------------------------------------------------------------------------
+ *
+ * lost.h
+ *	  Recovery after the loss of a ring.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_LOST_H
+#define NVWAL_LOST_H
+
+#include "catalog/pg_control.h"
+#include "replication/walreceiver.h"
+
+/* repair.c */
+extern void repair_share(void);
+extern void repair_begin(ControlFileData *control, XLogRecPtr restored);
+extern bool repair_holds_recovery(void);
+extern char *repair_end_recovery(XLogRecPtr end);
+extern void repair_recovery_ended(void);
+extern bool repair_bars_ring(void);
+extern bool repair_upstream_is_standby(void);
+
+/* check_upstream.c */
+extern void upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeline, const char *lsn, const char *in_hot_standby);
+
+#endif

@@ -1,0 +1,330 @@
+/*-------------------------------------------------------------------------
+ *
+ * apply_or_discard.c
+ *	  Carry out what was decided about a ring.
+ *
+ * The order of the steps leaves a cluster that starts after a crash at any of them.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "port/fileops.h"
+#include "recovery/apply_or_discard.h"
+#include "recovery/control.h"
+#include "recovery/discard.h"
+#include "recovery/refusal.h"
+#include "recovery/restore.h"
+#include "recovery/unused_rings.h"
+#include "ring/contents.h"
+
+/* Where new WAL will begin: only a new timeline gives up a cut-off record's pages. */
+static XLogRecPtr
+end_of_wal(const Binding *binding)
+{
+	return binding_is_volatile(binding) ? binding->scan.resume_at : binding->scan.last_record_end;
+}
+
+static Note
+make_note(const Binding *binding)
+{
+	return (Note){.nonce = binding->nonce,
+				  .end_of_wal = binding->scan.last_record_end,
+				  .timeline = binding->timeline,
+				  .source = binding->source,
+				  .history = binding->history};
+}
+
+/*
+ * Remove the marker.  If it came from a backup, the history that the backup
+ * replaced may have left another ring, which would stop a later start.
+ */
+static void
+unbind(const Binding *binding)
+{
+	RingFile other;
+
+	while (leftovers_find_own(&other, binding->cluster->ring_directory,
+							  binding->cluster->control->system_identifier, binding->nonce))
+	{
+		leftovers_set_aside(&other);
+		ringfile_close(&other);
+	}
+	marker_remove();
+}
+
+static void
+report_restored(const RingFile *ring, const char *detail)
+{
+	ereport(LOG,
+			errmsg("nvwal restored " UINT64_FORMAT
+				   " bytes of WAL, from %X/%X to %X/%X, out of ring file \"%s\"",
+				   ring->end - ring->start, LSN_FORMAT_ARGS(ring->start),
+				   LSN_FORMAT_ARGS(ring->end), ring->path),
+			detail != NULL ? errdetail_internal("%s", detail) : 0);
+}
+
+static void
+apply(Binding *binding)
+{
+	RingFile *ring = &binding->ring;
+	bool retired;
+
+	restore_ring(ring, binding->cluster->control->checkPointCopy.redo, binding->cluster->archiving);
+
+	/* Damage in the WAL that the scan skipped would end recovery before these commits. */
+	if (binding->scan.skipped && !binding->has_signal)
+		note_write(NOTE_APPLIED, make_note(binding));
+	note_remove(NOTE_REPAIR);
+
+	/* Redo comes next, and new WAL may reuse the ring's last positions. */
+	retired = binding->own && ringfile_empty(ring);
+	if (binding->own && !retired)
+		leftovers_give_up(ring);
+	unbind(binding);
+	if (retired)
+		(void) ringfile_remove(ring);
+
+	if (binding->has_backup_label)
+		ereport(WARNING, errmsg("nvwal applied the ring although there is a backup_label file"),
+				errdetail(
+					"The ring continues the WAL of this data directory, so the label may be a backup script's leftover."),
+				errhint(
+					"To restore a backup without the commits that came after it, restore it with recovery.signal and a recovery target."));
+	ring->start = Min(ring->start, ring->end);
+	report_restored(ring,
+					binding->own ?
+						NULL :
+						psprintf("The file stays, because it belongs to data directory \"%s\".",
+								 ring->header.owner.path));
+}
+
+/* The rings stay as they are until recovery has ended, but are no longer this node's concern. */
+static void
+apply_tails(Binding *binding)
+{
+	for (int i = 0; i < binding->tail_count; i++)
+	{
+		RingFile *ring = &binding->tails[i].ring;
+		XLogRecPtr from = Max(binding->tails[i].from,
+							  binding->cluster->control->checkPointCopy.redo);
+
+		restore_ring(ring, from, false);
+		if (ringfile_is_owned_by(ring, ".") && !ringfile_is_orphan(ring))
+			note_spent(ring->header.nonce);
+		ring->start = Max(ring->start, from);
+		report_restored(ring, "It continues the WAL of this restore.");
+	}
+}
+
+/* Cut the tie to the ring.  Only a ring that is ours and unused is touched. */
+static void
+let_go(Binding *binding)
+{
+	RingFile *ring = &binding->ring;
+
+	/* The ring first: without its marker it would stop the next start. */
+	if (binding->own && ring->condition != RING_LOCKED && !note_is_spent(ring->header.nonce))
+		leftovers_set_aside(ring);
+	unbind(binding);
+}
+
+/* Is it certain that no logical slot's consumer, and no publisher, knows of the lost WAL? */
+static bool
+spares_logical_replication(const Binding *binding)
+{
+	return binding_is_volatile(binding) ||
+		   (binding->source == SOURCE_SELF && (binding->history & NOTE_DECODED_DRAINED) != 0 &&
+			!binding->broken_below);
+}
+
+static char *
+remove_what_knew_more(const Binding *binding, bool dry_run)
+{
+	Decoded decoded = spares_logical_replication(binding) ? DECODED_NOTHING_LOST : DECODED_FOR_GOOD;
+
+	if (binding->action == ACTION_REPAIR && control_is_standby(binding->cluster->control))
+		decoded = DECODED_MAY_RETURN;
+	return discard_beyond(end_of_wal(binding), binding->scan.resume_at, decoded, dry_run);
+}
+
+static void
+warn_if_broken_below(const Binding *binding)
+{
+	if (binding->broken_below && (binding->own || binding->applied.magic != 0 || !binding->is_copy))
+		ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("pg_wal is broken at %X/%X, before the start of the ring",
+					   LSN_FORMAT_ARGS(binding->scan.last_record_end)),
+				errdetail("It once reached %X/%X.  More is lost than the ring held, and the data files may be ahead of the WAL.",
+						  LSN_FORMAT_ARGS(binding->applied.magic != 0 ?
+											  binding->applied.end_of_wal :
+											  binding->ring.start)),
+				errhint(
+					"Put the damaged segment back from the archive or a standby before the server starts, or restore a backup."));
+}
+
+static void
+warn_if_two_phase(const Binding *binding)
+{
+	if (binding->cluster->control->max_prepared_xacts > 0 &&
+		(binding->marker_condition != MARKER_OK || media[binding->marker.medium].takes_two_phase))
+		ereport(WARNING, errmsg("prepared transactions may be forgotten with the ring"),
+				errdetail(
+					"One that was prepared last is rolled back, and one that was committed last is prepared again."),
+				errhint("Compare pg_prepared_xacts with the log of the transaction manager."));
+}
+
+static void
+warn_of_discard(const Binding *binding, const char *slots)
+{
+	XLogRecPtr end = end_of_wal(binding);
+
+	if (binding_is_volatile(binding) && binding->ring.condition == RING_MISSING)
+		ereport(WARNING,
+				errmsg("volatile ring file \"%s\" is gone, and any commits after %X/%X with it",
+					   binding->ring.path, LSN_FORMAT_ARGS(end)),
+				errdetail("%s",
+						  marker_from_this_boot(&binding->marker) ?
+							  "The machine has not rebooted: the file was deleted, or its tmpfs was replaced." :
+							  "The machine has rebooted."));
+	else if (binding->source != SOURCE_SELF)
+		ereport(WARNING,
+				errmsg("discarded ring " NONCE_FORMAT ", and any WAL after %X/%X with it",
+					   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end)),
+				errdetail("This standby may have acknowledged commits that it no longer has.%s%s%s",
+						  slots[0] ? "  Check the users of these slots: " : "", slots,
+						  slots[0] ? "." : ""),
+				errhint(
+					"Keep it in standby mode until it has caught up with its primary.  Promote it only if the cluster has no other primary."));
+	else
+		ereport(WARNING,
+				errmsg("discarded ring " NONCE_FORMAT ", and any commits after %X/%X with it",
+					   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end)),
+				errdetail("%sEvery standby that has replayed WAL past that point must be rewound or rebuilt.%s%s%s%s",
+						  binding_is_volatile(binding) ? "" :
+														 "New WAL will be on a new timeline.  ",
+						  spares_logical_replication(binding) ?
+							  "" :
+							  "  Subscribers must be rebuilt, and so must this cluster's own subscriptions.",
+						  slots[0] ? "  Check the users of these slots: " : "", slots,
+						  slots[0] ? "." : ""),
+				errhint(
+					"Go on with this server only if the cluster has no other primary.  Promoting a standby that is past that point loses less."));
+}
+
+/* The note comes first: from then on, every start finishes the discard. */
+static void
+discard(Binding *binding)
+{
+	Note loss = make_note(binding);
+	char *slots;
+
+	if (!binding_is_volatile(binding))
+		note_write(NOTE_DISCARD, make_note(binding));
+
+	/* Drained WAL can end inside a record, and that position may have been handed out. */
+	loss.end_of_wal = Max(binding->scan.resume_at, note_read(NOTE_LOST, 0).end_of_wal);
+	note_write(NOTE_LOST, loss);
+	slots = remove_what_knew_more(binding, false);
+	let_go(binding);
+	note_remove(NOTE_APPLIED);
+	note_remove(NOTE_REPAIR);
+	warn_if_broken_below(binding);
+	warn_if_two_phase(binding);
+	warn_of_discard(binding, slots);
+	pfree(slots);
+}
+
+/* The note comes last before the marker goes, so it means that the rest is done. */
+static void
+begin_repair(Binding *binding)
+{
+	Note note = binding->repair.magic != 0 ? binding->repair : make_note(binding);
+
+	if (binding->repair.magic == 0)
+		pfree(remove_what_knew_more(binding, false));
+	if (binding->evidence.elsewhere == ELSEWHERE_DEVICE)
+		note.history |= NOTE_UNMOUNTED;
+	note_write(NOTE_REPAIR, note);
+	let_go(binding);
+	note_remove(NOTE_DISCARD);
+	note_remove(NOTE_LOST);
+	ereport(WARNING,
+			errmsg("ring " NONCE_FORMAT " was lost, so this standby is under repair by streaming",
+				   NONCE_ARG(note.nonce)),
+			errdetail("Its own WAL ended at %X/%X on timeline %u.  It accepts no connection and no promotion until it has caught up with %s.",
+					  LSN_FORMAT_ARGS(note.end_of_wal), note.timeline,
+					  note.source != SOURCE_STANDBY ? "a primary" : "its upstream"),
+			errhint("If there is none, see \"Ring lost\" in nvwal's runbook."));
+}
+
+/* Say what ACTION_DISCARD would do, and change nothing. */
+void
+binding_preview_discard(const Binding *binding)
+{
+	printf("A discard would give up ring " NONCE_FORMAT ", and any commits after %X/%X with it.\n",
+		   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end_of_wal(binding)));
+	pfree(remove_what_knew_more(binding, true));
+	if (!binding_is_volatile(binding))
+		printf(
+			"New WAL would be on a new timeline.  That is for a cluster with no other primary.\n");
+	warn_if_broken_below(binding);
+	warn_if_two_phase(binding);
+}
+
+static void
+set_aside(Binding *binding)
+{
+	bool was_applied = false;
+
+	for (int i = 0; i < binding->tail_count; i++)
+		was_applied |= binding->tails[i].ring.header.nonce == binding->nonce;
+
+	/* The restore may be tried again, and then reach the ring. */
+	if (!was_applied && binding->own && binding->ring.condition == RING_OK &&
+		binding->has_backup_label && binding->has_signal)
+		ringfile_keep_for_restore(&binding->ring);
+	let_go(binding);
+	if (!was_applied)
+		ereport(WARNING,
+				errmsg("nvwal did not apply ring " NONCE_FORMAT
+					   ", because the data directory was restored or reset",
+					   NONCE_ARG(binding->nonce)),
+				errdetail("%s%s%s",
+						  binding->has_backup_label ?
+							  "It has a backup_label file." :
+						  control_is_stopped(binding->cluster->control) ?
+							  "Its control file records a clean stop." :
+							  "A server without nvwal has written other WAL here.",
+						  binding->ring.condition != RING_OK ? "  The ring is not within reach.  " :
+															   "",
+						  binding->ring.problem));
+}
+
+/* Carry out binding->action. */
+void
+binding_settle(Binding *binding)
+{
+	if (binding->action == ACTION_REFUSE)
+		binding_refuse(binding, FATAL);
+
+	/* The notes that no longer hold. */
+	if (binding->repair.magic == 0)
+		note_remove(NOTE_REPAIR);
+	if (binding->discard.magic == 0)
+		note_remove(NOTE_DISCARD);
+	if (binding->applied.magic == 0)
+		note_remove(NOTE_APPLIED);
+
+	apply_tails(binding);
+	if (binding->action == ACTION_APPLY)
+		apply(binding);
+	else if (binding->action == ACTION_DISCARD)
+		discard(binding);
+	else if (binding->action == ACTION_REPAIR)
+		begin_repair(binding);
+	else if (binding->action == ACTION_SET_ASIDE)
+		set_aside(binding);
+	else if (marker_exists())
+		marker_remove(); /* a crash cut its removal short */
+}

@@ -1,0 +1,181 @@
+/*-------------------------------------------------------------------------
+ *
+ * pending_notes.c
+ *	  What a data directory has to remember of a ring once the marker is gone.
+ *
+ * Notes are files in pg_replslot.  Core passes over them, backups leave them out,
+ * and a pg_rewind that does any work removes them.  A repair and a discard also have a sign:
+ * an empty directory, on which a server without nvwal stops, as it does on the marker.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/file_perm.h"
+#include "port/fileops.h"
+#include "recovery/pending_notes.h"
+#include "ring/header.h"
+
+#define DIRECTORY "pg_replslot"
+#define TEMP_FILE DIRECTORY "/NVWAL-note.new"
+
+StaticAssertDecl(sizeof(Note) == 40, "a note is a stored format");
+
+static const char *const paths[] = {
+	[NOTE_REPAIR] = DIRECTORY "/NVWAL-repair",
+	[NOTE_DISCARD] = DIRECTORY "/NVWAL-discard",
+	[NOTE_APPLIED] = DIRECTORY "/NVWAL-applied",
+	[NOTE_LOST] = DIRECTORY "/NVWAL-lost",
+};
+
+static const char *const signs[lengthof(paths)] = {
+	[NOTE_REPAIR] = REPAIR_SIGN,
+	[NOTE_DISCARD] = DISCARD_SIGN,
+};
+
+static pg_crc32c
+note_crc(const Note *note)
+{
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, note, offsetof(Note, crc));
+	FIN_CRC32C(crc);
+	return crc;
+}
+
+static int
+create_file(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, pg_file_create_mode);
+
+	if (fd < 0)
+		file_error("create file", path);
+	return fd;
+}
+
+/* Durably write or replace a note. */
+void
+note_write(NoteKind kind, Note note)
+{
+	int fd = create_file(TEMP_FILE);
+
+	note.magic = NOTE_MAGIC;
+	note.version = NOTE_VERSION;
+	note.crc = note_crc(&note);
+	write_at(fd, TEMP_FILE, &note, sizeof(note), 0);
+	sync_file(fd, TEMP_FILE);
+	close(fd);
+	rename_durably(TEMP_FILE, paths[kind]);
+	if (signs[kind] == NULL)
+		return;
+	if (mkdir(signs[kind], pg_dir_create_mode) != 0 && errno != EEXIST)
+		file_error("create directory", signs[kind]);
+	sync_directory(DIRECTORY);
+}
+
+/*
+ * A note that cannot be understood is taken for the worst case: this node was
+ * the primary of "timeline", which is the one that it is on now.
+ */
+Note
+note_read(NoteKind kind, TimeLineID timeline)
+{
+	Note note = {0};
+	int fd = open(paths[kind], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	if (fd < 0 && errno != ENOENT)
+		file_error("open file", paths[kind]);
+	if (fd < 0 && !(signs[kind] != NULL && path_exists(signs[kind])))
+		return note;
+	if (fd >= 0)
+	{
+		(void) read_at(fd, &note, sizeof(note), 0);
+		close(fd);
+	}
+	if (note.magic != NOTE_MAGIC || note.version != NOTE_VERSION || note.crc != note_crc(&note))
+		return (Note){.magic = NOTE_MAGIC, .timeline = timeline, .source = SOURCE_SELF};
+	return note;
+}
+
+static void
+remove_if_there(const char *path)
+{
+	if (remove(path) == 0)
+		sync_directory(DIRECTORY);
+	else if (errno != ENOENT)
+		file_error("remove", path);
+}
+
+/* Is a repair or a discard due?  Then the marker's copy is only for a backup. */
+bool
+note_has_sign(void)
+{
+	return access(REPAIR_SIGN, F_OK) == 0 || access(DISCARD_SIGN, F_OK) == 0;
+}
+
+void
+note_remove_marker_copy(void)
+{
+	if (unlink(MARKER_COPY) == 0)
+		sync_directory("pg_wal");
+	else if (errno != ENOENT)
+		file_error("remove file", MARKER_COPY);
+}
+
+/* Durably remove a note, if it is there. */
+void
+note_remove(NoteKind kind)
+{
+	if (signs[kind] != NULL && path_exists(signs[kind]))
+	{
+		if (!path_exists(MARKER_DIR) && !(path_exists(REPAIR_SIGN) && path_exists(DISCARD_SIGN)))
+			note_remove_marker_copy();
+		remove_if_there(signs[kind]);
+	}
+	remove_if_there(paths[kind]);
+}
+
+static const char *
+spent_path(uint64 nonce)
+{
+	static char path[MAXPGPATH];
+
+	snprintf(path, sizeof(path), DIRECTORY "/NVWAL-spent-" NONCE_FORMAT, NONCE_ARG(nonce));
+	return path;
+}
+
+/*
+ * We are done with a ring, whatever its file says.  A full disk must not keep the marker from
+ * going: without this note, the worst is a refusal while the ring is at hand.
+ */
+void
+note_spent(uint64 nonce)
+{
+	int fd = open(spent_path(nonce), O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
+
+	if (fd < 0)
+	{
+		ereport(LOG, errcode_for_file_access(),
+				errmsg("could not create file \"%s\": %m", spent_path(nonce)));
+		return;
+	}
+	close(fd);
+	sync_directory(DIRECTORY);
+}
+
+bool
+note_is_spent(uint64 nonce)
+{
+	return path_exists(spent_path(nonce));
+}
+
+void
+note_forget_spent(uint64 nonce)
+{
+	remove_if_there(spent_path(nonce));
+}

@@ -1,0 +1,62 @@
+/*-------------------------------------------------------------------------
+ *
+ * pending_notes.h
+ *	  What a data directory has to remember of a ring once the marker is gone.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_PENDING_NOTES_H
+#define NVWAL_PENDING_NOTES_H
+
+#include "access/xlogdefs.h"
+#include "port/pg_crc32c.h"
+#include "recovery/names.h"
+
+typedef enum NoteKind
+{
+	NOTE_REPAIR,  /* the ring was lost, and streaming has not made up for it yet */
+	NOTE_DISCARD, /* the ring was discarded, so new WAL needs a new timeline */
+	NOTE_APPLIED, /* the ring was applied, and crash recovery has to get that far */
+	NOTE_LOST,	  /* commits were given up: say so, and put no new one below end_of_wal */
+} NoteKind;
+
+/* What is known of a lost ring.  Stored in notes: do not renumber. */
+#define NOTE_WAITED 1		   /* commits waited for synchronous standbys */
+#define NOTE_DECODED_DRAINED 2 /* this very directory's logical slots saw only drained WAL */
+#define NOTE_UNMOUNTED 4	   /* its device was not mounted when the repair began */
+
+#define NOTE_MAGIC 0x544E564E /* "NVNT" */
+#define NOTE_VERSION 1
+
+/* The contents of a note, in the machine's byte order. */
+typedef struct Note
+{
+	uint32 magic; /* 0 if there is no note */
+	uint32 version;
+	uint64 nonce;		   /* of the ring; 0 if that is unknown */
+	XLogRecPtr end_of_wal; /* of pg_wal, when the note was written */
+	TimeLineID timeline;
+	uint32 source;	/* a Source */
+	uint32 history; /* those flags */
+	pg_crc32c crc;	/* of all that precedes it */
+} Note;
+
+/* Where the WAL in a ring came from.  Stored in notes: do not renumber. */
+typedef enum Source
+{
+	SOURCE_SELF, /* this node was the primary */
+	SOURCE_PRIMARY,
+	SOURCE_STANDBY,
+} Source;
+
+extern void note_write(NoteKind kind, Note note);
+extern Note note_read(NoteKind kind, TimeLineID timeline);
+extern void note_remove(NoteKind kind);
+extern bool note_has_sign(void);
+extern void note_remove_marker_copy(void);
+
+extern void note_spent(uint64 nonce);
+extern bool note_is_spent(uint64 nonce);
+extern void note_forget_spent(uint64 nonce);
+
+#endif

@@ -1,0 +1,159 @@
+/*-------------------------------------------------------------------------
+ *
+ * unused_rings.c
+ *	  The rings in a directory that no marker of ours names.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+
+#include "access/xlog.h"
+#include "port/fileops.h"
+#include "recovery/marker.h"
+#include "recovery/pending_notes.h"
+#include "recovery/unused_rings.h"
+#include "recovery/walscan.h"
+#include "ring/contents.h"
+
+/* Open the first ring of this system that passes the test.  The test locks it. */
+bool
+leftovers_find(RingFile *ring, const char *directory, uint64 system_identifier, RingTest test,
+			   const void *context)
+{
+	int count = 0;
+	RingEntry *entries = directory ? ringfile_list(directory, &count) : NULL;
+	bool found = false;
+
+	for (int i = 0; i < count && !found; i++)
+	{
+		if (note_is_spent(entries[i].nonce))
+			continue;
+		ringfile_open(ring, entries[i].path);
+		found = ring->has_header && ring->header.system_identifier == system_identifier &&
+				test(ring, context);
+		if (!found)
+			ringfile_close(ring);
+	}
+	if (!found)
+		*ring = (RingFile){.fd = -1, .condition = RING_MISSING};
+	if (entries != NULL)
+		pfree(entries);
+	return found;
+}
+
+static bool
+is_ours_with_wal(RingFile *ring, const void *except_nonce)
+{
+	if (ring->header.nonce == *(const uint64 *) except_nonce || ringfile_is_orphan(ring) ||
+		!ringfile_is_owned_by(ring, "."))
+		return false;
+	ringfile_lock(ring, true);
+	return ring->condition != RING_LOCKED && !ringfile_is_empty(ring);
+}
+
+/* Look for an unused ring of this data directory that may hold WAL. */
+bool
+leftovers_find_own(RingFile *ring, const char *directory, uint64 system_identifier,
+				   uint64 except_nonce)
+{
+	return leftovers_find(ring, directory, system_identifier, is_ours_with_wal, &except_nonce);
+}
+
+/* Does the data directory that owns this ring have a marker that names it? */
+bool
+leftovers_is_marked(const RingFile *ring)
+{
+	return marker_names(ring->header.owner.path, ring->header.nonce);
+}
+
+/* Keep a ring of ours, where no start will take it for a lost marker's. */
+void
+leftovers_set_aside(RingFile *ring)
+{
+	if (ringfile_orphan(ring))
+	{
+		ereport(LOG, errmsg("nvwal set the ring aside as \"%s\"", ring->path));
+		note_forget_spent(ring->header.nonce);
+	}
+	else
+		leftovers_give_up(ring);
+}
+
+/* Changing the ring has failed, so have the data directory remember to ignore it. */
+void
+leftovers_give_up(const RingFile *ring)
+{
+	ereport(WARNING, errcode_for_file_access(),
+			errmsg("could not retire ring file \"%s\": %m", ring->path),
+			errdetail("This cluster no longer needs it, and will ignore it."),
+			errhint("Check its device, which may be read-only, full or failing."));
+	note_spent(ring->header.nonce);
+}
+
+/* A spent ring is only kept if it has WAL that we lack, as after a discard. */
+static void
+retire_spent(RingFile *ring, uint64 nonce, const ControlFileData *control)
+{
+	/* A restore that fails is begun again, and then needs the ring again. */
+	if (path_exists(RECOVERY_SIGNAL_FILE))
+		return;
+	if (ring->has_header && !ringfile_is_empty(ring) &&
+		(ring->condition != RING_OK || !walscan_covers(control, ring->header.timeline, ring->end)))
+		leftovers_set_aside(ring);
+	else if (ringfile_remove(ring) && ringfile_sync_name(ring))
+		note_forget_spent(nonce);
+}
+
+/*
+ * Remove our own empty and spent rings, and half-made ones, and point out the other unused
+ * ones.  Those stay: a crashed neighbour needs its ring, even an empty one.
+ */
+void
+leftovers_tidy(const char *directory, const ControlFileData *control)
+{
+	int count;
+	int unused = 0;
+	off_t bytes = 0;
+	RingEntry *entries = ringfile_list(directory, &count);
+
+	if (entries == NULL)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not list ring directory \"%s\": %m", directory),
+				errhint("The directory must be readable by the user that runs the server."));
+	for (int i = 0; i < count; i++)
+	{
+		RingFile file;
+		struct stat st;
+		bool may_be_ours;
+
+		ringfile_open(&file, entries[i].path);
+		ringfile_lock(&file, false);
+
+		/* A copy of a data directory has its notes too. */
+		may_be_ours = !entries[i].orphan && file.condition != RING_LOCKED &&
+					  (file.has_header ? ringfile_is_owned_by(&file, ".") :
+										 file.condition == RING_DAMAGED);
+		if (may_be_ours && note_is_spent(entries[i].nonce))
+			retire_spent(&file, entries[i].nonce, control);
+		else if (may_be_ours && (ringfile_is_empty(&file) || ringfile_is_half_made(&file)))
+			(void) ringfile_remove(&file);
+		else if (file.condition != RING_LOCKED && file.condition != RING_DENIED &&
+				 fstat(file.fd, &st) == 0)
+		{
+			unused++;
+			bytes += st.st_size;
+		}
+		ringfile_close(&file);
+	}
+	pfree(entries);
+
+	if (unused > 0)
+		ereport(WARNING,
+				errmsg_plural("ring directory \"%s\" holds %d ring file that no server is using, of %lld MB",
+							  "ring directory \"%s\" holds %d ring files that no server is using, of %lld MB",
+							  unused, directory, unused, (long long) (bytes >> 20)),
+				errhint(
+					"\"pg_nvwal list\" shows whose they are, and \"pg_nvwal remove\" deletes one."));
+}

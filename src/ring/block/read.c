@@ -1,0 +1,221 @@
+/*-------------------------------------------------------------------------
+ *
+ * read.c
+ *	  Read a ring file of format 2.
+ *
+ * Any unit may begin a frame, and a gap between frames means nothing: a write was torn,
+ * or has been overwritten, or its commit went to pg_wal.  Whether the WAL is whole is for
+ * the caller to find out, by laying the pieces over pg_wal.
+ *
+ * The file is read once, through a window, and yields at most one piece for each unit.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "port/fileops.h"
+#include "ring/block/layout.h"
+#include "ring/block/read.h"
+
+/* Frames whose headers outlive their WAL cannot add up to this many rings. */
+#define MAX_CHECKED_RINGS 16
+
+typedef struct Scan
+{
+	RingFile *file;
+	FrameFileHeader header;
+	FrameState state; /* all zeros if no copy is valid */
+	char *window;	  /* holds [window_from, window_to) of the frames' part of the file */
+	uint64 window_from;
+	uint64 window_to;
+	uint64 checked; /* bytes of WAL */
+} Scan;
+
+/* A copy that is torn or cannot be read is passed over. */
+static FrameState
+read_state(const RingFile *file)
+{
+	FrameState newest = {0};
+
+	for (int copy = 0; copy < 2; copy++)
+	{
+		FrameState state;
+
+		if (read_at(file->fd, &state, sizeof(state), FRAME_STATE_OFFSET(copy)) == sizeof(state) &&
+			frame_state_is_valid(&state) && state.sequence >= newest.sequence)
+			newest = state;
+	}
+	return newest;
+}
+
+static bool
+read_header(Scan *scan)
+{
+	const FrameFileHeader *header = &scan->header;
+
+	if (!ringfile_read_bytes(scan->file, &scan->header, sizeof(*header), 0))
+		return false;
+	if (EQ_CRC32C(header->crc, frame_file_header_crc(header)) && header->unit >= FRAME_MIN_UNIT &&
+		header->unit <= FRAME_MAX_UNIT && (header->unit & (header->unit - 1)) == 0 &&
+		header->ring.size % header->unit == 0)
+		return true;
+	ringfile_reject(scan->file, RING_DAMAGED, "The second part of the ring header is wrong.");
+	return false;
+}
+
+/* Return the bytes at "at", with as many after them as a frame there can have. */
+static const Frame *
+look_at(Scan *scan, uint64 at)
+{
+	uint64 size = scan->file->header.size;
+	size_t longest = frame_max_length(size);
+
+	if (Min(at + longest, size) > scan->window_to)
+	{
+		size_t kept = scan->window_to - at;
+		size_t count = Min(4 * longest - kept, size - scan->window_to);
+
+		memmove(scan->window, scan->window + (at - scan->window_from), kept);
+		if (!ringfile_read_bytes(scan->file, scan->window + kept, count,
+								 FRAME_DATA_OFFSET + (off_t) scan->window_to))
+			return NULL;
+		scan->window_from = at;
+		scan->window_to += count;
+	}
+	return (const Frame *) (scan->window + (at - scan->window_from));
+}
+
+/* Without a state, take the frames of any generation: the caller must not think it empty. */
+static bool
+is_valid(Scan *scan, const Frame *frame, uint64 at)
+{
+	uint64 size = scan->file->header.size;
+
+	if (frame->generation == 0 || !EQ_CRC32C(frame->crc, frame_crc(frame, scan->header.seed)) ||
+		frame->from > frame->to ||
+		frame->to - frame->from > Min(frame_max_length(size), size - at) - sizeof(Frame))
+		return false;
+	if (scan->state.magic != 0 &&
+		(frame->generation != scan->state.generation || frame->timeline != scan->state.timeline))
+		return false;
+	scan->checked += frame->to - frame->from;
+	return EQ_CRC32C(frame->wal_crc, frame_wal_crc(frame));
+}
+
+static void
+collect_frames(Scan *scan)
+{
+	RingFile *file = scan->file;
+	uint64 size = file->header.size;
+	const Frame *frame;
+
+	file->pieces = palloc(size / scan->header.unit * sizeof(RingPiece));
+	scan->window = palloc(4 * frame_max_length(size));
+
+	/* Also inside a valid frame: a new one can begin with the very bytes that an old one ends in.
+	 */
+	for (uint64 at = 0; at < size && (frame = look_at(scan, at)) != NULL; at += scan->header.unit)
+	{
+		if (scan->checked > MAX_CHECKED_RINGS * size)
+		{
+			ringfile_reject(file, RING_DAMAGED, "Too many of its frames are damaged.");
+			break;
+		}
+		if (!is_valid(scan, frame, at))
+			continue;
+		file->pieces[file->piece_count++] =
+			(RingPiece){frame->from, frame->to, FRAME_DATA_OFFSET + (off_t) (at + sizeof(Frame))};
+		file->start = Max(file->start, frame->drained);
+		file->end = Max(file->end, frame->to);
+	}
+	pfree(scan->window);
+}
+
+static int
+compare_pieces(const void *a, const void *b)
+{
+	const RingPiece *one = a;
+	const RingPiece *other = b;
+
+	return (one->from > other->from) - (one->from < other->from);
+}
+
+/* Put the pieces in order, and cut off what is drained or in an earlier one. */
+static void
+merge_pieces(RingFile *file)
+{
+	XLogRecPtr covered = file->start;
+	int count = 0;
+
+	qsort(file->pieces, file->piece_count, sizeof(RingPiece), compare_pieces);
+	for (int i = 0; i < file->piece_count; i++)
+	{
+		RingPiece piece = file->pieces[i];
+		XLogRecPtr from = Max(piece.from, covered);
+
+		if (from >= piece.to)
+			continue;
+		file->pieces[count++] = (RingPiece){from, piece.to,
+											piece.offset + (off_t) (from - piece.from)};
+		covered = piece.to;
+	}
+	file->piece_count = count;
+}
+
+static void
+read_ring(RingFile *file)
+{
+	Scan scan = {.file = file, .state = read_state(file)};
+
+	/* Damage from here on must not make it look like a ring that was never used. */
+	file->start = file->end = scan.state.start;
+	file->header.timeline = scan.state.timeline;
+	if (!read_header(&scan) ||
+		!ringfile_has_length(file, FRAME_DATA_OFFSET + (off_t) file->header.size) ||
+		scan.state.sealed)
+		return;
+	collect_frames(&scan);
+	if (file->condition != RING_OK)
+		return;
+	if (scan.state.magic == 0)
+		ringfile_reject(file, RING_DAMAGED, "Both copies of its state are damaged.");
+	else if (file->piece_count == 0)
+		ringfile_reject(file, RING_DAMAGED, "It is in use, but has no valid frame.");
+
+	/* A first activation that was cut short leaves one empty frame. */
+	merge_pieces(file);
+	if (scan.state.magic == 0 && file->start >= file->end && file->piece_count == 0)
+		file->end = InvalidXLogRecPtr;
+}
+
+static bool
+empty(const RingFile *file, XLogRecPtr lsn)
+{
+	FrameState state = read_state(file);
+
+	state.sealed = true;
+	state.start = lsn;
+	for (int copy = 0; copy < 2; copy++)
+	{
+		state.sequence++;
+		state.crc = frame_state_crc(&state);
+		if (!ringfile_write_durably(file, &state, sizeof(state),
+									FRAME_STATE_OFFSET(state.sequence % 2)))
+			return false;
+	}
+	return true;
+}
+
+static bool
+may_hold_wal(const RingFile *file)
+{
+	FrameState state = read_state(file);
+
+	return state.magic != 0 && !state.sealed;
+}
+
+const RingFormat frames_format = {
+	.read = read_ring,
+	.empty = empty,
+	.may_hold_wal = may_hold_wal,
+};

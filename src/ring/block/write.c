@@ -1,0 +1,593 @@
+/*-------------------------------------------------------------------------
+ *
+ * write.c
+ *	  The writer for a ring on a disk: one write a commit, and several in flight.
+ *
+ * INVARIANT: pg_wal, with the valid frames of this generation laid over it, has every
+ * byte before Persist.
+ *
+ * A frame begins at what was durable when it was issued.  So it needs no other frame in
+ * flight, and Persist rises to its end as soon as its own write returns.  A place in the
+ * file is reused only when its frame's write has returned, its WAL is drained, and a
+ * later frame is complete.
+ *
+ * A commit joins a frame that will cover it, or else leads the next one.  The leader
+ * closes that frame's gate, waits until it may write, takes all finished insertions,
+ * writes, and opens the gate.  So most commits sleep just once.
+ *
+ * If those do not fit, the frame ends at the end of a WAL page, and the commit goes round
+ * again.  Recovery and the walsenders accept a record that is cut off only there.
+ *
+ * Once a write has failed, or while one is stalled, no frame is issued and nobody waits at
+ * a gate.  So only a leader can be stuck at the device.
+ *
+ * The host's lock protects all of FrameLog, except that a slot's buffer belongs to its
+ * leader, and that renew() has the ring to itself.  Nobody holds it over I/O.  Gates are
+ * closed under it, and never waited at.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "port/compat.h"
+#include "ring/block/device.h"
+#include "ring/block/pace.h"
+#include "ring/block/write.h"
+
+#define NO_SLOT (-1)
+#define FOR_EVER PG_UINT64_MAX
+
+typedef struct Slot
+{
+	bool in_flight;
+	bool is_alone; /* no other write has been in flight with it */
+	uint64 stalled_from;
+	Frame frame;
+	uint32 first_unit;
+	uint32 units;
+} Slot;
+
+typedef struct FrameLog
+{
+	FrameState state; /* as last written; all zeros at first */
+	uint32 next_unit;
+	Slot newest; /* the complete frame that reaches furthest */
+
+	Slot slots[RING_MAX_WRITES]; /* each has a gate, a channel and a buffer */
+	int in_flight;
+	int last_slot;
+	bool gathering;	   /* the next frame has a leader, in that slot */
+	XLogRecPtr wanted; /* the furthest that its commits need */
+	uint64 joined;	   /* counts the commits that join a leader */
+	Pace pace;
+
+	XLogRecPtr staged_from; /* a standby gathers its next frame in the first buffer */
+
+	/* For each unit of the file, what must be drained before it is overwritten. */
+	XLogRecPtr needed_until[FLEXIBLE_ARRAY_MEMBER];
+} FrameLog;
+
+static Device device;
+static char own_unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
+
+static Size
+log_size(uint64 size)
+{
+	return offsetof(FrameLog, needed_until) + size / FRAME_MIN_UNIT * sizeof(XLogRecPtr);
+}
+
+static Size
+shared_size(uint64 size)
+{
+	return log_size(size) + FRAME_MIN_UNIT + RING_MAX_WRITES * frame_max_length(size);
+}
+
+static Frame *
+buffer_of(const Ring *ring, int slot)
+{
+	char *after = (char *) ring->shared + log_size(ring->size);
+
+	after += TYPEALIGN(FRAME_MIN_UNIT, after) - (uintptr_t) after;
+	return (Frame *) (after + slot * frame_max_length(ring->size));
+}
+
+static bool
+open_ring(Ring *ring, int fd, const char *path, const RingHeader *header)
+{
+	return device_open(&device, fd, path, header);
+}
+
+static void
+close_ring(Ring *ring)
+{
+	device_close(&device);
+}
+
+/* Write the state over its older copy. */
+static bool
+write_state(FrameLog *log)
+{
+	log->state.magic = FRAME_STATE_MAGIC;
+	log->state.sequence++;
+	log->state.crc = frame_state_crc(&log->state);
+	memset(own_unit, 0, device.header.unit);
+	memcpy(own_unit, &log->state, sizeof(FrameState));
+	return device_write(&device, STATE_CHANNEL, own_unit, device.header.unit,
+						FRAME_STATE_OFFSET(log->state.sequence % 2));
+}
+
+/* For a change that damage to one copy must not undo. */
+static bool
+write_both_states(FrameLog *log)
+{
+	for (int copy = 0; copy < 2; copy++)
+		if (!write_state(log))
+			return false;
+	return true;
+}
+
+/* Where a frame that is to reach "upto" would end, if it were issued now. */
+static XLogRecPtr
+frame_end(const Ring *ring, XLogRecPtr upto)
+{
+	XLogRecPtr limit = ring_durable_upto(ring) + frame_max_length(ring->size) - sizeof(Frame);
+
+	return upto <= limit ? upto : limit - limit % XLOG_BLCKSZ;
+}
+
+/* Describe a frame from what is durable up to "upto", and find it a place.  Under the lock. */
+static RingOutcome
+plan_frame(const Ring *ring, XLogRecPtr upto, Slot *plan)
+{
+	const FrameLog *log = ring->shared;
+	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
+	XLogRecPtr from = Min(ring_durable_upto(ring), upto);
+	uint64 length = frame_length(device.header.unit, from, upto);
+
+	if (length > frame_max_length(ring->size))
+		return RING_DECLINED;
+	plan->frame = (Frame){.generation = log->state.generation,
+						  .from = from,
+						  .to = upto,
+						  .drained = drained,
+						  .timeline = log->state.timeline};
+	plan->units = length / device.header.unit;
+	plan->first_unit = log->next_unit + plan->units <= ring->size / device.header.unit ?
+						   log->next_unit :
+						   0;
+	for (uint32 i = 0; i < plan->units; i++)
+		if (log->needed_until[plan->first_unit + i] > drained)
+			return RING_FULL;
+	return RING_PERSISTED;
+}
+
+static void
+keep_until(FrameLog *log, const Slot *slot, XLogRecPtr drained)
+{
+	for (uint32 i = 0; i < slot->units; i++)
+		log->needed_until[slot->first_unit + i] = drained;
+}
+
+/* Under the lock.  A stalled write must not land on a newer frame. */
+static void
+issue(const Ring *ring, Slot *slot)
+{
+	FrameLog *log = ring->shared;
+
+	keep_until(log, slot, FOR_EVER);
+	log->next_unit = slot->first_unit + slot->units;
+	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
+		log->slots[i].is_alone = false;
+	slot->is_alone = log->in_flight++ == 0;
+	slot->in_flight = true;
+	slot->stalled_from = ring->host->now() + RING_PATIENCE;
+	if (slot->is_alone)
+		pg_atomic_write_u64(&ring->health->stalled_from, slot->stalled_from);
+}
+
+/* Write a slot's frame from a buffer that has its WAL. */
+static bool
+write_frame(const Ring *ring, const Slot *slot, Frame *frame, int channel)
+{
+	size_t length = (size_t) slot->units * device.header.unit;
+	size_t used = sizeof(Frame) + (slot->frame.to - slot->frame.from);
+
+	*frame = slot->frame;
+	frame->wal_crc = frame_wal_crc(frame);
+	frame->crc = frame_crc(frame, device.header.seed);
+	memset((char *) frame + used, 0, length - used);
+	if (device_write(&device, channel, (char *) frame, length,
+					 FRAME_DATA_OFFSET + (off_t) slot->first_unit * device.header.unit))
+		return true;
+	ring_note_error(ring, errno);
+	return false;
+}
+
+/* A write has returned.  A stall lasts until all have.  Under the lock. */
+static void
+watch_oldest(const Ring *ring)
+{
+	const FrameLog *log = ring->shared;
+	uint64 first = log->in_flight > 0 ? FOR_EVER : 0;
+
+	if (log->in_flight > 0 && ring_is_stalled(ring))
+		return;
+	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
+		if (log->slots[i].in_flight)
+			first = Min(first, log->slots[i].stalled_from);
+	pg_atomic_write_u64(&ring->health->stalled_from, first);
+}
+
+/* May a frame count?  Under the lock. */
+static bool
+is_usable(const Ring *ring)
+{
+	return ring->host->is_active() && ring_error(ring) == 0;
+}
+
+/* RING_PERSISTED, unless a commit should stay away from the ring.  Under the lock. */
+static RingOutcome
+admit(const Ring *ring)
+{
+	if (!is_usable(ring))
+		return RING_DECLINED;
+	return ring_is_stalled(ring) ? RING_STALLED : RING_PERSISTED;
+}
+
+/*
+ * The slot's write has returned, or was never made.  It counts for nothing if the ring has
+ * been given up meanwhile.  Returns the gain.  Under the lock.
+ */
+static uint64
+retire(const Ring *ring, Slot *slot, bool written)
+{
+	FrameLog *log = ring->shared;
+	XLogRecPtr before = ring_durable_upto(ring);
+	uint64 gain = 0;
+
+	slot->in_flight = false;
+	log->in_flight--;
+	if (!written || !is_usable(ring))
+		keep_until(log, slot, InvalidXLogRecPtr);
+	else if (slot->frame.to < log->newest.frame.to)
+		keep_until(log, slot, slot->frame.to);
+	else
+	{
+		keep_until(log, &log->newest, log->newest.frame.to);
+		log->newest = *slot;
+		pg_atomic_monotonic_advance_u64(&ring->positions->persisted, slot->frame.to);
+		gain = slot->frame.to - Min(before, slot->frame.to);
+	}
+
+	/* Last: whoever sees that none is in flight may renew the ring, without the lock. */
+	pg_memory_barrier();
+	watch_oldest(ring);
+	return gain;
+}
+
+/* The write in flight that ends first among those that reach "upto".  Under the lock. */
+static int
+slot_reaching(const FrameLog *log, XLogRecPtr upto)
+{
+	int found = NO_SLOT;
+
+	for (int i = 0; i < RING_MAX_WRITES; i++)
+		if (log->slots[i].in_flight && log->slots[i].frame.to >= upto &&
+			(found == NO_SLOT || log->slots[i].frame.to < log->slots[found].frame.to))
+			found = i;
+	return found;
+}
+
+/* Let go of the lock for a while, or until the oldest write in flight has returned. */
+static void
+wait_for_oldest(const Ring *ring)
+{
+	int oldest = slot_reaching(ring->shared, InvalidXLogRecPtr);
+
+	ring->host->unlock();
+	ring->host->wait_at_gate(oldest);
+	ring->host->lock(true);
+}
+
+static int
+max_writes(const Ring *ring)
+{
+	int limit = ring->host->max_writes();
+
+	if (!device.is_direct)
+		return 1;
+	return limit > 0 ? limit : pace_limit(&((FrameLog *) ring->shared)->pace);
+}
+
+/* Let others run for as long as that brings commits.  Lets go of the lock meanwhile. */
+static void
+gather(const Ring *ring)
+{
+	const RingHost *host = ring->host;
+	FrameLog *log = ring->shared;
+
+	while (pace_should_yield(&log->pace) &&
+		   log->wanted < ring_durable_upto(ring) + frame_max_length(ring->size) / 4)
+	{
+		uint64 before = log->joined;
+		uint64 began = host->now();
+
+		host->unlock();
+		host->yield();
+		host->lock(true);
+		pace_note_yield(&log->pace, host->now() - began, log->joined - before);
+		if (log->joined == before)
+			break;
+	}
+}
+
+/* Write a planned frame, unless its WAL has left the buffers.  Lets go of the lock meanwhile. */
+static void
+send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
+{
+	const RingHost *host = ring->host;
+	FrameLog *log = ring->shared;
+	Slot *slot = &log->slots[number];
+	Frame *buffer = buffer_of(ring, number);
+	uint64 count = slot->frame.to - slot->frame.from;
+	uint64 time;
+	bool written;
+
+	issue(ring, slot);
+	host->unlock();
+	written = host->read((char *) (buffer + 1), slot->frame.from, count);
+	host->begin_persist();
+	time = host->now();
+	written = written && write_frame(ring, slot, buffer, number);
+	time = host->now() - time;
+	host->lock(true);
+	if (written && time < RING_PATIENCE)
+		pace_note_write(&log->pace, time, slot->is_alone, was_held_back);
+	if (written && count > frame_max_length(ring->size) / 2)
+		log->pace.bulk_cost = pace_track_cost(log->pace.bulk_cost, time, count);
+	*bytes += retire(ring, slot, written);
+}
+
+/* Gather and write the next frame.  Called with the lock, and returns without it. */
+static RingOutcome
+lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+{
+	const RingHost *host = ring->host;
+	FrameLog *log = ring->shared;
+	RingOutcome outcome;
+	bool was_held_back = log->in_flight >= max_writes(ring);
+	const Frame *frame;
+	int number;
+
+	/* In turn, so that whoever is late at a gate does not find it closed again. */
+	do
+		number = log->last_slot = (log->last_slot + 1) % RING_MAX_WRITES;
+	while (log->slots[number].in_flight);
+	frame = &log->slots[number].frame;
+	log->gathering = true;
+	host->close_gate(number);
+	while (log->in_flight >= max_writes(ring) && admit(ring) == RING_PERSISTED)
+		wait_for_oldest(ring);
+	gather(ring);
+
+	/* Without the lock: an inserter can be waiting for a drain. */
+	upto = Max(upto, log->wanted);
+	host->unlock();
+	upto = host->await(upto);
+	host->lock(true);
+	log->gathering = false;
+	outcome = admit(ring);
+	if (outcome == RING_PERSISTED)
+		outcome = plan_frame(ring, frame_end(ring, upto), &log->slots[number]);
+	if (outcome == RING_PERSISTED && frame->from < frame->to)
+	{
+		send_frame(ring, number, was_held_back, bytes);
+		if (ring_durable_upto(ring) == frame->from)
+			outcome = RING_DECLINED;
+	}
+	host->unlock();
+	host->open_gate(number);
+	return outcome;
+}
+
+/* Lead a frame toward "upto", or wait for a while for another's. */
+static RingOutcome
+take_turn(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+{
+	const RingHost *host = ring->host;
+	FrameLog *log = ring->shared;
+	RingOutcome outcome;
+	int number;
+
+	host->lock(true);
+	outcome = admit(ring);
+	if (outcome == RING_PERSISTED && frame_end(ring, upto) < upto &&
+		!pace_takes_bulk(&log->pace, host->drain_cost()))
+		outcome = RING_DECLINED;
+	if (outcome != RING_PERSISTED || ring_durable_upto(ring) >= upto)
+	{
+		host->unlock();
+		return outcome;
+	}
+	if (log->in_flight > 0 || log->gathering)
+		pace_note_company(&log->pace);
+	number = slot_reaching(log, frame_end(ring, upto));
+	if (number == NO_SLOT && log->gathering)
+	{
+		log->wanted = Max(log->wanted, upto);
+		log->joined++;
+		number = log->last_slot;
+	}
+	else if (number == NO_SLOT && log->in_flight < RING_MAX_WRITES)
+		return lead(ring, upto, bytes);
+	else if (number == NO_SLOT)
+		number = slot_reaching(log, InvalidXLogRecPtr);
+	host->unlock();
+	host->wait_at_gate(number);
+	return RING_PERSISTED;
+}
+
+static RingOutcome
+commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+{
+	while (ring_durable_upto(ring) < upto)
+	{
+		RingOutcome outcome = take_turn(ring, upto, bytes);
+
+		if (outcome != RING_PERSISTED)
+			return outcome;
+	}
+
+	/* If a drain has covered it, core may not have published that yet. */
+	pg_atomic_monotonic_advance_u64(&ring->positions->persisted, upto);
+	return RING_PERSISTED;
+}
+
+static bool
+has_room(const Ring *ring, XLogRecPtr upto)
+{
+	Slot plan;
+	bool found;
+
+	ring->host->lock(true);
+	found = plan_frame(ring, upto, &plan) == RING_PERSISTED;
+	ring->host->unlock();
+	return found;
+}
+
+static void
+stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
+{
+	FrameLog *log = ring->shared;
+
+	if (lsn <= ring_durable_upto(ring))
+		log->staged_from = lsn;
+	Assert(sizeof(Frame) + (lsn + count - log->staged_from) <= frame_max_length(ring->size));
+	memcpy((char *) (buffer_of(ring, 0) + 1) + (lsn - log->staged_from), src, count);
+}
+
+/* Nobody else writes frames, so the room that was there still is. */
+static uint64
+persist(const Ring *ring, XLogRecPtr upto)
+{
+	FrameLog *log = ring->shared;
+	Slot *slot = &log->slots[0];
+	bool written;
+
+	if (plan_frame(ring, upto, slot) != RING_PERSISTED || slot->frame.from != log->staged_from)
+		elog(PANIC, "the staged WAL does not fit the next frame");
+	issue(ring, slot);
+	ring->host->unlock();
+	written = write_frame(ring, slot, buffer_of(ring, 0), 0);
+	ring->host->lock(true);
+	return retire(ring, slot, written);
+}
+
+/*
+ * An unsealed ring without a frame is a damaged one.  So the old generation is sealed before
+ * its frames are overwritten, and the new one has an empty frame before it has a state.
+ * A leader of the last generation may still be gathering, but touches none of this.
+ */
+static bool
+renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
+{
+	FrameLog *log = ring->shared;
+
+	log->state.sealed = true;
+	if (log->state.generation > 0 && !write_both_states(log))
+		return false;
+	log->state = (FrameState){.sequence = log->state.sequence,
+							  .generation = log->state.generation + 1,
+							  .start = lsn,
+							  .timeline = timeline};
+	log->newest = (Slot){.frame = {.generation = log->state.generation,
+								   .from = lsn,
+								   .to = lsn,
+								   .drained = lsn,
+								   .timeline = timeline},
+						 .units = 1};
+	log->next_unit = 1;
+	memset(log->needed_until, 0, log_size(ring->size) - offsetof(FrameLog, needed_until));
+	keep_until(log, &log->newest, FOR_EVER);
+	return write_frame(ring, &log->newest, (Frame *) own_unit, STATE_CHANNEL) &&
+		   write_both_states(log);
+}
+
+static bool
+record_start(const Ring *ring, XLogRecPtr lsn)
+{
+	FrameLog *log = ring->shared;
+
+	log->state.start = Max(log->state.start, lsn);
+	return write_state(log);
+}
+
+static void
+reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
+{
+	FrameLog *log = ring->shared;
+
+	ring->host->lock(true);
+	log->wanted = InvalidXLogRecPtr;
+	log->staged_from = lsn;
+	pg_atomic_write_u64(&ring->positions->persisted, lsn);
+	pg_atomic_write_u64(&ring->positions->drained, lsn);
+	ring->host->unlock();
+}
+
+static void
+drained(const Ring *ring, XLogRecPtr upto)
+{
+	pg_atomic_monotonic_advance_u64(&ring->positions->drained, upto);
+}
+
+/* All but the places that are free in a row from the next on.  Needs no lock, as it is only shown.
+ */
+static uint64
+used(const Ring *ring)
+{
+	const volatile FrameLog *log = ring->shared;
+	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
+	uint32 units = ring->size / device.header.unit;
+	uint32 next = log->next_unit;
+	uint32 free = 0;
+
+	while (free < units && log->needed_until[(next + free) % units] <= drained)
+		free++;
+	return (uint64) (units - free) * device.header.unit;
+}
+
+static bool
+is_intact(const Ring *ring, const RingHeader *made)
+{
+	const FrameState *state = (FrameState *) own_unit;
+	const FrameLog *log = ring->shared;
+
+	if (!device_read(&device, own_unit, 0) ||
+		memcmp(own_unit, &device.header, sizeof(device.header)) != 0)
+		return false;
+	for (int copy = 0; copy < 2 && ring->host->is_active(); copy++)
+		if (device_read(&device, own_unit, FRAME_STATE_OFFSET(copy)) &&
+			frame_state_is_valid(state) && state->generation == log->state.generation &&
+			!state->sealed)
+			return true;
+	return !ring->host->is_active();
+}
+
+const RingWriter framed_writer = {
+	.mode = "staged",
+	.format = RING_FORMAT_FRAMES,
+	.shared_size = shared_size,
+	.open = open_ring,
+	.close = close_ring,
+	.renew = renew,
+	.record_start = record_start,
+	.reset = reset,
+	.commit = commit,
+	.has_room = has_room,
+	.stage = stage,
+	.persist = persist,
+	.drained = drained,
+	.used = used,
+	.is_intact = is_intact,
+};

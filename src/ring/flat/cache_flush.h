@@ -1,0 +1,26 @@
+/*-------------------------------------------------------------------------
+ *
+ * cache_flush.h
+ *	  How a store to a mapped file becomes durable.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_FLAT_CACHE_FLUSH_H
+#define NVWAL_FLAT_CACHE_FLUSH_H
+
+typedef enum Store
+{
+	STORE_DAX,		   /* cache lines are flushed, in a MAP_SYNC mapping */
+	STORE_CACHE_LINES, /* the same, in any mapping: an emulation */
+	STORE_MSYNC,	   /* pages are written back to a disk */
+	STORE_PLAIN,	   /* nothing is done: the file is in memory */
+} Store;
+
+extern void store_check_environment(Store store);
+extern char *store_map(Store store, int fd, size_t size);
+extern void store_copy(Store store, void *dest, const void *src, size_t count);
+extern bool store_copy_flushes(Store store);
+extern void store_flush(Store store, void *addr, size_t count);
+extern void store_fence(Store store);
+
+#endif

@@ -1,0 +1,74 @@
+/*-------------------------------------------------------------------------
+ *
+ * staged.c
+ *	  The writer for a ring that commits copy their WAL to.
+ *
+ * The lock keeps a stalled copier from overwriting newer bytes.  Its holder
+ * persists every finished insertion, which is group commit for the waiters.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "ring/flat/persist.h"
+#include "ring/flat/staged.h"
+
+/* Copy what is not durable yet from the WAL buffers, if they still have it. */
+static RingOutcome
+copy_and_persist(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+{
+	PGAlignedXLogBlock page;
+
+	if (!ring->host->is_active())
+		return RING_DECLINED;
+	if (!ring_has_room(ring, upto))
+		return RING_FULL;
+	for (XLogRecPtr lsn = ring_durable_upto(ring); lsn < upto;)
+	{
+		size_t count = Min(upto - lsn, XLOG_BLCKSZ - lsn % XLOG_BLCKSZ);
+
+		if (!ring->host->read(page.data, lsn, count))
+			return RING_DECLINED;
+		ring_stage(ring, lsn, page.data, count);
+		lsn += count;
+	}
+	ring->host->begin_persist();
+	*bytes += ring_persist_staged(ring, upto);
+	return RING_PERSISTED;
+}
+
+static RingOutcome
+commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+{
+	const RingHost *host = ring->host;
+	XLogRecPtr finished;
+	RingOutcome outcome;
+
+	do
+	{
+		if (pg_atomic_read_u64(&ring->positions->persisted) >= upto)
+			return RING_PERSISTED;
+
+		/* Before the lock: an inserter can be waiting for a long write. */
+		finished = host->await(upto);
+	} while (!host->lock(false));
+
+	outcome = copy_and_persist(ring, finished, bytes);
+	host->unlock();
+	return outcome;
+}
+
+const RingWriter staged_writer = {
+	.mode = "staged",
+	.format = RING_FORMAT_FLAT,
+	.open = ring_open,
+	.close = ring_close,
+	.reset = ring_reset,
+	.commit = commit,
+	.prepare = ring_map_ahead,
+	.has_room = ring_has_room,
+	.stage = ring_stage,
+	.persist = ring_persist_staged,
+	.drained = ring_drained,
+	.is_intact = ring_is_intact,
+};

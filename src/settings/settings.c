@@ -1,0 +1,226 @@
+/*-------------------------------------------------------------------------
+ *
+ * settings.c
+ *	  The nvwal.* settings.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_authid.h"
+#include "miscadmin.h"
+#include "ring/header.h"
+#include "segment/segcheck.h"
+#include "settings/settings.h"
+#include "utils/guc.h"
+
+#define MAX_CHOICES 16
+#define MODE_AUTO 0
+
+Settings settings = {.size_mb = 64, .enabled = true, .use_ring = true};
+
+static int medium;
+static int mode = MODE_AUTO;
+static char *discard_ring;
+
+/* Filled from the table of media.  A choice's value is its place in the list. */
+static struct config_enum_entry medium_choices[MAX_CHOICES];
+static struct config_enum_entry mode_choices[MAX_CHOICES] = {{"auto", MODE_AUTO, false}};
+
+static const struct config_enum_entry lost_ring_choices[] = {
+	{"refuse", LOST_RING_REFUSE, false},
+	{"discard", LOST_RING_DISCARD, false},
+	{NULL, 0, false},
+};
+
+/* The settings that can be wrong, and what would be right. */
+static const struct
+{
+	const char *name;
+	const char *hint; /* or NULL to list the choices */
+	const struct config_enum_entry *choices;
+} checked[] = {
+	{"nvwal.enabled", "Use on or off."},
+	{"nvwal.use_ring", "Use on or off."},
+	{"nvwal.medium", NULL, medium_choices},
+	{"nvwal.size", "Use a size from 1MB to 1GB, such as '64MB'."},
+	{"nvwal.mode", NULL, mode_choices},
+	{"nvwal.max_writes_in_flight",
+	 "Use a number from 1 to " CppAsString2(RING_MAX_WRITES) ", or 0 to let it adapt."},
+	{"nvwal.discard_ring",
+	 "Use the 16 hexadecimal digits that the refusal to start gave, in quotes."},
+	{"nvwal.on_lost_ring", NULL, lost_ring_choices},
+	{"nvwal.write_method", NULL, write_methods},
+	{"nvwal.partial_page_writes", "Use on or off."},
+	{"nvwal.assume_persistent_cache", "Use on or off."},
+};
+
+static void
+add_choice(struct config_enum_entry *choices, const char *name)
+{
+	int i = 0;
+
+	while (choices[i].name != NULL && strcmp(choices[i].name, name) != 0)
+		i++;
+	Assert(i < MAX_CHOICES - 1);
+	choices[i] = (struct config_enum_entry){name, i, false};
+}
+
+static void
+list_choices(void)
+{
+	for (const Medium *row = media; row < media + media_count; row++)
+	{
+		add_choice(medium_choices, row->name);
+		for (int i = 0; i < MAX_WRITERS && row->writers[i] != NULL; i++)
+			add_choice(mode_choices, row->writers[i]->mode);
+	}
+}
+
+static const char *
+hint_from(const struct config_enum_entry *choices)
+{
+	char *text = psprintf("Use %s", choices->name);
+
+	while ((++choices)->name != NULL)
+		text = psprintf("%s%s%s", text, choices[1].name ? ", " : " or ", choices->name);
+	return psprintf("%s.", text);
+}
+
+static const RingWriter *
+writer_for(const Medium *row, const char *mode_name)
+{
+	if (pg_strcasecmp(mode_name, "auto") == 0 ||
+		pg_strcasecmp(mode_name, row->writers[0]->mode) == 0)
+		return row->writers[0];
+	for (int i = 1; i < MAX_WRITERS && row->writers[i] != NULL; i++)
+		if (pg_strcasecmp(mode_name, row->writers[i]->mode) == 0)
+			return row->writers[i];
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("mode \"%s\" cannot be used with medium \"%s\"", mode_name, row->name),
+			errhint("Set \"nvwal.mode\" to auto or %s.", row->writers[0]->mode));
+}
+
+/*
+ * While pg_wal's disk stalls, commits stop once the WAL buffers are full.  So unless
+ * the operator has sized those, or core's choice is larger, make them match the ring.
+ */
+static int
+choose_buffer_pages(void)
+{
+	int pages = settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ);
+	int cores_choice = Min(NBuffers / 32, wal_segment_size / XLOG_BLCKSZ);
+
+	return settings.wants_ring &&
+				   (settings.writer->is_buffers || (XLOGbuffers == -1 && pages > cores_choice)) ?
+			   pages :
+			   0;
+}
+
+static bool
+check_discard_ring(char **value, void **extra, GucSource source)
+{
+	uint64 nonce;
+
+	return (*value)[0] == '\0' || parse_nonce(*value, &nonce);
+}
+
+static void
+define_variables(void)
+{
+	DefineCustomBoolVariable("nvwal.enabled", "Lets the server use its ring.",
+							 "While this is off, a crashed cluster needs no ring.",
+							 &settings.enabled, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("nvwal.use_ring", "Lets the current transaction commit to the ring.",
+							 "If this is off, it waits for pg_wal.", &settings.use_ring, true,
+							 PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomStringVariable("nvwal.directory", "Directory for the ring file.",
+							   "If empty, there is no ring.", &settings.directory, "",
+							   PGC_POSTMASTER, GUC_SUPERUSER_ONLY, directory_check_hook, NULL, NULL);
+	DefineCustomEnumVariable("nvwal.medium", "What the ring directory must be on.", NULL, &medium,
+							 0, medium_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("nvwal.size", "Size of the ring.",
+							"In mode \"mapped\" it takes the place of \"wal_buffers\".",
+							&settings.size_mb, 64, RING_MIN_SIZE >> 20, RING_MAX_SIZE >> 20,
+							PGC_POSTMASTER, GUC_UNIT_MB, NULL, NULL, NULL);
+	DefineCustomEnumVariable("nvwal.mode",
+							 "Whether the WAL buffers are the ring, or are copied to it.", NULL,
+							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, NULL, NULL,
+							 NULL);
+	DefineCustomIntVariable("nvwal.max_writes_in_flight",
+							"Limit on the concurrent writes to a ring on medium \"block\".",
+							"With 0, the limit adapts to the device and the load.",
+							&settings.max_writes, 0, 0, RING_MAX_WRITES, PGC_SIGHUP, 0, NULL, NULL,
+							NULL);
+	DefineCustomStringVariable("nvwal.discard_ring", "Nonce of a lost ring to start without.",
+							   "The commits that only that ring held are lost.", &discard_ring, "",
+							   PGC_POSTMASTER, 0, check_discard_ring, NULL, NULL);
+	DefineCustomEnumVariable("nvwal.on_lost_ring",
+							 "What a crashed primary does if its ring is gone.",
+							 "A discard loses the commits that only the ring held.",
+							 &settings.on_lost_ring, LOST_RING_REFUSE, lost_ring_choices,
+							 PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable("nvwal.write_method", "How WAL is written to the segment files.", NULL,
+							 &segment_setup.method, WRITE_STOCK, write_methods, PGC_POSTMASTER, 0,
+							 NULL, NULL, NULL);
+	DefineCustomBoolVariable("nvwal.partial_page_writes",
+							 "Writes only the changed sectors of a WAL page.", NULL,
+							 &segment_setup.partial_page_writes, false, PGC_POSTMASTER, 0, NULL,
+							 NULL, NULL);
+	DefineCustomBoolVariable("nvwal.assume_persistent_cache",
+							 "Allows write method \"open_direct\" on a device that reports a write-back cache.",
+							 NULL, &segment_setup.assume_persistent_cache, false, PGC_POSTMASTER, 0,
+							 NULL, NULL, NULL);
+	MarkGUCPrefixReserved("nvwal");
+}
+
+/* page_images.c says why. */
+static void
+log_hints(void)
+{
+	if (XLogHintBitIsNeeded())
+		return;
+	SetConfigOption("wal_log_hints", "on", PGC_POSTMASTER, PGC_S_OVERRIDE);
+	ereport(LOG, errmsg("nvwal turns \"wal_log_hints\" on, because data checksums are off"),
+			errhint("If the configuration turns it off, remove that line."));
+}
+
+/*
+ * For a bad value of a module's setting, core warns and uses the default.
+ * Nobody should get another medium or size than they asked for, so stop.
+ */
+void
+settings_define(void)
+{
+	char *given[lengthof(checked)];
+
+	for (size_t i = 0; i < lengthof(checked); i++)
+	{
+		const char *value = GetConfigOption(checked[i].name, true, false);
+
+		given[i] = value ? pstrdup(value) : NULL;
+	}
+	list_choices();
+	define_variables();
+	for (size_t i = 0; i < lengthof(checked); i++)
+		if (given[i] != NULL &&
+			set_config_option_ext(checked[i].name, given[i], PGC_POSTMASTER, PGC_S_TEST,
+								  BOOTSTRAP_SUPERUSERID, GUC_ACTION_SET, false, DEBUG5, false) == 0)
+			ereport(FATAL, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("invalid value for parameter \"%s\": \"%s\"", checked[i].name, given[i]),
+					errhint("%s",
+							checked[i].hint ? checked[i].hint : hint_from(checked[i].choices)));
+
+	settings.medium = &media[medium];
+	settings.writer = writer_for(settings.medium, mode_choices[mode].name);
+
+	/* Single-user mode applies a ring, but creates none. */
+	settings.wants_ring = IsPostmasterEnvironment && settings.directory[0] != '\0';
+	settings.buffer_pages = choose_buffer_pages();
+
+	/* In single-user mode too, or pg_rewind's own recovery would turn it off in pg_control. */
+	if (settings.directory[0] != '\0')
+		log_hints();
+	(void) parse_nonce(discard_ring, &settings.discard_nonce);
+}

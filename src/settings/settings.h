@@ -1,0 +1,44 @@
+/*-------------------------------------------------------------------------
+ *
+ * settings.h
+ *	  The nvwal.* settings, and the checks of the ring directory.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_SETTINGS_H
+#define NVWAL_SETTINGS_H
+
+#include "ring/medium.h"
+#include "utils/guc.h"
+
+typedef enum OnLostRing
+{
+	LOST_RING_REFUSE,
+	LOST_RING_DISCARD,
+} OnLostRing;
+
+/* Those for pg_wal are in segment_setup. */
+typedef struct Settings
+{
+	char *directory;
+	const Medium *medium;
+	const RingWriter *writer;
+	int size_mb;
+	int buffer_pages; /* how many WAL buffers we supply; 0 leaves that to core */
+	int max_writes;
+	int on_lost_ring;
+	bool enabled;
+	bool use_ring;
+	bool wants_ring;
+	uint64 discard_nonce;
+} Settings;
+
+extern Settings settings;
+
+extern void settings_define(void);
+
+/* directory.c */
+extern bool directory_check_hook(char **value, void **extra, GucSource source);
+extern char *directory_prepare(void);
+
+#endif

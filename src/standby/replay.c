@@ -1,0 +1,101 @@
+/*-------------------------------------------------------------------------
+ *
+ * replay.c
+ *	  Keep a standby's files behind its pg_wal.
+ *
+ * A standby replays WAL that may be only in its ring.  Whatever replay writes to a
+ * file must be backed by pg_wal, or losing the ring would leave changes with no WAL.
+ * Data pages are written only after minRecoveryPoint is raised, which drains first.
+ * Any record that may do more than change buffers is drained before it is replayed.
+ * Checkpoints are among those, so no restartpoint names one that is only in the ring.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/heapam_xlog.h"
+#include "access/multixact.h"
+#include "access/rmgr.h"
+#include "access/xact.h"
+#include "access/xlogrecovery.h"
+#include "access/xlogutils.h"
+#include "catalog/pg_control.h"
+#include "lifecycle/lifecycle.h"
+#include "live/live.h"
+#include "standby/standby.h"
+
+static bool
+transaction_changes_only_buffers(XLogReaderState *record)
+{
+	uint8 info = XLogRecGetInfo(record);
+	xl_xact_parsed_commit commit;
+	xl_xact_parsed_abort abort;
+
+	switch (info & XLOG_XACT_OPMASK)
+	{
+		case XLOG_XACT_COMMIT:
+			/* Without hot standby, nothing holds a commit status back from its file. */
+			ParseCommitRecord(info, (xl_xact_commit *) XLogRecGetData(record), &commit);
+			return standbyState != STANDBY_DISABLED && commit.nrels == 0;
+		case XLOG_XACT_ABORT:
+			ParseAbortRecord(info, (xl_xact_abort *) XLogRecGetData(record), &abort);
+			return abort.nrels == 0;
+		case XLOG_XACT_ASSIGNMENT:
+		case XLOG_XACT_INVALIDATIONS:
+			return true;
+		default:
+			return false;
+	}
+}
+
+/* A list of what is known to be harmless, so that new kinds of record are safe. */
+static bool
+changes_only_buffers(XLogReaderState *record)
+{
+	uint8 info = XLogRecGetInfo(record) & ~XLR_INFO_MASK;
+
+	switch (XLogRecGetRmid(record))
+	{
+		case RM_HEAP_ID:
+		case RM_BTREE_ID:
+		case RM_HASH_ID:
+		case RM_GIN_ID:
+		case RM_GIST_ID:
+		case RM_SEQ_ID:
+		case RM_SPGIST_ID:
+		case RM_BRIN_ID:
+		case RM_GENERIC_ID:
+		case RM_STANDBY_ID:
+		case RM_LOGICALMSG_ID:
+			return true;
+		case RM_HEAP2_ID:
+			/* Marking a page all-visible gives it an LSN, as hints are logged with a ring. */
+			return (info & XLOG_HEAP_OPMASK) != XLOG_HEAP2_REWRITE;
+		case RM_MULTIXACT_ID:
+			return info == XLOG_MULTIXACT_CREATE_ID;
+		case RM_XLOG_ID:
+			return info == XLOG_FPI || info == XLOG_FPI_FOR_HINT || info == XLOG_NEXTOID;
+		case RM_XACT_ID:
+			return transaction_changes_only_buffers(record);
+		default:
+			return false;
+	}
+}
+
+static bool
+turns_images_off(XLogReaderState *record)
+{
+	return XLogRecGetRmid(record) == RM_XLOG_ID &&
+		   (XLogRecGetInfo(record) & ~XLR_INFO_MASK) == XLOG_FPW_CHANGE &&
+		   !*(bool *) XLogRecGetData(record);
+}
+
+/* Before consistency, the end of a base backup can raise minRecoveryPoint at any record. */
+void
+replay_before(XLogReaderState *record)
+{
+	if (turns_images_off(record))
+		lifecycle_images_off(record->ReadRecPtr);
+	if (drain_is_due(record->EndRecPtr) && !(reachedConsistency && changes_only_buffers(record)))
+		drain_standby(record->EndRecPtr);
+}

@@ -1,0 +1,106 @@
+/*-------------------------------------------------------------------------
+ *
+ * start.c
+ *	  Settle the old ring and make the new one, as shared memory is created.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlogrecovery.h"
+#include "lifecycle/lifecycle.h"
+#include "live/live.h"
+#include "lost/lost.h"
+#include "miscadmin.h"
+#include "port/version.h"
+#include "recovery/apply_or_discard.h"
+#include "recovery/refusal.h"
+#include "segment/segcheck.h"
+#include "settings/settings.h"
+#include "start/early_log.h"
+#include "start/start.h"
+
+StartReport nvwal_start_report;
+
+/* A discard is reported by each start until recovery has ended, whoever has made it. */
+static void
+report_outcome(const Binding *binding)
+{
+	const RingFile *ring = binding->tail_count > 0 ? &binding->tails[0].ring : &binding->ring;
+	Note loss = note_read(NOTE_LOST, 0);
+
+	if (binding->action == ACTION_APPLY || binding->tail_count > 0)
+	{
+		nvwal_start_report.recovered_from = ring->start;
+		nvwal_start_report.recovered_to = ring->end;
+	}
+	if (loss.magic == 0)
+		loss = note_read(NOTE_DISCARD, 0);
+	nvwal_start_report.discarded_nonce = loss.nonce;
+	if (loss.magic != 0 && binding->action != ACTION_DISCARD)
+		ereport(WARNING,
+				errmsg("ring " NONCE_FORMAT " was discarded, and any commits after %X/%X with it",
+					   NONCE_ARG(loss.nonce),
+					   LSN_FORMAT_ARGS(binding->discard.magic != 0 ? binding->discard.end_of_wal :
+																	 loss.end_of_wal)),
+				errhint("See \"After a discard\" in nvwal's runbook."));
+}
+
+char *
+startup_shmem_init(ControlFileData *control)
+{
+	Cluster cluster = {
+		.control = control,
+		.starting = true,
+		.single_user = !IsPostmasterEnvironment,
+		.has_conninfo = PrimaryConnInfo[0] != '\0',
+		.has_target = recoveryTarget != RECOVERY_TARGET_UNSET,
+		.discard_nonce = settings.discard_nonce,
+		.ring_may_vanish = settings.on_lost_ring == LOST_RING_DISCARD,
+		.archiving = control->state == DB_IN_ARCHIVE_RECOVERY ?
+						 XLogArchiveMode == ARCHIVE_MODE_ALWAYS :
+						 XLogArchiveMode != ARCHIVE_MODE_OFF,
+	};
+	Binding binding;
+	char *directory = NULL;
+
+	earlylog_record(true);
+	if (IsPostmasterEnvironment)
+		ereport(LOG, errmsg("starting nvwal %s", NVWAL_VERSION));
+
+	nvwal_start_report = (StartReport){0};
+	segment_setup.ring_path = NULL;
+	hints_begin(control);
+
+	/* If it cannot even be read, it is as if it were not mounted. */
+	newring_was_stalled = settings.wants_ring && !newring_device_answers();
+	if (settings.directory[0] != '\0' && (!newring_was_stalled || newring_directory_is_readable()))
+		cluster.ring_directory = make_absolute_path(settings.directory);
+
+	/* Whatever can be refused is, before anything changes. */
+	if (settings.wants_ring)
+		watchdog_require();
+	binding_examine(&binding, &cluster);
+	if (binding.action == ACTION_REFUSE)
+		binding_refuse(&binding, FATAL);
+	if (settings.wants_ring && !newring_was_stalled)
+		directory = newring_directory();
+	segcheck_settings(&segment_setup);
+
+	binding_settle(&binding);
+	binding_close(&binding);
+	free(unconstify(char *, cluster.ring_directory));
+	report_outcome(&binding);
+	repair_begin(control, nvwal_start_report.recovered_from);
+
+	if (directory != NULL)
+	{
+		newring_create(directory, control);
+		pfree(directory);
+	}
+	earlylog_record(false);
+	if (settings.buffer_pages == 0)
+		return NULL;
+	return nvwal_ring.writer != NULL && settings.writer->is_buffers ? nvwal_ring.data :
+																	  live_allocate_buffers();
+}

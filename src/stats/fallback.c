@@ -1,0 +1,29 @@
+/*-------------------------------------------------------------------------
+ *
+ * fallback.c
+ *	  Why a commit waited for pg_wal.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "stats/stats.h"
+
+/* As pg_stat_nvwal_fallbacks shows them, and docs/monitoring.md explains. */
+const char *const fallback_names[NUM_FALLBACKS] = {
+	[FALLBACK_NO_RING] = "no_ring",
+	[FALLBACK_DISABLED] = "disabled",
+	[FALLBACK_RING_INACTIVE] = "ring_inactive",
+	[FALLBACK_USE_RING_OFF] = "use_ring_off",
+	[FALLBACK_RING_FULL] = "ring_full",
+	[FALLBACK_TOO_LARGE] = "too_large",
+	[FALLBACK_CHANGES_FILES] = "changes_files",
+	[FALLBACK_TWO_PHASE] = "two_phase",
+	[FALLBACK_ROW_LOCKS] = "row_locks",
+	[FALLBACK_WAITS_FOR_STANDBY] = "waits_for_standby",
+	[FALLBACK_NO_SYNCHRONOUS_STANDBY] = "no_synchronous_standby",
+	[FALLBACK_LOCAL_COMMIT] = "local_commit",
+	[FALLBACK_NOT_ACKNOWLEDGED] = "not_acknowledged",
+	[FALLBACK_DEVICE_FAILED] = "device_failed",
+	[FALLBACK_DEVICE_STALLED] = "device_stalled",
+};

@@ -1,0 +1,182 @@
+/*-------------------------------------------------------------------------
+ *
+ * stats.c
+ *	  Counters behind pg_stat_nvwal.
+ *
+ * Every process slot has counters on cache lines of its own, which only the
+ * process in that slot writes, with plain stores and no lock.  They never go
+ * down.  A reset, or a new reader taking over the slot, instead notes their
+ * current values as a baseline, under the spinlock of the slot.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "port/compat.h"
+#include "port/shmem.h"
+#include "stats/stats.h"
+#include "storage/proc.h"
+#include "storage/spin.h"
+#include "utils/timestamp.h"
+
+typedef struct Slot
+{
+	pg_atomic_uint64 counts[NUM_STATS];
+	slock_t mutex; /* protects the rest */
+	int reader_pid;
+	uint64 at_reset[NUM_STATS];
+	uint64 at_reader_start[NUM_STATS]; /* or at a later reset */
+} pg_attribute_aligned(PG_CACHE_LINE_SIZE) Slot;
+
+typedef struct Stats
+{
+	pg_atomic_uint64 reset_time;
+	Slot slots[FLEXIBLE_ARRAY_MEMBER];
+} Stats;
+
+const uint64 stats_wait_bounds[WAIT_BUCKETS] = {1000,		10000,		25000,		  50000,
+												100000,		250000,		500000,		  1000000,
+												2500000,	5000000,	10000000,	  25000000,
+												50000000,	100000000,	250000000,	  500000000,
+												1000000000, 2500000000, PG_UINT64_MAX};
+
+static Stats *stats;
+
+static int
+slot_count(void)
+{
+	return MaxBackends + NUM_AUXILIARY_PROCS;
+}
+
+void
+stats_share(void)
+{
+	stats = shmem_share("nvwal statistics", offsetof(Stats, slots) + slot_count() * sizeof(Slot));
+	if (stats == NULL)
+		return;
+	pg_atomic_init_u64(&stats->reset_time, GetCurrentTimestamp());
+	for (int i = 0; i < slot_count(); i++)
+		SpinLockInit(&stats->slots[i].mutex);
+}
+
+void
+stats_add(Stat stat, uint64 amount)
+{
+	pg_atomic_uint64 *count = &stats->slots[MyProcNumber].counts[stat];
+
+	pg_atomic_write_u64(count, pg_atomic_read_u64(count) + amount);
+}
+
+void
+stats_add_time(Stat stat, instr_time start)
+{
+	instr_time elapsed;
+
+	if (INSTR_TIME_IS_ZERO(start))
+		return;
+	INSTR_TIME_SET_CURRENT(elapsed);
+	INSTR_TIME_SUBTRACT(elapsed, start);
+	stats_add(stat, INSTR_TIME_GET_NANOSEC(elapsed));
+}
+
+static pg_noinline void
+count_wait(Stat waits, uint64 began)
+{
+	uint64 time = timer_now() - began;
+	int bucket = 0;
+
+	while (time > stats_wait_bounds[bucket])
+		bucket++;
+	stats_add(waits + bucket, 1);
+	stats_add(waits + WAIT_BUCKETS, time);
+}
+
+/* A commit is durable, and has waited since "began", unless that is 0. */
+void
+stats_count_commit(Fallback reason, uint64 began)
+{
+	stats_add(reason == FALLBACK_NONE ? STAT_RING_COMMITS : STAT_FALLBACKS + (Stat) reason, 1);
+	if (began != 0)
+		count_wait(reason == FALLBACK_NONE ? STAT_RING_WAITS : STAT_PG_WAL_WAITS, began);
+}
+
+static void
+take_baseline(Slot *slot, uint64 *baseline)
+{
+	for (int stat = 0; stat < NUM_STATS; stat++)
+		baseline[stat] = pg_atomic_read_u64(&slot->counts[stat]);
+}
+
+static void
+add_since(Slot *slot, const uint64 *baseline, uint64 *values)
+{
+	for (int stat = 0; stat < NUM_STATS; stat++)
+		values[stat] += pg_atomic_read_u64(&slot->counts[stat]) - baseline[stat];
+}
+
+/* "kind" is STAT_BUFFER_READS or STAT_FILE_READS. */
+void
+stats_count_read(Stat kind, Size bytes, instr_time start)
+{
+	Slot *slot = &stats->slots[MyProcNumber];
+
+	if (slot->reader_pid != MyProcPid)
+	{
+		SpinLockAcquire(&slot->mutex);
+		slot->reader_pid = MyProcPid;
+		take_baseline(slot, slot->at_reader_start);
+		SpinLockRelease(&slot->mutex);
+	}
+	stats_add(kind, 1);
+	stats_add(kind + 1, bytes);
+	stats_add_time(kind + 2, start);
+}
+
+/* Fill NUM_STATS values with the sums since the reset, and return its time. */
+TimestampTz
+stats_totals(uint64 *values)
+{
+	memset(values, 0, NUM_STATS * sizeof(uint64));
+	for (int i = 0; i < slot_count(); i++)
+	{
+		Slot *slot = &stats->slots[i];
+
+		SpinLockAcquire(&slot->mutex);
+		add_since(slot, slot->at_reset, values);
+		SpinLockRelease(&slot->mutex);
+	}
+	return (TimestampTz) pg_atomic_read_u64(&stats->reset_time);
+}
+
+/* Likewise for one live process; only its read counters are meaningful. */
+void
+stats_of_process(int proc_number, int pid, uint64 *values)
+{
+	Slot *slot;
+
+	memset(values, 0, NUM_STATS * sizeof(uint64));
+	if (proc_number < 0)
+		return;
+	slot = &stats->slots[proc_number];
+	SpinLockAcquire(&slot->mutex);
+	if (slot->reader_pid == pid)
+		add_since(slot, slot->at_reader_start, values);
+	SpinLockRelease(&slot->mutex);
+}
+
+void
+stats_reset(void)
+{
+	for (int i = 0; i < slot_count(); i++)
+	{
+		Slot *slot = &stats->slots[i];
+
+		SpinLockAcquire(&slot->mutex);
+		take_baseline(slot, slot->at_reset);
+		memcpy(slot->at_reader_start, slot->at_reset, sizeof(slot->at_reset));
+		SpinLockRelease(&slot->mutex);
+	}
+	pg_atomic_write_u64(&stats->reset_time, GetCurrentTimestamp());
+}

@@ -1,0 +1,376 @@
+/*-------------------------------------------------------------------------
+ *
+ * functions.c
+ *	  The functions behind the views.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "funcapi.h"
+#include "lifecycle/lifecycle.h"
+#include "live/live.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "settings/settings.h"
+#include "start/start.h"
+#include "stats/stats.h"
+#include "utils/acl.h"
+#include "utils/backend_status.h"
+#include "utils/builtins.h"
+#include "utils/float.h"
+#include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
+#include "views/undrained.h"
+
+PG_FUNCTION_INFO_V1(nvwal_get_stats);
+PG_FUNCTION_INFO_V1(nvwal_get_readers);
+PG_FUNCTION_INFO_V1(nvwal_get_status);
+PG_FUNCTION_INFO_V1(nvwal_get_fallbacks);
+PG_FUNCTION_INFO_V1(nvwal_get_undrained);
+PG_FUNCTION_INFO_V1(nvwal_get_used);
+PG_FUNCTION_INFO_V1(nvwal_get_latency);
+PG_FUNCTION_INFO_V1(nvwal_drain);
+PG_FUNCTION_INFO_V1(pg_stat_nvwal_reset);
+
+#define MAX_COLUMNS 16
+
+/* A result row, filled from left to right. */
+typedef struct Row
+{
+	int count;
+	Datum values[MAX_COLUMNS];
+	bool nulls[MAX_COLUMNS];
+} Row;
+
+static void
+require_preload(void)
+{
+	if (nvwal_shared == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("nvwal must be loaded via \"shared_preload_libraries\""),
+				errhint("Add nvwal to \"shared_preload_libraries\" and restart the server."));
+}
+
+static void
+put(Row *row, bool present, Datum value)
+{
+	Assert(row->count < MAX_COLUMNS);
+	row->values[row->count] = value;
+	row->nulls[row->count++] = !present;
+}
+
+static void
+put_text(Row *row, const char *text)
+{
+	put(row, text != NULL, text ? CStringGetTextDatum(text) : 0);
+}
+
+static void
+put_count(Row *row, bool present, uint64 count)
+{
+	put(row, present, Int64GetDatum((int64) count));
+}
+
+static void
+put_milliseconds(Row *row, bool present, uint64 nanoseconds)
+{
+	put(row, present, Float8GetDatum((double) nanoseconds / 1e6));
+}
+
+static void
+put_lsn(Row *row, XLogRecPtr lsn)
+{
+	put(row, lsn != InvalidXLogRecPtr, LSNGetDatum(lsn));
+}
+
+static void
+put_nonce(Row *row, uint64 nonce)
+{
+	put_text(row, nonce ? psprintf(NONCE_FORMAT, NONCE_ARG(nonce)) : NULL);
+}
+
+/* A path has no encoding: show bytes that this database cannot hold as "?". */
+static void
+put_path(Row *row, const char *path)
+{
+	char *text = path ? pstrdup(path) : NULL;
+
+	for (char *rest = text; rest != NULL && *rest != '\0';)
+	{
+		rest += pg_encoding_verifymbstr(GetDatabaseEncoding(), rest, (int) strlen(rest));
+		if (*rest != '\0')
+			*rest = '?';
+	}
+	put_text(row, text);
+}
+
+static void
+put_reads(Row *row, bool present, const uint64 *values)
+{
+	uint64 bytes = values[STAT_BUFFER_READ_BYTES] + values[STAT_FILE_READ_BYTES];
+
+	put_count(row, present, values[STAT_BUFFER_READS]);
+	put_count(row, present, values[STAT_BUFFER_READ_BYTES]);
+	put_milliseconds(row, present, values[STAT_BUFFER_READ_TIME]);
+	put_count(row, present, values[STAT_FILE_READS]);
+	put_count(row, present, values[STAT_FILE_READ_BYTES]);
+	put_milliseconds(row, present, values[STAT_FILE_READ_TIME]);
+	put(row, present && bytes > 0,
+		Float8GetDatum((double) values[STAT_BUFFER_READ_BYTES] / (double) Max(bytes, 1)));
+}
+
+static ReturnSetInfo *
+begin_result(FunctionCallInfo fcinfo)
+{
+	require_preload();
+	InitMaterializedSRF(fcinfo, 0);
+	return (ReturnSetInfo *) fcinfo->resultinfo;
+}
+
+/* Columns are only ever appended, so an older SQL definition gets a prefix. */
+static void
+emit(ReturnSetInfo *result, Row *row)
+{
+	if (result->setDesc->natts > row->count)
+		elog(ERROR, "the nvwal extension is newer than the loaded library");
+	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
+}
+
+Datum
+nvwal_get_stats(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	uint64 values[NUM_STATS];
+	TimestampTz reset_time = stats_totals(values);
+	uint64 fallbacks = 0;
+	Row row = {0};
+
+	for (int reason = 0; reason < NUM_FALLBACKS; reason++)
+		fallbacks += values[STAT_FALLBACKS + reason];
+	put_reads(&row, true, values);
+	put_count(&row, true, values[STAT_RING_COMMITS]);
+	put_count(&row, true, fallbacks);
+	put_count(&row, true, values[STAT_PERSIST_BYTES]);
+	put_milliseconds(&row, true, values[STAT_PERSIST_TIME]);
+	put_count(&row, true, values[STAT_RING_FULL]);
+	put(&row, true, TimestampTzGetDatum(reset_time));
+	emit(result, &row);
+	return (Datum) 0;
+}
+
+Datum
+nvwal_get_fallbacks(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	uint64 values[NUM_STATS];
+
+	(void) stats_totals(values);
+	for (int reason = 0; reason < NUM_FALLBACKS; reason++)
+	{
+		Row row = {0};
+
+		put_text(&row, fallback_names[reason]);
+		put_count(&row, true, values[STAT_FALLBACKS + reason]);
+		emit(result, &row);
+	}
+	return (Datum) 0;
+}
+
+static void
+emit_waits(ReturnSetInfo *result, const char *path, const uint64 *waits)
+{
+	uint64 commits = 0;
+
+	for (int bucket = 0; bucket < WAIT_BUCKETS; bucket++)
+	{
+		Row row = {0};
+
+		commits += waits[bucket];
+		put_text(&row, path);
+		if (bucket < WAIT_BUCKETS - 1)
+			put_milliseconds(&row, true, stats_wait_bounds[bucket]);
+		else
+			put(&row, true, Float8GetDatum(get_float8_infinity()));
+		put_count(&row, true, commits);
+		put_milliseconds(&row, true, waits[WAIT_BUCKETS]);
+		emit(result, &row);
+	}
+}
+
+Datum
+nvwal_get_latency(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	uint64 values[NUM_STATS];
+
+	(void) stats_totals(values);
+	emit_waits(result, "ring", values + STAT_RING_WAITS);
+	emit_waits(result, "pg_wal", values + STAT_PG_WAL_WAITS);
+	return (Datum) 0;
+}
+
+/* As in pg_stat_activity, another user's process shows only its pid. */
+Datum
+nvwal_get_readers(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	bool sees_all = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+
+	for (int i = 1; i <= pgstat_fetch_stat_numbackends(); i++)
+	{
+		LocalPgBackendStatus *entry = pgstat_get_local_beentry_by_index(i);
+		PgBackendStatus *status = &entry->backendStatus;
+		bool visible = sees_all || has_privs_of_role(GetUserId(), status->st_userid);
+		const char *type = status->st_backendType == B_BG_WORKER ?
+							   GetBackgroundWorkerTypeByPid(status->st_procpid) :
+							   GetBackendTypeDesc(status->st_backendType);
+		uint64 values[NUM_STATS];
+		Row row = {0};
+
+		stats_of_process(compat_proc_number(entry), status->st_procpid, values);
+		put(&row, true, Int32GetDatum(status->st_procpid));
+		put_text(&row, visible ? type : NULL);
+		put_reads(&row, visible, values);
+		emit(result, &row);
+	}
+	return (Datum) 0;
+}
+
+#define STALLED "the ring's device is stalled"
+
+static const char *
+why_waiting(void)
+{
+	bool is_primary = !RecoveryInProgress();
+	const char *obstacle = lifecycle_obstacle(is_primary);
+
+	if (obstacle != NULL)
+		return obstacle;
+	if (health_is_stalled())
+		return STALLED;
+	return is_primary ? "the watchdog has yet to activate it" :
+						"in recovery, and no WAL is being streamed";
+}
+
+/* Why commits do not use the ring.  A stalled one still counts as active: a crash would need it. */
+static const char *
+inactive_reason(RingState state)
+{
+	switch (state)
+	{
+		case STATE_NO_RING:
+			return !IsUnderPostmaster			 ? "single-user mode" :
+				   settings.directory[0] == '\0' ? "nvwal.directory is not set" :
+												   newring_failure;
+		case STATE_WAITING:
+			return why_waiting();
+		case STATE_ACTIVE:
+		case STATE_SWITCHING:
+			return health_is_stalled() ? STALLED : NULL;
+		case STATE_STOPPED:
+			return "shutting down";
+		case STATE_RING_DELETED:
+			return "the ring file was deleted";
+		case STATE_MARKER_DELETED:
+			return "the marker was deleted";
+		case STATE_RING_DAMAGED:
+			return "the ring file was damaged";
+		case STATE_DEVICE_FAILED:
+			return psprintf("the ring's device failed: %s", strerror(ring_error(&nvwal_ring)));
+	}
+	return NULL;
+}
+
+/* While the marker comes or goes, neither answer is whole.  That is usually over soon. */
+static RingState
+settled_state(void)
+{
+	for (int waited_ms = 0; ring_state() == STATE_SWITCHING && waited_ms < 1000; waited_ms++)
+		pg_usleep(1000L);
+	return ring_state();
+}
+
+Datum
+nvwal_get_status(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	const StartReport *report = &nvwal_start_report;
+	RingState state = settled_state();
+	bool has_ring = state != STATE_NO_RING;
+	bool sees_paths = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS);
+	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	XLogRecPtr persisted = ring_durable_upto(&nvwal_ring);
+	Row row = {0};
+
+	persisted = Max(persisted, drained);
+	put(&row, true, BoolGetDatum(state == STATE_ACTIVE || state == STATE_SWITCHING));
+	put_text(&row, inactive_reason(state));
+	put_text(&row, has_ring ? settings.medium->name : NULL);
+	put_text(&row, has_ring ? settings.writer->mode : NULL);
+	put_path(&row, has_ring && sees_paths ? nvwal_file.path : NULL);
+	put_nonce(&row, has_ring ? nvwal_file.header.nonce : 0);
+	put_count(&row, has_ring, nvwal_ring.size);
+	put_lsn(&row, persisted);
+	put_lsn(&row, drained);
+	put_count(&row, true, persisted - drained);
+	put_lsn(&row, report->recovered_from);
+	put_lsn(&row, report->recovered_to);
+	put_count(&row, true, report->recovered_to - report->recovered_from);
+	put_nonce(&row, report->discarded_nonce);
+	emit(result, &row);
+	return (Datum) 0;
+}
+
+Datum
+nvwal_get_undrained(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	Undrained undrained = undrained_count();
+	Interval age = {0};
+	Row row = {0};
+
+	if (undrained.commits > 0)
+		age.time = Max(GetCurrentTimestamp() - undrained.oldest, 0);
+	put_count(&row, true, undrained.commits);
+	put(&row, true, IntervalPGetDatum(&age));
+	emit(result, &row);
+	return (Datum) 0;
+}
+
+Datum
+nvwal_get_used(PG_FUNCTION_ARGS)
+{
+	const Ring *ring = &nvwal_ring;
+	XLogRecPtr drained;
+	XLogRecPtr end;
+
+	require_preload();
+	if (!ring_is_bound())
+		PG_RETURN_INT64(0);
+	if (ring->writer->used != NULL)
+		PG_RETURN_INT64(ring->writer->used(ring));
+
+	/* A ring that is the WAL buffers also holds what is yet to be committed. */
+	end = ring->writer->is_buffers && !RecoveryInProgress() ? GetXLogInsertEndRecPtr() :
+															  ring_durable_upto(ring);
+	drained = pg_atomic_read_u64(&ring->positions->drained);
+	PG_RETURN_INT64(Min(end - Min(drained, end), ring->size));
+}
+
+Datum
+nvwal_drain(PG_FUNCTION_ARGS)
+{
+	require_preload();
+	PG_RETURN_LSN(drain_committed());
+}
+
+Datum
+pg_stat_nvwal_reset(PG_FUNCTION_ARGS)
+{
+	require_preload();
+	stats_reset();
+	PG_RETURN_VOID();
+}

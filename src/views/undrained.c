@@ -1,0 +1,93 @@
+/*-------------------------------------------------------------------------
+ *
+ * undrained.c
+ *	  Count the commits that only the ring holds.
+ *
+ * Whoever asks reads the undrained WAL, so that a commit has nothing more to write.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog_internal.h"
+#include "access/xlogutils.h"
+#include "live/live.h"
+#include "miscadmin.h"
+#include "port/hook.h"
+#include "views/undrained.h"
+
+typedef struct Range
+{
+	XLogRecPtr drained;
+	XLogRecPtr persisted;
+	TimeLineID timeline;
+} Range;
+
+/* Not through WALRead(), where it would count in the statistics. */
+static int
+read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record, char *buf)
+{
+	const Range *range = state->private_data;
+	WALReadError error;
+	Size count;
+
+	if (page + needed > range->persisted)
+		return -1;
+	count = Min(range->persisted - page, XLOG_BLCKSZ);
+	if (WALReadFromBuffers(buf, page, count, range->timeline) == count ||
+		WALReadFromFiles(state, buf, page, count, range->timeline, &error))
+		return (int) count;
+	return -1;
+}
+
+/* When the record's transaction was committed or prepared, or 0. */
+static TimestampTz
+commit_time(XLogReaderState *reader)
+{
+	uint8 operation = XLogRecGetInfo(reader) & XLOG_XACT_OPMASK;
+
+	if (XLogRecGetRmid(reader) != RM_XACT_ID)
+		return 0;
+	if (operation == XLOG_XACT_PREPARE)
+		return ((xl_xact_prepare *) XLogRecGetData(reader))->prepared_at;
+	if (operation == XLOG_XACT_COMMIT || operation == XLOG_XACT_COMMIT_PREPARED)
+		return ((xl_xact_commit *) XLogRecGetData(reader))->xact_time;
+	return 0;
+}
+
+Undrained
+undrained_count(void)
+{
+	Range range = {.timeline = nvwal_shared->timeline};
+	Undrained result = {0};
+	XLogReaderState *reader;
+	XLogRecPtr from;
+	char *error;
+
+	range.drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	range.persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
+	if (!ring_is_bound() || range.persisted <= range.drained)
+		return result;
+
+	/* A drain can end inside a commit's record.  The segment before may be gone. */
+	from = range.drained - range.drained % XLOG_BLCKSZ;
+	if (XLogSegmentOffset(from, wal_segment_size) > 0)
+		from -= XLOG_BLCKSZ;
+	reader = XLogReaderAllocate(wal_segment_size, NULL,
+								XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open,
+										   .segment_close = wal_segment_close),
+								&range);
+	if (reader == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+
+	/* A cancel waits until the reader has closed its file. */
+	if (XLogFindNextRecord(reader, from) != InvalidXLogRecPtr)
+		while (!QueryCancelPending && !ProcDiePending && XLogReadRecord(reader, &error) != NULL)
+			if (reader->EndRecPtr > range.drained && commit_time(reader) != 0 &&
+				result.commits++ == 0)
+				result.oldest = commit_time(reader);
+	XLogReaderFree(reader);
+	CHECK_FOR_INTERRUPTS();
+	return result;
+}
