@@ -30,7 +30,7 @@ deb: ## build Debian's server with the hook, and nvwal for it, in debs/; PACKAGE
 
 # Testing
 
-test: ## run the quick tests, or only TESTS='t/001_x.pl sql/y.sql'
+test: ## run the quick tests, or only TESTS='t/ring/301_x.pl sql/y.sql'
 	@$(srcdir)/scripts/deps.sh build test
 	@$(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh scripts/test.sh $(TESTS)
 
@@ -70,16 +70,16 @@ test-upstream: ## run PostgreSQL's own tests; SUITES='regress recovery/013' and 
 	@$(srcdir)/scripts/deps.sh build test
 	@$(srcdir)/scripts/stage.sh --ring t/upstream/run.sh $(addprefix --ring=,$(RING)) $(SUITES)
 
-mutants: ## take out each flush, fence and sync, and see a test fail; MUTANTS=pattern picks some
+mutants: ## take out each flush, fence and sync, and see a test fail; MUTANTS=pattern or SAMPLE=n picks some
 	@$(srcdir)/scripts/deps.sh build test
 	@cd $(srcdir) && perl t/mutants/run.pl '$(MUTANTS)'
 
 # The tests that take their number of cycles from t/Rig/Cycles.pm.
-TORTURE_TESTS = t/power/040_power_cut_root.pl t/power/041_power_cut_ring_lost_root.pl \
-	t/power/042_power_cut_standby_root.pl t/power/043_standby_ring_lost_root.pl \
-	t/power/044_power_cut_matrix_root.pl t/power/045_power_cut_volatile_root.pl \
-	t/power/057_switching_root.pl t/power/070_cluster_root.pl t/power/072_device_torture_root.pl \
-	t/startup/068_consent_root.pl
+TORTURE_TESTS = t/power/701_power_cut_root.pl t/power/702_power_cut_ring_lost_root.pl \
+	t/power/703_power_cut_standby_root.pl t/power/704_standby_ring_lost_root.pl \
+	t/power/705_power_cut_matrix_root.pl t/power/706_power_cut_volatile_root.pl \
+	t/power/707_switching_root.pl t/power/713_cluster_root.pl t/power/712_device_torture_root.pl \
+	t/recovery/110_consent_root.pl
 
 torture: ## cut the power over 1,000 times, and fail the ring's device 300 times, as root; NVWAL_SEED repeats a run, NVWAL_MEDIUM=block uses that ring
 	@test "$$(id -u)" = 0 || { echo 'error: power cuts need loop mounts, and so root' >&2; exit 1; }

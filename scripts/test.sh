@@ -12,16 +12,21 @@ source "$(dirname "$0")/lib.sh"
 require_stage test
 pgxs_source=$(dirname "$(dirname "$(pg_config --pgxs)")")
 
-(($# > 0)) || set -- sql/*.sql t/*.pl t/*/[0-9]*.pl
+(($# > 0)) || set -- t/*/[0-9]*.pl sql/*.sql
 sql_tests=()
 tap_tests=()
 for file in "$@"; do
-	[[ -f $file ]] || die "there is no test \"$file\"" "Name tests from the top of the checkout, as in TESTS=t/startup/001_recovery.pl."
+	[[ -f $file ]] || die "there is no test \"$file\"" "Name tests from the top of the checkout, as in TESTS=t/recovery/101_crashes.pl."
 	case $file in
+	*sql/recovery_*.sql | *sql/replication_*.sql)
+		# These need the crash or the standby that a TAP test makes.
+		mapfile -t -O "${#tap_tests[@]}" tap_tests < <(grep -lF "'$(basename "$file" .sql)'" t/*/[0-9]*.pl)
+		;;
 	*.sql) sql_tests+=("$(basename "$file" .sql)") ;;
 	*) tap_tests+=("$file") ;;
 	esac
 done
+mapfile -t tap_tests < <(printf '%s\n' "${tap_tests[@]}" | awk 'NF && !seen[$0]++')
 [[ ${#tap_tests[@]} == 0 || -d $pgxs_source/test/perl ]] ||
 	die "this server was installed without PostgreSQL's Perl test modules" \
 		"Configure it with --enable-tap-tests, or run \"make test\"."

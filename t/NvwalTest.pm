@@ -1,23 +1,18 @@
-# A PostgreSQL::Test::Cluster that runs nvwal, and the means to crash it with
-# commits that are only in its ring.
+# A PostgreSQL::Test::Cluster that runs nvwal.  More of its methods are in NvwalTest/.
 package NvwalTest;
 
 use strict;
 use warnings FATAL => 'all';
 use feature 'state';
 
-use parent 'PostgreSQL::Test::Cluster';
+use parent qw(NvwalTest::Crashing NvwalTest::Standbys NvwalTest::Starting PostgreSQL::Test::Cluster);
 
 use Carp qw(croak);
-use Digest::SHA;
-use Exporter   qw(import);
-use Fcntl      qw(:flock);
-use File::Find qw(find);
+use Exporter qw(import);
 use File::Path qw(remove_tree);
-use IPC::Run;
+use NvwalTest::Util qw(eventually lsn_number patch_file read_binary run_program);
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
-use Time::HiRes qw(usleep);
 
 our @EXPORT_OK =
   qw(MARKER SUMMARIZE eventually lsn_number patch_file read_binary run_program);
@@ -46,54 +41,6 @@ Test2::API::test2_add_callback_context_release(
 		croak 'a test has failed'
 		  if !shift->hub->is_passing && !$has_failed++;
 	}) if $ENV{NVWAL_FAIL_FAST};
-
-# Wait until the code returns true, and return that; die after the timeout.
-sub eventually
-{
-	my ($what, $code) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-	while (time < $deadline)
-	{
-		my $result = $code->();
-		return $result if $result;
-		usleep(10_000);
-	}
-	croak "timed out waiting for $what";
-}
-
-sub lsn_number
-{
-	my ($high, $low) = split m{/}, shift;
-	return hex($high) << 32 | hex($low);
-}
-
-sub read_binary
-{
-	my ($path) = @_;
-	open my $file, '<:raw', $path or croak "could not open $path: $!";
-	my $bytes = do { local $/ = undef; <$file> };
-	close $file;
-	return $bytes;
-}
-
-sub patch_file
-{
-	my ($path, $offset, $bytes) = @_;
-	open my $file, '+<:raw', $path or croak "could not open $path: $!";
-	seek $file, $offset, 0;
-	print {$file} $bytes;
-	close $file or croak "could not write $path: $!";
-	return;
-}
-
-# Returns the exit status, standard output and standard error.
-sub run_program
-{
-	my (@command) = @_;
-	my ($out, $err) = ('', '');
-	IPC::Run::run(\@command, '<', \undef, '>', \$out, '2>', \$err);
-	return (($? & 127) ? 128 + ($? & 127) : $? >> 8, $out, $err);
-}
 
 # A new cluster, started, with the extension and table t(id, note).  Options:
 #   medium, mode, size   the settings (emulated, mapped, 4MB)
@@ -128,23 +75,6 @@ SQL
 	$self->expect_ring
 	  if $self->ring_dir && $self->{nvwal}{medium} ne 'replicated';
 	return $self;
-}
-
-# A streaming standby of this node with the same configuration, and so the same
-# ring directory.  Takes the options of create().
-sub standby
-{
-	my ($self, $name, %options) = @_;
-	my $standby = ref($self)->new($name);
-	$self->backup($name);
-	$standby->init_from_backup(
-		$self, $name,
-		has_streaming => 1,
-		@{ $options{init} // [] });
-	$standby->{nvwal} = { %{ $self->{nvwal} } };
-	$standby->configure(%options);
-	$standby->start;
-	return $standby;
 }
 
 # Change settings, for the next start.
@@ -259,78 +189,6 @@ SQL
 		$self->name . " commits to a ring on medium $medium in mode $mode");
 }
 
-# The pids of the postmaster's children whose title matches.
-sub children
-{
-	my ($self, $title) = @_;
-	my @found;
-	for my $pid (grep { /^\d+$/ } slurp_dir('/proc'))
-	{
-		my $stat = eval { read_binary("/proc/$pid/stat") } // next;
-		next unless $stat =~ /\) [^Z] $self->{_pid} /;
-		push @found, $pid
-		  if (eval { read_binary("/proc/$pid/cmdline") } // '') =~
-		  ($title // qr/^/);
-	}
-	return @found;
-}
-
-# The flags with which a process has WAL segments open.
-sub segment_flags
-{
-	my (undef, $pid) = @_;
-	return map {
-		oct((read_binary("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0])
-	  }
-	  grep { (readlink "/proc/$pid/fd/$_" // '') =~ m{/[0-9A-F]{24}$} }
-	  slurp_dir("/proc/$pid/fd");
-}
-
-sub _process_state
-{
-	my ($pid) = @_;
-	return ((eval { read_binary("/proc/$pid/stat") } // '') =~ /\) (\w) /)[0]
-	  // 'gone';
-}
-
-# Stop whatever drains the ring, at a moment when it holds no lock: the WAL
-# writer, or on a standby the watchdog.
-sub pause_drain
-{
-	my ($self) = @_;
-	return if $self->{paused};
-	my $standby = $self->sql('SELECT pg_is_in_recovery()') eq 't';
-	my $pid = eventually(
-		'the draining process',
-		sub {
-			($self->children($standby ? qr/nvwal watchdog/ : qr/walwriter/))
-			  [0];
-		});
-	eventually(
-		'it to be idle',
-		sub {
-			return 0 if _process_state($pid) ne 'S';
-			kill 'STOP', $pid;
-			eventually('it to stop', sub { _process_state($pid) eq 'T' });
-			return 1
-			  if $standby
-			  || $self->sql(
-				"SELECT wait_event FROM pg_stat_activity WHERE pid = $pid")
-			  eq 'WalWriterMain';
-			kill 'CONT', $pid;
-			return 0;
-		});
-	$self->{paused} = $pid;
-	return;
-}
-
-sub resume_drain
-{
-	my ($self) = @_;
-	kill 'CONT', delete $self->{paused} if $self->{paused};
-	return;
-}
-
 # A stopped process would hold up the shutdown.
 sub stop
 {
@@ -346,83 +204,10 @@ sub restart
 	return $self->SUPER::restart(@arguments);
 }
 
-# Kill every process of the server at once, with no chance to write anything.
-sub crash
-{
-	my ($self) = @_;
-	kill 'STOP', $self->{_pid};
-	my @children = $self->children;
-	kill 'STOP', @children;
-	kill 'KILL', @children, $self->{_pid};
-	eventually(
-		'the server to die',
-		sub {
-			!grep { _process_state($_) !~ /^(gone|Z)$/ } @children,
-			  $self->{_pid};
-		});
-
-	# Init may be slow to reap them, and the lock files would take them for alive.
-	unlink $self->data_dir . '/postmaster.pid',
-	  $self->host . '/.s.PGSQL.' . $self->port . '.lock';
-	$self->{_pid} = $self->{paused} = undef;
-	return;
-}
-
-# Is this text in any WAL segment?
-sub pg_wal_has
-{
-	my ($self, $text) = @_;
-	my $wal = $self->data_dir . '/pg_wal';
-	return
-	  scalar
-	  grep { /^[0-9A-F]{24}$/ && index(read_binary("$wal/$_"), $text) >= 0 }
-	  slurp_dir($wal);
-}
-
-# Pause the drain, commit some rows one by one, and assert that they are not in
-# pg_wal.  Returns their note, which is unique.
-my $notes = 0;
-
-sub commit_in_ring
-{
-	my ($self, $rows) = @_;
-	my $note = sprintf 'only-in-ring-%04d', ++$notes;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	$self->pause_drain;
-	$self->sql("INSERT INTO t (note) VALUES ('$note');\n" x ($rows // 10));
-	ok(!$self->pg_wal_has($note) && $self->status('undrained_bytes') > 0,
-		"commits $note are not in pg_wal");
-	return $note;
-}
-
 sub count_of
 {
 	my ($self, $note) = @_;
 	return $self->sql("SELECT count(*) FROM t WHERE note = '$note'");
-}
-
-# Commit ten rows that only the ring holds, and crash.  Returns their note, the
-# ring's path and its nonce.
-sub crash_with_commits
-{
-	my ($self) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my $note = $self->commit_in_ring;
-	my @ring = ($self->status('ring_file'), $self->status('nonce'));
-	$self->crash;
-	return ($note, @ring);
-}
-
-# Crash, and delete the ring.  Returns its nonce.
-sub crash_losing_ring
-{
-	my ($self) = @_;
-	my ($ring, $nonce) = split /\|/, $self->status('ring_file, nonce');
-	$self->sql('SELECT pg_is_in_recovery()') eq 't'
-	  ? $self->crash_losing_undrained
-	  : $self->crash;
-	unlink $ring or croak "could not delete $ring: $!";
-	return $nonce;
 }
 
 # A digest of table t, to compare nodes by.
@@ -441,157 +226,11 @@ sub control
 		  /^\Q$label\E: +(.*)/m)[0];
 }
 
-# Start a server that may never take connections, and wait until it logs this.
-# Returns what it has logged.
-sub start_until
-{
-	my ($self, $pattern) = @_;
-	my $offset = -s $self->logfile;
-	my $launched = system(
-		'pg_ctl', 'start', '--no-wait', '--silent',
-		'--pgdata' => $self->data_dir,
-		'--log' => $self->logfile,
-		'--options' => '--cluster-name=' . $self->name);
-	croak 'could not run pg_ctl' if $launched != 0;
-	$self->wait_for_log($pattern, $offset);
-	$self->{_pid} = eval {
-		0 + (split /\n/, read_binary($self->data_dir . '/postmaster.pid'))[0];
-	};
-	return slurp_file($self->logfile, $offset);
-}
-
-# As start_until, for a server that then stops by itself.
-sub start_until_stopped
-{
-	my ($self) = @_;
-	my $log = $self->start_until(qr/database system is shut down/);
-	eventually('the server to exit',
-		sub { !-e $self->data_dir . '/postmaster.pid' });
-	$self->{_pid} = undef;
-	return $log;
-}
-
-# Configure this stopped node as a standby.  pg_rewind copies the source's port.
-sub point_at
-{
-	my ($self, $upstream) = @_;
-	$self->append_conf('postgresql.conf', 'port = ' . $self->port);
-	return $self->enable_streaming($upstream);
-}
-
-# Returns pg_rewind's exit status and messages.
-sub rewind_from
-{
-	my ($self, $source) = @_;
-	$source->sql('CHECKPOINT');
-	my ($status, undef, $messages) = run_program(
-		'pg_rewind', '--no-sync',
-		'--target-pgdata' => $self->data_dir,
-		'--source-server' => $source->connstr('postgres'));
-	return ($status, $messages);
-}
-
-# Assert that this standby gets a new commit of the primary, and has the same rows.
-sub equals
-{
-	my ($self, $primary, $name) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	$primary->sql(
-		"INSERT INTO t (note) VALUES ('latest'); SELECT nvwal_drain()");
-	$self->catch_up($primary);
-	return is($self->rows_digest, $primary->rows_digest, $name);
-}
-
-# Returns the exit status and messages of a session in single-user mode.
-sub single_user
-{
-	my ($self) = @_;
-	return (
-		run_program(
-			'postgres', '--single', '-D', $self->data_dir, 'postgres')
-	)[ 0, 2 ];
-}
-
-# Another node's ring, in a directory that the two share.
-sub _is_in_use
-{
-	my ($path) = @_;
-	open my $file, '<', $path or return 0;
-	my $is_free = flock $file, LOCK_SH | LOCK_NB;
-	close $file;
-	return !$is_free;
-}
-
-# A digest of all that a refusal has to leave alone.
-sub fingerprint
-{
-	my ($self) = @_;
-	my $digest = Digest::SHA->new(1);
-	my @roots =
-	  grep { -d }
-	  map({ $self->data_dir . "/$_" }
-		qw(global pg_wal pg_xact pg_replslot base/5)), $self->ring_dir;
-	find(
-		{
-			no_chdir => 1,
-			preprocess => sub { return (sort @_) },
-			wanted =>
-			  sub { $digest->add($_); $digest->addfile($_, 'b') if -f && -r && !_is_in_use($_) }
-		},
-		@roots);
-	return $digest->hexdigest;
-}
-
-# Try to start, and return whether it worked and what was logged.
-sub try_start
-{
-	my ($self) = @_;
-	my $offset = -s $self->logfile // 0;
-	local $self->{may_exit} = 1;
-	my $started = $self->start(fail_ok => 1) && $self->{_pid} ? 1 : 0;
-	return ($started, slurp_file($self->logfile, $offset));
-}
-
 # pg_ctl reports success if a standby that had stopped cleanly refuses to start.
 sub _update_pid
 {
 	my ($self, $is_running) = @_;
 	return $self->SUPER::_update_pid($self->{may_exit} ? -1 : $is_running);
-}
-
-# Assert that the server starts and logs this.
-sub starts_with
-{
-	my ($self, $pattern, $name) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my ($started, $log) = $self->try_start;
-	croak "$name: the server did not start:\n$log" unless $started;
-	like($log, $pattern, $name);
-	return $log;
-}
-
-# Assert that the server refuses to start, logs this, and changes nothing.
-sub refuses
-{
-	my ($self, $pattern, $name) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my $before = $self->fingerprint;
-	my ($started, $log) = $self->try_start;
-	croak "$name: the server started:\n$log" if $started;
-	like($log, $pattern, "$name: refused");
-	is($self->fingerprint, $before, "$name: no file changed");
-	return $log;
-}
-
-# Make this primary's commits wait for these standbys, or with '' for none.
-sub wait_for_standbys
-{
-	my ($self, $names) = @_;
-	$self->sql("ALTER SYSTEM SET synchronous_standby_names = '$names'");
-	$self->reload;
-	return $self->until_true(($names ? '' : 'NOT ')
-		. "EXISTS (SELECT FROM pg_stat_replication WHERE sync_state = 'sync')"
-	);
 }
 
 # Wait until an SQL expression is true; die after the timeout.
@@ -603,62 +242,6 @@ sub until_true
 	return;
 }
 
-# Wait until this standby has replayed all that the primary has committed.
-sub catch_up
-{
-	my ($self, $primary) = @_;
-	my $lsn = $primary->lsn('flush');
-	return $self->until_true("pg_last_wal_replay_lsn() >= '$lsn'");
-}
-
-# Assert that the ring under test is the one that this standby acknowledges from.
-sub expect_standby_ring
-{
-	my ($self, $primary) = @_;
-	my $medium = $self->{nvwal}{medium};
-	my $mode = $self->{nvwal}{mode}
-	  // ($medium eq 'block' ? 'staged' : 'mapped');
-	my $commit = sub {
-		$primary->sql(
-			"SET synchronous_commit = local; SELECT pg_logical_emit_message(true, 'nvwal', '')"
-		);
-		$self->catch_up($primary);
-	};
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-
-	# It takes an fsync of streamed WAL to activate the ring.
-	eventually('an active ring',
-		sub { $commit->(); $self->status('active') eq 't' });
-	my $before = $self->counter('ring_commits');
-	$commit->();
-	return is(
-		$self->sql(
-			"SELECT active, medium, mode, ring_commits > $before FROM nvwal_status, pg_stat_nvwal"
-		),
-		"t|$medium|$mode|t",
-		$self->name
-		  . " acknowledges from a ring on medium $medium in mode $mode");
-}
-
-# Crash a standby whose drain is paused.  Its walreceiver has written the
-# undrained WAL without syncing it, so zero that, as a power cut may.
-sub crash_losing_undrained
-{
-	my ($self) = @_;
-	my ($from, $to, $timeline, $size) = split /\|/, $self->sql(<<'SQL');
-SELECT drained_lsn - '0/0', persisted_lsn - '0/0', received_tli, bytes_per_wal_segment
-FROM nvwal_status, pg_stat_wal_receiver, pg_control_init()
-SQL
-	$self->crash;
-	my $segment = sprintf '%08X%08X%08X', $timeline, $from >> 32,
-	  ($from & 0xFFFFFFFF) / $size;
-	patch_file(
-		$self->data_dir . "/pg_wal/$segment",
-		$from % $size,
-		"\0" x ($to - $from));
-	return $to - $from;
-}
-
 sub pg_nvwal
 {
 	my ($self, $command, @arguments) = @_;
@@ -666,34 +249,23 @@ sub pg_nvwal
 		@arguments);
 }
 
-# Load pgTAP.  Test::More does the counting, so that pgTAP's own, which writes
-# to a temporary table, can be taken out and its assertions run on a standby.
 sub load_pgtap
 {
-	my ($self) = @_;
-	$self->sql(<<"SQL");
-\\i '$ENV{PGTAP_SQL}'
-CREATE OR REPLACE FUNCTION add_result(bool, bool, text, text, text) RETURNS integer RETURN 1;
-CREATE OR REPLACE FUNCTION _get(text) RETURNS integer RETURN 0;
-CREATE OR REPLACE FUNCTION _set(text, integer) RETURNS integer RETURN \$2;
-CREATE OR REPLACE FUNCTION _todo() RETURNS text RETURN NULL::text;
-SQL
-	return;
+	return shift->sql("\\i '$ENV{PGTAP_SQL}'");
 }
 
-# Run pgTAP assertions, given as calls, and report each as a test.
+# Run a pgTAP file of sql/ with these variables, and compare each row with expected/.
 sub pgtap
 {
-	my ($self, @calls) = @_;
+	my ($self, $name, %variables) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	for my $call (@calls)
-	{
-		my $result = $self->sql("SELECT $call");
-		ok(scalar($result =~ /^ok /),
-			$self->name . ': ' . (($result =~ / - (.*)/)[0] // $call))
-		  or diag($result);
-	}
-	return;
+	my ($status, $out, $err) = run_program(qw(psql -XAtq --set=ON_ERROR_STOP=1),
+		map({ "--set=$_=$variables{$_}" } keys %variables),
+		'-d', $self->connstr('postgres'), '-f', "sql/$name.sql");
+	my @rows = grep { !/^#/ } split /\n/, $out;
+	my @expected = split /\n/, slurp_file("expected/$name.out");
+	is($rows[$_], $expected[$_], "$name: $expected[$_]") or diag $out for keys @expected;
+	return is("$status$err " . @rows, '0 ' . @expected, "$name: and nothing else");
 }
 
 1;

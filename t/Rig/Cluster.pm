@@ -10,6 +10,8 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
+use parent 'Rig::Rejoining';
+
 use Carp qw(croak);
 use IPC::Run;
 use List::Util qw(shuffle);
@@ -19,6 +21,7 @@ use Rig::Archive;
 use Rig::Consumers;
 use Rig::Cycles qw(chance pick tally);
 use Rig::Ledger;
+use Rig::Rejoining qw(has_note timeline_of);
 use Test::More;
 use Time::HiRes qw(sleep);
 
@@ -152,12 +155,6 @@ sub has_lost_ring
 	  && $node->control('Database cluster state') ne 'shut down';
 }
 
-sub _has_note
-{
-	my ($node, $kind) = @_;
-	return -e $node->data_dir . "/pg_replslot/NVWAL-$kind";
-}
-
 # The nonce of the ring that a discard would give up, and what WAL would be left.
 sub _preview_discard
 {
@@ -209,7 +206,7 @@ sub _interrupt
 	sleep pick(0, rand 0.002, rand 0.02);
 	$self->_cut($node, $wipe);
 	tally("cuts in the middle of a $_", 1)
-	  for grep { _has_note($node, $_) } qw(repair discard);
+	  for grep { has_note($node, $_) } qw(repair discard);
 	return;
 }
 
@@ -220,7 +217,7 @@ sub _interrupt_tool
 	my $tool = IPC::Run::start(
 		[ qw(pg_nvwal discard --accept-loss -D), $node->data_dir ],
 		'>&', \my $ignored);
-	until (_has_note($node, 'discard') || !$tool->pumpable)
+	until (has_note($node, 'discard') || !$tool->pumpable)
 	{
 		$tool->pump_nb;
 		sleep 0.0002;
@@ -276,14 +273,6 @@ sub _begin_to_lead
 	return @PROMOTION_STEPS;
 }
 
-sub _timeline_of
-{
-	my ($primary) = @_;
-	return
-	  hex $primary->client->text(
-		'SELECT left(pg_walfile_name(pg_current_wal_insert_lsn()), 8)');
-}
-
 # Start or promote this node as the primary.  If "undisturbed", no cut comes between.
 sub lead
 {
@@ -305,7 +294,7 @@ sub lead
 	  . $node->new_log;
 	$self->{may_lose} = $node->{announced} or return;
 
-	my %left_at = $node->history(_timeline_of($node));
+	my %left_at = $node->history(timeline_of($node));
 	cmp_ok($left_at{ $self->{timeline} } // 0,
 		'>=', $node->{announced},
 		'a new timeline begins, with all the WAL that the discard left');
@@ -366,101 +355,6 @@ SELECT pg_log_standby_snapshot();
 INSERT INTO t (note) VALUES ('$note');
 SQL
 	return "SELECT FROM t WHERE note = '$note'";
-}
-
-# Has this standby replayed WAL that the primary's history lacks?
-sub _is_past_fork
-{
-	my ($self, $node) = @_;
-	my $primary = $self->primary;
-	my %left_at = $primary->history(_timeline_of($primary));
-	my $connection = Rig::Client->new($node, replication => 'database');
-	my $replayed = $connection->text('SELECT pg_last_wal_replay_lsn()');
-	my $fork = $left_at{ ($connection->rows('IDENTIFY_SYSTEM'))[0][1] };
-	return $fork && lsn_number($replayed) > $fork;
-}
-
-# After two forks in one segment, PostgreSQL has renamed the file that it needs to
-# send the first timeline's end, nvwal or not.  The archive has that WAL.
-sub _bridge_forks
-{
-	my ($self, $node, $log) = @_;
-	my ($primary, $archive) = ($self->primary, $self->{archive});
-	my ($name) =
-	  $log =~ /.*requested WAL segment (\w+) has already been removed/s;
-	return if !$name || $node->{bridged}{$name}++;
-	return unless -e $primary->data_dir . "/pg_wal/$name.partial";
-	$archive->complete($primary, $self->{interrupted});
-	$node->set(restore_command => $archive->restore_command);
-	$node->reload;
-	tally('forks bridged by the archive', 1);
-	return;
-}
-
-# A standby whose WAL ends in the first half of a record asks for the next segment,
-# also on a new timeline, nvwal or not.  The runbook has the primary go there.
-sub _pass_cut_off_record
-{
-	my ($self, $node, $log) = @_;
-	my ($lsn) =
-	  $log =~ /.*requested start(?:ing)? point (\S+) [^\n]*is ahead of/s;
-	return if !$lsn || $node->{passed}{$lsn}++;
-	$self->primary->client->rows(
-		"SET synchronous_commit = local; SELECT pg_switch_wal(); SELECT pg_logical_emit_message(true, '', '')"
-	);
-	tally('segment switches for a waiting standby', 1);
-	return;
-}
-
-# What a standby needs next: "nothing", a "rewind", a "rebuild" or a "copy"; or undef if
-# that is not clear yet.  With "$is_new" it was started after the beat.
-sub _need
-{
-	my ($self, $node, $beat, $is_new) = @_;
-	my $exited = $node->has_exited;
-	my $log = $node->new_log;
-	my $name = $node->name;
-	my $repairing = $log =~ /is under repair by streaming/;
-
-	if ($exited && $log =~ /WAL goes past the fork.*Run pg_rewind/s)
-	{
-		is( $node->control('Database cluster state'),
-			'shut down in recovery',
-			"$name is past the fork, and stops by itself");
-		tally('stops past the fork', 1);
-		return 'rewind';
-	}
-
-	# So does any standby that finds the new history file as it starts.
-	return 'rewind'
-	  if $exited
-	  && !_has_note($node, 'repair')
-	  && !_has_note($node, 'discard')
-	  && $log =~
-	  /FATAL:  requested timeline \d+ (is not a child|does not contain)/;
-
-	# A defect of PostgreSQL's, with a prepared transaction just before the fork.
-	return 'copy'
-	  if $exited
-	  && $log =~
-	  /FATAL:  requested WAL segment pg_wal.*\n.*CHECKPOINT_SHUTDOWN/;
-	croak "$name has stopped:\n$log" if $exited;
-	return 'rebuild' if $log =~ /is not the timeline \d+ of this server/;
-	$self->_bridge_forks($node, $log);
-	$self->_pass_cut_off_record($node, $log);
-	return if $log !~ $READY;
-	croak "$name takes connections under repair:\n$log"
-	  if $repairing && $log !~ /repair of ring \w+ is complete.*$READY/s;
-
-	# A node that has discarded its ring may be stopping just now.
-	my $rows = eval { scalar $node->client->rows($beat) } // return;
-	tally('repairs', 1)
-	  if $rows && $repairing && !$node->{repairs}{ $node->{log_offset} }++;
-	return 'nothing' if $rows;
-	croak "$name has ended its repair too early:\n$log"
-	  if $repairing && $is_new;
-	return if _has_note($node, 'discard');
-	return eval { $self->_is_past_fork($node) } ? 'rewind' : undef;
 }
 
 sub rewind
@@ -553,7 +447,7 @@ sub _rejoin
 		$self->_launch_standby($node) if $is_new;
 
 		my $need = eventually($node->name . ' to follow',
-			sub { $self->_need($node, $beat, $is_new) });
+			sub { $self->need($node, $beat, $is_new) });
 		return if $need eq 'nothing';
 		$need eq 'rewind'
 		  ? $self->rewind($node)
@@ -587,7 +481,7 @@ sub check_primary
 		may_lose => delete $self->{may_lose},
 		was_standby => delete $self->{promoted});
 	tally('commits given up', $lost);
-	$self->{timeline} = _timeline_of($self->primary);
+	$self->{timeline} = timeline_of($self->primary);
 	$self->consumers->check($self->primary, sub { $self->_beat });
 	delete $self->primary->{announced};
 	return;
@@ -624,7 +518,7 @@ sub check_copies
 		eventually(
 			$node->name . ' to be done with its lost ring',
 			sub {
-				!_has_note($node, 'repair') && !_has_note($node, 'discard');
+				!has_note($node, 'repair') && !has_note($node, 'discard');
 			});
 		$node->client->rows('SELECT nvwal_drain()');
 		delete $node->{announced};

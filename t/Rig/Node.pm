@@ -9,7 +9,7 @@ use warnings FATAL => 'all';
 
 use Rig::Disk;
 
-use parent 'NvwalTest';
+use parent qw(Rig::NodeFiles NvwalTest);
 
 use Carp       qw(croak);
 use File::Path qw(remove_tree);
@@ -37,8 +37,6 @@ my %SETTINGS = (
 	log_checkpoints => 'off',
 	log_min_error_statement => 'panic');
 
-my $SEGMENT_SIZE = 2 << 20;
-
 # Put each ring that would be emulated on a disk of its own, whose power is cut too.
 my $ON_BLOCK = ($ENV{NVWAL_MEDIUM} // '') eq 'block';
 
@@ -55,7 +53,7 @@ sub create
 	my ($disk, $wal_disk, $settings, $rewindable) =
 	  delete @options{qw(disk wal_disk settings rewindable)};
 	my $self = $class->SUPER::create($name, %options,
-		init => [ extra => [ '--wal-segsize=' . ($SEGMENT_SIZE >> 20) ] ]);
+		init => [ extra => [ '--wal-segsize=' . (Rig::NodeFiles->segment_size >> 20) ] ]);
 
 	# Two databases fewer to copy, sync and check.
 	$self->sql(<<'SQL');
@@ -480,45 +478,9 @@ sub _finish_removing_segments
 		my $fork = $left_at{$timeline};
 		unlink "$wal/$name"
 		  if ($gap && substr($name, 8) le substr($gap, 8))
-		  || ($fork && $name gt segment_name($timeline, $fork));
+		  || ($fork && $name gt Rig::NodeFiles::segment_name($timeline, $fork));
 	}
 	return;
-}
-
-# The ancestors of a timeline, each with the position at which it was left.
-sub history
-{
-	my ($self, $timeline) = @_;
-	return if $timeline == 1;
-	my $path = sprintf '%s/pg_wal/%08X.history', $self->data_dir, $timeline;
-	return map { /^(\d+)\t(\S+)/ ? ($1, lsn_number($2)) : () } split /\n/,
-	  slurp_file($path);
-}
-
-sub segment_name
-{
-	my ($timeline, $lsn) = @_;
-	return sprintf '%08X%08X%08X', $timeline, $lsn >> 32,
-	  ($lsn & 0xFFFFFFFF) / $SEGMENT_SIZE;
-}
-
-# The names of the segments that recovery would read, up to this one.
-sub segments_up_to
-{
-	my ($self, $name) = @_;
-	my ($timeline, $high, $low) = map { hex } unpack '(A8)3', $name;
-	my %left_at = $self->history($timeline);
-	my @timelines = (sort({ $a <=> $b } keys %left_at), $timeline);
-	my @names;
-	for my $number (1 .. ($high << 32) / $SEGMENT_SIZE + $low)
-	{
-		my $start = $number * $SEGMENT_SIZE;
-		shift @timelines
-		  while @timelines > 1
-		  && $left_at{ $timelines[0] } < $start + $SEGMENT_SIZE;
-		push @names, segment_name($timelines[0], $start);
-	}
-	return @names;
 }
 
 # Start, and cut the power at a random moment of one of the two stages, going by
@@ -563,39 +525,6 @@ sub accept_loss
 	  or croak $self->name . " did not start:\n" . $self->new_log;
 	$self->set('nvwal.discard_ring' => $nonce);
 	return 1;
-}
-
-# The latest WAL position that this stopped node's control file or a page of its
-# database names, as a number.
-sub newest_lsn_in_files
-{
-	my ($self) = @_;
-	my (undef, $control) = run_program('pg_controldata', $self->data_dir);
-	my @positions =
-	  map { lsn_number($_) }
-	  $control =~
-	  /^(?:Latest checkpoint|Minimum recovery ending) location: +(\S+)/mg;
-	croak "no positions in:\n$control" if @positions != 2;
-	for my $path (glob $self->data_dir . '/base/5/[0-9]*')
-	{
-		for my $page (unpack '(a8192)*', read_binary($path))
-		{
-			my ($high, $low) = unpack 'L L', $page;
-			push @positions, $high << 32 | $low;
-		}
-	}
-	return max @positions;
-}
-
-# One text for all the rows of the tables that a Rig::Cluster writes to.
-sub digest
-{
-	my ($self) = @_;
-	return $self->client->text(
-		join '',
-		map {
-			"SELECT count(*), md5(string_agg(md5(r::text), '' ORDER BY md5(r::text))) FROM $_ r;"
-		} qw(t head entry));
 }
 
 # How much WAL the last start took from a ring.

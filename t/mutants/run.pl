@@ -3,41 +3,44 @@
 # Usage: perl t/mutants/run.pl [PATTERN]
 #
 # The calls are found by name, so a new one gets a mutant by itself.  PATTERN
-# picks mutants by their label, such as "ring.c" or "patches".
+# picks mutants by their label, such as "drain.c" or "patches".  With SAMPLE=n in
+# the environment, NVWAL_SEED picks that many of those.
 use strict;
 use warnings FATAL => 'all';
 
 use File::Find qw(find);
 use File::Temp qw(tempdir);
 use IPC::Run   qw(run);
+use List::Util qw(sample);
 
 my $calls = join '|', qw(
   fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
   pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
   ring_drained nvwal_ring.writer->drained drain_note drain_received drain_standby
-  XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received);
+  XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received
+  WalProvider->flush_received);
 
-my $patch = 'patches/' . ($ENV{PG_MAJOR} || 18) . '.patch';
+my $major = $ENV{PG_MAJOR} || 18;
+my @series = glob "patches/{,*$major*/}[0-9]-*.patch";
 
 # The tests that should notice, cheapest first.
 my %tests_for = (
-	'src/ring/flat/persist.c' => ['010'],
-	'src/ring/flat/cache_flush.c' => ['010'],
-	'src/segment/segwrite.c' => ['015'],
-	'src/ring/flat/staged.c' => ['010'],
-	'src/commit/commit.c' => [ '029', '055' ],
-	'src/lost/repair.c' => [ '027', '013' ],
-	'src/standby/replay.c' => ['028'],
-	'src/lost/check_upstream.c' => ['027'],
-	'src/ring/filesystem.c' => ['050'],
-	'src/recovery/pending_notes.c' => [ '013', '063' ],
-	'src/recovery/marker.c' => [ '013', '063', '053' ],
-	'src/pg_nvwal/measure.c' => ['063'],
-	$patch => [ '013', '028', '006' ],
-	'nvwal.c' => ['013'],
-	'src/lifecycle/drain.c' => [ '013', '008' ],
-	'src/lifecycle/lifecycle.c' => [ '013', '008' ]);
-my @default_tests = ('013');
+	'src/ring/flat/persist.c' => ['304'],
+	'src/ring/flat/cache_flush.c' => ['304'],
+	'src/segment/segwrite.c' => ['401'],
+	'src/ring/flat/staged.c' => ['304'],
+	'src/commit/commit.c' => [ '512', '511', '309' ],
+	'src/lost/repair.c' => [ '509', '207' ],
+	'src/standby/replay.c' => ['507'],
+	'src/lost/check_upstream.c' => ['509'],
+	'src/ring/filesystem.c' => ['310'],
+	'src/recovery/pending_notes.c' => [ '207', '208' ],
+	'src/recovery/marker.c' => [ '207', '208', '306' ],
+	'src/pg_nvwal/measure.c' => ['208'],
+	map({ $_ => [ '207', '507', '301' ] } @series),
+	'src/lifecycle/drain.c' => [ '207', '206' ],
+	'src/lifecycle/lifecycle.c' => [ '207', '206' ]);
+my @default_tests = ('207');
 
 # Fewer than this means that the search has lost sight of some code.
 my $at_least = 100;
@@ -48,14 +51,14 @@ my @rewrites = (
 	[
 		'src/lifecycle/lifecycle.c', 'no drain before the marker goes',
 		qr/(?<=\t)drain_inserted\(\)/, '(void) 0',
-		'008'
+		'206'
 	],
 	[
 		'src/recovery/walscan.c',
 		"comparing from the ring's very start",
 		qr/position < scan->ring->start/,
 		'position <= scan->ring->start',
-		'066'
+		'508'
 	],
 	[
 		'src/ring/flat/cache_flush.c', 'a copy that does not flush',
@@ -70,191 +73,181 @@ my @rewrites = (
 	[
 		'src/ring/block/device.c', 'frames that are not synced',
 		qr/ \| O_DSYNC/, '',
-		'052'
+		'307'
 	],
 	[
 		'src/ring/block/write.c',
 		'reusing the place of a stalled write',
 		qr/keep_until\(log, slot, FOR_EVER\)/,
 		'keep_until(log, slot, slot->frame.to)',
-		'052'
+		'307'
 	],
 	[
 		'src/ring/block/write.c',
 		'overwriting undrained frames',
 		qr/needed_until\[plan->first_unit \+ i\] > drained/,
 		'needed_until[plan->first_unit + i] == FOR_EVER',
-		'052'
+		'307'
 	],
 	[
 		'src/ring/block/write.c',
 		'no frame at an activation',
 		qr/write_frame\(ring, &log->newest.*\)/,
-		'true', '052'
+		'true', '307'
 	],
 	[
 		'src/ring/block/write.c', 'no state at an activation',
 		qr/write_both_states\(log\);/, 'true;',
-		'052'
+		'307'
 	],
 	[
 		'src/ring/block/write.c',
 		'one copy of the state',
 		qr/copy < 2; copy/,
 		'copy < 1; copy',
-		'053'
+		'306'
 	],
 	[
 		'src/ring/block/write.c',
 		'no state at a checkpoint',
 		qr/return write_state\(log\)/,
 		'return true',
-		'052'
+		'307'
 	],
 	[
 		'src/ring/block/write.c', 'no seal',
 		qr/log->state.generation > 0/, 'false',
-		'052'
+		'307'
 	],
 	[
 		'src/ring/block/write.c',
 		'a failed write that counts',
 		qr/ring_note_error\(ring, errno\);\s+return false/,
-		'return true', '052'
+		'return true', '307'
 	],
 	[
 		'src/ring/block/write.c',
 		'a commit that the reported position lacks',
 		qr/pg_atomic_monotonic_advance_u64\(\S+persisted, upto\)/,
 		'(void) 0',
-		'052'
+		'307'
 	],
 	[
 		'src/ring/block/write.c',
 		'a late write that counts',
 		qr/ \|\| !is_usable\(ring\)(?=\)\n\t\tkeep)/,
-		'', '071'
+		'', '711'
 	],
 	[
 		'src/ring/block/write.c', 'a frame that ends inside a page',
 		qr/limit - limit % XLOG_BLCKSZ/, 'limit',
-		'052'
+		'307'
 	],
 	[
 		'src/ring/block/write.c',
 		'a commit that stops after its first frame',
 		qr/while(?= \(ring_durable_upto\(ring\) < upto\))/,
-		'if', '052'
+		'if', '307'
 	],
 	[
 		'src/commit/commit.c',
 		'confirming a prepared transaction in the ring',
-		qr/IsLogicalWorker\(\)/, 'false', '067'
+		qr/IsLogicalWorker\(\)/, 'false', '514'
 	],
 	[
 		'src/commit/logical.c', "confirming the last worker's commits unseen",
-		qr/drain_inserted\(\)/, '0', '067'
+		qr/drain_inserted\(\)/, '0', '514'
 	],
 	[
 		'src/live/health.c',
 		'renewing with writes in flight',
 		qr/health.stalled_from\) != 0/,
 		'health.stalled_from) == 1',
-		'071'
+		'711'
 	],
 	[
 		'src/commit/commit.c',
 		'no drain after a failed write',
 		qr/lifecycle_deactivate\(STATE_DEVICE_FAILED\)/,
-		'(void) 0', '054'
+		'(void) 0', '710'
 	],
 	[
 		'src/standby/receive.c',
 		"no drain after a standby's failed write",
 		qr/\bdeactivate\(STATE_DEVICE_FAILED\)/,
-		'(void) 0', '071'
+		'(void) 0', '711'
 	],
 	[
 		'src/lifecycle/lifecycle.c', 'no note that the ring is spent',
 		qr/\bnote_spent\(\S+\)/, '(void) 0',
-		'053'
+		'306'
 	],
 	[
 		'src/lifecycle/lifecycle.c',
 		'no drain before page images stop',
 		qr/(?<=images_off\(lsn\);\n\t)lifecycle_deactivate\(\w+\)/,
 		'(void) 0',
-		'062'
+		'111'
 	],
 	[
 		'src/lifecycle/page_images.c',
 		'a ring before a checkpoint with page images',
 		qr/pg_atomic_read_u64\(&images->from\) >/,
 		'PG_UINT64_MAX >',
-		'062'
+		'111'
 	],
 	[
 		'src/lifecycle/watchdog.c', 'a smart stop that keeps the ring',
 		qr/stop_has_begun\(\)(?=\))/, '(stop_has_begun() && false)',
-		'065'
+		'205'
 	],
 	[
 		'src/recovery/walscan.c',
 		'a ring that disagrees with pg_wal',
 		qr/scan->differs = true/,
 		'scan->differs = false',
-		'065'
+		'205'
 	],
 	[
 		'src/commit/commit.c', 'decoding undrained WAL',
 		qr/logical_may_be_told\(\)/, 'false',
-		'067'
+		'514'
 	],
 	[
 		'src/commit/logical.c', 'confirming undrained WAL',
 		qr/IsLogicalWorker\(\) \|\| /, '',
-		'026'
+		'513'
 	],
 	[
 		'src/lost/repair.c',
 		'commits below a position that was handed out',
 		qr/(?<=\t)fill_wal\(loss.end_of_wal\)/,
-		'fill_wal(0)', '067'
+		'fill_wal(0)', '514'
 	],
 	[
 		'src/lifecycle/lifecycle.c', 'no record that commits waited',
 		qr/marker_add\(MARKER_WAITED\)/, 'true',
-		'068'
+		'110'
 	],
 	map({ [
 				$_->[0],
 				"a ring's name that is not synced",
 				qr/ringfile_sync_name\(\S+?\)(?=[;)])/,
 				'true', $_->[1]
-		] } [ 'src/ring/create.c', '013' ],
-		[ 'src/ring/ringfile.c', '013' ],
-		[ 'src/recovery/unused_rings.c', '053' ],
-		[ 'src/live/new_ring.c', '053' ]),
-	[
-		$patch,
-		'reusing a page that is only written',
-		qr/providerPages \? LogwrtResult.Flush/,
-		'providerPages ? LogwrtResult.Write'
-	],
-	[
-		$patch,
-		'closing a segment unsynced',
-		qr/closing && recvFileNeedsSync/,
-		'closing && false'
-	]);
+		] } [ 'src/ring/create.c', '207' ],
+		[ 'src/ring/ringfile.c', '207' ],
+		[ 'src/recovery/unused_rings.c', '306' ],
+		[ 'src/live/new_ring.c', '306' ]),
+	[ 'src/standby/receive.c', 'closing a segment unsynced', qr/XLogSegmentOffset\(upto, wal_segment_size\) != 0/, 'true' ],
+	[ 'patches/1-buffers.patch', 'reusing a page that is only written', qr/\(buffer_pages\) \? LogwrtResult.Flush/, '(buffer_pages) ? LogwrtResult.Write' ]);
 push @rewrites,
   [
-	$patch,
+	'patches/15/2-commit.patch',
 	'zeroing a page that readers still trust',
 	qr/pg_atomic_write_u64\(\S+nextidx\], InvalidXLogRecPtr\)/,
-	'(void) 0', '009'
+	'(void) 0', '303'
   ]
-  if $patch =~ /15/;
+  if $major == 15;
 
 sub slurp
 {
@@ -353,13 +346,15 @@ my $wanted = $ARGV[0] // '';
 my @sources = ('nvwal.c');
 find(sub { push @sources, $File::Find::name if /\.[ch]$/ }, 'src');
 my @all = (
-	map({ removals($_) } sort(@sources), $patch),
+	map({ removals($_) } sort(@sources), @series),
 	map { rewrite(@$_) } @rewrites);
 die 'found only ' . @all . " mutants, of at least $at_least\n"
   if @all < $at_least;
 my @mutants =
   sort { $b->{file} cmp $a->{file} }
   grep { $_->{label} =~ /(?:$wanted)/ } @all;
+srand($ENV{NVWAL_SEED} // time);
+@mutants = sample($ENV{SAMPLE}, @mutants) if $ENV{SAMPLE};
 die "no mutant matches \"$wanted\"\n" unless @mutants;
 
 my %tests = map { $_ => 1 } map { tests_of($_) } @mutants;

@@ -177,24 +177,18 @@ for my $case (
 	system_or_bail('pgbench', '-n', '-c2', '-t2000', '-Mprepared', @script,
 		$node->connstr('postgres'));
 	$standby->catch_up($node);
-	$node->pgtap(
-		"cmp_ok(hit_ratio, '>=', ${ratio}::float8, 'served from the buffers under $name') FROM pg_stat_nvwal_readers JOIN pg_stat_replication USING (pid)"
-	);
+	$node->pgtap('replication_hit_ratio', ratio => $ratio);
 	note "$name: hit ratio " . $node->counter('hit_ratio');
 	next if $name ne 'pgbench';
 
 	$note = $node->commit_in_ring;
 	$standby->catch_up($node);
-	$standby->pgtap(
-		"is(count(*), 10::bigint, 'has commits that are only in the primary''s ring') FROM t WHERE note = '$note'"
-	);
+	is($standby->count_of($note), 10, "the standby has commits that are only in the primary's ring");
 	$node->crash;
 	$node->start;
 }
-$standby->pgtap(
-	"is(count(*), 8010::bigint, 'has every insert') FROM t",
-	"is(sum(abalance), (SELECT sum(delta) FROM pgbench_history), 'and balanced accounts') FROM pgbench_accounts"
-);
+$standby->promote;
+$standby->pgtap('replication_promoted', rows => 8010);
 $standby->stop;
 $node->stop;
 

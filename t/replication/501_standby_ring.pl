@@ -28,12 +28,9 @@ sub survives_alone
 		"$name: the ring is applied");
 	$standby->until_true(
 		"pg_last_wal_replay_lsn() >= recovered_to_lsn FROM nvwal_status");
-	$standby->pgtap(
-		"is(count(*), 10::bigint, '$name: every acknowledged commit is back') FROM t WHERE note = '$note'",
-		"cmp_ok(recovered_bytes, '>=', ${lost}::bigint, '$name: the undrained range was restored') FROM nvwal_status",
-		"is(inactive_reason, 'in recovery, and no WAL is being streamed', '$name: the ring waits for a stream') FROM nvwal_status"
-	);
+	my @seen = (rows => $standby->count_of($note), status => $standby->status('to_json(nvwal_status)'));
 	$primary->start;
+	$primary->pgtap('replication_standby_recovery', lost => $lost, @seen);
 	$standby->expect_standby_ring($primary);
 	return;
 }
@@ -55,15 +52,9 @@ for
 	$standby->sql('SELECT pg_stat_nvwal_reset()');
 	my $note = $primary->commit_in_ring;
 	my $committed = $primary->status('persisted_lsn');
-	$standby->pgtap(
-		"is(drained_lsn, '$drained', '$name: acknowledging synced nothing') FROM nvwal_status",
-		"cmp_ok(persisted_lsn, '>=', '$committed', '$name: the commits are persisted') FROM nvwal_status",
-		"is(undrained_bytes::numeric, persisted_lsn - drained_lsn, '$name: and counted as undrained') FROM nvwal_status",
-		"cmp_ok(ring_commits, '>=', 10::bigint, '$name: each was a flush to the ring') FROM pg_stat_nvwal",
-		"is(fallback_commits + ring_full, 0::bigint, '$name: none was declined') FROM pg_stat_nvwal",
-		"cmp_ok(persist_bytes::numeric, '>=', pg_lsn '$committed' - '$drained', '$name: their bytes are counted') FROM pg_stat_nvwal"
-	);
+	my @seen = (status => $standby->status('to_json(nvwal_status)'), counters => $standby->counter('to_json(pg_stat_nvwal)'));
 	survives_alone($note, $name);
+	$primary->pgtap('replication_acknowledged', drained => $drained, committed => $committed, @seen);
 }
 
 note 'draining';
@@ -74,11 +65,9 @@ $standby->expect_standby_ring($primary);
 $standby->pause_drain;
 $primary->commit_in_ring;
 my $persisted = $standby->status('persisted_lsn');
-$standby->pgtap(
-	"cmp_ok(drained_lsn, '<', '$persisted', 'some WAL is undrained') FROM nvwal_status",
-	"cmp_ok(nvwal_drain(), '>=', '$persisted', 'nvwal_drain() returns a position past it')",
-	"cmp_ok(drained_lsn, '>=', '$persisted', 'and has drained it') FROM nvwal_status"
-);
+is($standby->status("drained_lsn < '$persisted'"), 't', 'some WAL is undrained');
+is($standby->sql("SELECT nvwal_drain() >= '$persisted'"), 't', 'nvwal_drain() returns a position past it');
+is($standby->status("drained_lsn >= '$persisted'"), 't', 'and has drained it');
 $primary->commit_in_ring;
 $persisted = $standby->status('persisted_lsn');
 $standby->resume_drain;
@@ -92,11 +81,9 @@ $standby->pause_drain;
 $standby->sql('SELECT pg_stat_nvwal_reset()');
 $primary->sql(
 	"SELECT pg_logical_emit_message(true, 'big', repeat('x', 3000000))");
-$standby->pgtap(
-	"cmp_ok(ring_full, '>', 0::bigint, 'the ring was full') FROM pg_stat_nvwal",
-	"cmp_ok(fallback_commits, '>', 0::bigint, 'so the segment was synced') FROM pg_stat_nvwal",
-	"cmp_ok(undrained_bytes, '<=', size_bytes, 'the ring holds no more than fits') FROM nvwal_status"
-);
+cmp_ok($standby->counter('ring_full'), '>', 0, 'the ring was full');
+cmp_ok($standby->counter('fallback_commits'), '>', 0, 'so the segment was synced');
+is($standby->status('undrained_bytes <= size_bytes'), 't', 'the ring holds no more than fits');
 $standby->sql('SELECT nvwal_drain()');
 survives_alone($primary->commit_in_ring, 'after a full ring');
 

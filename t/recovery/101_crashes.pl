@@ -19,11 +19,7 @@ is((stat $ring)[2] & oct 777, oct 600, 'the ring is private');
 $node->starts_with(
 	qr{nvwal restored [1-9]\d* bytes of WAL, from \w+/\w+ to \w+/\w+, out of ring file "\Q$ring\E"},
 	'the recovery is logged');
-$node->pgtap(
-	"is(count(*), 10::bigint, 'the commits are back') FROM t WHERE note = '$note'",
-	"cmp_ok(recovered_bytes, '>', 0::bigint, 'the status tells of the recovery') FROM nvwal_status",
-	"is(recovered_to_lsn - recovered_from_lsn, recovered_bytes::numeric, 'and of its range') FROM nvwal_status",
-	"is(discarded_nonce, NULL, 'nothing was discarded') FROM nvwal_status");
+$node->pgtap('recovery_crash', note => $note);
 ok(!-e $ring, 'the old ring is gone');
 $node->expect_ring;
 

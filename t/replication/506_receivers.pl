@@ -35,13 +35,6 @@ sub receive
 	return $directory;
 }
 
-sub reader
-{
-	my ($name) = @_;
-	return
-	  "FROM pg_stat_nvwal_readers JOIN pg_stat_replication USING (pid) WHERE application_name = '$name'";
-}
-
 for my $mode (qw(mapped staged))
 {
 	$node->stop;
@@ -62,11 +55,7 @@ for my $mode (qw(mapped staged))
 	my $wal = join '', unpack '(x24 a8168)*', read_binary($partial);
 	cmp_ok(scalar(() = $wal =~ /$note/g),
 		'>=', 10, "$mode: pg_receivewal has the commits before pg_wal does");
-	$node->pgtap(
-		"is(backend_type, 'walsender', '$mode: its walsender is listed') "
-		  . reader('prompt'),
-		"is(hit_ratio, 1::float8, '$mode: and read no file') "
-		  . reader('prompt'));
+	$node->pgtap('replication_receiver', receiver => 'prompt', lapped => 'false');
 	$node->wait_for_standbys('');
 	$node->resume_drain;
 	(shift @receivers)->kill_kill;
@@ -84,11 +73,7 @@ SQL
 	}
 	my $last = $node->sql('SELECT pg_walfile_name(pg_switch_wal() - 1)');
 	eventually('the last segment', sub { -f "$slow/$last" });
-	$node->pgtap(
-		"cmp_ok(buffer_read_bytes, '>', 0::bigint, '$mode: it had hits') "
-		  . reader('slow'),
-		"cmp_ok(file_read_bytes, '>', 0::bigint, '$mode: and misses') "
-		  . reader('slow'));
+	$node->pgtap('replication_receiver', receiver => 'slow', lapped => 'true');
 
 	my @segments = grep { /^[0-9A-F]{24}$/ } slurp_dir($slow);
 	cmp_ok(scalar @segments, '>', 5, "$mode: it received many segments");

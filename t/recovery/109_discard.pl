@@ -76,11 +76,7 @@ like(
 	$log,
 	qr/Check the users of these slots: "physical_behind"/,
 	'and the one that stays');
-$node->pgtap(
-	"results_eq('SELECT note FROM t', ARRAY['drained'], 'what was drained is there, and no more')",
-	"is(discarded_nonce, '$nonce', 'the status names the ring') FROM nvwal_status",
-	"set_eq('SELECT slot_name FROM pg_replication_slots', ARRAY['physical_behind']::name[], 'no slot can skip changes')"
-);
+$node->pgtap('recovery_discard', nonce => $nonce);
 ok(!snapshots_past(), 'the snapshot past the end is gone');
 SKIP:
 {
