@@ -33,7 +33,8 @@ static shmem_startup_hook_type next_startup_hook;
 static void
 share_memory(void)
 {
-	void (*next_hook)(void) = process_shmem_requests_in_progress ? next_request_hook : next_startup_hook;
+	void (*next_hook)(void) = process_shmem_requests_in_progress ? next_request_hook :
+																   next_startup_hook;
 
 	if (next_hook != NULL)
 		next_hook();
@@ -104,7 +105,8 @@ _PG_init(void)
 	if (&WalProviderApiVersion == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("nvwal needs a server with the WAL provider hook"),
-				errhint("Build one with \"make postgres\" in nvwal's source, or see \"Your own build\" in its docs/setup.md."));
+				errhint(
+					"Build one with \"make postgres\" in nvwal's source, or see \"Your own build\" in its docs/setup.md."));
 	if (WalProviderApiVersion != WAL_PROVIDER_API_VERSION)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("nvwal was built for version %d of the WAL provider hook, but the server has version %d",

@@ -9,8 +9,10 @@ use File::Find qw(find);
 # A folder may include those of the layers before its own.  From the fourth on, each has one
 # way in: the header that is named for it.
 my @layers = (
-	[qw(port)], [qw(ring)], [qw(recovery segment)], [qw(pg_nvwal settings stats)], [qw(live)],
-	[qw(lifecycle lost)], [qw(commit standby start)], [qw(views .)]);
+	[qw(port)], [qw(ring)],
+	[qw(recovery segment)], [qw(pg_nvwal settings stats)],
+	[qw(live)], [qw(lifecycle lost)],
+	[qw(commit standby start)], [qw(views .)]);
 my %layer_of;
 @layer_of{ @{ $layers[$_] } } = ($_) x @{ $layers[$_] } for keys @layers;
 
@@ -67,7 +69,8 @@ sub check_file
 		push @problems,
 		  "$path includes $used.h, against the order of the folders"
 		  if $layer_of{ folder_of($used) } >= $layer_of{$folder}
-		  || folder_of($used) eq 'pg_nvwal' || $folder eq 'pg_nvwal' && folder_of($used) eq 'segment';
+		  || folder_of($used) eq 'pg_nvwal'
+		  || $folder eq 'pg_nvwal' && folder_of($used) eq 'segment';
 		push @problems,
 		  "$path includes $used.h, which is private to its folder"
 		  if is_private($used);

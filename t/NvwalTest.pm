@@ -5,12 +5,14 @@ use strict;
 use warnings FATAL => 'all';
 use feature 'state';
 
-use parent qw(NvwalTest::Crashing NvwalTest::Standbys NvwalTest::Starting PostgreSQL::Test::Cluster);
+use parent
+  qw(NvwalTest::Crashing NvwalTest::Standbys NvwalTest::Starting PostgreSQL::Test::Cluster);
 
-use Carp qw(croak);
-use Exporter qw(import);
+use Carp       qw(croak);
+use Exporter   qw(import);
 use File::Path qw(remove_tree);
-use NvwalTest::Util qw(eventually lsn_number patch_file read_binary run_program);
+use NvwalTest::Util
+  qw(eventually lsn_number patch_file read_binary run_program);
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
 
@@ -259,13 +261,20 @@ sub pgtap
 {
 	my ($self, $name, %variables) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my ($status, $out, $err) = run_program(qw(psql -XAtq --set=ON_ERROR_STOP=1),
+	my ($status, $out, $err) = run_program(
+		qw(psql -XAtq --set=ON_ERROR_STOP=1),
 		map({ "--set=$_=$variables{$_}" } keys %variables),
-		'-d', $self->connstr('postgres'), '-f', "sql/$name.sql");
+		'-d',
+		$self->connstr('postgres'),
+		'-f',
+		"sql/$name.sql");
 	my @rows = grep { !/^#/ } split /\n/, $out;
 	my @expected = split /\n/, slurp_file("expected/$name.out");
-	is($rows[$_], $expected[$_], "$name: $expected[$_]") or diag $out for keys @expected;
-	return is("$status$err " . @rows, '0 ' . @expected, "$name: and nothing else");
+	is($rows[$_], $expected[$_], "$name: $expected[$_]")
+	  or diag $out
+	  for keys @expected;
+	return is("$status$err " . @rows, '0 ' . @expected,
+		"$name: and nothing else");
 }
 
 1;

@@ -96,8 +96,7 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 	}
 	pgstat_report_wait_start(nvwal_wait.marker);
 	note_forget_spent(nvwal_file.header.nonce);
-	marker_create(&nvwal_file, settings.medium, timeline,
-				  cascaded,
+	marker_create(&nvwal_file, settings.medium, timeline, cascaded,
 				  writer->record_start != NULL ? lsn : InvalidXLogRecPtr);
 	pgstat_report_wait_end();
 	set_state(STATE_ACTIVE);
@@ -105,8 +104,8 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 
 /*
  * Begin to acknowledge from the ring, if its device answers.  A standby says how far it has
- * synced pg_wal, and whether a standby feeds it.  Only one process at a time does this: the walreceiver, then the startup
- * process, and then the watchdog.
+ * synced pg_wal, and whether a standby feeds it.  Only one process at a time does this: the
+ * walreceiver, then the startup process, and then the watchdog.
  */
 void
 lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded)

@@ -28,7 +28,7 @@ static struct
 	pg_atomic_uint64 errand_stalled_from; /* as in RingHealth, for the errand that is out */
 	pg_atomic_uint32 errand_pid;
 	pg_atomic_uint32 stall_is_logged;
-} *shared;
+} * shared;
 
 /* The errand that this process is sending. */
 static struct
@@ -80,8 +80,7 @@ send_errand(RingState (*job)(void), int seconds)
 		uint64 other = 0;
 
 		stalled_from = now + seconds * RING_PATIENCE;
-		if (pg_atomic_compare_exchange_u64(&shared->errand_stalled_from, &other,
-										   stalled_from))
+		if (pg_atomic_compare_exchange_u64(&shared->errand_stalled_from, &other, stalled_from))
 			break;
 		if (now >= other)
 			return STATE_WAITING;

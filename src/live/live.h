@@ -45,9 +45,9 @@ typedef struct WaitEvents
 	uint32 marker;
 } WaitEvents;
 
-extern LiveRing *nvwal_shared; /* NULL unless preloaded */
-extern LWLock *nvwal_state_lock;  /* serializes the life cycle; taken first */
-extern LWLock *nvwal_copy_lock;	  /* serializes staging into the ring */
+extern LiveRing *nvwal_shared;	 /* NULL unless preloaded */
+extern LWLock *nvwal_state_lock; /* serializes the life cycle; taken first */
+extern LWLock *nvwal_copy_lock;	 /* serializes staging into the ring */
 extern WaitEvents nvwal_wait;
 
 /* Set in the postmaster, and inherited by its children. */

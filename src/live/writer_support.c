@@ -84,8 +84,7 @@ close_gate(int gate)
 {
 	uint32 seen = GATE_OPEN;
 
-	for (; !pg_atomic_compare_exchange_u32(&gates[gate], &seen, GATE_CLOSED);
-		 seen = GATE_OPEN)
+	for (; !pg_atomic_compare_exchange_u32(&gates[gate], &seen, GATE_CLOSED); seen = GATE_OPEN)
 		wait_at_gate(gate);
 }
 

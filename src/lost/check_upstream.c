@@ -103,7 +103,8 @@ stop_if_past_discard(void)
 }
 
 void
-upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeline, const char *lsn, const char *in_hot_standby)
+upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeline, const char *lsn,
+					const char *in_hot_standby)
 {
 	bool failed;
 	Upstream upstream = {.timeline = timeline,

@@ -21,6 +21,7 @@ extern bool repair_bars_ring(void);
 extern bool repair_upstream_is_standby(void);
 
 /* check_upstream.c */
-extern void upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeline, const char *lsn, const char *in_hot_standby);
+extern void upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeline,
+								const char *lsn, const char *in_hot_standby);
 
 #endif

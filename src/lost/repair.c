@@ -50,7 +50,7 @@ static struct
 {
 	slock_t mutex; /* only the walreceiver writes */
 	Upstream upstream;
-} *shared;
+} * shared;
 
 void
 repair_share(void)
@@ -103,8 +103,8 @@ aim_crash_recovery(ControlFileData *control, const Note *note)
 	if (fork.lsn == InvalidXLogRecPtr || note->end_of_wal <= fork.lsn)
 		return;
 	control->minRecoveryPoint = note->end_of_wal;
-	control->minRecoveryPointTLI =
-		tliOfPointInHistory(note->end_of_wal - 1, readTimeLineHistory(note->timeline));
+	control->minRecoveryPointTLI = tliOfPointInHistory(note->end_of_wal - 1,
+													   readTimeLineHistory(note->timeline));
 }
 
 static void
@@ -370,8 +370,7 @@ repair_end_recovery(XLogRecPtr end)
 						"'.",
 						NONCE_ARG(applied.nonce)));
 	history_check_end(end);
-	if (ArchiveRecoveryRequested && recoveryTarget == RECOVERY_TARGET_UNSET &&
-		end < restored_from)
+	if (ArchiveRecoveryRequested && recoveryTarget == RECOVERY_TARGET_UNSET && end < restored_from)
 		ereport(WARNING,
 				errmsg("recovery ends at %X/%X, before the commits that were restored from the ring",
 					   LSN_FORMAT_ARGS(end)),

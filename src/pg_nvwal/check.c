@@ -230,7 +230,8 @@ check_last_build(void)
 		return;
 	for (size_t i = 0; i < lengthof(lacking); i++)
 		if (strstr(options.data, lacking[i].option) != NULL)
-			problem("The cluster's last server was built %s, and this one is not.", lacking[i].option);
+			problem("The cluster's last server was built %s, and this one is not.",
+					lacking[i].option);
 }
 
 static void
@@ -349,6 +350,7 @@ command_check(const Options *options)
 	else
 		printf("\"%s\" can run this cluster.\n", server);
 	if (!is_running)
-		printf("The server is not running, so its pg_hba.conf, extensions and collations were not checked.\n");
+		printf(
+			"The server is not running, so its pg_hba.conf, extensions and collations were not checked.\n");
 	return problems > 0 ? EXIT_ERROR : EXIT_OK;
 }

@@ -53,7 +53,7 @@ static struct
 	/* Pages before it were written whole in this run.  Under WALWriteLock. */
 	XLogRecPtr whole_upto;
 	pg_atomic_uint64 prefaulted; /* the last segment that was read ahead */
-} *shared;
+} * shared;
 
 /* Aligned for direct I/O, which PGAlignedXLogBlock is not on every major. */
 static char copy[COPY_SIZE] pg_attribute_aligned(PG_IO_ALIGN_SIZE);

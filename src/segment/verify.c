@@ -46,7 +46,8 @@ static Verifier *verifier;
 void
 verify_share(int pages)
 {
-	verifier = shmem_share("nvwal verifier", offsetof(Verifier, page_crcs) + pages * sizeof(pg_crc32c));
+	verifier = shmem_share("nvwal verifier",
+						   offsetof(Verifier, page_crcs) + pages * sizeof(pg_crc32c));
 	if (verifier != NULL)
 		verifier->page_count = pages;
 }

@@ -137,7 +137,8 @@ define_variables(void)
 							 PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("nvwal.directory", "Directory for the ring file.",
 							   "If empty, there is no ring.", &settings.directory, "",
-							   PGC_POSTMASTER, GUC_SUPERUSER_ONLY, directory_check_hook, NULL, NULL);
+							   PGC_POSTMASTER, GUC_SUPERUSER_ONLY, directory_check_hook, NULL,
+							   NULL);
 	DefineCustomEnumVariable("nvwal.medium", "What the ring directory must be on.", NULL, &medium,
 							 0, medium_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("nvwal.size", "Size of the ring.",
@@ -146,8 +147,7 @@ define_variables(void)
 							PGC_POSTMASTER, GUC_UNIT_MB, NULL, NULL, NULL);
 	DefineCustomEnumVariable("nvwal.mode",
 							 "Whether the WAL buffers are the ring, or are copied to it.", NULL,
-							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, NULL, NULL,
-							 NULL);
+							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("nvwal.max_writes_in_flight",
 							"Limit on the concurrent writes to a ring on medium \"block\".",
 							"With 0, the limit adapts to the device and the load.",

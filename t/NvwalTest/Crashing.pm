@@ -4,8 +4,8 @@ package NvwalTest::Crashing;
 use strict;
 use warnings FATAL => 'all';
 
-use Carp qw(croak);
-use NvwalTest::Util qw(eventually patch_file read_binary);
+use Carp                    qw(croak);
+use NvwalTest::Util         qw(eventually patch_file read_binary);
 use PostgreSQL::Test::Utils qw(slurp_dir);
 use Test::More;
 

@@ -6,9 +6,9 @@ use warnings FATAL => 'all';
 
 use Carp qw(croak);
 use Digest::SHA;
-use Fcntl qw(:flock);
-use File::Find qw(find);
-use NvwalTest::Util qw(eventually read_binary run_program);
+use Fcntl                   qw(:flock);
+use File::Find              qw(find);
+use NvwalTest::Util         qw(eventually read_binary run_program);
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 
@@ -75,8 +75,10 @@ sub fingerprint
 		{
 			no_chdir => 1,
 			preprocess => sub { return (sort @_) },
-			wanted =>
-			  sub { $digest->add($_); $digest->addfile($_, 'b') if -f && -r && !_is_in_use($_) }
+			wanted => sub {
+				$digest->add($_);
+				$digest->addfile($_, 'b') if -f && -r && !_is_in_use($_);
+			}
 		},
 		@roots);
 	return $digest->hexdigest;

@@ -4,11 +4,11 @@ package NvwalTest::Util;
 use strict;
 use warnings FATAL => 'all';
 
-use Carp qw(croak);
+use Carp     qw(croak);
 use Exporter qw(import);
 use IPC::Run;
 use PostgreSQL::Test::Utils ();
-use Time::HiRes qw(usleep);
+use Time::HiRes             qw(usleep);
 
 our @EXPORT_OK = qw(eventually lsn_number patch_file read_binary run_program);
 

@@ -100,7 +100,8 @@ sub complete
 	# Nodes differ in what follows a fork in its segment.
 	my %left_at = $primary->history($timeline);
 	my %forks =
-	  map { Rig::NodeFiles::segment_name($_, $left_at{$_}) => 1 } keys %left_at;
+	  map { Rig::NodeFiles::segment_name($_, $left_at{$_}) => 1 }
+	  keys %left_at;
 	is_deeply(
 		[
 			grep { !$forks{$_} } split ' ',

@@ -52,8 +52,12 @@ sub create
 	my ($class, $name, %options) = @_;
 	my ($disk, $wal_disk, $settings, $rewindable) =
 	  delete @options{qw(disk wal_disk settings rewindable)};
-	my $self = $class->SUPER::create($name, %options,
-		init => [ extra => [ '--wal-segsize=' . (Rig::NodeFiles->segment_size >> 20) ] ]);
+	my $self = $class->SUPER::create(
+		$name, %options,
+		init => [
+			extra =>
+			  [ '--wal-segsize=' . (Rig::NodeFiles->segment_size >> 20) ]
+		]);
 
 	# Two databases fewer to copy, sync and check.
 	$self->sql(<<'SQL');
@@ -478,7 +482,8 @@ sub _finish_removing_segments
 		my $fork = $left_at{$timeline};
 		unlink "$wal/$name"
 		  if ($gap && substr($name, 8) le substr($gap, 8))
-		  || ($fork && $name gt Rig::NodeFiles::segment_name($timeline, $fork));
+		  || ( $fork
+			&& $name gt Rig::NodeFiles::segment_name($timeline, $fork));
 	}
 	return;
 }

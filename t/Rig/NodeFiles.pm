@@ -4,9 +4,9 @@ package Rig::NodeFiles;
 use strict;
 use warnings FATAL => 'all';
 
-use Carp qw(croak);
+use Carp       qw(croak);
 use List::Util qw(max);
-use NvwalTest qw(lsn_number read_binary run_program);
+use NvwalTest  qw(lsn_number read_binary run_program);
 use PostgreSQL::Test::Utils;
 
 my $SEGMENT_SIZE = 2 << 20;

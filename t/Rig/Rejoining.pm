@@ -4,8 +4,8 @@ package Rig::Rejoining;
 use strict;
 use warnings FATAL => 'all';
 
-use Carp qw(croak);
-use Exporter qw(import);
+use Carp      qw(croak);
+use Exporter  qw(import);
 use NvwalTest qw(lsn_number);
 use PostgreSQL::Test::Utils;
 use Rig::Cycles qw(tally);

@@ -20,15 +20,20 @@ sub lines_of_code
 
 for my $major (sort keys %limit)
 {
-	my $series = join '', $header =~ s/^/+/mgr, map { slurp_file($_) } glob "patches/{,*$major*/}[0-9]-*.patch";
+	my $series = join '', $header =~ s/^/+/mgr,
+	  map { slurp_file($_) } glob "patches/{,*$major*/}[0-9]-*.patch";
 	my $lines = lines_of_code($series);
 	ok($lines > 200 && $lines <= $limit{$major},
 		"$major has $lines lines of code, of $limit{$major}");
 	unlike($series, qr/nvwal|pmem/i, "$major names no provider");
 }
-cmp_ok(scalar(() = $header =~ /\(\*\w+\) \(/g), '<=', 16, 'there are at most 16 callbacks');
-cmp_ok(sum(map { slurp_file($_) =~ tr/\n// } grep { -f } glob 'patches/* patches/*/*'),
-	'<', 2600, 'and under 2,600 lines in all');
+cmp_ok(scalar(() = $header =~ /\(\*\w+\) \(/g),
+	'<=', 16, 'there are at most 16 callbacks');
+cmp_ok(
+	sum(map  { slurp_file($_) =~ tr/\n// }
+		grep { -f } glob 'patches/* patches/*/*'),
+	'<', 2600,
+	'and under 2,600 lines in all');
 like(slurp_file($_), qr/^No extension /m, "$_ says why no extension will do")
   for glob 'patches/*.patch';
 

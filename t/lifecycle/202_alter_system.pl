@@ -43,8 +43,11 @@ for my $case (
 unlike(slurp_file($node->data_dir . '/postgresql.auto.conf'),
 	qr/nvwal/, 'and none is stored');
 
-is( alter("directory = ''") . alter("directory = '$memory/new'") . alter('medium = volatile'),
-	'', 'no directory is fine, and so is one that a start creates in memory');
+is( alter("directory = ''")
+	  . alter("directory = '$memory/new'")
+	  . alter('medium = volatile'),
+	'',
+	'no directory is fine, and so is one that a start creates in memory');
 ok(!-e "$memory/new", 'nothing is created yet');
 $node->sql('CREATE ROLE nobody_special');
 like(

@@ -250,7 +250,9 @@ is( steps(sub { $_->{pid} == $watchdog }),
 	"sync SEGMENT, pmem_flush start, $unbind",
 	'and before the marker goes, when the ring is deleted');
 ($receiver) = $standby->children(qr/walreceiver/);
-like(received('INSERT INTO t DEFAULT VALUES'), qr/write SEGMENT, sync SEGMENT/,
+like(
+	received('INSERT INTO t DEFAULT VALUES'),
+	qr/write SEGMENT, sync SEGMENT/,
 	'from then on the walreceiver syncs before it acknowledges');
 $standby->stop;
 $node->stop;

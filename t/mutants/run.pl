@@ -71,9 +71,10 @@ my @rewrites = (
 		' + 64'
 	],
 	[
-		'src/ring/block/device.c', 'frames that are not synced',
-		qr/ \| O_DSYNC/, '',
-		'307'
+		'src/ring/block/device.c',
+		'frames that are not synced',
+		qr/ \| O_DSYNC/,
+		'', '307'
 	],
 	[
 		'src/ring/block/write.c',
@@ -175,7 +176,8 @@ my @rewrites = (
 		'src/standby/receive.c',
 		"no drain after a standby's failed write",
 		qr/\bdeactivate\(STATE_DEVICE_FAILED\)/,
-		'(void) 0', '711'
+		'(void) 0',
+		'711'
 	],
 	[
 		'src/lifecycle/lifecycle.c', 'no note that the ring is spent',
@@ -238,14 +240,24 @@ my @rewrites = (
 		[ 'src/ring/ringfile.c', '207' ],
 		[ 'src/recovery/unused_rings.c', '306' ],
 		[ 'src/live/new_ring.c', '306' ]),
-	[ 'src/standby/receive.c', 'closing a segment unsynced', qr/XLogSegmentOffset\(upto, wal_segment_size\) != 0/, 'true' ],
-	[ 'patches/1-buffers.patch', 'reusing a page that is only written', qr/\(buffer_pages\) \? LogwrtResult.Flush/, '(buffer_pages) ? LogwrtResult.Write' ]);
+	[
+		'src/standby/receive.c',
+		'closing a segment unsynced',
+		qr/XLogSegmentOffset\(upto, wal_segment_size\) != 0/, 'true'
+	],
+	[
+		'patches/1-buffers.patch',
+		'reusing a page that is only written',
+		qr/\(buffer_pages\) \? LogwrtResult.Flush/,
+		'(buffer_pages) ? LogwrtResult.Write'
+	]);
 push @rewrites,
   [
 	'patches/15/2-commit.patch',
 	'zeroing a page that readers still trust',
 	qr/pg_atomic_write_u64\(\S+nextidx\], InvalidXLogRecPtr\)/,
-	'(void) 0', '303'
+	'(void) 0',
+	'303'
   ]
   if $major == 15;
 

@@ -67,7 +67,8 @@ sub fuzz
 	my ($target, $format, $subdirectory, $folders) = @_;
 	my $fuzzer =
 	  compile('clang', $target, '-fsanitize=fuzzer,address,undefined',
-		'-fno-sanitize-recover=all', glob("src/{$folders,ring/*}/*.c"), '-lpmem');
+		'-fno-sanitize-recover=all', glob("src/{$folders,ring/*}/*.c"),
+		'-lpmem');
 	my $runs = $ENV{NVWAL_FUZZ_RUNS} // 5000;
 	my $scratch =
 	  File::Temp::tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1);

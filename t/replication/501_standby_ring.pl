@@ -28,7 +28,9 @@ sub survives_alone
 		"$name: the ring is applied");
 	$standby->until_true(
 		"pg_last_wal_replay_lsn() >= recovered_to_lsn FROM nvwal_status");
-	my @seen = (rows => $standby->count_of($note), status => $standby->status('to_json(nvwal_status)'));
+	my @seen = (
+		rows => $standby->count_of($note),
+		status => $standby->status('to_json(nvwal_status)'));
 	$primary->start;
 	$primary->pgtap('replication_standby_recovery', lost => $lost, @seen);
 	$standby->expect_standby_ring($primary);
@@ -52,9 +54,15 @@ for
 	$standby->sql('SELECT pg_stat_nvwal_reset()');
 	my $note = $primary->commit_in_ring;
 	my $committed = $primary->status('persisted_lsn');
-	my @seen = (status => $standby->status('to_json(nvwal_status)'), counters => $standby->counter('to_json(pg_stat_nvwal)'));
+	my @seen = (
+		status => $standby->status('to_json(nvwal_status)'),
+		counters => $standby->counter('to_json(pg_stat_nvwal)'));
 	survives_alone($note, $name);
-	$primary->pgtap('replication_acknowledged', drained => $drained, committed => $committed, @seen);
+	$primary->pgtap(
+		'replication_acknowledged',
+		drained => $drained,
+		committed => $committed,
+		@seen);
 }
 
 note 'draining';
@@ -65,9 +73,12 @@ $standby->expect_standby_ring($primary);
 $standby->pause_drain;
 $primary->commit_in_ring;
 my $persisted = $standby->status('persisted_lsn');
-is($standby->status("drained_lsn < '$persisted'"), 't', 'some WAL is undrained');
-is($standby->sql("SELECT nvwal_drain() >= '$persisted'"), 't', 'nvwal_drain() returns a position past it');
-is($standby->status("drained_lsn >= '$persisted'"), 't', 'and has drained it');
+is($standby->status("drained_lsn < '$persisted'"),
+	't', 'some WAL is undrained');
+is($standby->sql("SELECT nvwal_drain() >= '$persisted'"),
+	't', 'nvwal_drain() returns a position past it');
+is($standby->status("drained_lsn >= '$persisted'"), 't',
+	'and has drained it');
 $primary->commit_in_ring;
 $persisted = $standby->status('persisted_lsn');
 $standby->resume_drain;
@@ -82,8 +93,10 @@ $standby->sql('SELECT pg_stat_nvwal_reset()');
 $primary->sql(
 	"SELECT pg_logical_emit_message(true, 'big', repeat('x', 3000000))");
 cmp_ok($standby->counter('ring_full'), '>', 0, 'the ring was full');
-cmp_ok($standby->counter('fallback_commits'), '>', 0, 'so the segment was synced');
-is($standby->status('undrained_bytes <= size_bytes'), 't', 'the ring holds no more than fits');
+cmp_ok($standby->counter('fallback_commits'),
+	'>', 0, 'so the segment was synced');
+is($standby->status('undrained_bytes <= size_bytes'),
+	't', 'the ring holds no more than fits');
 $standby->sql('SELECT nvwal_drain()');
 survives_alone($primary->commit_in_ring, 'after a full ring');
 

@@ -55,7 +55,10 @@ for my $mode (qw(mapped staged))
 	my $wal = join '', unpack '(x24 a8168)*', read_binary($partial);
 	cmp_ok(scalar(() = $wal =~ /$note/g),
 		'>=', 10, "$mode: pg_receivewal has the commits before pg_wal does");
-	$node->pgtap('replication_receiver', receiver => 'prompt', lapped => 'false');
+	$node->pgtap(
+		'replication_receiver',
+		receiver => 'prompt',
+		lapped => 'false');
 	$node->wait_for_standbys('');
 	$node->resume_drain;
 	(shift @receivers)->kill_kill;
@@ -73,7 +76,10 @@ SQL
 	}
 	my $last = $node->sql('SELECT pg_walfile_name(pg_switch_wal() - 1)');
 	eventually('the last segment', sub { -f "$slow/$last" });
-	$node->pgtap('replication_receiver', receiver => 'slow', lapped => 'true');
+	$node->pgtap(
+		'replication_receiver',
+		receiver => 'slow',
+		lapped => 'true');
 
 	my @segments = grep { /^[0-9A-F]{24}$/ } slurp_dir($slow);
 	cmp_ok(scalar @segments, '>', 5, "$mode: it received many segments");

@@ -183,7 +183,8 @@ for my $case (
 
 	$note = $node->commit_in_ring;
 	$standby->catch_up($node);
-	is($standby->count_of($note), 10, "the standby has commits that are only in the primary's ring");
+	is($standby->count_of($note),
+		10, "the standby has commits that are only in the primary's ring");
 	$node->crash;
 	$node->start;
 }

@@ -9,9 +9,9 @@ use Test::More;
 
 my $seed = $ENV{NVWAL_SEED} // 1;
 my $images = 100_000;
-my $simulator =
-  compile('cc', 'simulator',
-	map { "src/ring/$_.c" } qw(fill header flat/persist flat/cache_flush flat/mapped flat/staged));
+my $simulator = compile('cc', 'simulator',
+	map { "src/ring/$_.c" }
+	  qw(fill header flat/persist flat/cache_flush flat/mapped flat/staged));
 
 for my $variant ('mapped dax', 'staged dax', 'staged msync')
 {

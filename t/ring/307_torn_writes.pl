@@ -10,7 +10,8 @@ use Test::More;
 
 my $seed = $ENV{NVWAL_SEED} // 1;
 my $images = 10_000;
-my $simulator = compile('cc', 'torn', glob('src/{ring,ring/*,port}/*.c'), '-lpmem');
+my $simulator =
+  compile('cc', 'torn', glob('src/{ring,ring/*,port}/*.c'), '-lpmem');
 my ($status, $out, $err) =
   run_program($simulator, PostgreSQL::Test::Utils::tempdir(), $seed, $images);
 is($status, 0, "seed $seed: every crash image recovers") or diag $out, $err;

@@ -62,13 +62,14 @@ like(
 is($node->fingerprint, $before, 'and changes nothing');
 
 my $other = PostgreSQL::Test::Utils::tempdir("other server's");
-append_to_file("$other/pg_config", "#!/bin/sh\necho \"'--with-lz4' '--with-bsd-auth'\"\n");
+append_to_file("$other/pg_config",
+	"#!/bin/sh\necho \"'--with-lz4' '--with-bsd-auth'\"\n");
 chmod oct 755, "$other/pg_config";
 my $arguments = read_binary("$data/postmaster.opts") =~ s/^[^"]*//r;
 unlink "$data/postmaster.opts";
 append_to_file("$data/postmaster.opts", "$other/postgres $arguments");
-is_deeply([ check() =~ /last server was built (\S+),/g ], ['--with-bsd-auth'],
-	'but compares this build with its last server');
+is_deeply([ check() =~ /last server was built (\S+),/g ],
+	['--with-bsd-auth'], 'but compares this build with its last server');
 
 $node->append_conf('postgresql.conf',
 	"bonjour = on\nwal_compression = nonesuch");
