@@ -20,9 +20,6 @@
 #include "stats/stats.h"
 #include "storage/fd.h"
 
-/* In a smaller drain, the time says little about the bytes. */
-#define BULK_BYTES ((uint64) 256 * 1024)
-
 /*
  * pg_wal is synced up to "upto".  Also when the ring is not active, since
  * deactivation empties it through this, but not once it is given up for a fault.
@@ -44,11 +41,10 @@ drain_flushed(XLogRecPtr upto, instr_time began)
 	const uint64 now = timer_now();
 	const uint64 time = now - Max((uint64) INSTR_TIME_GET_NANOSEC(began), last_time);
 	XLogRecPtr from = pg_atomic_read_u64(&nvwal_shared->positions.drained);
-	pg_atomic_uint64 *cost = &nvwal_shared->drain_cost;
 
 	last_time = now;
-	if (from != InvalidXLogRecPtr && upto > from + BULK_BYTES)
-		pg_atomic_write_u64(cost, pace_track_cost(pg_atomic_read_u64(cost), time, upto - from));
+	if (from != InvalidXLogRecPtr && upto > from)
+		pace_measure(&nvwal_shared->drain_speed, time, upto - from);
 
 	/* If the ring is the WAL buffers, was an inserter waiting for a page? */
 	if (ring_is_active() && nvwal_ring.writer->is_buffers &&

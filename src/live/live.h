@@ -35,7 +35,7 @@ typedef struct LiveRing
 
 	char more_padding[PG_CACHE_LINE_SIZE];
 	RingHealth health;
-	pg_atomic_uint64 drain_cost; /* of bulk WAL in pg_wal, by pace_track_cost() */
+	DeviceSpeed drain_speed; /* written under WALWriteLock; only a hint, so read without */
 } LiveRing;
 
 typedef struct WaitEvents

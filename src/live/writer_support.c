@@ -103,10 +103,10 @@ max_writes(void)
 	return settings.max_writes;
 }
 
-static uint64
-drain_cost(void)
+static DeviceSpeed
+drain_speed(void)
 {
-	return pg_atomic_read_u64(&nvwal_shared->drain_cost);
+	return nvwal_shared->drain_speed;
 }
 
 static void
@@ -126,7 +126,7 @@ const RingHost ring_host = {
 	.open_gate = open_gate,
 	.wait_at_gate = wait_at_gate,
 	.max_writes = max_writes,
-	.drain_cost = drain_cost,
+	.drain_speed = drain_speed,
 	.now = timer_now,
 	.yield = yield,
 };

@@ -35,6 +35,15 @@ make_note(const Binding *binding)
 				  .history = binding->history};
 }
 
+/* A restore may be tried again, and then reach a ring that it could not use this time. */
+static void
+keep_as_orphan(const Binding *binding, RingFile *ring)
+{
+	if (binding->action == ACTION_SET_ASIDE && ring->condition == RING_OK && !ringfile_is_orphan(ring))
+		ringfile_keep_for_restore(ring);
+	leftovers_set_aside(ring);
+}
+
 /*
  * Remove the marker.  If it came from a backup, the history that the backup
  * replaced may have left another ring, which would stop a later start.
@@ -47,7 +56,7 @@ unbind(const Binding *binding)
 	while (leftovers_find_own(&other, binding->cluster->ring_directory,
 							  binding->cluster->control->system_identifier, binding->nonce))
 	{
-		leftovers_set_aside(&other);
+		keep_as_orphan(binding, &other);
 		ringfile_close(&other);
 	}
 	marker_remove();
@@ -125,7 +134,7 @@ let_go(Binding *binding)
 
 	/* The ring first: without its marker it would stop the next start. */
 	if (binding->own && ring->condition != RING_LOCKED && !note_is_spent(ring->header.nonce))
-		leftovers_set_aside(ring);
+		keep_as_orphan(binding, ring);
 	unbind(binding);
 }
 
@@ -279,11 +288,6 @@ set_aside(Binding *binding)
 
 	for (int i = 0; i < binding->tail_count; i++)
 		was_applied |= binding->tails[i].ring.header.nonce == binding->nonce;
-
-	/* The restore may be tried again, and then reach the ring. */
-	if (!was_applied && binding->own && binding->ring.condition == RING_OK &&
-		binding->has_backup_label && binding->has_signal)
-		ringfile_keep_for_restore(&binding->ring);
 	let_go(binding);
 	if (!was_applied)
 		ereport(WARNING,

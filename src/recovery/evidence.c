@@ -92,7 +92,7 @@ is_restored_or_reset(const Binding *binding)
 	/* A node can stop cleanly under repair.  An offline backup of it has only the marker's copy. */
 	bool is_under_repair = binding->repair.magic != 0 ||
 						   (control_is_standby(control) && binding->marker_condition == MARKER_OK &&
-							marker_is_only_in_wal());
+							marker_is_only_in_wal() && !path_exists(RECOVERY_SIGNAL_FILE));
 
 	return (control_is_stopped(control) && !is_under_repair) ||
 		   (binding->has_backup_label && binding->has_signal);

@@ -29,6 +29,13 @@ typedef struct RingHealth
 	pg_atomic_uint32 error; /* the errno of the first failure, for good */
 } RingHealth;
 
+/* What a device's durable writes take, in nanoseconds; 0 until that is known. */
+typedef struct DeviceSpeed
+{
+	double small; /* the quickest small ones of late */
+	double bulk;  /* a byte, in the median of the large ones */
+} DeviceSpeed;
+
 /* How long a write may take, in nanoseconds. */
 #define RING_PATIENCE UINT64CONST(1000000000)
 
@@ -68,8 +75,8 @@ typedef struct RingHost
 	/* The operator's limit on writes in flight, or 0 if there is none. */
 	int (*max_writes)(void);
 
-	/* What it costs to sync bulk WAL in pg_wal, by pace_track_cost(); 0 if that is not known. */
-	uint64 (*drain_cost)(void);
+	/* How pg_wal's device has been doing. */
+	DeviceSpeed (*drain_speed)(void);
 
 	/* A steady clock in nanoseconds, and a way to let other processes have the CPU. */
 	uint64 (*now)(void);

@@ -106,16 +106,34 @@ note 'a restore in place, at the second attempt';
 			$other->data_dir);
 		system_or_bail('cp', $_, $other->data_dir . '/pg_wal') for @$segments;
 		$other->append_conf('postgresql.conf', "archive_mode = off");
-		$other->enable_restoring($other, 0);
+		$other->enable_restoring($other, 0) if @$segments;
 		$other->start;
 		$other->until_true('NOT pg_is_in_recovery()');
 		is( $other->count_of($its_note),
 			@$segments ? 10 : 0,
 			@$segments
 			? 'the ring that the first set aside is applied'
-			: 'the first lacks the WAL before the ring');
+			: 'the first lacks recovery.signal, and the WAL before the ring');
 		$other->stop;
 	}
+}
+
+note "a restore from a standby's cold backup";
+{
+	my $source = NvwalTest->create('source', init => [ has_archiving => 1 ]);
+	my $cold = $source->standby('cold');
+	$cold->stop;
+	my $segment = $source->sql(
+		"INSERT INTO t (note) VALUES ('archived'); SELECT pg_switch_wal() \\gset\nINSERT INTO t DEFAULT VALUES; SELECT pg_walfile_name(pg_switch_wal())");
+	$source->until_true("last_archived_wal >= '$segment' FROM pg_stat_archiver");
+	$source->sql('CHECKPOINT');
+	my ($its_note) = $source->crash_with_commits;
+	system_or_bail('cp', grep({ m{/([0N][^/]*)$} && $1 gt $segment } glob $source->data_dir . '/pg_wal/*'),
+		$cold->data_dir . '/pg_wal');
+	unlink $cold->data_dir . '/standby.signal';
+	$cold->append_conf('postgresql.conf', 'archive_mode = off');
+	$cold->enable_restoring($source, 0);
+	is(rows_after_restore($cold, $its_note), '1 10', "it has the ring's commits");
 }
 
 note 'an offline backup, which leaves pg_replslot out';

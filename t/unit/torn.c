@@ -274,11 +274,11 @@ max_writes(void)
 	return limit;
 }
 
-/* Not known, far below the ring's, or far above it. */
-static uint64
-drain_cost(void)
+/* Not known, or far faster than the ring. */
+static DeviceSpeed
+drain_speed(void)
 {
-	return pick(4) == 0 ? pick(2) : PG_UINT64_MAX;
+	return (DeviceSpeed){.bulk = pick(8) == 0 ? 1e-9 : 0};
 }
 
 static uint64
@@ -299,7 +299,7 @@ static const RingHost host = {.await = await,
 							  .open_gate = open_gate,
 							  .wait_at_gate = wait_at_gate,
 							  .max_writes = max_writes,
-							  .drain_cost = drain_cost,
+							  .drain_speed = drain_speed,
 							  .now = now,
 							  .yield = step};
 

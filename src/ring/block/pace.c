@@ -14,8 +14,9 @@
  * Where it takes long, the limit falls too.  If the CPU goes to work that does not commit,
  * the leaders soon stop trying.
  *
- * Bulk WAL in the ring is written twice.  That pays only if the ring's device takes it clearly
- * faster than pg_wal's does.
+ * Bulk WAL in the ring is written twice, and on a device like pg_wal's that is a loss.  It pays
+ * if the ring takes it clearly faster.  It also pays if the ring is far quicker to answer and
+ * nearly keeps up, because then no commit queues for pg_wal, or waits for a new segment.
  *
  * Nothing here bears on what is durable.  The caller serializes the calls.
  *
@@ -38,8 +39,16 @@
 #define PATIENCE_PER_WRITE 2000
 #define MAX_PATIENCE 20000000
 
-/* How many times as fast as pg_wal the ring must be, and how often a slower one is tried again. */
+/* The sizes of writes that show a device's latency, and its throughput. */
+#define SMALL_BYTES ((uint64) 32 * 1024)
+#define BULK_BYTES ((uint64) 256 * 1024)
+
+/* Times as fast as pg_wal: in bulk; or else in small writes, and in bulk too. */
 #define BULK_GAIN 1.5
+#define QUICK_SMALL_GAIN 3
+#define QUICK_BULK_GAIN 0.5
+
+/* How often a slower ring is tried again. */
 #define BULK_RETRY 32
 
 void
@@ -104,24 +113,26 @@ pace_note_yield(Pace *pace, uint64 time, uint64 joined)
 	pace->patience = Min(pace->patience, MAX_PATIENCE);
 }
 
-/*
- * Take one more write into a cost, which is in nanoseconds a megabyte.  Each moves it by a
- * small step, so it settles at their median, and a hiccup changes nothing.
- */
-uint64
-pace_track_cost(uint64 cost, uint64 time, uint64 bytes)
+/* Each write raises a figure by only a small step, so a hiccup changes nothing. */
+void
+pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes)
 {
-	uint64 sample = 1 + (uint64) ((double) time * (1024 * 1024) / (double) bytes);
+	double sample = (double) time;
 
-	if (cost == 0)
-		return sample;
-	return Max(Min(sample, cost + cost / 16 + 1), cost - cost / 16);
+	if (bytes <= SMALL_BYTES)
+		speed->small = speed->small == 0 ? sample : Min(sample, speed->small * 17 / 16);
+	if (bytes < BULK_BYTES)
+		return;
+	sample /= (double) bytes;
+	speed->bulk = speed->bulk == 0 ? sample : Max(Min(sample, speed->bulk * 17 / 16), speed->bulk * 15 / 16);
 }
 
 /* Should a commit that needs several frames write the next? */
 bool
-pace_takes_bulk(Pace *pace, uint64 drain_cost)
+pace_takes_bulk(Pace *pace, DeviceSpeed pg_wal)
 {
-	return drain_cost == 0 || (double) pace->bulk_cost * BULK_GAIN < (double) drain_cost ||
+	bool is_quick = pace->speed.small > 0 && pace->speed.small * QUICK_SMALL_GAIN < pg_wal.small;
+
+	return pg_wal.bulk == 0 || pace->speed.bulk * (is_quick ? QUICK_BULK_GAIN : BULK_GAIN) < pg_wal.bulk ||
 		   ++pace->declined % BULK_RETRY == 0;
 }

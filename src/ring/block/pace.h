@@ -8,6 +8,8 @@
 #ifndef NVWAL_BLOCK_PACE_H
 #define NVWAL_BLOCK_PACE_H
 
+#include "ring/writer.h"
+
 /* All zeros is a valid start.  Times are in nanoseconds. */
 typedef struct Pace
 {
@@ -23,7 +25,7 @@ typedef struct Pace
 	int company;	/* frames until the last sign of another committer is forgotten */
 	int64 patience; /* how much more time may be yielded in vain */
 
-	uint64 bulk_cost; /* of the ring's large writes, by pace_track_cost() */
+	DeviceSpeed speed;
 	uint32 declined;  /* counts the commits that were sent to pg_wal for their size */
 } Pace;
 
@@ -37,7 +39,7 @@ extern void pace_note_company(Pace *pace);
 extern void pace_note_write(Pace *pace, uint64 time, bool was_alone, bool was_held_back);
 extern bool pace_should_yield(const Pace *pace);
 extern void pace_note_yield(Pace *pace, uint64 time, uint64 joined);
-extern uint64 pace_track_cost(uint64 cost, uint64 time, uint64 bytes);
-extern bool pace_takes_bulk(Pace *pace, uint64 drain_cost);
+extern void pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes);
+extern bool pace_takes_bulk(Pace *pace, DeviceSpeed pg_wal);
 
 #endif

@@ -343,8 +343,8 @@ send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 	host->lock(true);
 	if (written && time < RING_PATIENCE)
 		pace_note_write(&log->pace, time, slot->is_alone, was_held_back);
-	if (written && count > frame_max_length(ring->size) / 2)
-		log->pace.bulk_cost = pace_track_cost(log->pace.bulk_cost, time, count);
+	if (written)
+		pace_measure(&log->pace.speed, time, count);
 	*bytes += retire(ring, slot, written);
 }
 
@@ -402,7 +402,7 @@ take_turn(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	host->lock(true);
 	outcome = admit(ring);
 	if (outcome == RING_PERSISTED && frame_end(ring, upto) < upto &&
-		!pace_takes_bulk(&log->pace, host->drain_cost()))
+		!pace_takes_bulk(&log->pace, host->drain_speed()))
 		outcome = RING_DECLINED;
 	if (outcome != RING_PERSISTED || ring_durable_upto(ring) >= upto)
 	{
