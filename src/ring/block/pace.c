@@ -16,7 +16,7 @@
  *
  * Bulk WAL in the ring is written twice, and on a device like pg_wal's that is a loss.  It pays
  * if the ring takes it clearly faster.  It also pays if the ring is far quicker to answer and
- * nearly keeps up, because then no commit queues for pg_wal, or waits for a new segment.
+ * not far behind in bulk, because then no commit queues for pg_wal, or waits for a new segment.
  *
  * Nothing here bears on what is durable.  The caller serializes the calls.
  *
@@ -46,7 +46,7 @@
 /* Times as fast as pg_wal: in bulk; or else in small writes, and in bulk too. */
 #define BULK_GAIN 1.5
 #define QUICK_SMALL_GAIN 3
-#define QUICK_BULK_GAIN 0.5
+#define QUICK_BULK_GAIN (1.0 / 3)
 
 /* How often a slower ring is tried again. */
 #define BULK_RETRY 32
