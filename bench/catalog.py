@@ -61,6 +61,7 @@ class Suite:
     clients: tuple[int, ...] | None = None  # None is each workload's own
     rounds: int = 9
     apart: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # variants of one workload
+    repeats: Mapping[str, int] = field(default_factory=dict)  # multiples of rounds, for a noisy one
 
 
 # On every server.  The baselines get WAL buffers as large as the default ring,
@@ -400,6 +401,7 @@ SUITES = {
         ("loop", *MIXES, "copy"),
         rounds=5,
         apart={"loop": ("ring", "async")},
+        repeats={"loop": 9},
     ),
     "standby": Suite(
         "synchronous replication", ("sync-disk", "sync-ring", "sync-device"), ("loop",)

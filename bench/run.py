@@ -71,6 +71,10 @@ class Progress:
         say(f"    {what} done, about {left / 60:.1f} minutes left")
 
 
+def round_count(workload: str, args: argparse.Namespace) -> int:
+    return int(args.rounds) * SUITES[args.suite].repeats.get(workload, 1)
+
+
 def measure(
     clusters: Sequence[Cluster],
     workload: str,
@@ -79,12 +83,13 @@ def measure(
     progress: Progress,
 ) -> report.Result:
     rounds: dict[str, list[report.Round]] = {cluster.name: [] for cluster in clusters}
-    for number in range(args.rounds + 1):
+    count = round_count(workload, args)
+    for number in range(count + 1):
         for cluster in reversed(clusters) if number % 2 else clusters:
             result = cluster.measure(WORKLOADS[workload], clients, args.seconds, number + 1)
             if number > 0:
                 rounds[cluster.name].append(result)
-        progress.step(f"round {number} of {args.rounds}" if number else "warm-up")
+        progress.step(f"round {number} of {count}" if number else "warm-up")
     return report.summarise(workload, clients, rounds)
 
 
@@ -104,7 +109,7 @@ def measure_all(site: Site, args: argparse.Namespace, cleanup: ExitStack) -> lis
     say(f"==> Starting the servers: {', '.join(args.variants)}")
     for cluster in clusters:
         cluster.start(dict(args.set), cleanup, args.round_trip)
-    progress = Progress(sum(map(len, series.values())) * (args.rounds + 1))
+    progress = Progress(sum(len(series[name]) * (round_count(name, args) + 1) for name in series))
     for name, client_counts in series.items():
         say(f"==> Preparing {name}")
         chosen = clusters_for(name, clusters, SUITES[args.suite])
