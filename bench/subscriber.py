@@ -25,7 +25,7 @@ class Subscriber:
         cleanup.callback(self.server.destroy)
         self.server.create()
         self.server.start({"wal_retrieve_retry_interval": "100ms", **overrides})
-        self.publisher.sql("CREATE TABLE beats ()", "CREATE PUBLICATION bench FOR ALL TABLES")
+        self.publisher.sql("CREATE TABLE beats (id int)", "CREATE PUBLICATION bench FOR ALL TABLES")
         sockets = str(self.publisher.site.disk).replace("\\", "\\\\").replace("'", "\\'")
         conninfo = f"host='{sockets}' port={self.publisher.port} user=bench dbname=postgres"
         self._copy_definitions()
