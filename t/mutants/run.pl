@@ -93,7 +93,7 @@ my @rewrites = (
 	[
 		'src/ring/block/write.c',
 		'no frame at an activation',
-		qr/write_frame\(ring, &log->newest.*\)/,
+		qr/write_frame\(ring, &log->newest.*CHANNEL\)/,
 		'true', '307'
 	],
 	[

@@ -127,6 +127,13 @@ pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes)
 	speed->bulk = speed->bulk == 0 ? sample : Max(Min(sample, speed->bulk * 17 / 16), speed->bulk * 15 / 16);
 }
 
+/* Does writing these bytes again take less than a small write does? */
+bool
+pace_may_repeat(const Pace *pace, uint64 bytes)
+{
+	return bytes <= SMALL_BYTES || (double) bytes * pace->speed.bulk <= pace->speed.small;
+}
+
 /* Should a commit that needs several frames write the next? */
 bool
 pace_takes_bulk(Pace *pace, DeviceSpeed pg_wal)

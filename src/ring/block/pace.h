@@ -40,6 +40,7 @@ extern void pace_note_write(Pace *pace, uint64 time, bool was_alone, bool was_he
 extern bool pace_should_yield(const Pace *pace);
 extern void pace_note_yield(Pace *pace, uint64 time, uint64 joined);
 extern void pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes);
+extern bool pace_may_repeat(const Pace *pace, uint64 bytes);
 extern bool pace_takes_bulk(Pace *pace, DeviceSpeed pg_wal);
 
 #endif

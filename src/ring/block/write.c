@@ -299,6 +299,19 @@ max_writes(const Ring *ring)
 	return limit > 0 ? limit : pace_limit(&((FrameLog *) ring->shared)->pace);
 }
 
+/* A frame repeats the WAL of those in flight, which for large ones takes longer than waiting. */
+static bool
+must_wait(const Ring *ring)
+{
+	const FrameLog *log = ring->shared;
+
+	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
+		if (log->slots[i].in_flight &&
+			!pace_may_repeat(&log->pace, log->slots[i].frame.to - log->slots[i].frame.from))
+			return true;
+	return log->in_flight >= max_writes(ring);
+}
+
 /* Let others run for as long as that brings commits.  Lets go of the lock meanwhile. */
 static void
 gather(const Ring *ring)
@@ -343,7 +356,7 @@ send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 	host->lock(true);
 	if (written && time < RING_PATIENCE)
 		pace_note_write(&log->pace, time, slot->is_alone, was_held_back);
-	if (written)
+	if (written && slot->is_alone)
 		pace_measure(&log->pace.speed, time, count);
 	*bytes += retire(ring, slot, written);
 }
@@ -366,7 +379,7 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	frame = &log->slots[number].frame;
 	log->gathering = true;
 	host->close_gate(number);
-	while (log->in_flight >= max_writes(ring) && admit(ring) == RING_PERSISTED)
+	while (must_wait(ring) && admit(ring) == RING_PERSISTED)
 		wait_for_oldest(ring);
 	gather(ring);
 
@@ -492,6 +505,7 @@ static bool
 renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 {
 	FrameLog *log = ring->shared;
+	uint64 time;
 
 	log->state.sealed = true;
 	if (log->state.generation > 0 && !write_both_states(log))
@@ -509,8 +523,11 @@ renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 	log->next_unit = 1;
 	memset(log->needed_until, 0, log_size(ring->size) - offsetof(FrameLog, needed_until));
 	keep_until(log, &log->newest, FOR_EVER);
-	return write_frame(ring, &log->newest, (Frame *) own_unit, STATE_CHANNEL) &&
-		   write_both_states(log);
+	time = ring->host->now();
+	if (!write_frame(ring, &log->newest, (Frame *) own_unit, STATE_CHANNEL))
+		return false;
+	pace_measure(&log->pace.speed, ring->host->now() - time, 0);
+	return write_both_states(log);
 }
 
 static bool
