@@ -31,6 +31,14 @@ void
 commit_share(void)
 {
 	rowlocks_share();
+	logical_share();
+}
+
+/* Else the ring is mapped, and a commit to it costs next to nothing. */
+static inline bool
+ring_is_on_disk(void)
+{
+	return nvwal_ring.base == NULL;
 }
 
 /*
@@ -80,7 +88,8 @@ find_obstacle(void)
 		return why_inactive();
 	if (!settings.use_ring)
 		return FALLBACK_USE_RING_OFF;
-	if (syncrep_is_expected() && !may_wait_for_standbys())
+	if ((syncrep_is_expected() && !may_wait_for_standbys()) ||
+		(ring_is_on_disk() && logical_worker_would_drain()))
 		return FALLBACK_WAITS_FOR_STANDBY;
 	if (medium_needs_standby(medium) && !syncrep_is_expected())
 		return FALLBACK_LOCAL_COMMIT;
@@ -158,7 +167,9 @@ commit_persist(XLogRecPtr upto, TransactionId prepared, bool must_flush)
 		reason = find_two_phase_obstacle(prepared, reason);
 	if (reason == FALLBACK_NONE)
 	{
-		began = stats_begin_wait(nvwal_ring.base == NULL || medium_needs_standby(settings.medium));
+		began = stats_begin_wait(ring_is_on_disk() || medium_needs_standby(settings.medium));
+		if (ring_is_on_disk())
+			logical_announce(upto);
 		reason = write_to_ring(upto);
 	}
 
@@ -194,10 +205,6 @@ commit_finish(XLogRecPtr upto)
 static bool
 may_be_shown(XLogRecPtr persisted)
 {
-	if (persisted <= pg_atomic_read_u64(&nvwal_shared->positions.drained))
-		return true;
-	if (logical_may_be_told())
-		return false;
 	if (settings.medium->audience == AUDIENCE_ALL)
 		return true;
 
@@ -215,10 +222,18 @@ XLogRecPtr
 commit_persisted(void)
 {
 	XLogRecPtr persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
+	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	XLogRecPtr due = logical_announced();
 
+	due = Max(due, persisted);
 	if (logical_worker_can_wait(offered))
 		return InvalidXLogRecPtr;
-	if (!may_be_shown(persisted))
+	if (due > drained && logical_may_be_told())
+	{
+		XLogFlush(due);
+		return due;
+	}
+	if (persisted > drained && !may_be_shown(persisted))
 		XLogFlush(persisted);
 	return persisted;
 }

@@ -15,9 +15,23 @@
 #include "lifecycle/lifecycle.h"
 #include "live/live.h"
 #include "miscadmin.h"
+#include "port/compat.h"
+#include "port/shmem.h"
 #include "replication/logicalworker.h"
 #include "replication/slot.h"
 #include "tcop/pquery.h"
+
+/* The end of the last commit that set out for a ring on a disk.  In shared memory. */
+static pg_atomic_uint64 *announced;
+
+/* Has this apply worker confirmed WAL since its last commit? */
+static bool has_confirmed;
+
+void
+logical_share(void)
+{
+	announced = shmem_share("nvwal logical", sizeof(*announced));
+}
 
 /* Without a lock: what was handed out before a slot existed is nothing to its consumer. */
 static bool
@@ -31,6 +45,32 @@ has_logical_slot(void)
 			return true;
 	}
 	return false;
+}
+
+/* Let decoding drain for a commit while that is still being written to the ring. */
+void
+logical_announce(XLogRecPtr upto)
+{
+	if (max_wal_senders == 0 || !has_logical_slot())
+		return;
+	pg_atomic_monotonic_advance_u64(announced, upto);
+	compat_wake_walsenders();
+}
+
+XLogRecPtr
+logical_announced(void)
+{
+	return pg_atomic_read_u64(announced);
+}
+
+/* An apply worker that confirms each commit drains for each, and the ring is one write more. */
+bool
+logical_worker_would_drain(void)
+{
+	bool would = has_confirmed;
+
+	has_confirmed = false;
+	return would;
 }
 
 /*
@@ -65,7 +105,7 @@ logical_worker_can_wait(XLogRecPtr own_commit)
 	/* It resumes after what the last worker applied, and would confirm that unseen. */
 	if (!has_asked)
 		(void) drain_inserted();
-	has_asked = true;
+	has_asked = has_confirmed = true;
 	return synchronous_commit == SYNCHRONOUS_COMMIT_OFF &&
 		   own_commit <= pg_atomic_read_u64(&nvwal_shared->positions.drained);
 }

@@ -10,6 +10,10 @@
 
 #include "access/xlogdefs.h"
 
+extern void logical_share(void);
+extern void logical_announce(XLogRecPtr upto);
+extern XLogRecPtr logical_announced(void);
+extern bool logical_worker_would_drain(void);
 extern bool logical_may_be_told(void);
 extern bool logical_worker_can_wait(XLogRecPtr own_commit);
 
