@@ -11,7 +11,7 @@ failed=()
 # classify_files [FILE...]: sort those, or the whole checkout, by language.
 classify_files() {
 	local file
-	c_files=() perl_files=() python_files=() shell_files=()
+	c_files=() perl_files=() python_files=() shell_files=() pages=() workflows=()
 	for file in "$@"; do
 		[[ -e $file ]] || die "there is no file \"$file\"" "Name files from the top of the checkout."
 	done
@@ -21,10 +21,12 @@ classify_files() {
 		patches/*) ;;
 		*.[ch]) c_files+=("$file") ;;
 		*.p[lm]) perl_files+=("$file") ;;
+		*.md) pages+=("$file") ;;
+		.github/workflows/*) workflows+=("$file") ;;
 		*.py) python_files+=("$file") ;;
 		*.sh | .ci/run) shell_files+=("$file") ;;
 		esac
-	done < <(find "${@:-.}" -name '.?*' ! -name .ci -type d -prune -o -type f -print0 | sort -z)
+	done < <(find "${@:-.}" -name '.?*' ! -name .ci ! -name .github -type d -prune -o -type f -print0 | sort -z)
 }
 
 # Put ruff and mypy on PATH, in the versions that lint-requirements.txt names.
@@ -73,6 +75,18 @@ run_clang_tidy() {
 		-isystem "$("$prefix/bin/pg_config" --includedir)"
 }
 
+# Debian 12 has no package of it.
+run_actionlint() {
+	PATH=$PATH:$cache/actionlint/bin
+	if ! command -v actionlint >/dev/null && command -v micromamba >/dev/null; then
+		open_cache
+		micromamba create --quiet --yes --root-prefix "$cache/mamba" --prefix "$cache/actionlint" \
+			--override-channels --channel conda-forge actionlint >&2 || return
+	fi
+	command -v actionlint >/dev/null || { say "Not run: install actionlint or micromamba" && return; }
+	actionlint "${workflows[@]}"
+}
+
 cd "$checkout"
 "$scripts/deps.sh" lint
 if [[ ${1:-} == --format ]]; then
@@ -97,6 +111,8 @@ if ((${#python_files[@]} > 0)); then
 	check "ruff check" ruff check --quiet "${python_files[@]}"
 	check mypy mypy --strict --no-error-summary "${python_files[@]}"
 fi
+((${#pages[@]} == 0)) || check links perl scripts/check-links.pl "${pages[@]}"
+((${#workflows[@]} == 0)) || check actionlint run_actionlint
 ((${#shell_files[@]} == 0)) || check shellcheck shellcheck "${shell_files[@]}"
 
 ((${#failed[@]} == 0)) ||

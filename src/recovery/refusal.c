@@ -4,8 +4,8 @@
  *	  Say why a cluster cannot start, and what the ways out are.
  *
  * The harmless way out comes first.  A discard is never offered for a ring that is likely
- * to be intact, or whose commits are likely to be elsewhere.  docs/runbook.md is headed by these
- *messages.
+ * to be intact, or whose commits are likely to be elsewhere.  docs/runbook.md has an
+ * entry for each message.
  *
  *-------------------------------------------------------------------------
  */
