@@ -1,4 +1,4 @@
-"""Show nvwal on a throwaway cluster: the speed, a crash, a standby's reads, and a failover.
+"""Show nvwal on a throwaway cluster: the speed, a crash, a dying device, and a failover.
 
 Usage: scripts/stage.sh --ring python3 bench/demo.py [SECONDS-PER-RUN]
 """
@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import itertools
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
 import textwrap
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -26,7 +28,8 @@ SETTINGS = {"wal_buffers": "-1", "log_line_prefix": "", "track_wal_io_timing": "
 RING_SETTINGS = {**SETTINGS, "nvwal.size": "16MB"}
 # None is pgbench's own script.
 SCRIPTS = {"default script": None, "one INSERT": "INSERT INTO events VALUES (1);"}
-STANDBY_TIMEOUT_SECONDS = 60
+TIMEOUT_SECONDS = 60
+PAIRS = 3
 
 
 def heading(text: str) -> None:
@@ -53,9 +56,30 @@ def pgbench(server: Server, seconds: str, script: str | None = None) -> float:
     return figure(server.pgbench(*options, stdin=script or ""), "tps = ")
 
 
-def measure(server: Server, seconds: str) -> dict[str, float]:
-    server.sql("VACUUM", "CHECKPOINT")
-    return {name: pgbench(server, seconds, script) for name, script in SCRIPTS.items()}
+def compare(stock: Server, ours: Server, seconds: str) -> None:
+    """The machine's speed drifts, so each ratio is of two runs that follow each other."""
+    for name, script in SCRIPTS.items():
+        pairs = [[pgbench(server, seconds, script) for server in (stock, ours)] for _ in range(PAIRS)]
+        before, after = map(statistics.median, zip(*pairs))
+        ratio = statistics.median(after / before for before, after in pairs)
+        say(f"{name:<16} stock {before:6.0f} commits/s, with the ring {after:6.0f}: {ratio:.1f} times")
+    if ours.sql("SELECT ring_commits > 0 FROM pg_stat_nvwal") != "t":
+        reason = ours.sql("SELECT inactive_reason FROM nvwal_status")
+        raise BenchError(f"the ring was not in use: {reason}", "See the server's log.")
+
+
+def set_up(server: Server, cleanup: ExitStack) -> Server:
+    cleanup.callback(server.destroy)
+    server.create()
+    server.start(RING_SETTINGS if server.node.ring else SETTINGS)
+    server.pgbench("--initialize", "--scale=2")
+    server.sql(
+        "CREATE TABLE events (id int)",
+        "CREATE TABLE acknowledged (id int PRIMARY KEY)",
+        "CREATE EXTENSION nvwal",
+        "CHECKPOINT",
+    )
+    return server
 
 
 def introduce(site: Site) -> None:
@@ -68,26 +92,9 @@ def introduce(site: Site) -> None:
 
 
 def show_speed(primary: Server, seconds: str) -> None:
-    heading(f"pgbench without the ring: one client, {seconds} s a run")
-    primary.create()
-    primary.start(SETTINGS)
-    primary.pgbench("--initialize", "--scale=2")
-    primary.sql("CREATE TABLE events (id int)", "CREATE TABLE acknowledged (id int PRIMARY KEY)")
-    before = measure(primary, seconds)
-    for name, tps in before.items():
-        say(f"{name:<26} {tps:7.0f} commits/s")
-
-    heading("The same cluster with the ring")
-    primary.stop()
-    start_with_ring(primary)
-    primary.sql("CREATE EXTENSION nvwal")
-    after = measure(primary, seconds)
-    if primary.sql("SELECT ring_commits > 0 FROM pg_stat_nvwal") != "t":
-        reason = primary.sql("SELECT inactive_reason FROM nvwal_status")
-        raise BenchError(f"the ring was not in use: {reason}", "See the server's log.")
-    for name, tps in after.items():
-        say(f"{name:<26} {tps:7.0f} commits/s  ({tps / before[name]:.1f} times)")
-    say('Single runs are noisy; "make bench" measures properly.')
+    heading(f"pgbench with one client: the median of {PAIRS} pairs of runs, of {seconds} s each")
+    with ExitStack() as cleanup:
+        compare(set_up(Server("stock", Node(), primary.site), cleanup), primary, seconds)
 
 
 def commit_until_killed(server: Server) -> int:
@@ -116,7 +123,7 @@ def commits_in_pg_wal(server: Server, start: str) -> int:
     return dump.stdout.count(b"desc: COMMIT")
 
 
-def kill_under_load(server: Server) -> int:
+def kill_under_load(server: Server, fault: Callable[[], None] | None = None) -> int:
     """Return how many commits it acknowledged."""
     say("The WAL writer is paused just before, so that the last commits are only in the ring.")
     with ThreadPoolExecutor() as pool:
@@ -125,6 +132,8 @@ def kill_under_load(server: Server) -> int:
             time.sleep(1)
             server.pause_wal_writer()
             time.sleep(0.3)
+            if fault:
+                fault()
         finally:
             server.crash()
     return client.result()
@@ -154,11 +163,46 @@ def show_crash(primary: Server) -> None:
     say("Every acknowledged commit came back.")
 
 
-def wait_for_standby(primary: Server, query: str) -> None:
-    deadline = time.monotonic() + STANDBY_TIMEOUT_SECONDS
-    while primary.sql(query) != "t":
+def show_cloud(site: Site, seconds: str) -> None:
+    heading('Medium "block": pg_wal on a SIMULATED cloud volume of 1 ms, and the ring on this disk')
+    with ExitStack() as cleanup:
+        try:
+            places.mount_slow_disk(site, 0, cleanup)
+        except BenchError as error:
+            say(f"Not shown, and nor is a dying device: {error.cause}.")
+            return
+        stock = set_up(Server("cloud-stock", Node(wal="slow"), site), cleanup)
+        ours = set_up(Server("cloud-block", Node(ring="block", wal="slow"), site), cleanup)
+        compare(stock, ours, seconds)
+        ours.stop()
+        show_dying_device(ours)
+
+
+def show_dying_device(server: Server) -> None:
+    heading("The ring's device dies under load, and then the server is killed")
+    with ExitStack() as cleanup:
+        directory, kill_device = places.mount_mortal_disk(server.site, cleanup)
+        cleanup.callback(server.stop_if_running)
+        server.start({**RING_SETTINGS, "nvwal.directory": str(directory)})
+        start = server.sql("SELECT pg_current_wal_insert_lsn()")
+
+        def fail() -> None:
+            kill_device()
+            wait_for(server, "SELECT fallback_commits > 100 FROM pg_stat_nvwal", "go on without its ring")
+            say(f"The server goes on with fsync: {server.sql('SELECT inactive_reason FROM nvwal_status')}")
+
+        acknowledged = kill_under_load(server, fail)
+        in_pg_wal = commits_in_pg_wal(server, start)
+        server.start({**RING_SETTINGS, "nvwal.directory": ""})
+        count_survivors(server, acknowledged, in_pg_wal)
+        say("No commit was lost, and the start needed no ring.")
+
+
+def wait_for(server: Server, query: str, what: str = "get a streaming standby") -> None:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while server.sql(query) != "t":
         if time.monotonic() > deadline:
-            raise BenchError("the standby did not start streaming", "See its log.")
+            raise BenchError(f'server "{server.name}" did not {what}', "See the servers' logs.")
         time.sleep(0.1)
 
 
@@ -166,7 +210,7 @@ def show_standby(primary: Server, standby: Server, seconds: str) -> None:
     heading("pg_stat_nvwal after more pgbench, with a standby attached")
     standby.create(primary)
     standby.start(RING_SETTINGS)
-    wait_for_standby(primary, "SELECT state = 'streaming' FROM pg_stat_replication")
+    wait_for(primary, "SELECT state = 'streaming' FROM pg_stat_replication")
     primary.sql("SELECT pg_stat_nvwal_reset()")
     pgbench(primary, seconds)
     say(run(*primary.psql_command("--expanded", "--command=SELECT * FROM pg_stat_nvwal")))
@@ -179,9 +223,9 @@ def synchronous_speed(primary: Server, standby: Server, node: Node, seconds: str
         server.node = node
     primary.start({**RING_SETTINGS, "synchronous_standby_names": "*"})
     standby.start(RING_SETTINGS)
-    wait_for_standby(primary, "SELECT sync_state = 'sync' FROM pg_stat_replication")
+    wait_for(primary, "SELECT sync_state = 'sync' FROM pg_stat_replication")
     if node.ring:
-        wait_for_standby(primary, "SELECT active FROM nvwal_status")
+        wait_for(primary, "SELECT active FROM nvwal_status")
     return pgbench(primary, seconds, SCRIPTS["one INSERT"])
 
 
@@ -205,11 +249,13 @@ def show_failover(primary: Server, standby: Server, seconds: str) -> None:
 
 
 def main() -> None:
-    seconds = sys.argv[1] if len(sys.argv) > 1 else "4"
+    seconds = sys.argv[1] if len(sys.argv) > 1 else "2"
     with ExitStack() as cleanup:
         site = places.find_site(cleanup)
-        primary, standby = Server("primary", Node(), site), Server("standby", RING, site)
+        primary, standby = Server("primary", RING, site), Server("standby", RING, site)
+        show_cloud(site, seconds)
         introduce(site)
+        set_up(primary, cleanup)
         show_speed(primary, seconds)
         show_crash(primary)
         show_standby(primary, standby, seconds)

@@ -9,6 +9,7 @@ class BenchError(Exception):
 
     def __init__(self, cause: str, hint: str) -> None:
         super().__init__(f"error: {cause}\nhint: {hint}")
+        self.cause = cause
 
 
 def run_main(main: Callable[[], None]) -> None:

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -112,3 +113,21 @@ def delay_link(server: Server, round_trip_us: int, cleanup: ExitStack) -> Path:
     cleanup.callback(relay.wait)
     cleanup.callback(relay.terminate)
     return sockets
+
+
+def mount_mortal_disk(site: Site, cleanup: ExitStack) -> tuple[Path, Callable[[], None]]:
+    """Return a directory on a loop device of our own, and a function that makes its I/O fail."""
+    image = site.memory / "mortal.img"
+    place = site.disk / "mortal-disk"
+    run("mkfs.ext4", "-q", "-b", "4096", image, "64M")
+    device = run("losetup", "--find", "--show", image)
+    cleanup.callback(run, "losetup", "--detach", device)
+    place.mkdir()
+    run("mount", device, place)
+    cleanup.callback(run, "umount", place)
+
+    def kill() -> None:
+        os.truncate(image, 0)
+        run("losetup", "--set-capacity", device)
+
+    return give_to_servers(place), kill

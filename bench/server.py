@@ -155,9 +155,12 @@ class Server:
         (self.data / "postmaster.pid").unlink()
         (self.site.disk / f".s.PGSQL.{self.port}.lock").unlink()
 
-    def destroy(self) -> None:
+    def stop_if_running(self) -> None:
         if (self.data / "postmaster.pid").exists():
             self.stop("immediate")
+
+    def destroy(self) -> None:
+        self.stop_if_running()
         shutil.rmtree(self.data, ignore_errors=True)
         shutil.rmtree(self.wal, ignore_errors=True)
 

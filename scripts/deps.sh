@@ -17,6 +17,7 @@ declare -A groups=(
 	[test-deb]="mmdebstrap git libxml2"
 	[container]="mmdebstrap podman runc"
 	[demo]="python3 procps"
+	[demo-disks]="e2fsprogs fuse3 libfuse3-dev"
 	[bench]="python3 python3-matplotlib procps numactl fuse3 libfuse3-dev valgrind sysbench"
 	[lint]="libfuse3-dev clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
 )

@@ -1,7 +1,7 @@
 # The targets that PGXS lacks.  "make help" shows each that has a "##" comment.
 
-demo: ## show the speed, a crash, the statistics and a failover on a throwaway cluster
-	@$(srcdir)/scripts/deps.sh build demo
+demo: ## show the speed, a crash, a dying device, the statistics and a failover on a throwaway cluster
+	@$(srcdir)/scripts/deps.sh build demo $$(test "$$(id -u)" != 0 || echo demo-disks)
 	@$(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh --flavour optimised --ring \
 		python3 bench/demo.py
 

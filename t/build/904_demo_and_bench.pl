@@ -23,7 +23,9 @@ command_checks_all(
 	[ @stage, qw(python3 bench/demo.py 1) ],
 	0,
 	[
+		qr/SIMULATED cloud volume.*\n +Not shown.*and so root/,
 		qr/EMULATED/,
+		qr/pairs of runs.*\n.*stock +\d+ commits.* times/,
 		qr/Every acknowledged commit came back/,
 		qr/hit_ratio +\|/,
 		qr/Every acknowledged commit is on the promoted standby/
