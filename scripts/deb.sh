@@ -25,9 +25,16 @@ choose_package() {
 	PG_MAJOR=${package#postgresql-}
 }
 
-# Unpack the newest version that is served as "server", and set source_version.
+# Unpack the newest version of our release that is served as "server", and set source_version.
 download_server() {
-	for source_version in $(source_versions "$package" 2>>"$log"); do
+	local versions
+	read_release
+	versions=$(source_versions "$package" 2>>"$log")
+	for source_version in $versions; do
+		if [[ $source_version != "$pinned_version"-* ]]; then
+			say "Passing over $package $source_version; PG_RELEASE=${source_version%%-*} would take it."
+			continue
+		fi
 		say "Downloading $package $source_version"
 		if apt-get "${private_apt[@]}" source --download-only --only-source "$package=$source_version" >>"$log" 2>&1; then
 			dpkg-source --extract --no-check "${package}_${source_version#*:}.dsc" server >>"$log" 2>&1 ||
@@ -36,7 +43,8 @@ download_server() {
 		fi
 		say "WARNING: $source_version is listed but not served.  An older version may lack its security fixes."
 	done
-	die_with_log "$log" "could not download $package"
+	die "no repository serves $package $pinned_version (see \"$log\")" \
+		"Set PG_RELEASE to the release of one that is listed: ${versions//$'\n'/ }."
 }
 
 install_build_dependencies() {

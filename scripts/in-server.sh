@@ -93,6 +93,7 @@ uninstall() {
 }
 
 [[ $target == print-pg-config || $target == uninstall || $prefix == "$built" ]] || check_prefix
+[[ $target != postgres ]] || "$scripts/source.sh" --exact >/dev/null
 case $target in
 print-pg-config) echo "$prefix/bin/pg_config" ;;
 postgres)

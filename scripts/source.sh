@@ -4,7 +4,8 @@
 # It comes from PG_SOURCE (a tarball or a tree) if that is set, else from
 # Debian's source package, else from PG_DOWNLOAD_URL.  Later runs keep it until
 # PG_SOURCE names another, or the release changes.  "source.id", beside the
-# tree, changes whenever the tree does.  Exits with 3 if nobody serves it.
+# tree, changes whenever the tree does.  If Debian serves only another release, that is
+# taken with a warning, or refused with --exact.  Exits with 3 if nobody serves it.
 
 source "$(dirname "$0")/lib.sh"
 source "$scripts/apt.sh"
@@ -35,7 +36,7 @@ adopt() {
 		die "\"$2\" is version $version, not PostgreSQL $PG_MAJOR" \
 			"Set PG_SOURCE to the source of PostgreSQL $PG_MAJOR, or unset it to have that downloaded."
 
-	rm -rf "$tree.id" "$tree"
+	rm -rf "$tree.id" "$tree.stand-in" "$tree"
 	chmod -R u+w,go-w,a+rX "$scratch/tree"
 	mv "$scratch/tree" "$tree"
 	echo "${pinned_sha256:-$pinned_version}" >"$tree.pinned"
@@ -126,5 +127,13 @@ elif ! have_source; then
 	: >"$log"
 	download_from_debian || download_from_upstream
 	use_tarball "$tarball"
+	[[ $(version_of_tree "$tree") == "$pinned_version" ]] || touch "$tree.stand-in"
+fi
+if [[ -f $tree.stand-in && -z ${PG_SOURCE:-} ]]; then
+	found=$(version_of_tree "$tree")
+	[[ ${1:-} != --exact ]] ||
+		die "PostgreSQL $pinned_version is not served, and nvwal is not tested with $found" \
+			"Add PG_RELEASE=$found to install that anyway, or set PG_SOURCE to a copy of $pinned_version."
+	say "WARNING: PostgreSQL $pinned_version is not served, so this uses $found, with which nvwal is not tested."
 fi
 echo "$tree"

@@ -71,6 +71,33 @@ static const struct
 #ifndef USE_ZSTD
 	{"--with-zstd", ""},
 #endif
+#ifndef USE_LLVM
+	{"--with-llvm", ""},
+#endif
+#ifndef USE_LIBXSLT
+	{"--with-libxslt", ""},
+#endif
+#ifndef USE_SYSTEMD
+	{"--with-systemd", ""},
+#endif
+#ifndef ENABLE_NLS
+	{"--enable-nls", ""},
+#endif
+#ifndef HAVE_LIBSELINUX
+	{"--with-selinux", ""},
+#endif
+#ifndef USE_LIBCURL
+	{"--with-libcurl", ""},
+#endif
+#ifndef USE_LIBNUMA
+	{"--with-libnuma", ""},
+#endif
+#ifndef USE_LIBURING
+	{"--with-liburing", ""},
+#endif
+#ifndef USE_BONJOUR
+	{"--with-bonjour", ""},
+#endif
 	{"--with-bsd-auth", "bsd"},
 };
 
@@ -212,6 +239,21 @@ check_preloads(const char *setting)
 	}
 }
 
+/* Report each feature among another build's options of configure that this one lacks. */
+static void
+compare_builds(const char *options)
+{
+	static const char *const modules[][2] = {{"--with-perl", "plperl"}, {"--with-python", "plpython3"}, {"--with-tcl", "pltcl"}, {"--with-uuid", "uuid-ossp"}};
+	const char *format = "The cluster's last server was built %s, and this one is not.  PG_LIKE gives a build the same features.";
+
+	for (size_t i = 0; i < lengthof(lacking); i++)
+		if (strstr(options, lacking[i].option) != NULL)
+			problem(format, lacking[i].option);
+	for (size_t i = 0; i < lengthof(modules); i++)
+		if (strstr(options, modules[i][0]) != NULL && !has_library(modules[i][1]))
+			problem(format, modules[i][0]);
+}
+
 /* Without a server to ask what the cluster uses, go by what its last one could do. */
 static void
 check_last_build(void)
@@ -225,13 +267,9 @@ check_last_build(void)
 	program[strcspn(program, "\"")] = '\0';
 	get_parent_directory(program);
 	program = psprintf("%s/pg_config", program);
-	if (access(program, X_OK) != 0 ||
-		!program_run((const char *[]){program, "--configure", NULL}, STDOUT_FILENO, &options))
-		return;
-	for (size_t i = 0; i < lengthof(lacking); i++)
-		if (strstr(options.data, lacking[i].option) != NULL)
-			problem("The cluster's last server was built %s, and this one is not.",
-					lacking[i].option);
+	if (access(program, X_OK) == 0 &&
+		program_run((const char *[]){program, "--configure", NULL}, STDOUT_FILENO, &options))
+		compare_builds(options.data);
 }
 
 static void
@@ -281,15 +319,17 @@ check_database(const Options *options, const char *database, const char *control
 }
 
 static void
-check_authentication(const Options *options, const char *database)
+check_server(const Options *options, const char *database)
 {
 	const char *words = "";
 	StringInfoData rows;
 
 	for (size_t i = 0; i < lengthof(lacking); i++)
 		words = psprintf("%s,%s", words, lacking[i].hba_words);
+	if (query(options, database, "SELECT setting FROM pg_config WHERE name = 'CONFIGURE'", &rows))
+		compare_builds(rows.data);
 	if (!query(options, database, psprintf(HBA_QUERY, words), &rows))
-		problem("pg_hba.conf could not be checked.  Connect as a superuser.");
+		problem("The server's build and pg_hba.conf could not be checked.  Connect as a superuser.");
 	for (const char *row = rows.data; row < rows.data + rows.len; row += strlen(row) + 1)
 		problem("%s", row);
 }
@@ -318,7 +358,7 @@ check_databases(const Options *options)
 			"The databases could not be checked.  Run this as a user that can connect without a password, or set PGUSER.");
 		return;
 	}
-	check_authentication(options, names.data);
+	check_server(options, names.data);
 	for (const char *name = names.data; name < names.data + names.len; name += strlen(name) + 1)
 		check_database(options, name, control_path);
 }

@@ -139,10 +139,15 @@ reject_option(const Command *command, const char *option, bool misplaced)
 int
 main(int argc, char **argv)
 {
-	Options options = {.program = argv[0]};
+	char program[MAXPGPATH];
+	Options options = {.program = program};
 	const Command *command = NULL;
 
 	pg_logging_init(argv[0]);
+
+	/* Before any command changes the working directory. */
+	if (find_my_exec(argv[0], program) != 0)
+		ereport(FATAL, errmsg("could not find the directory of \"%s\"", argv[0]));
 	parse_options(argc, argv, &options);
 	if (optind == argc)
 		ereport(FATAL, errmsg("no command specified"), TRY_HELP);

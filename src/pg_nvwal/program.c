@@ -19,12 +19,9 @@
 char *
 program_path(const Options *options, const char *name)
 {
-	char self[MAXPGPATH];
 	char directory[MAXPGPATH];
 
-	if (find_my_exec(options->program, self) != 0)
-		ereport(FATAL, errmsg("could not find the directory of \"%s\"", options->program));
-	path_parent(self, directory);
+	path_parent(options->program, directory);
 	return psprintf("%s/%s", directory, name);
 }
 
