@@ -9,7 +9,8 @@ use File::Basename qw(dirname);
 sub prose_of
 {
 	my ($path) = @_;
-	open my $file, '<:encoding(UTF-8)', $path or die "could not open $path: $!\n";
+	open my $file, '<:encoding(UTF-8)', $path
+	  or die "could not open $path: $!\n";
 	my $text = do { local $/ = undef; <$file> };
 	close $file;
 	return $text =~ s/^ *```.*?^ *```//msgr;
@@ -18,7 +19,8 @@ sub prose_of
 # As GitHub names them.
 sub anchors_of
 {
-	return map { lc =~ s/[^\w -]//gr =~ tr/ /-/r } prose_of(shift) =~ /^#+ (.*)/mg;
+	return
+	  map { lc =~ s/[^\w -]//gr =~ tr/ /-/r } prose_of(shift) =~ /^#+ (.*)/mg;
 }
 
 my $problems = 0;
@@ -28,7 +30,9 @@ for my $page (@ARGV)
 	{
 		my ($path, $anchor) = split /#/, $link;
 		my $target = $path eq '' ? $page : dirname($page) . "/$path";
-		next if -e $target && (!defined $anchor || grep { $_ eq $anchor } anchors_of($target));
+		next
+		  if -e $target
+		  && (!defined $anchor || grep { $_ eq $anchor } anchors_of($target));
 		print {*STDERR} "$page: the link to $link is dead\n";
 		$problems++;
 	}

@@ -243,8 +243,12 @@ check_preloads(const char *setting)
 static void
 compare_builds(const char *options)
 {
-	static const char *const modules[][2] = {{"--with-perl", "plperl"}, {"--with-python", "plpython3"}, {"--with-tcl", "pltcl"}, {"--with-uuid", "uuid-ossp"}};
-	const char *format = "The cluster's last server was built %s, and this one is not.  PG_LIKE gives a build the same features.";
+	static const char *const modules[][2] = {{"--with-perl", "plperl"},
+											 {"--with-python", "plpython3"},
+											 {"--with-tcl", "pltcl"},
+											 {"--with-uuid", "uuid-ossp"}};
+	const char *format =
+		"The cluster's last server was built %s, and this one is not.  PG_LIKE gives a build the same features.";
 
 	for (size_t i = 0; i < lengthof(lacking); i++)
 		if (strstr(options, lacking[i].option) != NULL)
@@ -329,7 +333,8 @@ check_server(const Options *options, const char *database)
 	if (query(options, database, "SELECT setting FROM pg_config WHERE name = 'CONFIGURE'", &rows))
 		compare_builds(rows.data);
 	if (!query(options, database, psprintf(HBA_QUERY, words), &rows))
-		problem("The server's build and pg_hba.conf could not be checked.  Connect as a superuser.");
+		problem(
+			"The server's build and pg_hba.conf could not be checked.  Connect as a superuser.");
 	for (const char *row = rows.data; row < rows.data + rows.len; row += strlen(row) + 1)
 		problem("%s", row);
 }

@@ -39,7 +39,8 @@ make_note(const Binding *binding)
 static void
 keep_as_orphan(const Binding *binding, RingFile *ring)
 {
-	if (binding->action == ACTION_SET_ASIDE && ring->condition == RING_OK && !ringfile_is_orphan(ring))
+	if (binding->action == ACTION_SET_ASIDE && ring->condition == RING_OK &&
+		!ringfile_is_orphan(ring))
 		ringfile_keep_for_restore(ring);
 	leftovers_set_aside(ring);
 }

@@ -124,16 +124,22 @@ note "a restore from a standby's cold backup";
 	my $cold = $source->standby('cold');
 	$cold->stop;
 	my $segment = $source->sql(
-		"INSERT INTO t (note) VALUES ('archived'); SELECT pg_switch_wal() \\gset\nINSERT INTO t DEFAULT VALUES; SELECT pg_walfile_name(pg_switch_wal())");
-	$source->until_true("last_archived_wal >= '$segment' FROM pg_stat_archiver");
+		"INSERT INTO t (note) VALUES ('archived'); SELECT pg_switch_wal() \\gset\nINSERT INTO t DEFAULT VALUES; SELECT pg_walfile_name(pg_switch_wal())"
+	);
+	$source->until_true(
+		"last_archived_wal >= '$segment' FROM pg_stat_archiver");
 	$source->sql('CHECKPOINT');
 	my ($its_note) = $source->crash_with_commits;
-	system_or_bail('cp', grep({ m{/([0N][^/]*)$} && $1 gt $segment } glob $source->data_dir . '/pg_wal/*'),
+	system_or_bail(
+		'cp',
+		grep({ m{/([0N][^/]*)$} && $1 gt $segment }
+			glob $source->data_dir . '/pg_wal/*'),
 		$cold->data_dir . '/pg_wal');
 	unlink $cold->data_dir . '/standby.signal';
 	$cold->append_conf('postgresql.conf', 'archive_mode = off');
 	$cold->enable_restoring($source, 0);
-	is(rows_after_restore($cold, $its_note), '1 10', "it has the ring's commits");
+	is(rows_after_restore($cold, $its_note),
+		'1 10', "it has the ring's commits");
 }
 
 note 'an offline backup, which leaves pg_replslot out';

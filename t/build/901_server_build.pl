@@ -173,9 +173,22 @@ like(
 	build(SERVED => '18.2', FILE => $other),
 	qr/^OK.*18\.1-1.*18\.3-1.*Unpacking postgresql-18_18\.2/s,
 	'versions that are listed but not served are passed over');
-like(build(), qr/^OK.*WARNING: PostgreSQL 18\.1 is not served, so this uses 18\.2/s, 'each build says that it has another release');
-like(script([ 'in-server.sh', 'postgres' ]), qr/^FAILED.*18\.1 is not served.*hint: Add PG_RELEASE=18\.2/s, 'and an install stops');
-like(script([ 'in-server.sh', 'postgres' ], PG_RELEASE => '18.2', SERVED => '18.2', FILE => $other), qr/^OK/, 'unless that release is named');
+like(
+	build(),
+	qr/^OK.*WARNING: PostgreSQL 18\.1 is not served, so this uses 18\.2/s,
+	'each build says that it has another release');
+like(
+	script([ 'in-server.sh', 'postgres' ]),
+	qr/^FAILED.*18\.1 is not served.*hint: Add PG_RELEASE=18\.2/s,
+	'and an install stops');
+like(
+	script(
+		[ 'in-server.sh', 'postgres' ],
+		PG_RELEASE => '18.2',
+		SERVED => '18.2',
+		FILE => $other),
+	qr/^OK/,
+	'unless that release is named');
 
 new_cache();
 unlike(

@@ -8,7 +8,8 @@ use Test::More;
 
 my $LITERAL = qr/"(?:[^"\\]|\\.)*"/;
 
-my ($index) = slurp_file('docs/runbook.md') =~ /^## Index of messages(.*)^### PostgreSQL's own/ms;
+my ($index) = slurp_file('docs/runbook.md') =~
+  /^## Index of messages(.*)^### PostgreSQL's own/ms;
 my @entries = map { /`(.*?)`/g } $index =~ /^\| (`.*?) \|/mg;
 
 my ($source, @refusals) = ('');
@@ -17,9 +18,12 @@ for my $file (glob 'nvwal.c src/*/*.c src/*/*/*.c')
 	my $text = slurp_file($file);
 	$source .= $text =~ s/\\"/"/gr;
 	next if $file =~ m{/(pg_nvwal|views|port)/};
-	while ($text =~ /ereport\((?:FATAL|ERROR|elevel)((?:$LITERAL|[^()"]|\((?1)\))*)\)/g)
+	while ($text =~
+		/ereport\((?:FATAL|ERROR|elevel)((?:$LITERAL|[^()"]|\((?1)\))*)\)/g)
 	{
-		push @refusals, map { substr($_, 1, -1) =~ s/\\"/"/gr =~ s{%X/%X|%\w}{…}gr } $1 =~ /errmsg\(\s*($LITERAL)/g;
+		push @refusals,
+		  map { substr($_, 1, -1) =~ s/\\"/"/gr =~ s{%X/%X|%\w}{…}gr }
+		  $1 =~ /errmsg\(\s*($LITERAL)/g;
 	}
 }
 
@@ -32,11 +36,13 @@ cmp_ok(scalar @refusals, '>', 30, 'the refusals are found');
 for my $refusal (uniq @refusals)
 {
 	my $whole = pattern_of($refusal);
-	ok((any { $refusal =~ pattern_of($_) || /^$whole$/ } @entries), "the runbook has: $refusal");
+	ok((any { $refusal =~ pattern_of($_) || /^$whole$/ } @entries),
+		"the runbook has: $refusal");
 }
 for my $entry (@entries)
 {
-	ok((all { index($source, s/^"? *| *"?$//gr) >= 0 } split /…/, $entry), "the source has: $entry");
+	ok((all { index($source, s/^"? *| *"?$//gr) >= 0 } split /…/, $entry),
+		"the source has: $entry");
 }
 
 done_testing();

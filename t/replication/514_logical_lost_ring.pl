@@ -140,10 +140,12 @@ for my $node ($subscriber, $publisher)
 	$node->restart;
 	$node->pause_drain;
 }
-$subscriber->sql('ALTER SUBSCRIPTION everything SET (synchronous_commit = local)');
+$subscriber->sql(
+	'ALTER SUBSCRIPTION everything SET (synchronous_commit = local)');
 $publisher->wait_for_standbys('everything');
 $publisher->sql("INSERT INTO t (note) VALUES ('one by one');\n" x 5);
-like($subscriber->take_fallbacks, qr/waits_for_standby=/, 'it goes straight to pg_wal');
+like($subscriber->take_fallbacks,
+	qr/waits_for_standby=/, 'it goes straight to pg_wal');
 $publisher->wait_for_standbys('');
 $publisher->take_fallbacks;
 $publisher->sql("INSERT INTO t (note) VALUES ('decoded');\n" x 5);
@@ -151,7 +153,8 @@ $subscriber->until_true("count(*) = 5 FROM t WHERE note = 'decoded'");
 is($publisher->take_fallbacks, '', 'the publisher commits to its ring');
 discard($_) for $publisher, $subscriber;
 $subscriber->until_true("count(*) = 5 FROM t WHERE note = 'decoded'");
-is($subscriber->rows_digest, $publisher->rows_digest, 'and both can lose theirs');
+is($subscriber->rows_digest, $publisher->rows_digest,
+	'and both can lose theirs');
 $subscriber->stop;
 
 note 'a copy, whose consumers may have gone on with its source';

@@ -17,15 +17,23 @@ like(
 	'a running cluster of its own passes');
 
 my ($bindir) = run_command([qw(pg_config --bindir)]);
-command_like([ 'env', '-C', $bindir, qw(./pg_nvwal check -D), $data ],
-	qr/can run this cluster/, 'also by a relative path');
+command_like(
+	[ 'env', '-C', $bindir, qw(./pg_nvwal check -D), $data ],
+	qr/can run this cluster/,
+	'also by a relative path');
 
-$node->sql(q{SET allow_system_table_mods = on;
+$node->sql(
+	q{SET allow_system_table_mods = on;
 ALTER VIEW pg_config RENAME TO pg_config_real;
-CREATE VIEW pg_catalog.pg_config AS SELECT 'CONFIGURE' AS name, '--with-llvm --with-lz4 --with-tcl' AS setting});
-is_deeply([ check() =~ /last server was built (\S+),/g ], [qw(--with-llvm --with-tcl)],
+CREATE VIEW pg_catalog.pg_config AS SELECT 'CONFIGURE' AS name, '--with-llvm --with-lz4 --with-tcl' AS setting}
+);
+is_deeply(
+	[ check() =~ /last server was built (\S+),/g ],
+	[qw(--with-llvm --with-tcl)],
 	'each feature that a switch would lose is listed');
-$node->sql('SET allow_system_table_mods = on; DROP VIEW pg_config; ALTER VIEW pg_config_real RENAME TO pg_config');
+$node->sql(
+	'SET allow_system_table_mods = on; DROP VIEW pg_config; ALTER VIEW pg_config_real RENAME TO pg_config'
+);
 
 # As if another build had made these.
 my $database = q{host=a "b" 'c'};

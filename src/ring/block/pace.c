@@ -124,7 +124,8 @@ pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes)
 	if (bytes < BULK_BYTES)
 		return;
 	sample /= (double) bytes;
-	speed->bulk = speed->bulk == 0 ? sample : Max(Min(sample, speed->bulk * 17 / 16), speed->bulk * 15 / 16);
+	speed->bulk = speed->bulk == 0 ? sample :
+									 Max(Min(sample, speed->bulk * 17 / 16), speed->bulk * 15 / 16);
 }
 
 /* Does writing these bytes again take less than a small write does? */
@@ -140,6 +141,7 @@ pace_takes_bulk(Pace *pace, DeviceSpeed pg_wal)
 {
 	bool is_quick = pace->speed.small > 0 && pace->speed.small * QUICK_SMALL_GAIN < pg_wal.small;
 
-	return pg_wal.bulk == 0 || pace->speed.bulk * (is_quick ? QUICK_BULK_GAIN : BULK_GAIN) < pg_wal.bulk ||
+	return pg_wal.bulk == 0 ||
+		   pace->speed.bulk * (is_quick ? QUICK_BULK_GAIN : BULK_GAIN) < pg_wal.bulk ||
 		   ++pace->declined % BULK_RETRY == 0;
 }

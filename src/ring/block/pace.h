@@ -26,7 +26,7 @@ typedef struct Pace
 	int64 patience; /* how much more time may be yielded in vain */
 
 	DeviceSpeed speed;
-	uint32 declined;  /* counts the commits that were sent to pg_wal for their size */
+	uint32 declined; /* counts the commits that were sent to pg_wal for their size */
 } Pace;
 
 static inline int
