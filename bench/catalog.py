@@ -22,7 +22,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Variant:
-    """A primary, perhaps with a synchronous standby or a subscriber, and what to compare it with."""
+    """A primary, perhaps with a synchronous standby or a subscriber, and its baselines."""
 
     description: str
     primary: Node
@@ -396,7 +396,7 @@ SUITES = {
         5,
     ),
     "mixes": Suite(
-        "real mixes of work on a simulated cloud volume, and the loop on persistent memory, as root",
+        "real mixes on a simulated cloud volume, and the loop on persistent memory, as root",
         ("ring", "async", *CLOUD),
         ("loop", *MIXES, "copy"),
         rounds=5,

@@ -64,9 +64,7 @@ def compare(stock: Server, ours: Server, seconds: str) -> None:
         ]
         before, after = map(statistics.median, zip(*pairs))
         ratio = statistics.median(after / before for before, after in pairs)
-        say(
-            f"{name:<16} stock {before:6.0f} commits/s, with the ring {after:6.0f}: {ratio:.1f} times"
-        )
+        say(f"{name:<16} stock {before:6.0f} commits/s, ring {after:6.0f}: {ratio:.1f} times")
     if ours.sql("SELECT ring_commits > 0 FROM pg_stat_nvwal") != "t":
         reason = ours.sql("SELECT inactive_reason FROM nvwal_status")
         raise BenchError(f"the ring was not in use: {reason}", "See the server's log.")
@@ -195,9 +193,8 @@ def show_dying_device(server: Server) -> None:
             wait_for(
                 server, "SELECT fallback_commits > 100 FROM pg_stat_nvwal", "go on without its ring"
             )
-            say(
-                f"The server goes on with fsync: {server.sql('SELECT inactive_reason FROM nvwal_status')}"
-            )
+            reason = server.sql("SELECT inactive_reason FROM nvwal_status")
+            say(f"The server goes on with fsync: {reason}")
 
         acknowledged = kill_under_load(server, fail)
         in_pg_wal = commits_in_pg_wal(server, start)

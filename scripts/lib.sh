@@ -174,24 +174,24 @@ apply_step() {
 # this major, as one patch for that tree.  The tree is only read.
 whole_patch() (
 	local file patch fits=true
-	scratch=$(mktemp -d)
-	trap 'rm -rf "$scratch"' EXIT
-	mkdir "$scratch/a"
-	for file in $(cat "$2"/*.patch "$2"/*/*.patch | sed -n 's,^--- a/,,p' | sort -u); do
-		[[ ! -f $1/$file ]] || install -D -m 644 "$1/$file" "$scratch/a/$file"
+	copies=$(mktemp -d)
+	trap 'rm -rf "$copies"' EXIT
+	mkdir "$copies/a"
+	sed -n 's,^--- a/,,p' "$2"/*.patch "$2"/*/*.patch | sort -u | while read -r file; do
+		[[ ! -f $1/$file ]] || install -D -m 644 "$1/$file" "$copies/a/$file"
 	done
-	cp -R "$scratch/a" "$scratch/b"
+	cp -R "$copies/a" "$copies/b"
 	for patch in "$2"/[0-9]*.patch; do
-		apply_step "$scratch/b" "$patch" || fits=false
+		apply_step "$copies/b" "$patch" || fits=false
 	done
 	for patch in "$2"/fixes/*"$PG_MAJOR"-*.patch; do
-		apply_or_report "$scratch/b" "$patch" || fits=false
+		apply_or_report "$copies/b" "$patch" || fits=false
 	done
 	$fits || die "the patches for PostgreSQL $PG_MAJOR do not apply to version $(version_of_tree "$1")" \
 		"Use the unpatched release that scripts/releases.txt names, or port them as CONTRIBUTING.md describes."
 
 	# The same times always, so that the same change is the same text.
-	cd "$scratch"
+	cd "$copies"
 	find . -type f -exec touch -d @1000000000 {} +
 	LC_ALL=C TZ=UTC0 diff -Naurp a b || (($? == 1))
 )
