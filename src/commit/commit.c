@@ -104,6 +104,8 @@ write_to_ring(XLogRecPtr upto)
 	RingOutcome outcome = nvwal_ring.writer->commit(&nvwal_ring, upto, &bytes);
 
 	pgstat_report_wait_end();
+	stats_add(STAT_PERSIST_BYTES, bytes);
+	stats_add_time(STAT_PERSIST_TIME, start);
 	if (outcome == RING_FULL)
 	{
 		stats_add(STAT_RING_FULL, 1);
@@ -121,8 +123,6 @@ write_to_ring(XLogRecPtr upto)
 			lifecycle_deactivate(STATE_DEVICE_FAILED);
 		return ring_is_active() ? FALLBACK_TOO_LARGE : why_inactive();
 	}
-	stats_add(STAT_PERSIST_BYTES, bytes);
-	stats_add_time(STAT_PERSIST_TIME, start);
 	wake_walsenders();
 	if (nvwal_ring.writer->prepare != NULL)
 		nvwal_ring.writer->prepare(&nvwal_ring, upto);

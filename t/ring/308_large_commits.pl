@@ -57,6 +57,15 @@ $node->start;
 is($node->count_of('several') . $node->count_of('behind'),
 	'11', 'both survive a crash');
 
+note 'a commit that is larger than the room that is left';
+restart_with(TRACE_SLOW => 'pg_wal/0');
+$node->sql(large('filling') x 8);
+$node->take_fallbacks;
+$node->sql(large('filling') x 2);
+cmp_ok($node->counter('persist_bytes'),
+	'>', 2_000_000, 'the frames before its fallback are counted');
+is($node->take_fallbacks, 'ring_full=1', 'and it goes to pg_wal');
+
 note 'the ring on a slow disk';
 restart_with(TRACE_SLOW => '.ring');
 eventually(
