@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use NvwalTest;
-use NvwalUnit qw(our_files read_trace trace_environment);
+use NvwalUnit qw(our_files read_trace steps trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -40,6 +40,40 @@ like(
 	'is durably noted in the marker, and in its copy');
 $node->wait_for_standbys('');
 $standby->stop;
+
+note 'a staged ring that goes on to another timeline';
+$standby->configure(mode => 'staged');
+$standby->start;
+$standby->expect_standby_ring($node);
+read_trace();
+$standby->promote;
+like(
+	steps(
+		sub {
+			$_->{step} =~ /^pmem_flush header/
+			  || ($_->{length} // 0) == 4 << 20;
+		}),
+	qr/pmem_flush data, pmem_flush header/,
+	'is durably zeroed before it names that');
+$standby->stop;
+
+note 'a discard where pg_wal ends inside a record';
+$node->pause_drain;
+$node->sql(
+	"BEGIN; SELECT pg_logical_emit_message(false, '', repeat('x', 6000000)); ROLLBACK"
+);
+$node->crash_losing_ring;
+$node->pg_nvwal('discard', '--accept-loss');
+read_trace();
+$node->start;
+like(
+	steps(
+		sub {
+			$_->{step} =~
+			  /^write.* SEGMENT|^remove NVWAL-lost|^rename MARKER$/;
+		}),
+	qr/write SEGMENT, remove NVWAL-lost, rename MARKER/,
+	'the new timeline is padded before the note of that goes');
 
 note 'a ring that cannot be changed';
 $node->crash_with_commits;

@@ -25,12 +25,12 @@ my @series = glob "patches/{,*$major*/}[0-9]-*.patch";
 
 # The tests that should notice, cheapest first.
 my %tests_for = (
-	'src/ring/flat/persist.c' => ['304'],
+	'src/ring/flat/persist.c' => [ '304', '208' ],
 	'src/ring/flat/cache_flush.c' => ['304'],
 	'src/segment/segwrite.c' => ['401'],
 	'src/ring/flat/staged.c' => ['304'],
 	'src/commit/commit.c' => [ '512', '511', '309' ],
-	'src/lost/repair.c' => [ '509', '207' ],
+	'src/lost/repair.c' => [ '208', '509', '207' ],
 	'src/standby/replay.c' => ['507'],
 	'src/lost/check_upstream.c' => ['509'],
 	'src/ring/filesystem.c' => ['310'],

@@ -11,7 +11,11 @@ plan skip_all => 'the test directory is not on a plain disk'
   if (
 	run_command([ 'pg_nvwal', 'probe', PostgreSQL::Test::Utils::tempdir() ]))
   [0] !~ /^medium: +block/;
-my $node = NvwalTest->create('main', medium => 'block', size => '16MB');
+my $node = NvwalTest->create(
+	'main',
+	medium => 'block',
+	size => '16MB',
+	conf => 'wal_buffers = 64MB');
 my $standby =
   $node->standby('standby', conf => 'wal_receiver_status_interval = 1s');
 
@@ -57,13 +61,11 @@ $node->start;
 is($node->count_of('several') . $node->count_of('behind'),
 	'11', 'both survive a crash');
 
-note 'a commit that is larger than the room that is left';
+note 'a commit that is larger than the ring';
 restart_with(TRACE_SLOW => 'pg_wal/0');
-$node->sql(large('filling') x 8);
-$node->take_fallbacks;
-$node->sql(large('filling') x 2);
+$node->sql("SELECT pg_logical_emit_message(true, '', repeat('x', 20000000))");
 cmp_ok($node->counter('persist_bytes'),
-	'>', 2_000_000, 'the frames before its fallback are counted');
+	'>', 10_000_000, 'the frames before its fallback are counted');
 is($node->take_fallbacks, 'ring_full=1', 'and it goes to pg_wal');
 
 note 'the ring on a slow disk';
