@@ -164,7 +164,7 @@ my @rewrites = (
 		'renewing with writes in flight',
 		qr/health.stalled_from\) != 0/,
 		'health.stalled_from) == 1',
-		'711'
+		'308'
 	],
 	[
 		'src/commit/commit.c',

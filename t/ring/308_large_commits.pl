@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(eventually read_binary);
 use NvwalUnit qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -15,7 +15,7 @@ my $node = NvwalTest->create(
 	'main',
 	medium => 'block',
 	size => '16MB',
-	conf => 'wal_buffers = 64MB');
+	conf => "wal_buffers = 64MB\nwal_keep_size = 128MB");
 my $standby =
   $node->standby('standby', conf => 'wal_receiver_status_interval = 1s');
 
@@ -109,6 +109,38 @@ for my $frame (2 .. 4)
 	$standby->equals($node,
 		"frame $frame: a standby that has a part of it goes on");
 }
-$_->stop for $standby, $node;
+
+note 'a write that is still out while the ring is switched off and on';
+$standby->stop;
+restart_with(TRACE_STOP_AT => 2);
+my $client = IPC::Run::start(
+	[ 'psql', '-Xq', '-d', $node->connstr('postgres'), '-c', large('late') ],
+	'>&',
+	\my $ignored);
+$node->until_true("inactive_reason LIKE '%stalled' FROM nvwal_status");
+$node->reload_with('nvwal.enabled', 'off');
+$node->until_active(0);
+read_trace();
+$node->reload_with('nvwal.enabled', 'on');
+my ($watchdog) = $node->children(qr/nvwal watchdog/);
+
+sub sleeps
+{
+	return (read_binary("/proc/$watchdog/status") =~ /^voluntary\S+\s+(\d+)/m)
+	  [0];
+}
+my $slept = sleeps();
+eventually('the watchdog to go round',
+	sub { kill 'HUP', $watchdog; sleeps() > $slept + 20 });
+is(scalar(grep { $_->{step} =~ /^write.*NONCE/ } read_trace()),
+	0, 'no new generation begins');
+kill 'CONT',
+  $node->sql(
+	"SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Extension' AND backend_type = 'client backend'"
+  );
+$client->finish;
+$node->until_active(1);
+is($node->count_of('late'), 1, 'until it has returned');
+$node->stop;
 
 done_testing();

@@ -102,6 +102,7 @@ drain(XLogRecPtr upto)
 	synced = Max(synced, upto);
 	step();
 	ring.writer->drained(&ring, upto);
+	step();
 	published = Max(published, upto);
 	wal_write_lock = false;
 }
