@@ -77,13 +77,16 @@ SQL
 $subscriber->wait_for_subscription_sync($publisher, 'everything');
 $subscriber->until_true("subtwophasestate = 'e' FROM pg_subscription");
 $subscriber->pause_drain;
-$publisher->sql("INSERT INTO t (note) VALUES ('first worker')");
+my $first = $publisher->sql(
+	"INSERT INTO t (note) VALUES ('first worker'); SELECT pg_current_wal_lsn()"
+);
 $subscriber->until_true("count(*) = 1 FROM t WHERE note = 'first worker'");
 my $worker = $subscriber->sql('SELECT pid FROM pg_stat_subscription');
 $subscriber->sql("SELECT pg_terminate_backend($worker)");
 $subscriber->until_true("pid <> $worker FROM pg_stat_subscription");
-$publisher->sql("INSERT INTO t (note) VALUES ('second worker')");
-$publisher->wait_for_catchup('everything');
+$publisher->until_true("flush_lsn >= '$first' FROM pg_stat_replication");
+ok($subscriber->pg_wal_has('first worker'),
+	'a new worker drains what the last one applied before it confirms that');
 $publisher->sql("INSERT INTO t (note) VALUES ('applied-row');\n" x 100);
 $subscriber->until_true("count(*) = 100 FROM t WHERE note = 'applied-row'");
 $subscriber->sql('INSERT INTO own VALUES (1)');
