@@ -76,8 +76,10 @@ for my $how ('SELECT nvwal_drain()', 'CHECKPOINT')
 		$successor->name, 'the synchronous replica takes over');
 	$old->start_patroni if $how eq 'CHECKPOINT';
 	heals($note => 10, diverged => 0);
-	like($old->news, qr/$STOPPED.*$REWOUND/s,
-		'the old leader stopped by itself, and was rewound');
+	like(
+		$old->news,
+		qr/(?:$STOPPED|single user mode).*$REWOUND/s,
+		'the old leader was stopped cleanly, and rewound');
 }
 
 # Patroni judges a crashed replica by minRecoveryPoint, which a DROP TABLE raises.

@@ -85,6 +85,10 @@ sub other_server_has_written
 	my $name =
 	  "$medium, checkpoints " . ($hide_checkpoints ? 'hidden' : 'seen');
 	my $control = $node->data_dir . '/global/pg_control';
+
+	# So that pg_wal does not end inside a record, which is refused in other words.
+	$node->pause_drain;
+	$node->sql('SELECT nvwal_drain()');
 	my (undef, $ring) = $node->crash_with_commits;
 	copy($control, "$scratch/control") or die "copy: $!";
 	rename $node->marker, "$scratch/marker" or die "rename: $!";
