@@ -24,7 +24,10 @@ is_deeply(
 	'and no name without a prefix');
 
 my $provider = compile_module('provider');
-my $primary = NvwalTest->create('primary', ring_dir => '');
+my $primary = NvwalTest->create(
+	'primary',
+	ring_dir => '',
+	conf => 'max_prepared_transactions = 1');
 my $standby = $primary->standby('standby');
 for my $node ($standby, $primary)
 {
@@ -49,6 +52,14 @@ for my $kind (qw(empty checkpointed))
 	$standby->sql('CHECKPOINT');
 	is($standby->count_of($kind), 1, "$kind: it commits and replicates");
 	$standby->stop;
+	$primary->pause_drain;
+	is($primary->sql(<<'SQL'), "t\nt", "$kind: it flushes two-phase commits");
+BEGIN; INSERT INTO t DEFAULT VALUES; SELECT pg_current_wal_insert_lsn() AS before \gset
+PREPARE TRANSACTION 'p';
+SELECT pg_current_wal_flush_lsn() > :'before'; SELECT pg_current_wal_insert_lsn() AS before \gset
+COMMIT PREPARED 'p';
+SELECT pg_current_wal_flush_lsn() > :'before';
+SQL
 	$primary->crash;
 }
 

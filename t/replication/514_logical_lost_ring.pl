@@ -3,7 +3,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(lsn_number);
+use File::Temp ();
+use NvwalTest  qw(lsn_number);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -29,6 +30,17 @@ sub slots
 }
 
 note 'positions';
+my $volatile = NvwalTest->create(
+	'volatile',
+	medium => 'volatile',
+	ring_dir =>
+	  File::Temp::tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1));
+my $unsafe = $volatile->commit_in_ring;
+$volatile->sql('SELECT pg_current_wal_lsn()');
+ok($volatile->pg_wal_has($unsafe),
+	'on a volatile ring, asking drains even with no slot');
+$volatile->stop;
+
 my $note = $publisher->commit_in_ring;
 $publisher->sql('SELECT pg_current_wal_lsn(), pg_current_wal_flush_lsn()');
 ok(!$publisher->pg_wal_has($note),
