@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use NvwalTest qw(run_program);
-use NvwalUnit qw(compile_module);
+use NvwalUnit qw(compile_module steps trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -28,7 +28,7 @@ my $primary = NvwalTest->create(
 	'primary',
 	ring_dir => '',
 	conf => 'max_prepared_transactions = 1');
-my $standby = $primary->standby('standby');
+my $standby = $primary->standby('standby', conf => 'fsync = on');
 for my $node ($standby, $primary)
 {
 	$node->stop;
@@ -44,11 +44,19 @@ for my $kind (qw(empty checkpointed))
 		? qr/ready to accept/
 		: qr/the provider saw the end of recovery/,
 		"$kind: the server starts");
-	$standby->start;
+	{
+		local %ENV = trace_environment();
+		$standby->start;
+	}
 	$primary->sql(
 		"INSERT INTO t (note) VALUES ('$kind'); VACUUM t; SELECT pg_ls_dir('pg_wal'), pg_current_wal_lsn()"
 	);
 	$standby->catch_up($primary);
+	my ($receiver) = $standby->children(qr/walreceiver/);
+	like(
+		steps(sub { $_->{pid} == $receiver }),
+		qr/write SEGMENT, sync SEGMENT/,
+		"$kind: the walreceiver syncs");
 	$standby->sql('CHECKPOINT');
 	is($standby->count_of($kind), 1, "$kind: it commits and replicates");
 	$standby->stop;

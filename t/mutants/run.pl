@@ -38,6 +38,7 @@ my %tests_for = (
 	'src/recovery/marker.c' => [ '207', '208', '306' ],
 	'src/pg_nvwal/measure.c' => ['208'],
 	map({ $_ => [ '207', '507', '301' ] } @series),
+	'patches/4-standby.patch' => [ '907', '207', '507' ],
 	'patches/6-two-phase.patch' => [ '907', '207' ],
 	'src/lifecycle/drain.c' => [ '207', '206' ],
 	'src/lifecycle/lifecycle.c' => [ '207', '206' ]);
