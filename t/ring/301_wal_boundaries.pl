@@ -151,6 +151,9 @@ for my $written (0, 1)
 	);
 	my (undef, $ring) = $node->crash_with_commits;
 	my ($start, $end) = unpack '@4096 Q @4224 Q', read_binary($ring);
+
+	# A query may have pruned a page since, and a valid record past the end would count.
+	patch_file($ring, 8192 + $end % 2**20, "\0" x 8);
 	my $from = $start > $end - $end % 8192 ? $start : $end - $end % 8192;
 	my $segment = sprintf '%s/pg_wal/%08X%08X%08X', $node->data_dir, 1, 0,
 	  $end >> 26;
