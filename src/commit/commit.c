@@ -34,13 +34,6 @@ commit_share(void)
 	logical_share();
 }
 
-/* Else the ring is mapped, and a commit to it costs next to nothing. */
-static inline bool
-ring_is_on_disk(void)
-{
-	return nvwal_ring.base == NULL;
-}
-
 /*
  * This looks for walsenders without a lock, or every commit would write more
  * cache lines.  Raising Persist was the barrier that it needs.

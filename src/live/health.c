@@ -137,7 +137,7 @@ health_check(void)
 	XLogRecPtr durable = ring_durable_upto(&nvwal_ring);
 
 	/* Stores need not change the file's time, and rsync would take it for unchanged. */
-	errand.touch = nvwal_ring.base != NULL && durable != touched_at;
+	errand.touch = !ring_is_on_disk() && durable != touched_at;
 	touched_at = durable;
 	return send_errand(check, 1);
 }
@@ -204,8 +204,7 @@ health_is_stalled(void)
 	uint64 from;
 	uint32 stalled;
 
-	/* The commits to a mapped ring make no system call. */
-	if (nvwal_ring.base != NULL)
+	if (!ring_is_on_disk())
 		return false;
 	from = pg_atomic_read_u64(&shared->errand_stalled_from);
 	stalled = ring_is_stalled(&nvwal_ring) || (from != 0 && nvwal_ring.host->now() >= from);

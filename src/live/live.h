@@ -69,6 +69,13 @@ ring_is_active(void)
 	return ring_state() == STATE_ACTIVE;
 }
 
+/* Else the ring is mapped, and a commit to it makes no system call. */
+static inline bool
+ring_is_on_disk(void)
+{
+	return nvwal_ring.base == NULL;
+}
+
 /* Would a crash now leave a cluster that needs its ring? */
 static inline bool
 ring_is_bound(void)

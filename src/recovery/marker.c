@@ -53,17 +53,6 @@ static const char *const fact_names[] = {
 	[MARKER_DECODES_DRAINED] = "decodes-drained-wal",
 };
 
-static pg_crc32c
-marker_crc(const Marker *marker)
-{
-	pg_crc32c crc;
-
-	INIT_CRC32C(crc);
-	COMP_CRC32C(crc, marker, offsetof(Marker, crc));
-	FIN_CRC32C(crc);
-	return crc;
-}
-
 /* Fill in the boot id, or leave it alone where /proc is hidden. */
 static void
 read_boot_id(Marker *marker)
@@ -184,7 +173,7 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 
 	read_boot_id(&marker);
 	strlcpy(marker.ring_path, ring->path, sizeof(marker.ring_path));
-	marker.crc = marker_crc(&marker);
+	marker.crc = stored_crc(&marker, offsetof(Marker, crc));
 
 	remove_temp();
 	if (mkdir(TEMP_DIR, pg_dir_create_mode) != 0)
@@ -308,9 +297,9 @@ read_binding(const char *path, Marker *marker)
 	if (marker->magic == MARKER_MAGIC && marker->version > MARKER_VERSION)
 		return MARKER_NEWER;
 	if (length != sizeof(*marker) || marker->magic != MARKER_MAGIC ||
-		marker->version != MARKER_VERSION || marker->crc != marker_crc(marker) ||
-		marker->medium >= media_count || marker->ring_path[0] != '/' ||
-		marker->ring_path[sizeof(marker->ring_path) - 1] != '\0')
+		marker->version != MARKER_VERSION ||
+		marker->crc != stored_crc(marker, offsetof(Marker, crc)) || marker->medium >= media_count ||
+		marker->ring_path[0] != '/' || marker->ring_path[sizeof(marker->ring_path) - 1] != '\0')
 		return MARKER_DAMAGED;
 	return MARKER_OK;
 }

@@ -37,17 +37,6 @@ static const char *const signs[lengthof(paths)] = {
 	[NOTE_DISCARD] = DISCARD_SIGN,
 };
 
-static pg_crc32c
-note_crc(const Note *note)
-{
-	pg_crc32c crc;
-
-	INIT_CRC32C(crc);
-	COMP_CRC32C(crc, note, offsetof(Note, crc));
-	FIN_CRC32C(crc);
-	return crc;
-}
-
 static int
 create_file(const char *path)
 {
@@ -66,7 +55,7 @@ note_write(NoteKind kind, Note note)
 
 	note.magic = NOTE_MAGIC;
 	note.version = NOTE_VERSION;
-	note.crc = note_crc(&note);
+	note.crc = stored_crc(&note, offsetof(Note, crc));
 	write_at(fd, TEMP_FILE, &note, sizeof(note), 0);
 	sync_file(fd, TEMP_FILE);
 	close(fd);
@@ -97,7 +86,8 @@ note_read(NoteKind kind, TimeLineID timeline)
 		(void) read_at(fd, &note, sizeof(note), 0);
 		close(fd);
 	}
-	if (note.magic != NOTE_MAGIC || note.version != NOTE_VERSION || note.crc != note_crc(&note))
+	if (note.magic != NOTE_MAGIC || note.version != NOTE_VERSION ||
+		note.crc != stored_crc(&note, offsetof(Note, crc)))
 		return (Note){.magic = NOTE_MAGIC, .timeline = timeline, .source = SOURCE_SELF};
 	return note;
 }

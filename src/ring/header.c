@@ -16,16 +16,23 @@
 StaticAssertDecl(sizeof(RingHeader) == 1088, "the ring header is a stored format");
 
 pg_crc32c
+stored_crc(const void *bytes, size_t count)
+{
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, bytes, count);
+	FIN_CRC32C(crc);
+	return crc;
+}
+
+pg_crc32c
 ring_header_crc(const RingHeader *header)
 {
 	RingHeader copy = *header;
-	pg_crc32c crc;
 
 	copy.crc = 0;
-	INIT_CRC32C(crc);
-	COMP_CRC32C(crc, &copy, sizeof(copy));
-	FIN_CRC32C(crc);
-	return crc;
+	return stored_crc(&copy, sizeof(copy));
 }
 
 /* Parse a nonce, with any white space around it. */
