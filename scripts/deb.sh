@@ -89,10 +89,10 @@ build_in() {
 # The server's packages are kept in the cache until the source or the patch changes.
 build_server() {
 	local key
-	key="$server_version $maintainer $DEB_BUILD_OPTIONS $(sha256_of <(all_patches "$checkout/patches"))"
+	add_hook
+	key="$server_version $maintainer $DEB_BUILD_OPTIONS $(sha256_of server/debian/patches/nvwal.patch)"
 	server_debs=$cache/deb/$package
 	[[ $(cat "$server_debs/built" 2>/dev/null) != "$key" ]] || return 0
-	add_hook
 	say "Building $package $server_version, which takes about 15 minutes on 2 cores; the log is $log"
 	build_in server
 	rm -rf "$server_debs"
