@@ -1,6 +1,6 @@
 #!/bin/bash
-# Follow docs/upgrade.md on a running cluster: from the first release of nvwal to the
-# last commit, and then to another minor release of PostgreSQL.  That one is the pinned
+# Follow docs/upgrade.md on a running cluster: from each release of nvwal to the last
+# commit, and then to another minor release of PostgreSQL.  That one is the pinned
 # source under a higher number.
 
 source "$(dirname "$0")/../../scripts/lib.sh"
@@ -29,34 +29,43 @@ commit_rows() {
 
 trap 'control stop --mode immediate &>/dev/null; rm -rf --one-file-system "$top"' EXIT
 
-say "The first release"
-git clone --quiet "file://$checkout" clone
-git -C clone checkout --quiet 9086287
-check "it installs" make --directory clone postgres install "PREFIX=$prefix" "PG_SOURCE=$pinned_source"
-mkdir -p work/ring
-give_to_server_user work
-check "initdb" as_owner initdb --no-sync --pgdata "$top/work/data"
-cat >>work/data/postgresql.conf <<CONF
-listen_addresses = ''
-unix_socket_directories = '$top/work'
-shared_preload_libraries = 'nvwal'
-nvwal.directory = '$top/work/ring'
-nvwal.medium = block
-CONF
-check "it starts" control start
-sql 'CREATE EXTENSION nvwal; CREATE TABLE t (id int); CREATE VIEW mine AS SELECT active FROM nvwal_status'
-commit_rows
+# upgrade_from COMMIT VERSION
+upgrade_from() {
+	say "nvwal $2"
+	rm -rf clone server work
+	git clone --quiet "file://$checkout" clone
+	git -C clone checkout --quiet "$1"
+	check "it installs" make --directory clone postgres install "PREFIX=$prefix" "PG_SOURCE=$pinned_source"
+	mkdir -p work/ring
+	give_to_server_user work
+	check "initdb" as_owner initdb --no-sync --pgdata "$top/work/data"
+	cat >>work/data/postgresql.conf <<-CONF
+		listen_addresses = ''
+		unix_socket_directories = '$top/work'
+		shared_preload_libraries = 'nvwal'
+		nvwal.directory = '$top/work/ring'
+		nvwal.medium = block
+	CONF
+	check "it starts" control start
+	sql 'CREATE EXTENSION nvwal; CREATE TABLE t (id int); CREATE VIEW mine AS SELECT active FROM nvwal_status'
+	check "with that version" prints "$2" sql "SELECT extversion FROM pg_extension WHERE extname = 'nvwal'"
+	commit_rows
 
-say "From nvwal 1.0 to 1.2"
-git -C clone checkout --quiet "$(git -C "$checkout" rev-parse HEAD)"
-check "make postgres install" make --directory clone postgres install "PREFIX=$prefix"
-check "the old server still commits" commit_rows
-check "restart" control restart
-check "the log names the version" grep 'starting nvwal 1.2' work/log
-check "the views of 1.0 work" prints t sql 'SELECT active FROM nvwal_status'
-sql 'ALTER EXTENSION nvwal UPDATE'
-check "and then those of 1.2" prints 't|200' \
-	sql 'SELECT active, (SELECT count(*) FROM t) FROM mine WHERE EXISTS (SELECT FROM pg_stat_nvwal_fallbacks)'
+	say "From nvwal $2 to 1.2"
+	git -C clone checkout --quiet "$(git -C "$checkout" rev-parse HEAD)"
+	check "make postgres install" make --directory clone postgres install "PREFIX=$prefix"
+	check "the old server still commits" commit_rows
+	check "restart" control restart
+	check "the log names the version" grep 'starting nvwal 1.2' work/log
+	check "the views of $2 work" prints t sql 'SELECT active FROM nvwal_status'
+	sql 'ALTER EXTENSION nvwal UPDATE'
+	check "and then those of 1.2" prints 't|200' \
+		sql 'SELECT active, (SELECT count(*) FROM t) FROM mine WHERE EXISTS (SELECT FROM pg_stat_nvwal_latency)'
+}
+
+upgrade_from 9086287 1.0
+check "stop" control stop
+upgrade_from 2e8bf94 1.1
 
 say "To PostgreSQL $later"
 mkdir -p "download/v$later"
