@@ -18,9 +18,10 @@ RUN objdump --private-headers /opt/nvwal/bin/* /opt/nvwal/lib/postgresql/*.so /o
 FROM ${BASE}
 ARG PG_MAJOR
 COPY --from=build /opt/nvwal /opt/nvwal
+# libnss-unknown gives every UID a name, without which initdb and libpq do not run.
 RUN apt-get update && \
 	DEBIAN_FRONTEND=noninteractive xargs --arg-file /opt/nvwal/packages \
-		apt-get install -y --no-install-recommends locales tzdata xz-utils zstd && \
+		apt-get install -y --no-install-recommends libnss-unknown locales tzdata xz-utils zstd && \
 	rm -r /var/lib/apt/lists/* && \
 	localedef --inputfile en_US --charmap UTF-8 en_US.UTF-8
 RUN groupadd --system --gid 999 postgres && \

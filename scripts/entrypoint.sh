@@ -24,9 +24,14 @@ read_variable() {
 	unset "$file"
 }
 
+# The directories for sockets that can be written, which on a read-only root may be just the last.
+writable_socket_directories() {
+	find /var/run/postgresql /tmp /dev/shm -maxdepth 0 -writable | paste -s -d ,
+}
+
 # Init scripts that are sourced may call this too, under the name that they know.
 docker_process_sql() {
-	PGHOST='' PGHOSTADDR='' psql --no-psqlrc --no-password --set ON_ERROR_STOP=1 \
+	PGHOSTADDR='' psql --no-psqlrc --no-password --set ON_ERROR_STOP=1 \
 		--username "$POSTGRES_USER" --dbname "$POSTGRES_DB" "$@"
 }
 
@@ -59,8 +64,10 @@ make_cluster() {
 	echo "host all all all ${POSTGRES_HOST_AUTH_METHOD:-scram-sha-256}" >>"$PGDATA/pg_hba.conf"
 
 	# Nobody outside may connect before the scripts have run.
-	local -x PGPASSWORD=$POSTGRES_PASSWORD
-	pg_ctl start --options "${*@Q} -c listen_addresses= -p ${PGPORT:-5432}"
+	local sockets
+	sockets=$(writable_socket_directories)
+	local -x PGPASSWORD=$POSTGRES_PASSWORD PGHOST=${sockets%%,*}
+	pg_ctl start --options "${*@Q} -c listen_addresses= -k $sockets -p ${PGPORT:-5432}"
 	[[ $POSTGRES_DB == postgres ]] ||
 		docker_process_sql --dbname postgres --set "name=$POSTGRES_DB" <<<'CREATE DATABASE :"name"'
 	run_init_scripts
@@ -85,7 +92,8 @@ for other in "$volume/data" "$volume"/*/docker; do
 			"Mount the volume on $volume, or set PGDATA to the cluster's directory."
 done
 
-directories=("$PGDATA" "$volume/nvwal" ${POSTGRES_INITDB_WALDIR:+"$POSTGRES_INITDB_WALDIR"})
+directories=("$PGDATA" ${POSTGRES_INITDB_WALDIR:+"$POSTGRES_INITDB_WALDIR"})
+[[ ! -w $volume ]] || directories+=("$volume/nvwal")
 mkdir -p "${directories[@]}"
 if ((EUID == 0)); then
 	find "${directories[@]}" ! -user postgres -exec chown --no-dereference postgres: {} +
@@ -98,4 +106,6 @@ chmod 700 "$PGDATA" || true # a volume may belong to someone else, and the serve
 		"Empty \"$PGDATA\" to begin again, or delete \"$unfinished\" to keep the cluster as it is."
 [[ -e $PGDATA/PG_VERSION ]] || make_cluster "${@:2}"
 unset "${!POSTGRES_@}"
+[[ $("$@" -C unix_socket_directories) != '/var/run/postgresql, /tmp' ]] ||
+	set -- "$@" -k "$(writable_socket_directories)"
 exec "$@"

@@ -38,6 +38,24 @@ start() {
 	return 1
 }
 
+# wal_writer_pid [CONDITION]
+wal_writer_pid() {
+	sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter' AND ${1:-true}"
+}
+
+# The WAL writer must be stopped while it is idle, and so holds no lock.
+kill_with_commits_in_ring() {
+	local pid
+	sql CHECKPOINT
+	pid=$(wal_writer_pid)
+	until podman exec database bash -c "kill -STOP $pid" && [[ $(wal_writer_pid "wait_event_type = 'Activity'") ]]; do
+		podman exec database bash -c "kill -CONT $pid"
+	done
+	sql "DO \$\$ BEGIN FOR i IN 1..100 LOOP INSERT INTO t VALUES ('never' || ' drained'); COMMIT; END LOOP; END \$\$"
+	check "the container is killed" podman kill database
+	check "with commits that pg_wal lacks" test -z "$(grep -rl 'never drained' "volume/$PG_MAJOR/docker/pg_wal")"
+}
+
 trap 'podman rm --all --force --time 0 >/dev/null; rm -rf --one-file-system "$top"' EXIT
 mkdir -p volume scripts "$cache/ccache"
 quietly "Importing the base image" podman import "$(base_system bookworm)" localhost/base
@@ -72,13 +90,27 @@ check "and takes initdb's options" prints i sql 'SELECT DISTINCT datlocprovider 
 check "the ring is active" prints 't|block' sql 'SELECT active, medium FROM nvwal_status'
 password=wrong check "a wrong password is refused" refuses 'password authentication failed' sql SELECT
 
-sql CHECKPOINT
-sleep 1 # for the WAL writer to go idle, and hold no lock
-podman exec database bash -c "kill -STOP $(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")"
-sql "DO \$\$ BEGIN FOR i IN 1..100 LOOP INSERT INTO t VALUES ('never' || ' drained'); COMMIT; END LOOP; END \$\$"
-check "the container is killed" podman kill database
-check "with commits that pg_wal lacks" test -z "$(grep -rl 'never drained' "volume/$PG_MAJOR/docker/pg_wal")"
+kill_with_commits_in_ring
 check "a new container starts on the volume" start "${first[@]}"
 check "with every commit, and the init scripts' rows once" prints 102 sql 'SELECT count(*) FROM t'
 check "podman stop" podman stop --time 60 database
 check "drains the ring" test -z "$(ls volume/nvwal)"
+
+# Kubernetes gives a volume to the pod's group at each start.
+give_to_pod() {
+	chgrp -R 4343 volume
+	chmod -R g+rwX volume
+}
+
+say "With a UID that the image does not know, and a read-only root"
+rm -r volume/*
+give_to_pod
+pod=(--user 4242:4343 --passwd=false --read-only --read-only-tmpfs=false --tmpfs /dev/shm --cap-drop all "${first[@]}")
+check "the first start" start "${pod[@]}"
+check "cannot write to the root" refuses 'Read-only file system' podman exec database touch /tmp/file
+check "has a socket" podman exec database pg_isready --host /dev/shm
+kill_with_commits_in_ring
+give_to_pod
+check "a new container starts, with a volume for /tmp" start "${pod[@]}" --tmpfs /tmp
+check "has a socket where psql looks" podman exec database pg_isready
+check "and every commit" prints '102|t' sql 'SELECT count(*), bool_and(active) FROM t, nvwal_status'
