@@ -9,7 +9,9 @@ declare -A groups=(
 	[build]="build-essential bison flex pkg-config perl patch bzip2 curl ca-certificates ccache
 		libpmem-dev libreadline-dev zlib1g-dev libicu-dev liblz4-dev libzstd-dev libssl-dev
 		libipc-run-perl"
-	[test]="git strace e2fsprogs xfsprogs btrfs-progs clang libclang-rt-dev procps python3 python3-matplotlib"
+	[test]="git strace e2fsprogs xfsprogs btrfs-progs clang libclang-rt-dev procps python3 python3-matplotlib
+		libfile-slurper-perl"
+	[aarch64]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user mmdebstrap"
 	[dax]="qemu-system-x86 busybox-static cpio e2fsprogs xz-utils"
 	[ha]="python3-venv python3-dev libpq-dev libxml2 rsync systemd"
 	[install]="git unzip"
@@ -19,7 +21,7 @@ declare -A groups=(
 	[demo]="python3 procps"
 	[demo-disks]="e2fsprogs fuse3 libfuse3-dev"
 	[bench]="python3 python3-matplotlib procps numactl fuse3 libfuse3-dev valgrind sysbench"
-	[lint]="libfuse3-dev clang-format clang-tidy shellcheck libperl-critic-perl perltidy python3-venv"
+	[lint]="libfuse3-dev clang-format clang-tidy shellcheck libfile-slurper-perl libperl-critic-perl perltidy python3-venv"
 )
 
 wanted=()

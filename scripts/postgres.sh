@@ -1,12 +1,13 @@
 #!/bin/bash
 # Build PostgreSQL with the core hook, in the cache.
 #
-# Usage: postgres.sh [OPTION...] optimised|assert|stock
+# Usage: postgres.sh [OPTION...] optimised|assert|stock|aarch64
 #   --patches DIR     take the patches from DIR instead of patches/
 #   --copy-to DIR     then copy the installation to DIR, where it works as well
 #   --print-prefix    only print where it is, or will be, installed
 #
-# "assert" is lean, for the tests; the others have what features.sh gives them.
+# "assert" is lean, for the tests, and "aarch64" is that, cross-compiled with no
+# libraries.  The others have what features.sh gives them.
 # The build tree stays beside the installation, as "build".  A changed patch is
 # swapped in that tree, so that only what it touches is compiled again.
 
@@ -31,20 +32,23 @@ build=$home/build
 prefix=$home/install
 log=$home/build.log
 
-options=(--prefix "$prefix" --enable-debug --enable-depend --enable-tap-tests
-	--with-lz4 --with-zstd --with-ssl=openssl)
+options=(--prefix "$prefix" --enable-debug --enable-depend --enable-tap-tests)
+libraries=(--with-lz4 --with-zstd --with-ssl=openssl)
 directories=(. contrib)
 case $flavour in
 optimised | stock) ;;
-assert)
+assert | aarch64)
 	options+=(CFLAGS=-O1 --enable-cassert)
 	if [[ $PG_MAJOR != 15 ]]; then
 		options+=(--enable-injection-points)
 		directories+=(src/test/modules/injection_points)
 	fi
 	;;
-*) die "there is no build named \"$flavour\"" "Choose \"optimised\", \"assert\" or \"stock\"." ;;
+*) die "there is no build named \"$flavour\"" "Choose \"optimised\", \"assert\", \"stock\" or \"aarch64\"." ;;
 esac
+[[ $flavour != aarch64 ]] || libraries=(--host aarch64-linux-gnu --with-system-tzdata=/usr/share/zoneinfo
+	--without-readline --without-zlib --without-icu)
+options+=("${libraries[@]}")
 
 read_release
 if $print_prefix; then
@@ -106,7 +110,7 @@ compile_and_install() {
 }
 
 "$scripts/deps.sh" build
-if [[ $flavour != assert ]]; then
+if [[ $flavour == optimised || $flavour == stock ]]; then
 	features=$("$scripts/features.sh")
 	mapfile -t -O "${#options[@]}" options <<<"$features"
 	options+=(--enable-option-checking=fatal)

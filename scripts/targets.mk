@@ -38,7 +38,7 @@ test-install: ## install from the archive and from a clone, delete those, and ru
 	@$(srcdir)/scripts/deps.sh build test install
 	@$(srcdir)/t/install/run.sh
 
-test-upgrade: ## follow docs/upgrade.md from the first release, and to another minor release
+test-upgrade: ## follow docs/upgrade.md from each release, and to another minor release
 	@$(srcdir)/scripts/deps.sh build install
 	@$(srcdir)/t/install/upgrades.sh
 
@@ -53,6 +53,10 @@ test-deb: ## follow the README and test the packages in throwaway roots; Debian'
 test-dax: ## test on a DAX filesystem, on QEMU's emulated NVDIMM; or only TESTS=t/dax/x.pl
 	@$(srcdir)/scripts/deps.sh build dax
 	@$(srcdir)/scripts/stage.sh t/dax/run.sh $(TESTS)
+
+test-aarch64: ## build for AArch64, and run the crash and recovery tests, or TESTS, under QEMU
+	@$(srcdir)/scripts/deps.sh build test aarch64
+	@$(srcdir)/t/aarch64/run.sh $(TESTS)
 
 test-ha: ## test with Patroni, Barman, pgBackRest and an unpatched PostgreSQL
 	@$(srcdir)/scripts/deps.sh build test ha
@@ -122,5 +126,5 @@ help: ## show this list
 		while read -r target text; do printf '%-19s %s\n' "$$target" "$$text"; done
 
 .PHONY: demo postgres print-pg-config check-patch branches patches dist deb test test-series test-install test-deb test-dax \
-	test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
+	test-aarch64 test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
 	bench-flush test-upgrade test-container lint format help

@@ -8,7 +8,7 @@
 #ifndef NVWAL_FLAT_FENCE_H
 #define NVWAL_FLAT_FENCE_H
 
-#if defined(__x86_64__) || defined(__powerpc64__)
+#if defined(__x86_64__)
 
 /* pmem_drain() is all that it takes. */
 #define finish_flushes() ((void) 0)
@@ -19,7 +19,7 @@
 #define finish_flushes() __asm__ __volatile__("dsb sy" ::: "memory")
 
 #else
-#error "nvwal does not know how this CPU makes a cache line durable.  Use x86-64, AArch64 or POWER."
+#error "nvwal does not know how this CPU makes a cache line durable.  Use x86-64 or AArch64."
 #endif
 
 #endif
