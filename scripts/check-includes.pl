@@ -4,7 +4,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use File::Find qw(find);
+use File::Find    qw(find);
+use File::Slurper qw(read_text);
 
 # A folder may include those of the layers before its own.  From the fourth on, each has one
 # way in: the header that is named for it.
@@ -18,15 +19,6 @@ my %layer_of;
 
 my (@problems, %uses, %cleared);
 
-sub slurp
-{
-	my ($path) = @_;
-	open my $file, '<', $path or die "could not open $path: $!\n";
-	my $text = do { local $/ = undef; <$file> };
-	close $file;
-	return $text;
-}
-
 sub folder_of
 {
 	my ($unit) = @_;
@@ -38,7 +30,7 @@ sub is_private
 	my ($unit) = @_;
 	my $folder = folder_of($unit);
 	return $unit ne "$folder/$folder" if $layer_of{$folder} >= 3;
-	return scalar(slurp("src/$unit.h") =~ /Private to this folder/);
+	return scalar(read_text("src/$unit.h") =~ /Private to this folder/);
 }
 
 sub check_file
@@ -46,7 +38,7 @@ sub check_file
 	my ($path) = @_;
 	my $unit = $path =~ s{^src/|\.[ch]$}{}gr;
 	my $folder = folder_of($unit);
-	my $text = slurp($path);
+	my $text = read_text($path);
 
 	return push @problems,
 	  "$path is in no folder that has a place in the order"

@@ -5,15 +5,11 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Basename qw(dirname);
+use File::Slurper  qw(read_text);
 
 sub prose_of
 {
-	my ($path) = @_;
-	open my $file, '<:encoding(UTF-8)', $path
-	  or die "could not open $path: $!\n";
-	my $text = do { local $/ = undef; <$file> };
-	close $file;
-	return $text =~ s/^ *```.*?^ *```//msgr;
+	return read_text(shift) =~ s/^ *```.*?^ *```//msgr;
 }
 
 # As GitHub names them.

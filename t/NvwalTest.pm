@@ -8,16 +8,15 @@ use feature 'state';
 use parent
   qw(NvwalTest::Crashing NvwalTest::Standbys NvwalTest::Starting PostgreSQL::Test::Cluster);
 
-use Carp       qw(croak);
-use Exporter   qw(import);
-use File::Path qw(remove_tree);
-use NvwalTest::Util
-  qw(eventually lsn_number patch_file read_binary run_program);
+use Carp                    qw(croak);
+use Exporter                qw(import);
+use File::Path              qw(remove_tree);
+use NvwalTest::Util         qw(eventually lsn_number patch_file run_program);
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
 
 our @EXPORT_OK =
-  qw(MARKER SUMMARIZE eventually lsn_number patch_file read_binary run_program);
+  qw(MARKER SUMMARIZE eventually lsn_number patch_file run_program);
 
 sub MARKER { return 'pg_replslot/NVWAL-DO-NOT-DELETE-run-pg_nvwal-status' }
 

@@ -5,8 +5,8 @@ use strict;
 use warnings FATAL => 'all';
 
 use Carp                    qw(croak);
-use NvwalTest::Util         qw(eventually patch_file read_binary);
-use PostgreSQL::Test::Utils qw(slurp_dir);
+use NvwalTest::Util         qw(eventually patch_file);
+use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
 
 my $notes = 0;
@@ -18,10 +18,10 @@ sub children
 	my @found;
 	for my $pid (grep { /^\d+$/ } slurp_dir('/proc'))
 	{
-		my $stat = eval { read_binary("/proc/$pid/stat") } // next;
+		my $stat = eval { slurp_file("/proc/$pid/stat") } // next;
 		next unless $stat =~ /\) [^Z] $self->{_pid} /;
 		push @found, $pid
-		  if (eval { read_binary("/proc/$pid/cmdline") } // '') =~
+		  if (eval { slurp_file("/proc/$pid/cmdline") } // '') =~
 		  ($title // qr/^/);
 	}
 	return @found;
@@ -32,7 +32,7 @@ sub segment_flags
 {
 	my (undef, $pid) = @_;
 	return map {
-		oct((read_binary("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0])
+		oct((slurp_file("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0])
 	  }
 	  grep { (readlink "/proc/$pid/fd/$_" // '') =~ m{/[0-9A-F]{24}$} }
 	  slurp_dir("/proc/$pid/fd");
@@ -41,7 +41,7 @@ sub segment_flags
 sub _process_state
 {
 	my ($pid) = @_;
-	return ((eval { read_binary("/proc/$pid/stat") } // '') =~ /\) (\w) /)[0]
+	return ((eval { slurp_file("/proc/$pid/stat") } // '') =~ /\) (\w) /)[0]
 	  // 'gone';
 }
 
@@ -112,7 +112,7 @@ sub pg_wal_has
 	my $wal = $self->data_dir . '/pg_wal';
 	return
 	  scalar
-	  grep { /^[0-9A-F]{24}$/ && index(read_binary("$wal/$_"), $text) >= 0 }
+	  grep { /^[0-9A-F]{24}$/ && index(slurp_file("$wal/$_"), $text) >= 0 }
 	  slurp_dir($wal);
 }
 

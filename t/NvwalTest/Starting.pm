@@ -8,7 +8,7 @@ use Carp qw(croak);
 use Digest::SHA;
 use Fcntl                   qw(:flock);
 use File::Find              qw(find);
-use NvwalTest::Util         qw(eventually read_binary run_program);
+use NvwalTest::Util         qw(eventually run_program);
 use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 
@@ -26,7 +26,7 @@ sub start_until
 	croak 'could not run pg_ctl' if $launched != 0;
 	$self->wait_for_log($pattern, $offset);
 	$self->{_pid} = eval {
-		0 + (split /\n/, read_binary($self->data_dir . '/postmaster.pid'))[0];
+		0 + (split /\n/, slurp_file($self->data_dir . '/postmaster.pid'))[0];
 	};
 	return slurp_file($self->logfile, $offset);
 }

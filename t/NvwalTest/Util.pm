@@ -10,7 +10,7 @@ use IPC::Run;
 use PostgreSQL::Test::Utils ();
 use Time::HiRes             qw(usleep);
 
-our @EXPORT_OK = qw(eventually lsn_number patch_file read_binary run_program);
+our @EXPORT_OK = qw(eventually lsn_number patch_file run_program);
 
 # Wait until the code returns true, and return that; die after the timeout.
 sub eventually
@@ -30,15 +30,6 @@ sub lsn_number
 {
 	my ($high, $low) = split m{/}, shift;
 	return hex($high) << 32 | hex($low);
-}
-
-sub read_binary
-{
-	my ($path) = @_;
-	open my $file, '<:raw', $path or croak "could not open $path: $!";
-	my $bytes = do { local $/ = undef; <$file> };
-	close $file;
-	return $bytes;
 }
 
 sub patch_file

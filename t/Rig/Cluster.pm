@@ -25,7 +25,7 @@ use Rig::Rejoining qw(has_note timeline_of);
 use Test::More;
 use Time::HiRes qw(sleep);
 
-my $READY = qr/ready to accept (?:read-only )?connections/;
+my $READY = Rig::Node->ready_message;
 my $WRITABLE = qr/ready to accept connections/;
 
 # What is logged on the way, for a cut to come just after.

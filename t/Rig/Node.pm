@@ -15,7 +15,7 @@ use Carp       qw(croak);
 use File::Path qw(remove_tree);
 use IO::Handle;
 use List::Util qw(max min);
-use NvwalTest  qw(eventually lsn_number read_binary run_program);
+use NvwalTest  qw(eventually lsn_number run_program);
 use POSIX      qw(WNOHANG _exit);
 use PostgreSQL::Test::Utils;
 use Rig::Client;
@@ -43,6 +43,8 @@ my $ON_BLOCK = ($ENV{NVWAL_MEDIUM} // '') eq 'block';
 # What the log says as a start passes its two stages, settling the ring and redo.
 my $RING_SETTLED = qr/LOG:  starting PostgreSQL/;
 my $READY = qr/ready to accept (?:read-only )?connections/;
+
+sub ready_message { return $READY }
 
 # As NvwalTest's, with "disk" for the data directory, "wal_disk" for pg_wal and
 # "settings" for set().  A "rewindable" node keeps template1, for pg_rewind.
@@ -421,7 +423,7 @@ sub _freeze
 	my $pid = $self->{_pid};
 	my $list = "/proc/$pid/task/$pid/children";
 	kill 'STOP', $pid;
-	kill 'STOP', -e $list ? split ' ', read_binary($list) : $self->children;
+	kill 'STOP', -e $list ? split ' ', slurp_file($list) : $self->children;
 	return;
 }
 

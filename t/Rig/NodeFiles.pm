@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 
 use Carp       qw(croak);
 use List::Util qw(max);
-use NvwalTest  qw(lsn_number read_binary run_program);
+use NvwalTest  qw(lsn_number run_program);
 use PostgreSQL::Test::Utils;
 
 my $SEGMENT_SIZE = 2 << 20;
@@ -62,7 +62,7 @@ sub newest_lsn_in_files
 	croak "no positions in:\n$control" if @positions != 2;
 	for my $path (glob $self->data_dir . '/base/5/[0-9]*')
 	{
-		for my $page (unpack '(a8192)*', read_binary($path))
+		for my $page (unpack '(a8192)*', slurp_file($path))
 		{
 			my ($high, $low) = unpack 'L L', $page;
 			push @positions, $high << 32 | $low;

@@ -9,11 +9,12 @@ use Exporter  qw(import);
 use NvwalTest qw(lsn_number);
 use PostgreSQL::Test::Utils;
 use Rig::Cycles qw(tally);
+use Rig::Node;
 use Test::More;
 
 our @EXPORT_OK = qw(has_note timeline_of);
 
-my $READY = qr/ready to accept (?:read-only )?connections/;
+my $READY = Rig::Node->ready_message;
 
 sub has_note
 {

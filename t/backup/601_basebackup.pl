@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
-use NvwalTest  qw(SUMMARIZE read_binary);
+use NvwalTest  qw(SUMMARIZE);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -97,7 +97,7 @@ check_copy(start_copy($standby, 'of_standby'), $note);
 
 note 'a copy starts while its source is down, with commits in its ring';
 my ($newer, $ring) = $primary->crash_with_commits;
-my $before = read_binary($ring);
+my $before = slurp_file($ring);
 my $copy = NvwalTest->new('beside_crashed');
 $copy->init_from_backup($primary, 'stream');
 $copy->configure(ring_dir => $primary->ring_dir);
@@ -106,7 +106,7 @@ $copy->starts_with(qr/holds 1 ring file that no server is using/,
 $copy->expect_ring;
 is($copy->count_of($newer), 0, 'but does not apply it');
 $copy->stop;
-ok(read_binary($ring) eq $before, 'or touch it');
+ok(slurp_file($ring) eq $before, 'or touch it');
 $primary->start;
 is($primary->count_of($newer), 10, 'so the source recovers');
 

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually read_binary);
+use NvwalTest qw(eventually);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -25,7 +25,7 @@ sub archive_has
 	my ($text) = @_;
 	return
 	  scalar
-	  grep { index(read_binary($node->archive_dir . "/$_"), $text) >= 0 }
+	  grep { index(slurp_file($node->archive_dir . "/$_"), $text) >= 0 }
 	  archived();
 }
 

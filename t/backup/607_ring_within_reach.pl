@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
-use NvwalTest  qw(patch_file read_binary);
+use NvwalTest  qw(patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -63,7 +63,7 @@ my $archived = $node->sql(
 $node->until_true("last_archived_wal >= '$archived' FROM pg_stat_archiver");
 $node->sql("INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
 my ($note, $ring, $nonce) = $node->crash_with_commits;
-my $intact = read_binary($ring);
+my $intact = slurp_file($ring);
 is(rows_after_restore(restore(), $note), '1 10', "it has the ring's commits");
 is( rows_after_restore(
 		restore(
@@ -88,7 +88,7 @@ like(
 	'and fails if there is a gap before it');
 is(rows_after_restore(restore(ring_dir => $far, files => '[0N]*'), $note),
 	'1 10', 'a whole copy of pg_wal says where the ring is');
-ok(read_binary($ring) eq $intact, "another directory's ring is only read");
+ok(slurp_file($ring) eq $intact, "another directory's ring is only read");
 
 note 'a restore in place, at the second attempt';
 {

@@ -3,11 +3,12 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(MARKER read_binary);
+use NvwalTest qw(MARKER);
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $debian = "$ENV{NVWAL_DEBIAN}/lib/postgresql/15";
-ok(index(read_binary("$debian/bin/postgres"), 'WalProvider') < 0,
+ok(index(slurp_file("$debian/bin/postgres"), 'WalProvider') < 0,
 	"Debian's server lacks the hook");
 
 my $node = NvwalTest->create('main');

@@ -10,7 +10,7 @@ use parent 'PatroniNode';
 
 use Daemon qw(kill_daemon);
 use JSON::PP;
-use NvwalTest qw(eventually lsn_number read_binary run_program);
+use NvwalTest qw(eventually lsn_number run_program);
 use PostgreSQL::Test::Utils;
 
 my @machines;
@@ -114,7 +114,7 @@ sub cut_power
 	$self->_kill;
 	kill_daemon(delete $self->{patroni});
 	my @rings = map { $self->ring_dir . "/$_" } $self->ring_files;
-	$self->{lost_ring} = join '', map { read_binary($_) } @rings;
+	$self->{lost_ring} = join '', map { slurp_file($_) } @rings;
 	unlink @rings;
 	$self->{disk}->power_on;
 	$self->_remove_lock_files;

@@ -7,7 +7,7 @@ use FindBin;
 use lib $FindBin::RealBin;
 
 use Daemon    qw(start_daemon);
-use NvwalTest qw(eventually read_binary run_program);
+use NvwalTest qw(eventually run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -70,7 +70,7 @@ sub await_streamed
 		"Barman to get $text",
 		sub {
 			grep {
-				index(eval { read_binary($_) } // '', $text) >= 0
+				index(eval { slurp_file($_) } // '', $text) >= 0
 			} glob "$streaming/*";
 		});
 }

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(MARKER read_binary);
+use NvwalTest qw(MARKER);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -13,7 +13,7 @@ my $bin = $stock->config_data('--bindir');
 sub has_hook
 {
 	my $program = shift->config_data('--bindir') . '/postgres';
-	return index(read_binary($program), 'WalProvider') >= 0;
+	return index(slurp_file($program), 'WalProvider') >= 0;
 }
 ok(has_hook($primary) && !has_hook($stock), 'only one server has the hook');
 

@@ -8,10 +8,11 @@
 use strict;
 use warnings FATAL => 'all';
 
-use File::Find qw(find);
-use File::Temp qw(tempdir);
-use IPC::Run   qw(run);
-use List::Util qw(sample);
+use File::Find    qw(find);
+use File::Slurper qw(read_binary);
+use File::Temp    qw(tempdir);
+use IPC::Run      qw(run);
+use List::Util    qw(sample);
 
 my $calls = join '|', qw(
   fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
@@ -263,19 +264,10 @@ push @rewrites,
   ]
   if $major == 15;
 
-sub slurp
-{
-	my ($path) = @_;
-	open my $file, '<', $path or die "could not open $path: $!\n";
-	my $text = do { local $/ = undef; <$file> };
-	close $file;
-	return $text;
-}
-
 sub mutant
 {
 	my ($file, $label, $from, $to, $replacement) = @_;
-	my $text = slurp($file);
+	my $text = read_binary($file);
 	my $line = 1 + (substr($text, 0, $from) =~ tr/\n//);
 	substr $text, $from, $to - $from, $replacement;
 	return { file => $file, label => "$file:$line $label", text => $text };
@@ -285,7 +277,7 @@ sub mutant
 sub removals
 {
 	my ($file) = @_;
-	my $text = slurp($file);
+	my $text = read_binary($file);
 	my $line_start = $file =~ /\.patch$/ ? '\+\t' : '\t';
 	my @mutants;
 	while (
@@ -300,7 +292,7 @@ sub removals
 sub rewrite
 {
 	my ($file, $label, $pattern, $replacement, $test) = @_;
-	slurp($file) =~ $pattern
+	read_binary($file) =~ $pattern
 	  or die "mutant \"$label\" no longer matches $file\n";
 	my @range = ($-[0], $+[0]);
 	return { %{ mutant($file, $label, @range, $replacement) },

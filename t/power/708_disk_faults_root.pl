@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use NvwalTest qw(read_binary);
+use NvwalTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -83,14 +83,14 @@ for my $setup ([qw(mapped stock)], [qw(staged direct)], [qw(mapped mmap)])
 		drain_until_stopped(),
 		qr/PANIC:  [^\n]*No space left on device.*FATAL:  [^\n]*No space left on device/s,
 		"$name: the server stops, and says why");
-	my $contents = read_binary($ring);
+	my $contents = slurp_file($ring);
 	my ($started, $log) = $node->try_start;
 	ok(!$started, "$name: it does not start while the disk is full");
 	like(
 		$log,
 		qr/FATAL:  .*"pg_wal\/.*No space left on device/,
 		"$name: and says why");
-	ok(read_binary($ring) eq $contents, "$name: the ring is left alone");
+	ok(slurp_file($ring) eq $contents, "$name: the ring is left alone");
 
 	unlink $ballast or die "unlink: $!";
 	check_commits($name, @notes);

@@ -4,8 +4,8 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use Fcntl     qw(O_DIRECT);
-use NvwalTest qw(read_binary);
+use Fcntl qw(O_DIRECT);
+use NvwalTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -28,7 +28,7 @@ sub uses_direct_io
 {
 	my $pid = $node->{_pid};
 	return scalar grep {
-		oct((read_binary("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0]) &
+		oct((slurp_file("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0]) &
 		  O_DIRECT
 	  }
 	  grep { (readlink "/proc/$pid/fd/$_" // '') =~ /\.ring$/ }

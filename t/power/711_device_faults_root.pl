@@ -4,7 +4,8 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use NvwalTest qw(eventually read_binary);
+use NvwalTest qw(eventually);
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $STALLED = "the ring's device is stalled";
@@ -129,7 +130,7 @@ $node->sql('CHECKPOINT');
 my ($checkpointer) = $node->children(qr/checkpointer/);
 is( kill('KILL',
 		split ' ',
-		read_binary("/proc/$checkpointer/task/$checkpointer/children")),
+		slurp_file("/proc/$checkpointer/task/$checkpointer/children")),
 	1,
 	'the checkpointer has left one behind');
 $disk->thaw;
@@ -187,9 +188,9 @@ like(
 unlink @ballast;
 $disk->sync;
 my $ring = $node->status('ring_file');
-my $contents = read_binary($ring);
+my $contents = slurp_file($ring);
 $node->sql(insert($note) . '; CHECKPOINT');
-ok(read_binary($ring) eq $contents, 'the ring is not written again');
+ok(slurp_file($ring) eq $contents, 'the ring is not written again');
 $node->cut_power;
 $node->start;
 is($node->count_of($note), 11, 'no commit is lost');

@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use IPC::Run;
-use NvwalTest qw(read_binary run_program);
+use NvwalTest qw(run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -46,7 +46,7 @@ for my $round (1, 2)
 	is($node->status('active'), 't', "restart $round has a new ring");
 	is($node->count_of($note), 10, "restart $round has the commits");
 	is(scalar $node->ring_files, 1, "restart $round leaves one ring");
-	unlike(read_binary("/proc/$collector/maps"),
+	unlike(slurp_file("/proc/$collector/maps"),
 		qr/\.ring/, 'the log collector maps no ring');
 }
 $node->append_conf('postgresql.conf', 'logging_collector = off');

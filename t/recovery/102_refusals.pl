@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
 use Fcntl      qw(:flock);
-use NvwalTest  qw(MARKER lsn_number patch_file read_binary);
+use NvwalTest  qw(MARKER lsn_number patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -24,14 +24,14 @@ $node->sql('CHECKPOINT');
 $node->sql("INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
 my ($note, $ring, $nonce) = $node->crash_with_commits;
 my $binding = $node->marker . '/binding';
-my ($start, $end) = unpack '@4096 Q @4224 Q', read_binary($ring);
+my ($start, $end) = unpack '@4096 Q @4224 Q', slurp_file($ring);
 my $discard = qr/nvwal.discard_ring = '$nonce'/;
 
 # Damage a file, see the refusal, and put the file back.
 sub refused_after
 {
 	my ($name, $path, $damage, $pattern) = @_;
-	my $intact = read_binary($path);
+	my $intact = slurp_file($path);
 	$damage->();
 	my $log = $node->refuses($pattern, $name);
 	unlink $path;

@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
-use NvwalTest  qw(read_binary);
+use NvwalTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -31,12 +31,12 @@ my ($note, $ring) = $node->crash_with_commits;
 $node->backup_fs_cold('crashed');
 my $copy = NvwalTest->new('copy');
 $copy->init_from_backup($node, 'crashed');
-my $intact = read_binary($ring);
+my $intact = slurp_file($ring);
 $copy->starts_with(
 	qr/nvwal restored.*The file stays, because it belongs to data directory "\Q$data\E"/s,
 	'the copy applies it');
 is($copy->count_of($note), 10, 'the copy has the commits');
-ok(read_binary($ring) eq $intact, 'the ring is untouched');
+ok(slurp_file($ring) eq $intact, 'the ring is untouched');
 $copy->stop;
 $node->start;
 is($node->count_of($note), 10, 'so has the owner');

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(patch_file read_binary);
+use NvwalTest qw(patch_file);
 use NvwalUnit qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -48,7 +48,7 @@ rename $early, "$early.away" or die "rename: $!";
 $node->refuses(qr/does not continue the WAL/, 'a missing segment');
 rename "$early.away", $early or die "rename: $!";
 
-my $intact = read_binary($early);
+my $intact = slurp_file($early);
 patch_file($early, 500_000, '????');
 is(($node->pg_nvwal('status'))[0],
 	3, 'the tool reads everything, and finds damage');

@@ -4,7 +4,7 @@ use warnings FATAL => 'all';
 
 use Cwd qw(getcwd);
 use File::Temp;
-use NvwalTest qw(MARKER read_binary run_program);
+use NvwalTest qw(MARKER run_program);
 use NvwalUnit qw(compile stored_cluster);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -15,7 +15,7 @@ for my $case ([ 1, 'emulated' ], [ 2, 'block' ])
 	my ($data, $ring) = stored_cluster($format);
 	my ($segment) = glob "$data/pg_wal/0*";
 	unlike(
-		read_binary($segment),
+		slurp_file($segment),
 		qr/format $format commit/,
 		'the stored commits are not in pg_wal');
 	like(
@@ -27,7 +27,7 @@ for my $case ([ 1, 'emulated' ], [ 2, 'block' ])
 	ok(!-e "$data/${\ MARKER}", 'which clears the marker');
 	is_deeply(
 		[
-			join('', unpack '(x24 a8168)*', read_binary($segment)) =~
+			join('', unpack '(x24 a8168)*', slurp_file($segment)) =~
 			  /format $format commit (\d+)/g
 		],
 		[ 1 .. 100 ],
@@ -43,7 +43,7 @@ for my $case ([ discard => qr/^2\|state: +discarding/ ],
 {
 	my ($kind, $state) = @$case;
 	my ($data) = stored_cluster(1, $kind);
-	my $nonce = read_binary("$data/../nonce") =~ s/\s//r;
+	my $nonce = slurp_file("$data/../nonce") =~ s/\s//r;
 	like(
 		join(
 			'|',
@@ -73,7 +73,7 @@ sub fuzz
 	my $scratch =
 	  File::Temp::tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1);
 	system_or_bail('cp', '-a', stored_cluster($format), $scratch);
-	my $before = read_binary(glob "$scratch/data/pg_wal/0*");
+	my $before = slurp_file(glob "$scratch/data/pg_wal/0*");
 	my $source = getcwd();
 	chdir "$scratch/$subdirectory" or die "chdir: $!";
 	my ($status, undef, $log) =
@@ -83,7 +83,7 @@ sub fuzz
 	ok($status == 0 && $log =~ /Done $runs runs/,
 		"$runs damaged files of format $format pass under ASan and UBSan")
 	  or diag $log;
-	ok(read_binary(glob "$scratch/data/pg_wal/0*") eq $before,
+	ok(slurp_file(glob "$scratch/data/pg_wal/0*") eq $before,
 		'and pg_wal is untouched');
 	return;
 }

@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
-use NvwalTest  qw(SUMMARIZE eventually lsn_number patch_file read_binary);
+use NvwalTest  qw(SUMMARIZE eventually lsn_number patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -27,7 +27,7 @@ my $note = $node->commit_in_ring;
 my $drained = $node->status('drained_lsn');
 my $last_segment =
   "$data/pg_wal/" . $node->sql("SELECT pg_walfile_name('$drained')");
-my $synced = read_binary($last_segment);
+my $synced = slurp_file($last_segment);
 $node->sql(<<'SQL');
 SELECT pg_log_standby_snapshot();
 INSERT INTO t (note) VALUES ('last');
@@ -195,7 +195,7 @@ is( $node->count_of($note) . '|'
 # Give the marker another boot id, and the CRC-32C to go with it.
 $node->crash_with_commits;
 rmtree("$tmpfs/made");
-my $marker = substr NvwalTest::read_binary($node->marker . '/binding'), 0, -4;
+my $marker = substr NvwalTest::slurp_file($node->marker . '/binding'), 0, -4;
 substr $marker, 32, 4, 'xxxx';
 my $crc = 0xFFFFFFFF;
 for my $byte (unpack 'C*', $marker)

@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(patch_file read_binary);
+use NvwalTest qw(patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -22,7 +22,7 @@ sub prepare
 
 # Their IDs are before, at and past the next one in pg_control.
 $node->sql(prepare('before') . 'CHECKPOINT');
-my $saved = read_binary($control);
+my $saved = slurp_file($control);
 $node->sql(prepare('at') . prepare('past') . 'CHECKPOINT');
 is(scalar(grep { !/^\./ } slurp_dir($node->data_dir . '/pg_twophase')),
 	3, 'the checkpoint has written the state files');

@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use IPC::Run;
-use NvwalTest qw(eventually read_binary);
+use NvwalTest qw(eventually);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -52,7 +52,7 @@ for my $mode (qw(mapped staged))
 	my ($partial) = glob "$directory/*.partial";
 
 	# A page header may fall in the middle of a note.
-	my $wal = join '', unpack '(x24 a8168)*', read_binary($partial);
+	my $wal = join '', unpack '(x24 a8168)*', slurp_file($partial);
 	cmp_ok(scalar(() = $wal =~ /$note/g),
 		'>=', 10, "$mode: pg_receivewal has the commits before pg_wal does");
 	$node->pgtap(
@@ -86,8 +86,8 @@ SQL
 	is_deeply(
 		[
 			grep {
-				read_binary("$slow/$_") ne
-				  read_binary($node->data_dir . "/pg_wal/$_")
+				slurp_file("$slow/$_") ne
+				  slurp_file($node->data_dir . "/pg_wal/$_")
 			} @segments
 		],
 		[],

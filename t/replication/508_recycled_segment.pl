@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(patch_file read_binary);
+use NvwalTest qw(patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -40,7 +40,7 @@ my $segment =
 	$standby->data_dir
   . '/pg_wal/'
   . $primary->sql("SELECT pg_walfile_name('$drained')");
-my $synced = read_binary($segment);
+my $synced = slurp_file($segment);
 ok(index($synced, 'old') >= 0, 'the segment is a recycled one');
 messages('end', 10);
 $standby->crash;

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(lsn_number patch_file read_binary run_program);
+use NvwalTest qw(lsn_number patch_file run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -91,7 +91,7 @@ for my $mode (qw(mapped staged))
 		"SELECT pg_logical_emit_message(true, '', repeat('x', 50000))");
 	my $cut = sub {
 		my ($ring) = @_;
-		my $end = unpack '@4224 Q', read_binary($ring);
+		my $end = unpack '@4224 Q', slurp_file($ring);
 		patch_file($ring, 4224, pack 'Q', $end - $end % 8192 - 16384);
 	};
 	survives("$mode, end within a record", $note, $cut);
@@ -150,7 +150,7 @@ for my $written (0, 1)
 		"SELECT pg_switch_wal(); INSERT INTO edge VALUES (0); CHECKPOINT; INSERT INTO t DEFAULT VALUES; SELECT nvwal_drain()"
 	);
 	my (undef, $ring) = $node->crash_with_commits;
-	my ($start, $end) = unpack '@4096 Q @4224 Q', read_binary($ring);
+	my ($start, $end) = unpack '@4096 Q @4224 Q', slurp_file($ring);
 
 	# A query may have pruned a page since, and a valid record past the end would count.
 	patch_file($ring, 8192 + $end % 2**20, "\0" x 8);
@@ -160,12 +160,12 @@ for my $written (0, 1)
 	patch_file(
 		$segment,
 		$from % 2**26,
-		substr read_binary($ring),
+		substr slurp_file($ring),
 		8192 + $from % 2**20,
 		$end - $from) if $written;
 	patch_file($segment, $end % 2**26, 'beyond..');
 	$node->pg_nvwal('drain');
-	is( substr(read_binary($segment), $end % 2**26, 8),
+	is( substr(slurp_file($segment), $end % 2**26, 8),
 		$written ? 'beyond..' : "\0" x 8,
 		$written
 		? 'stays if the server wrote that page'

@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use IPC::Run;
-use NvwalTest qw(SUMMARIZE eventually read_binary);
+use NvwalTest qw(SUMMARIZE eventually);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -139,8 +139,8 @@ cmp_ok(scalar @segments, '>=', 5, 'it received whole segments');
 is_deeply(
 	[
 		grep {
-			read_binary("$received/$_") ne
-			  read_binary($node->data_dir . "/pg_wal/$_")
+			slurp_file("$received/$_") ne
+			  slurp_file($node->data_dir . "/pg_wal/$_")
 		} @segments
 	],
 	[],

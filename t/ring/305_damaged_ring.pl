@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually lsn_number patch_file read_binary);
+use NvwalTest qw(eventually lsn_number patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -30,7 +30,7 @@ sub overwrite
 sub is_clean
 {
 	my (@directories) = @_;
-	return !grep { -f && index(read_binary($_), $GARBAGE) >= 0 }
+	return !grep { -f && index(slurp_file($_), $GARBAGE) >= 0 }
 	  map { glob "$_/*" } @directories;
 }
 
@@ -125,8 +125,8 @@ command_ok(
 	'pg_receivewal gets it');
 my $segment = $node->sql("SELECT pg_walfile_name('$end')");
 my ($copy) = glob "$received/$segment*";
-ok( substr(read_binary($copy), 0, 7 * $PAGE) eq
-	  substr(read_binary($node->data_dir . "/pg_wal/$segment"), 0, 7 * $PAGE)
+ok( substr(slurp_file($copy), 0, 7 * $PAGE) eq
+	  substr(slurp_file($node->data_dir . "/pg_wal/$segment"), 0, 7 * $PAGE)
 	  && is_clean($received),
 	'as it is in pg_wal');
 like(

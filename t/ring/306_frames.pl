@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
-use NvwalTest  qw(patch_file read_binary);
+use NvwalTest  qw(patch_file);
 use NvwalUnit  qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -111,7 +111,7 @@ my ($ring, $note);
 sub crash
 {
 	($note, $ring) = $node->crash_with_commits;
-	my $bytes = read_binary($ring);
+	my $bytes = slurp_file($ring);
 	my %last_in_unit;
 	$last_in_unit{ $-[0] >> 12 } = $-[0] while $bytes =~ /$note/g;
 	my @offsets = sort { $a <=> $b } values %last_in_unit;
@@ -128,7 +128,7 @@ like(
 	($node->pg_nvwal('list'))[1],
 	qr/state: +needed.*undrained_bytes: +[1-9]/s,
 	'and lists the ring');
-my $intact = read_binary($ring);
+my $intact = slurp_file($ring);
 for my $case (
 	[
 		'a row in the middle',
@@ -217,8 +217,8 @@ $node->commit_in_ring;
 copy($node->status('ring_file'), $copy) or die "copy: $!";
 $node->sql('CHECKPOINT');
 ($note, $ring) = $node->crash_with_commits;
-$intact = read_binary($ring);
-patch_file($ring, 0, read_binary($copy));
+$intact = slurp_file($ring);
+patch_file($ring, 0, slurp_file($copy));
 $node->refuses(qr/older than the last checkpoint/,
 	'a ring from an old snapshot');
 patch_file($ring, 0, $intact);

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually read_binary);
+use NvwalTest qw(eventually);
 use NvwalUnit qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -126,7 +126,7 @@ my ($watchdog) = $node->children(qr/nvwal watchdog/);
 
 sub sleeps
 {
-	return (read_binary("/proc/$watchdog/status") =~ /^voluntary\S+\s+(\d+)/m)
+	return (slurp_file("/proc/$watchdog/status") =~ /^voluntary\S+\s+(\d+)/m)
 	  [0];
 }
 my $slept = sleeps();

@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use List::Util qw(sum0);
-use NvwalTest  qw(patch_file read_binary);
+use NvwalTest  qw(patch_file);
 use NvwalUnit  qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -135,7 +135,7 @@ for my $method (qw(stock direct))
 	  $node->sql(
 		'SELECT * FROM pg_walfile_name_offset(pg_current_wal_lsn())');
 	my $segment = $node->data_dir . "/pg_wal/$file";
-	my $old = read_binary(
+	my $old = slurp_file(
 			$node->data_dir
 		  . '/pg_wal/'
 		  . $node->sql(
@@ -162,8 +162,7 @@ for my $method (qw(stock direct))
 	  $node->sql(
 		'SELECT * FROM pg_walfile_name_offset(pg_current_wal_lsn())');
 	$node->crash;
-	unlike(
-		substr(read_binary($segment), $offset, 8191 - ($offset - 1) % 8192),
+	unlike(substr(slurp_file($segment), $offset, 8191 - ($offset - 1) % 8192),
 		qr/old/, "$method: no old record follows the last new one");
 	read_trace();
 	$node->start;

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(patch_file read_binary);
+use NvwalTest qw(patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -45,7 +45,7 @@ UPDATE pg_extension SET extname = 'elsewhere' WHERE extname = 'pg_prewarm';
 UPDATE pg_proc SET probin = '$libdir/elsewhere' WHERE proname = 'pg_prewarm';
 CREATE TABLE documents (body xml);
 SQL
-my $hba = read_binary("$data/pg_hba.conf");
+my $hba = slurp_file("$data/pg_hba.conf");
 append_to_file("$data/pg_hba.conf", <<'HBA');
 host ldap, gss "pam" 10.0.0.0/8 trust # pam
 host all a, b 10.0.0.0 255.0.0.0 ldap ldapserver=x ldapprefix=y
@@ -84,7 +84,7 @@ my $other = PostgreSQL::Test::Utils::tempdir("other server's");
 append_to_file("$other/pg_config",
 	"#!/bin/sh\necho \"'--with-lz4' '--with-bsd-auth'\"\n");
 chmod oct 755, "$other/pg_config";
-my $arguments = read_binary("$data/postmaster.opts") =~ s/^[^"]*//r;
+my $arguments = slurp_file("$data/postmaster.opts") =~ s/^[^"]*//r;
 unlink "$data/postmaster.opts";
 append_to_file("$data/postmaster.opts", "$other/postgres $arguments");
 is_deeply([ check() =~ /last server was built (\S+),/g ],
@@ -97,7 +97,7 @@ like(
 	qr/^1\|.*Bonjour is not supported by this build.*"wal_compression"/s,
 	'settings that this build refuses are listed');
 
-my $control = read_binary("$data/global/pg_control");
+my $control = slurp_file("$data/global/pg_control");
 patch_file("$data/global/pg_control",
 	index($control, pack 'L L', 8192, 131072),
 	pack 'L', 16384);
