@@ -160,18 +160,18 @@ is( steps_of(
 	"pmem_flush data, pmem_flush end, $drain",
 	'a look at the files drains first');
 is( steps_of(
-		"INSERT INTO t DEFAULT VALUES; SELECT length(pg_slurp_file_file('PG_VERSION'))"
+		"INSERT INTO t DEFAULT VALUES; SELECT length(pg_read_binary_file('PG_VERSION'))"
 	),
 	"pmem_flush data, pmem_flush end, $drain",
 	'and so does a read');
 $session->query_safe(
-	'CREATE ROLE limited; GRANT EXECUTE ON FUNCTION pg_ls_dir(text), pg_slurp_file_file(text) TO limited; SET ROLE limited'
+	'CREATE ROLE limited; GRANT EXECUTE ON FUNCTION pg_ls_dir(text), pg_read_binary_file(text) TO limited; SET ROLE limited'
 );
 is( steps_of(
 		"DO 'BEGIN PERFORM $_(''/''); EXCEPTION WHEN insufficient_privilege OR invalid_parameter_value THEN END'"
 	),
 	'',
-	"a refused $_ causes no drain") for qw(pg_ls_dir pg__file);
+	"a refused $_ causes no drain") for qw(pg_ls_dir pg_read_binary_file);
 $session->quit;
 
 note 'pages that the WAL writer has written, but not synced';

@@ -195,7 +195,7 @@ is( $node->count_of($note) . '|'
 # Give the marker another boot id, and the CRC-32C to go with it.
 $node->crash_with_commits;
 rmtree("$tmpfs/made");
-my $marker = substr NvwalTest::slurp_file($node->marker . '/binding'), 0, -4;
+my $marker = substr slurp_file($node->marker . '/binding'), 0, -4;
 substr $marker, 32, 4, 'xxxx';
 my $crc = 0xFFFFFFFF;
 for my $byte (unpack 'C*', $marker)
