@@ -79,11 +79,13 @@ sub await_heir
 	return $heir;
 }
 
+# A rewind may come first, once a node has been seen to ask for one by itself.
 sub bring_back
 {
 	my ($old) = @_;
 	$cluster->check_primary;
-	$cluster->rewind($old) if $old->has_exited && chance(0.5);
+	$cluster->rewind($old)
+	  if $old->has_exited && chance(0.5) && tally('stops past the fork');
 	$cluster->rejoin;
 	return;
 }
