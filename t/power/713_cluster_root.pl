@@ -231,6 +231,17 @@ sub copy_after_crash
 	return;
 }
 
+# It takes luck for a cut to leave commits that only the ring has.
+sub offline_backups
+{
+	for (1 .. 20)
+	{
+		copy_after_crash(\&offline_backup);
+		last if tally('copies that needed the ring');
+	}
+	return;
+}
+
 sub snapshot_beside_source
 {
 	my ($primary, $copy) = ($cluster->primary, $cluster->archive->spare_node);
@@ -260,8 +271,7 @@ my %FAULTS = (
 	'cut of the subscriber with its ring kept' => sub { subscriber_fails(0) },
 	'cut of the subscriber with its ring wiped' =>
 	  sub { subscriber_fails(1) },
-	'offline backup after a crash' =>
-	  sub { copy_after_crash(\&offline_backup) },
+	'offline backup after a crash' => \&offline_backups,
 	'restore to the end after a crash' => sub {
 		copy_after_crash(sub { $cluster->archive->begin_restore(@_) });
 	},
