@@ -100,7 +100,12 @@ sub configure
 	return;
 }
 
-sub sql { my ($self, $sql) = @_; return $self->safe_psql('postgres', $sql) }
+sub sql
+{
+	my ($self, $sql) = @_;
+	return $self->safe_psql('postgres', $sql,
+		timeout => $PostgreSQL::Test::Utils::timeout_default);
+}
 
 # As run_program, for a server that may refuse the connection: psql() then dies
 # of a broken pipe if the program exits before it has been fed.
