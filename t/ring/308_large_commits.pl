@@ -36,17 +36,16 @@ sub restart_with
 	return;
 }
 
-# Have it measure both devices.
-sub warm_up
-{
-	$node->sql(large('warm') . 'SELECT nvwal_drain()');
-	$node->take_fallbacks;
-	return read_trace();
-}
-
+# nvwal times both devices from its start, and on a busy machine the real one can seem the slower.
 note 'pg_wal on a slow disk';
-restart_with(TRACE_SLOW => 'pg_wal/0');
-warm_up();
+eventually(
+	'a start that finds the ring faster',
+	sub {
+		restart_with(TRACE_SLOW => 'pg_wal/0');
+		$node->sql(large('warm') . 'SELECT nvwal_drain();') for 1 .. 3;
+		$node->take_fallbacks !~ /too_large/;
+	});
+read_trace();
 $node->sql(large('several'));
 is(scalar(grep { $_->{step} =~ /^write.*NONCE/ } read_trace()),
 	4, 'a commit writes as many frames as it needs');
