@@ -4,9 +4,8 @@
  *	  The advise command: would a ring help here?
  *
  * It measures how long a commit waits on each device, and adds what PostgreSQL spends
- * around that.  "One client" commits in a loop on the server, so that gain is the most to
- * expect.  "Several" insert one row at a time, and share the CPUs with their commits.  In
- * the "mix" they run pgbench's transaction.
+ * around that.  "One client" commits in a loop on the server.  "Several" insert one row at a
+ * time, and share the CPUs with their commits.  In the "mix" they run pgbench's transaction.
  *
  *-------------------------------------------------------------------------
  */
@@ -214,8 +213,8 @@ print_recommendation(const Choice *choice)
 		return;
 	}
 	printf("Recommendation: medium %s.  It is the fastest choice that loses no commit in a power cut.\n"
-		   "A real workload gains less than the loop's %.1f times: expect about %.1f times for a mix like pgbench's.\n",
-		   choice->medium->name, choice->gain, choice->gain_mix);
+		   "A real workload gains less than the %.1f times of clients that only commit: expect about %.1f times for a mix like pgbench's.\n",
+		   choice->medium->name, Max(choice->gain, choice->gain_several), choice->gain_mix);
 	output_begin(false);
 	print_settings(choice, true);
 }

@@ -48,7 +48,7 @@ like(join(' ', map { $_->{medium} } grep { $_->{recommended} } @choices),
 {
 	local %ENV = (trace_environment(), TRACE_SLOW => 'pg_wal');
 	my ($gain, $mix, $settings) = ($node->pg_nvwal('advise', $memory))[1] =~
-	  /^Recommendation: medium block.*loop's (\S+) times.* (\S+) times for a mix[^\n]*\n(.*)/ms;
+	  /^Recommendation: medium block.*less than the (\S+) times.* (\S+) times for a mix[^\n]*\n(.*)/ms;
 	cmp_ok($gain, '>', $mix,
 		'beside a slow pg_wal it ends with a ring on disk, and says that a mix gains less'
 	);
