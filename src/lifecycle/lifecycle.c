@@ -182,13 +182,16 @@ lifecycle_note_waiting(void)
 	return is_noted;
 }
 
-/* The last watchdog may have failed halfway through either. */
+/*
+ * The last watchdog may have failed halfway through a switch.  One that is still under way is
+ * not waited for: if its process were killed with the postmaster, we would wait for ever.
+ */
 void
 lifecycle_finish_switch(void)
 {
-	if (ring_state() != STATE_SWITCHING)
+	if (ring_state() != STATE_SWITCHING ||
+		!LWLockConditionalAcquire(nvwal_state_lock, LW_EXCLUSIVE))
 		return;
-	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
 	if (ring_state() == STATE_SWITCHING)
 		unbind_ring(STATE_WAITING);
 	LWLockRelease(nvwal_state_lock);

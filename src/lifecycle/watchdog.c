@@ -82,13 +82,13 @@ nvwal_watchdog_main(Datum arg)
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	sigaction(SIGTERM, &terminate, NULL);
 	BackgroundWorkerUnblockSignals();
-	lifecycle_finish_switch();
 
 	while (!ShutdownRequestPending)
 	{
 		TimestampTz now = GetCurrentTimestamp();
 		bool minds_standby = medium_needs_standby(settings.medium) && !RecoveryInProgress();
 
+		lifecycle_finish_switch();
 		lifecycle_adjust();
 		if (!minds_standby || now < tended_at ||
 			TimestampDifferenceExceeds(tended_at, now, INTERVAL_MS))
