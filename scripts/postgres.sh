@@ -46,8 +46,9 @@ assert | aarch64)
 	;;
 *) die "there is no build named \"$flavour\"" "Choose \"optimised\", \"assert\", \"stock\" or \"aarch64\"." ;;
 esac
+# configure can only find --export-dynamic, which modules need, by running a program.
 [[ $flavour != aarch64 ]] || libraries=(--host aarch64-linux-gnu --with-system-tzdata=/usr/share/zoneinfo
-	--without-readline --without-zlib --without-icu)
+	--without-readline --without-zlib --without-icu 'LDFLAGS_EX=-Wl,--export-dynamic')
 options+=("${libraries[@]}")
 
 read_release
