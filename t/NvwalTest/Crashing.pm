@@ -27,6 +27,14 @@ sub children
 	return @found;
 }
 
+# Unlike a title, this can be had under QEMU too.
+sub pid_of
+{
+	my ($self, $type) = @_;
+	return $self->sql(
+		"SELECT pid FROM pg_stat_activity WHERE backend_type = '$type'");
+}
+
 # The flags with which a process has WAL segments open.
 sub segment_flags
 {
@@ -55,8 +63,9 @@ sub pause_drain
 	my $pid = eventually(
 		'the draining process',
 		sub {
-			($self->children($standby ? qr/nvwal watchdog/ : qr/walwriter/))
-			  [0];
+			$standby
+			  ? ($self->children(qr/nvwal watchdog/))[0]
+			  : $self->pid_of('walwriter');
 		});
 	eventually(
 		'it to be idle',

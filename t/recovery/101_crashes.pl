@@ -40,7 +40,10 @@ for my $round (1, 2)
 {
 	$note = $node->commit_in_ring;
 	my $nonce = $node->status('nonce');
-	my ($collector) = $node->children(qr/logger/);
+	my ($collector) = grep {
+		grep { (readlink($_) // '') =~ m{/log/postgresql} }
+		  glob "/proc/$_/fd/*"
+	} $node->children;
 	kill 'KILL', delete $node->{paused};
 	$node->until_true("nonce <> '$nonce' FROM nvwal_status");
 	is($node->status('active'), 't', "restart $round has a new ring");
