@@ -139,7 +139,7 @@ CREATE TABLE slow_to_write AS SELECT repeat('x', 1000) FROM generate_series(1, 2
 SQL
 my $summarized = 'SELECT max(end_lsn) FROM pg_available_wal_summaries()';
 my $observer = $node->client;
-my ($checkpointer) = $node->children(qr/checkpointer/);
+my $checkpointer = $node->pid_of('checkpointer');
 my $session = $node->client;
 $node->pause_drain;
 kill 'STOP', $checkpointer;
@@ -183,6 +183,18 @@ cmp_ok(lsn_number($node->sql($summarized)),
 $ledger->run($node, 8, 'small');
 $ledger->finish;
 check_incremental_backup();
+
+# A short run may have had each of its increments refused.
+for (1 .. 20)
+{
+	last if tally('incremental backups');
+	$ledger->run($node, 8, 'small');
+	cut_and_discard(0);
+	$ledger->check_recovery($node, may_lose => 1);
+	$ledger->run($node, 8, 'small');
+	$ledger->finish;
+	check_incremental_backup();
+}
 ok(tally('incremental backups'), 'increments were taken across discards');
 $node->expect_setup;
 $node->stop;
