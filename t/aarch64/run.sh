@@ -25,13 +25,14 @@ download_libraries() (
 	mv libraries "$root"
 )
 
-# Put a script in each program's place, so that the kernel need not know QEMU.
+# Put a script in each program's place, so that the kernel need not know QEMU.  The default CPU of
+# QEMU 7.2 announces DC CVAP, which libpmem then uses, but cannot run it.
 emulate() {
 	local program
 	for program in "$@"; do
 		mv "$program" "$program.aarch64"
 		# shellcheck disable=SC2016 # for the script
-		printf '#!/bin/sh\nexec qemu-aarch64 -L %q -0 "$0" "$0.aarch64" "$@"\n' "$root" |
+		printf '#!/bin/sh\nexec qemu-aarch64 -cpu cortex-a72 -L %q -0 "$0" "$0.aarch64" "$@"\n' "$root" |
 			install /dev/stdin "$program"
 	done
 }
@@ -48,5 +49,6 @@ check "nvwal builds for AArch64" make --directory module -j "$(nproc)" install "
 emulate server/bin/pg_nvwal
 
 cd "$checkout"
-(($# > 0)) || set -- sql/{objects,statistics}.sql t/*/{101,102,103,104,109,111,301,305,501,701,702}_*.pl
-"$scripts/stage.sh" --installed "$top/server/bin/pg_config" scripts/test.sh "$@"
+# QEMU hides the titles of processes, and grants MAP_SYNC on any file.  These tests mind neither.
+(($# > 0)) || set -- sql/{objects,statistics}.sql t/*/{101,102,103,104,301,305,701,702,703}_*.pl
+NVWAL_CYCLES=${NVWAL_CYCLES:-10} "$scripts/stage.sh" --installed "$top/server/bin/pg_config" scripts/test.sh "$@"
