@@ -10,6 +10,7 @@
 source "$(dirname "$0")/lib.sh"
 source "$scripts/apt.sh"
 
+"$scripts/deps.sh" -- bzip2 ca-certificates curl
 read_release
 open_cache
 lock "$PG_MAJOR/source"
