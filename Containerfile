@@ -18,15 +18,15 @@ RUN objdump --private-headers /opt/nvwal/bin/* /opt/nvwal/lib/postgresql/*.so /o
 FROM ${BASE}
 ARG PG_MAJOR
 COPY --from=build /opt/nvwal /opt/nvwal
-# libnss-unknown gives every UID a name, without which initdb and libpq do not run.
+RUN groupadd --system --gid 999 postgres && \
+	useradd --system --uid 999 --gid postgres --home-dir /var/lib/postgresql --shell /bin/bash postgres
+# libnss-unknown gives every UID a name, without which initdb and libpq do not run.  After it, no UID is free.
 RUN apt-get update && \
 	DEBIAN_FRONTEND=noninteractive xargs --arg-file /opt/nvwal/packages \
 		apt-get install -y --no-install-recommends libnss-unknown locales tzdata xz-utils zstd && \
 	rm -r /var/lib/apt/lists/* && \
 	localedef --inputfile en_US --charmap UTF-8 en_US.UTF-8
-RUN groupadd --system --gid 999 postgres && \
-	useradd --system --uid 999 --gid postgres --home-dir /var/lib/postgresql --shell /bin/bash postgres && \
-	install -d -o postgres -g postgres -m 1777 /var/lib/postgresql /var/run/postgresql && \
+RUN install -d -o postgres -g postgres -m 1777 /var/lib/postgresql /var/run/postgresql && \
 	mkdir /docker-entrypoint-initdb.d && \
 	printf '%s\n' "listen_addresses = '*'" "unix_socket_directories = '/var/run/postgresql, /tmp'" \
 		"shared_preload_libraries = 'nvwal'" >>/opt/nvwal/share/postgresql/postgresql.conf.sample
