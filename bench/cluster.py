@@ -132,7 +132,7 @@ class Cluster:
         deadline = time.monotonic() + STANDBY_TIMEOUT_SECONDS
         ready = "SELECT sync_state FROM pg_stat_replication"
         if self.primary.node.ring == "replicated":
-            ready += ", nvwal_status WHERE active"
+            ready += ", nvwal_status WHERE inactive_reason IS NULL"
         while self.primary.sql(ready) != "sync":
             if time.monotonic() > deadline:
                 raise BenchError(f'the standby of "{self.name}" is not synchronous', "See its log.")

@@ -230,7 +230,7 @@ def synchronous_speed(primary: Server, standby: Server, node: Node, seconds: str
     standby.start(RING_SETTINGS)
     wait_for(primary, "SELECT sync_state = 'sync' FROM pg_stat_replication")
     if node.ring:
-        wait_for(primary, "SELECT active FROM nvwal_status")
+        wait_for(primary, "SELECT inactive_reason IS NULL FROM nvwal_status")
     return pgbench(primary, seconds, SCRIPTS["one INSERT"])
 
 

@@ -149,11 +149,13 @@ sub reload_with
 	return $self->until_true("current_setting('$name') = '$value'");
 }
 
+# Wait until the ring takes commits, or until a crash would need none.
 sub until_active
 {
 	my ($self, $wanted) = @_;
-	return $self->until_true('(SELECT active FROM nvwal_status) = '
-		  . ($wanted ? 'true' : 'false'));
+	return $self->until_true(
+		($wanted ? 'active AND inactive_reason IS NULL' : 'NOT active')
+		. ' FROM nvwal_status');
 }
 
 sub ring_dir { return shift->{nvwal}{ring_dir} }

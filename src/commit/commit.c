@@ -60,8 +60,9 @@ why_inactive(void)
 		return FALLBACK_RING_INACTIVE;
 	if (health_is_stalled())
 		return FALLBACK_DEVICE_STALLED;
-	return medium_needs_standby(settings.medium) ? FALLBACK_NO_SYNCHRONOUS_STANDBY :
-												   FALLBACK_RING_INACTIVE;
+	if (medium_needs_standby(settings.medium) && !syncrep_is_streaming())
+		return FALLBACK_NO_SYNCHRONOUS_STANDBY;
+	return FALLBACK_RING_INACTIVE;
 }
 
 /* If those that a commit waits for get only drained WAL, the ring would be one write more. */

@@ -268,8 +268,9 @@ inactive_reason(RingState state)
 		case STATE_WAITING:
 			return why_waiting();
 		case STATE_ACTIVE:
-		case STATE_SWITCHING:
 			return health_is_stalled() ? STALLED : NULL;
+		case STATE_SWITCHING:
+			return health_is_stalled() ? STALLED : "it is being switched on or off";
 		case STATE_STOPPED:
 			return "shutting down";
 		case STATE_RING_DELETED:

@@ -90,8 +90,9 @@ sub expect_standby_ring
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
 	# It takes an fsync of streamed WAL to activate the ring.
-	eventually('an active ring',
-		sub { $commit->(); $self->status('active') eq 't' });
+	eventually(
+		'an active ring',
+		sub { $commit->(); $self->status('inactive_reason IS NULL') eq 't' });
 	my $before = $self->counter('ring_commits');
 	$commit->();
 	return is(

@@ -33,7 +33,9 @@ note 'a marker that is slow to make';
 	$node->reload_with('nvwal.enabled', 'on');
 	eventually('the marker', sub { -e $node->marker });
 	$node->reload_with('nvwal.enabled', 'off');
-	is($node->status('active'), 't', 'the ring counts as active meanwhile');
+	is( $node->status('active, inactive_reason'),
+		't|it is being switched on or off',
+		'the ring counts as active meanwhile, but takes no commits');
 	unlink "$scratch/hold";
 	$node->until_active(0);
 	ok(!-e $node->marker, 'and as inactive only once the marker is gone');
