@@ -32,8 +32,9 @@ typedef struct RingHealth
 /* What a device's durable writes take, in nanoseconds; 0 until that is known. */
 typedef struct DeviceSpeed
 {
-	double small; /* the quickest small ones of late */
-	double bulk;  /* a byte, in the median of the large ones */
+	double small;	  /* the quickest small ones of late */
+	double bulk;	  /* a byte, in the median of the large ones */
+	int bulk_samples; /* counted only until "bulk" can be trusted */
 } DeviceSpeed;
 
 /* How long a write may take, in nanoseconds. */

@@ -48,6 +48,9 @@
 #define QUICK_SMALL_GAIN 3
 #define QUICK_BULK_GAIN (1.0 / 3)
 
+/* The first figure for bulk is the best of this many, since any one may be a hiccup. */
+#define FIRST_SAMPLES 3
+
 /* How often a slower ring is tried again. */
 #define BULK_RETRY 32
 
@@ -124,8 +127,10 @@ pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes)
 	if (bytes < BULK_BYTES)
 		return;
 	sample /= (double) bytes;
-	speed->bulk = speed->bulk == 0 ? sample :
-									 Max(Min(sample, speed->bulk * 17 / 16), speed->bulk * 15 / 16);
+	if (speed->bulk_samples < FIRST_SAMPLES)
+		speed->bulk = speed->bulk_samples++ == 0 ? sample : Min(sample, speed->bulk);
+	else
+		speed->bulk = Max(Min(sample, speed->bulk * 17 / 16), speed->bulk * 15 / 16);
 }
 
 /* Does writing these bytes again take less than a small write does? */
@@ -141,7 +146,7 @@ pace_takes_bulk(Pace *pace, DeviceSpeed pg_wal)
 {
 	bool is_quick = pace->speed.small > 0 && pace->speed.small * QUICK_SMALL_GAIN < pg_wal.small;
 
-	return pg_wal.bulk == 0 ||
+	return pg_wal.bulk == 0 || pace->speed.bulk_samples < FIRST_SAMPLES ||
 		   pace->speed.bulk * (is_quick ? QUICK_BULK_GAIN : BULK_GAIN) < pg_wal.bulk ||
 		   ++pace->declined % BULK_RETRY == 0;
 }
