@@ -20,6 +20,12 @@ machine_mirror() {
 			END { exit !found }'
 }
 
+# bootstrap SUITE TARGET OPTION...: run mmdebstrap on that mirror, and trust it as this machine does.
+bootstrap() {
+	mmdebstrap "${@:3}" --aptopt "$(apt-config dump Acquire::Check-Valid-Until | grep . || echo '// as it comes')" \
+		"$1" "$2" "$(machine_mirror)"
+}
+
 # open_private_apt DIRECTORY deb|deb-src SUITE
 # Fetch that index, and set private_apt to the options that make apt use it.
 open_private_apt() {

@@ -17,9 +17,7 @@ download_libraries() (
 	[[ ! -d $root ]] || exit 0
 	say "Downloading libpmem for AArch64"
 	mkdir libraries
-	mmdebstrap --variant extract --architectures arm64 --include libpmem-dev --skip check/qemu \
-		--aptopt "$(apt-config dump Acquire::Check-Valid-Until | grep . || echo '// as it comes')" \
-		"$(machine_suite)" - "$(machine_mirror)" 2>log |
+	bootstrap "$(machine_suite)" - --variant extract --architectures arm64 --include libpmem-dev --skip check/qemu 2>log |
 		tar --extract --directory libraries --wildcards '*lib/*' ||
 		die_with_log log "could not download libpmem for AArch64"
 	mv libraries "$root"
@@ -41,9 +39,7 @@ download_libraries
 "$scripts/postgres.sh" --copy-to "$top/server" aarch64
 emulate server/bin/* server/lib/postgresql/pgxs/src/test/regress/pg_regress
 
-mkdir module
-tar --create --directory "$checkout" --exclude .git --exclude '*.o' --exclude '*.so' --exclude ./pg_nvwal . |
-	tar --extract --directory module
+copy_checkout module
 check "nvwal builds for AArch64" make --directory module -j "$(nproc)" install "PG_CONFIG=$top/server/bin/pg_config" \
 	"COPT=-Werror -L$libraries -Wl,-rpath-link,$libraries:$root/lib/aarch64-linux-gnu"
 emulate server/bin/pg_nvwal

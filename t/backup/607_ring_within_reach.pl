@@ -220,7 +220,7 @@ $as_standby->stop;
 $heir->stop;
 $heir->point_at($node);
 $heir->start;
-kill 'STOP', $node->children(qr/checkpointer/);
+kill 'STOP', $node->pid_of('checkpointer');
 $node->promote;
 $node->sql("INSERT INTO t (note) VALUES ('before the fork')");
 $heir->catch_up($node);

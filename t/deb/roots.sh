@@ -17,15 +17,13 @@ quietly() {
 	"${@:2}" >>"$log" 2>&1 || die_with_log "$log" "this failed: $1"
 }
 
-# base_system SUITE: print the path of its archive.  It trusts the mirror as this machine does.
+# base_system SUITE: print the path of its archive.
 base_system() (
 	local archive=$cache/roots/$1.tar
 	lock "roots/$1"
 	if [[ ! -f $archive ]]; then
-		quietly "Installing a minimal Debian $1" mmdebstrap --variant minbase --format tar \
-			--aptopt 'APT::Install-Recommends "false"' --dpkgopt force-unsafe-io \
-			--aptopt "$(apt-config dump Acquire::Check-Valid-Until | grep . || echo '// as it comes')" \
-			"$1" "$archive.new" "$(machine_mirror)"
+		quietly "Installing a minimal Debian $1" bootstrap "$1" "$archive.new" --variant minbase --format tar \
+			--aptopt 'APT::Install-Recommends "false"' --dpkgopt force-unsafe-io
 		mv "$archive.new" "$archive"
 	fi
 	echo "$archive"
@@ -35,12 +33,10 @@ base_system() (
 new_root() {
 	local archive
 	archive=$(base_system "$1")
-	mkdir -p "$2/nvwal"
+	copy_checkout "$2/nvwal"
 	tar --extract --file "$archive" --directory "$2"
 	cp /etc/hosts /etc/resolv.conf "$2/etc"
 	touch "$2/throwaway"
-	tar --create --directory "$checkout" --exclude .git --exclude ./debs --exclude '*.o' . |
-		tar --extract --directory "$2/nvwal"
 }
 
 # enter ROOT [UNSHARE-OPTION] COMMAND...: its mounts and processes end with it.

@@ -127,7 +127,7 @@ uses_ring_again('holds nothing up, and is repeated');
 note 'an errand that is killed';
 $disk->freeze;
 $node->sql('CHECKPOINT');
-my ($checkpointer) = $node->children(qr/checkpointer/);
+my $checkpointer = $node->pid_of('checkpointer');
 is( kill('KILL',
 		split ' ',
 		slurp_file("/proc/$checkpointer/task/$checkpointer/children")),
