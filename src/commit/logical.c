@@ -20,6 +20,7 @@
 #include "replication/logicalworker.h"
 #include "replication/slot.h"
 #include "tcop/pquery.h"
+#include "utils/snapmgr.h"
 
 /* The end of the last commit that set out for a ring on a disk.  In shared memory. */
 static pg_atomic_uint64 *announced;
@@ -99,7 +100,9 @@ logical_worker_can_wait(XLogRecPtr own_commit)
 {
 	static bool has_asked;
 
-	if (!IsLogicalWorker())
+	/* With a snapshot, it is a trigger or the like that asks, and that is a session as any other.
+	 */
+	if (!IsLogicalWorker() || ActiveSnapshotSet())
 		return false;
 
 	/* It resumes after what the last worker applied, and would confirm that unseen. */

@@ -117,6 +117,22 @@ $subscriber->until_true("count(*) = 2 FROM t WHERE note = 'later'");
 is($subscriber->rows_digest, $publisher->rows_digest,
 	'it gets every row again');
 
+note 'a trigger that asks for the position in an apply worker';
+$subscriber->sql(<<'SQL');
+CREATE TABLE asked (lsn pg_lsn);
+CREATE FUNCTION ask() RETURNS trigger LANGUAGE plpgsql AS
+  'BEGIN INSERT INTO public.asked VALUES (pg_current_wal_lsn()); RETURN NULL; END';
+CREATE TRIGGER ask AFTER INSERT ON t FOR EACH ROW WHEN (new.note = 'asks') EXECUTE FUNCTION ask();
+ALTER TABLE t ENABLE REPLICA TRIGGER ask;
+SQL
+$subscriber->pause_drain;
+my $local =
+  $subscriber->sql('INSERT INTO own VALUES (2); SELECT pg_current_wal_lsn()');
+$publisher->sql("INSERT INTO t (note) VALUES ('asks')");
+$subscriber->until_true('EXISTS (SELECT FROM asked)');
+is($subscriber->sql("SELECT lsn >= '$local' FROM asked"),
+	't', 'the answer covers a local commit in the ring');
+
 note 'a prepared transaction, which is confirmed without a look at the WAL';
 $subscriber->until_true("subtwophasestate = 'e' FROM pg_subscription");
 $subscriber->take_fallbacks;
