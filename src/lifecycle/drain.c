@@ -43,7 +43,9 @@ drain_flushed(XLogRecPtr upto, instr_time began)
 	XLogRecPtr from = pg_atomic_read_u64(&nvwal_shared->positions.drained);
 
 	last_time = now;
-	if (from != InvalidXLogRecPtr && upto > from)
+
+	/* As recovery ends, "from" is where streaming stopped, and not where this write began. */
+	if (from != InvalidXLogRecPtr && upto > from && !RecoveryInProgress())
 		pace_measure(&nvwal_shared->drain_speed, time, upto - from);
 
 	/* If the ring is the WAL buffers, was an inserter waiting for a page? */
