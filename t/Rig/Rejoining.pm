@@ -42,23 +42,6 @@ sub _is_past_fork
 	return $fork && lsn_number($replayed) > $fork;
 }
 
-# After two forks in one segment, PostgreSQL has renamed the file that it needs to
-# send the first timeline's end, nvwal or not.  The archive has that WAL.
-sub _bridge_forks
-{
-	my ($self, $node, $log) = @_;
-	my ($primary, $archive) = ($self->primary, $self->{archive});
-	my ($name) =
-	  $log =~ /.*requested WAL segment (\w+) has already been removed/s;
-	return if !$name || $node->{bridged}{$name}++;
-	return unless -e $primary->data_dir . "/pg_wal/$name.partial";
-	$archive->complete($primary, $self->{interrupted});
-	$node->set(restore_command => $archive->restore_command);
-	$node->reload;
-	tally('forks bridged by the archive', 1);
-	return;
-}
-
 # A standby whose WAL ends in the first half of a record asks for the next segment,
 # also on a new timeline, nvwal or not.  The runbook has the primary go there.
 sub _pass_cut_off_record
@@ -108,7 +91,6 @@ sub need
 	  /FATAL:  requested WAL segment pg_wal.*\n.*CHECKPOINT_SHUTDOWN/;
 	croak "$name has stopped:\n$log" if $exited;
 	return 'rebuild' if $log =~ /is not the timeline \d+ of this server/;
-	$self->_bridge_forks($node, $log);
 	$self->_pass_cut_off_record($node, $log);
 	return if $log !~ $READY;
 	croak "$name takes connections under repair:\n$log"
