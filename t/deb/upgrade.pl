@@ -25,7 +25,7 @@ for my $from (qw(patched debian))
 
 	my $new =
 	  NvwalTest->new("after_$from", install_path => $ENV{NVWAL_OTHER_SERVER});
-	$new->init;
+	$new->init(allows_streaming => 1);
 	$new->configure(
 		ring_dir => $old->ring_dir,
 		conf => "shared_preload_libraries = 'nvwal'\nautovacuum = off");
