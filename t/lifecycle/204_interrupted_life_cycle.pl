@@ -11,7 +11,6 @@ use Test::More;
 my $node = NvwalTest->create(
 	'main',
 	size => '1MB',
-	conf => "shared_buffers = 2MB",
 	init => [ extra => ['--wal-segsize=1'] ]);
 
 # Start and stop the server, and return whether it died on the way.
