@@ -80,7 +80,7 @@ refused_after(
 refused_after(
 	'record damaged',
 	$ring,
-	sub { patch_file($ring, in_ring($end - 12), '????') },
+	sub { patch_file($ring, in_ring($end - 16), '????') },
 	qr/does not continue the WAL.*intact only up to.*$discard/s);
 refused_after(
 	'record length damaged',

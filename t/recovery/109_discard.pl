@@ -146,12 +146,11 @@ is($node->count_of($note), 0, 'it is not applied');
 ok(unlink($ring =~ s/\.ring$/.orphan/r), 'and is kept as an orphan');
 
 note 'pg_wal is broken below the ring';
-$node->sql(
-	"INSERT INTO t (note) VALUES ('drained too'); SELECT nvwal_drain()");
+$node->sql("INSERT INTO t (note) VALUES ('drained too')");
+
+# In a record that is drained whole.  The WAL writer can stop inside one.
 my ($segment, $offset) = split /\|/,
-  $node->sql(
-	'SELECT * FROM pg_walfile_name_offset((SELECT drained_lsn - 12 FROM nvwal_status))'
-  );
+  $node->sql('SELECT * FROM pg_walfile_name_offset(nvwal_drain() - 16)');
 $node->crash_with_commits;
 patch_file("$data/pg_wal/$segment", $offset, '????');
 like(
