@@ -100,8 +100,7 @@ logical_worker_can_wait(XLogRecPtr own_commit)
 {
 	static bool has_asked;
 
-	/* With a snapshot, it is a trigger or the like that asks, and that is a session as any other.
-	 */
+	/* With a snapshot, a trigger or the like is asking, as in any session. */
 	if (!IsLogicalWorker() || ActiveSnapshotSet())
 		return false;
 

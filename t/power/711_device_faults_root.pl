@@ -37,8 +37,7 @@ sub stick
 sub uses_ring_again
 {
 	my ($name) = @_;
-	$node->until_true(
-		'(SELECT active AND inactive_reason IS NULL FROM nvwal_status)');
+	$node->until_active(1);
 	$node->take_fallbacks;
 	$node->sql(insert('again'));
 	return is($node->counter('ring_commits, fallback_commits'), '1|0', $name);
