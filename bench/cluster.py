@@ -18,6 +18,8 @@ from subscriber import Subscriber
 
 # A round counts as the ring's only if this share of its commits went there.
 MIN_RING_SHARE = 0.9
+# More clients get a longer round, or it would mostly show their new backends warming up.
+CLIENTS_PER_SECOND = 32
 STANDBY_TIMEOUT_SECONDS = 120
 
 
@@ -60,7 +62,8 @@ class Cluster:
     def measure(self, workload: Workload, count: int, seconds: int, seed: int) -> Round:
         self.primary.sql(*workload.before_round)
         before = self._counters()
-        load = clients.run_round(self.primary, workload, count, seconds * workload.length, seed)
+        seconds *= workload.length * max(1, count // CLIENTS_PER_SECOND)
+        load = clients.run_round(self.primary, workload, count, seconds, seed)
         commits, latencies = load.commits, sorted(load.latencies_us)
         if not latencies:
             raise BenchError(
