@@ -85,7 +85,13 @@ def parse() -> argparse.Namespace:
     add("--round-trip", type=positive, default=0, metavar="US", help="delay standbys by this")
     add("--server-node", type=numa_node, metavar="N", help="pin the servers to this NUMA node")
     add("--client-node", type=numa_node, metavar="N", help="pin pgbench to this NUMA node")
-    add("--seconds", type=positive, default=1, metavar="N", help="a round; default: %(default)s")
+    add(
+        "--seconds",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="a round; some workloads, and many clients, take a multiple; default: %(default)s",
+    )
     add(
         "--set",
         type=setting,
