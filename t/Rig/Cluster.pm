@@ -362,7 +362,10 @@ sub rewind
 	my ($self, $node) = @_;
 
 	# With no restartpoint left to make, a stop records how far replay has got.
-	$node->client->rows('CHECKPOINT') unless $node->has_exited;
+	# A node that has just seen the fork is stopping by itself, and needs none.
+	my $is_done = $node->has_exited
+	  || eval { $node->client->rows('CHECKPOINT'); 1 };
+	croak $@ unless $is_done || $node->new_log =~ /WAL goes past the fork/;
 	$node->stop;
 	_set_signal($node, 0);
 	my $outcome = join '|', $node->rewind_from($self->primary);
