@@ -144,6 +144,15 @@ sub stop_patroni
 
 sub takes_connections { return (shift->try_sql('SELECT'))[0] == 0 }
 
+# Has a pg_rewind failed here, with no start completed since?
+sub is_half_rewound
+{
+	my ($self) = @_;
+	my ($status) = slurp_file($self->logfile) =~
+	  /.*(?:pg_rewind exit code=(\S+)|ready to accept)/s;
+	return $status;
+}
+
 # What "pg_nvwal status" says.
 sub verdict
 {

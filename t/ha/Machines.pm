@@ -125,8 +125,9 @@ sub has_no_leader
 # node, the LSN at which its WAL ended, and what had to be done.
 sub promote_most_wal
 {
+	my %is_broken = map { $_ => $_->is_half_rewound } @nodes;
 	my ($best) = sort { $b->[1] <=> $a->[1] || $b->[2] <=> $a->[2] }
-	  map { [ $_, $_->end_of_wal ] } @nodes;
+	  map { [ $_, $_->end_of_wal ] } grep { !$is_broken{$_} } @nodes;
 	my ($node, $timeline, $lsn) = @$best;
 	my @steps;
 	note $node->name . " has the most WAL: $lsn on timeline $timeline";
@@ -152,6 +153,11 @@ sub promote_most_wal
 		push @steps, 'failover';
 	}
 	patiently($node->name . ' to lead', sub { $node->is_leader });
+	for my $broken (grep { $is_broken{$_} } @nodes)
+	{
+		note $node->patronictl('reinit', $broken->name);
+		push @steps, 'reinit';
+	}
 	return ($node, $lsn, join ' and ', @steps);
 }
 
