@@ -152,7 +152,8 @@ sub has_lost_ring
 	return
 		 -e $node->marker
 	  && !$node->ring_files
-	  && $node->control('Database cluster state') ne 'shut down';
+	  && $node->control('Database cluster state') ne 'shut down'
+	  && !$node->gave_up_ring;
 }
 
 # The nonce of the ring that a discard would give up, and what WAL would be left.

@@ -521,6 +521,17 @@ sub lose_ring
 	return;
 }
 
+# A cut may reach the ring's disk first, and leave the server time to drain.  Has
+# that happened to this stopped node?  It must then lose nothing with its ring.
+sub gave_up_ring
+{
+	my ($self) = @_;
+	return 0 unless $self->{nvwal}{ring_disk};
+	my (undef, $answer) =
+	  $self->pg_nvwal(qw(discard --accept-loss --dry-run));
+	return scalar $answer =~ /^No commits are in a ring that this cluster/;
+}
+
 # Try to start, and if that is refused for a missing ring, consent to
 # its loss.  Returns whether it was.
 sub accept_loss

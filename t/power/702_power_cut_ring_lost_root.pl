@@ -74,20 +74,25 @@ sub check_incremental_backup
 	return;
 }
 
-# Cut the power, lose the ring, and start without it.  Returns what was logged.
+# Cut the power, lose the ring, and start without it.  Returns whether commits may be lost.
 sub cut_and_discard
 {
 	my ($cuts_in_recovery) = @_;
 	$node->cut_power;
 	$node->lose_ring;
-	my $offset = -s $node->logfile;
+	if ($node->gave_up_ring)
+	{
+		tally('drains during the cut', 1);
+		$node->start;
+		return 0;
+	}
 	ok($node->accept_loss, 'the server refuses to start without its ring');
 	$node->cut_power_in_recovery for 1 .. $cuts_in_recovery;
 
 	# A start that got far enough has made a new ring, which is lost as well.
 	$node->lose_ring;
 	$node->start if $node->accept_loss;
-	return slurp_file($node->logfile, $offset);
+	return 1;
 }
 
 # New transactions take the lost positions, and the slot has to deliver them.
@@ -108,8 +113,9 @@ repeat(
 		$ledger->run_until_cut($node);
 		$node->shuffle_settings;
 		$node->configure(mode => pick(qw(mapped mapped staged)));
-		cut_and_discard(pick(0, 0, 0, 0, 1, 2));
-		tally('commits lost', $ledger->check_recovery($node, may_lose => 1));
+		my $may_lose = cut_and_discard(pick(0, 0, 0, 0, 1, 2));
+		tally('commits lost',
+			$ledger->check_recovery($node, may_lose => $may_lose));
 		check_slot();
 		return unless SUMMARIZE;
 		return if ($cycle + 1) % $CYCLES_PER_BACKUP && $cycle + 1 < $cycles;

@@ -135,8 +135,17 @@ repeat(
 		$standby->cut_power;
 		$standby->lose_ring;
 		$standby->shuffle_settings;
+		if ($standby->gave_up_ring)
+		{
+			tally('drains during the cut', 1);
+			$standby->start;
+			$ledger->finish;
+			$primary->await_replay($standby);
+			return $ledger->check_copy($standby,
+				'the standby needs no repair');
+		}
 		launch_repair();
-		check_repaired();
+		return check_repaired();
 	});
 
 $primary->crash;
