@@ -74,7 +74,8 @@ sub check_incremental_backup
 	return;
 }
 
-# Cut the power, lose the ring, and start without it.  Returns whether commits may be lost.
+# Cut the power, lose the ring, start without it, and check the commits.  Returns
+# how many were lost.
 sub cut_and_discard
 {
 	my ($cuts_in_recovery) = @_;
@@ -84,7 +85,7 @@ sub cut_and_discard
 	{
 		tally('drains during the cut', 1);
 		$node->start;
-		return 0;
+		return $ledger->check_recovery($node);
 	}
 	ok($node->accept_loss, 'the server refuses to start without its ring');
 	$node->cut_power_in_recovery for 1 .. $cuts_in_recovery;
@@ -92,7 +93,7 @@ sub cut_and_discard
 	# A start that got far enough has made a new ring, which is lost as well.
 	$node->lose_ring;
 	$node->start if $node->accept_loss;
-	return 1;
+	return $ledger->check_recovery($node, may_lose => 1);
 }
 
 # New transactions take the lost positions, and the slot has to deliver them.
@@ -113,9 +114,7 @@ repeat(
 		$ledger->run_until_cut($node);
 		$node->shuffle_settings;
 		$node->configure(mode => pick(qw(mapped mapped staged)));
-		my $may_lose = cut_and_discard(pick(0, 0, 0, 0, 1, 2));
-		tally('commits lost',
-			$ledger->check_recovery($node, may_lose => $may_lose));
+		tally('commits lost', cut_and_discard(pick(0, 0, 0, 0, 1, 2)));
 		check_slot();
 		return unless SUMMARIZE;
 		return if ($cycle + 1) % $CYCLES_PER_BACKUP && $cycle + 1 < $cycles;
@@ -183,7 +182,6 @@ ok( $node->status("drained_lsn < '$filler'") eq 't',
 my $summaries = $node->data_dir . '/pg_wal/summaries';
 system_or_bail('sync', glob("$summaries/*"), $summaries);
 cut_and_discard(0);
-$ledger->check_recovery($node, may_lose => 1);
 cmp_ok(lsn_number($node->sql($summarized)),
 	'<', lsn_number($filler), 'that summary is gone');
 $ledger->run($node, 8, 'small');
@@ -196,7 +194,6 @@ for (1 .. 20)
 	last if tally('incremental backups');
 	$ledger->run($node, 8, 'small');
 	cut_and_discard(0);
-	$ledger->check_recovery($node, may_lose => 1);
 	$ledger->run($node, 8, 'small');
 	$ledger->finish;
 	check_incremental_backup();

@@ -41,6 +41,14 @@ sub launch_repair
 	return ($files, lsn_number($end));
 }
 
+sub check_rows
+{
+	my ($name) = @_;
+	$ledger->finish;
+	$primary->await_replay($standby);
+	return $ledger->check_copy($standby, $name);
+}
+
 sub check_repaired
 {
 	$standby->await_ready or die $standby->new_log;
@@ -48,10 +56,7 @@ sub check_repaired
 		$standby->new_log,
 		qr/the repair of ring \w+ is complete.*ready to accept read-only/s,
 		'the repair ends before the first connection');
-	$ledger->finish;
-	$primary->await_replay($standby);
-	$ledger->check_copy($standby, 'streaming has repaired the standby');
-	return;
+	return check_rows('streaming has repaired the standby');
 }
 
 # Returns the position that the standby has then acknowledged and replayed.
@@ -139,10 +144,7 @@ repeat(
 		{
 			tally('drains during the cut', 1);
 			$standby->start;
-			$ledger->finish;
-			$primary->await_replay($standby);
-			return $ledger->check_copy($standby,
-				'the standby needs no repair');
+			return check_rows('the standby needs no repair');
 		}
 		launch_repair();
 		return check_repaired();
