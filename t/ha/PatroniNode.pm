@@ -154,6 +154,7 @@ sub is_synchronous
 }
 
 # A diverged node streams for a moment too, before Patroni stops it for a rewind.
+# And until Patroni counts a server as running, it drops any change of its settings.
 sub wait_until_streaming_from
 {
 	my ($self, $leader) = @_;
@@ -163,6 +164,7 @@ sub wait_until_streaming_from
 			$self->sql(
 				"SELECT sender_port FROM pg_stat_wal_receiver WHERE status = 'streaming'"
 			  ) eq $leader->port
+			  && $self->report->{state} eq 'running'
 			  && $self->report->{timeline} == $leader->report->{timeline};
 		});
 	return;
