@@ -20,6 +20,13 @@ machine_mirror() {
 			END { exit !found }'
 }
 
+# The mirror that apt is configured to get security updates from, or nothing.
+security_mirror() {
+	# shellcheck disable=SC2016 # apt expands these
+	apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
+		awk '!found && $1 ~ /-security$/ { print $2; found = 1 }'
+}
+
 # bootstrap SUITE TARGET OPTION...: run mmdebstrap on that mirror, and trust it as this machine does.
 bootstrap() {
 	mmdebstrap "${@:3}" --aptopt "$(apt-config dump Acquire::Check-Valid-Until | grep . || echo '// as it comes')" \
@@ -36,6 +43,18 @@ open_private_apt() {
 	mkdir -p "$directory/sources"
 	echo "$type $mirror $suite $components" >"$directory/sources/mirror.list"
 	update_private_apt "$directory"
+}
+
+# open_suite_sources DIRECTORY SUITE
+# Likewise for the source packages of a suite and of its security updates.  A security
+# release reaches the suite itself only weeks later.  Not every suite has such updates.
+open_suite_sources() {
+	local mirror
+	open_private_apt "$1" deb-src "$2" || return
+	mirror=$(security_mirror)
+	[[ -n $mirror ]] || return 0
+	echo "deb-src $mirror $2-security main" >"$1/sources/security.list"
+	update_private_apt "$1" || rm "$1/sources/security.list"
 }
 
 # open_source_apt DIRECTORY

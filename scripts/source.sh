@@ -85,7 +85,7 @@ verify() {
 download_from_debian() {
 	local package=postgresql-$PG_MAJOR versions version
 	say "Looking for Debian's source package $package"
-	open_private_apt "$scratch/apt" deb-src "$debian_suite" >>"$log" 2>&1 || return
+	open_suite_sources "$scratch/apt" "$debian_suite" >>"$log" 2>&1 || return
 	versions=$(source_versions "$package" 2>>"$log")
 	echo "$versions" >"$tree.listed"
 	for version in $(grep "^$pinned_version-" <<<"$versions") $(grep -v "^$pinned_version-" <<<"$versions"); do
