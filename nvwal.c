@@ -64,6 +64,9 @@ release(WalProviderRelease reason)
 {
 	switch (reason)
 	{
+		case WAL_PROVIDER_FLUSH:
+			drain_wait(pg_atomic_read_u64(&nvwal_shared->positions.persisted));
+			break;
 		case WAL_PROVIDER_SHUTDOWN:
 			lifecycle_deactivate(STATE_STOPPED);
 			break;
@@ -82,8 +85,9 @@ static WalProviderCallbacks callbacks = {
 	.shmem_init = startup_shmem_init,
 	.shmem_detach = newring_detach,
 	.flushed = drain_flushed,
+	.accept_commit = commit_accept,
 	.persist = commit_persist,
-	.persisted = commit_persisted,
+	.persisted = visibility_get_position,
 	.read = reader_read,
 	.checkpointed = checkpointed,
 	.release = release,
@@ -95,7 +99,6 @@ static WalProviderCallbacks callbacks = {
 	.identified = upstream_identified,
 	.hold_recovery = repair_holds_recovery,
 	.end_recovery = repair_end_recovery,
-	.committed = commit_finish,
 };
 
 /* Touches no file: "postgres -C" runs this beside a live server. */

@@ -10,6 +10,8 @@
  * commit status on a primary gets ahead of the segment files.  After a crash
  * the provider has to put what it holds into pg_wal before recovery starts.
  *
+ * xlog.h includes this file, so it brings in as few other names as it can.
+ *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
  * src/include/access/xlogprovider.h
@@ -19,14 +21,16 @@
 #ifndef XLOGPROVIDER_H
 #define XLOGPROVIDER_H
 
-#include "access/xlogreader.h"
-#include "catalog/pg_control.h"
+#include "access/xlogdefs.h"
 #include "portability/instr_time.h"
 
 /* Raised in each release that changes this file.  A provider must match it. */
-#define WAL_PROVIDER_API_VERSION 2
+#define WAL_PROVIDER_API_VERSION 3
 
+struct ControlFileData;
+struct WALReadError;
 struct WalReceiverConn;
+struct XLogReaderState;
 
 /* Who writes the WAL buffers to the segment files, and who syncs them. */
 typedef enum WalProviderWriteMode
@@ -39,6 +43,8 @@ typedef enum WalProviderWriteMode
 /* Why all WAL has to be in pg_wal now. */
 typedef enum WalProviderRelease
 {
+	/* This process is about to rely on pg_wal alone.  Commits go on as before. */
+	WAL_PROVIDER_FLUSH,
 	/* Backends are gone; walsenders and the last checkpoint come next. */
 	WAL_PROVIDER_SHUTDOWN,
 	/* The walreceiver's stream is over.  The next may begin anywhere. */
@@ -49,8 +55,8 @@ typedef enum WalProviderRelease
 
 /*
  * What a provider does not need may be zero.  But "buffer_pages" needs
- * "shmem_init", "persist" needs "persisted" and "read", "write_mode" needs
- * "write", and "flush_received" needs "release".
+ * "shmem_init", "accept_commit" needs "persist", "persisted", "read" and
+ * "release", "write_mode" needs "write", and "flush_received" needs "release".
  */
 typedef struct WalProviderCallbacks
 {
@@ -71,7 +77,7 @@ typedef struct WalProviderCallbacks
 	 * recoveryTargetTLIRequested to a single timeline, until "hold_recovery"
 	 * puts the goal back.
 	 */
-	char	   *(*shmem_init) (ControlFileData *control);
+	char	   *(*shmem_init) (struct ControlFileData *control);
 
 	/* This child of the postmaster is letting go of shared memory. */
 	void		(*shmem_detach) (void);
@@ -85,23 +91,34 @@ typedef struct WalProviderCallbacks
 	/* 2. Commits and readers */
 
 	/*
-	 * Makes the WAL before "upto" durable, in the critical section of a
-	 * commit.  Returning false makes the server flush pg_wal instead, and is
-	 * required with "mustFlush", as for a commit that deletes files.
+	 * Decides whether the provider takes the commit whose record ends at
+	 * "upto".  If so, the server calls "persist" next.  Otherwise it flushes
+	 * pg_wal, which is required with "mustFlush", as for a commit that deletes
+	 * files.  This runs in the commit's critical section, where it holds up
+	 * checkpoints, so it should not wait for the provider's device.
 	 *
 	 * A valid "prepared" means PREPARE TRANSACTION if it is the current
 	 * transaction, and else its COMMIT PREPARED.  If the latter is lost, the
 	 * transaction is prepared again, but hint bits may have released its row
 	 * locks.  So decline that if it had XACT_FLAGS_LOCKEDROW.
-	 *
-	 * This may call assign_synchronous_commit() to have the commit wait longer
-	 * for standbys than the session asks, if "committed" undoes that.
 	 */
-	bool		(*persist) (XLogRecPtr upto, TransactionId prepared, bool mustFlush);
+	bool		(*accept_commit) (XLogRecPtr upto, TransactionId prepared,
+								  bool mustFlush);
+
+	/*
+	 * Makes an accepted commit durable, with XLogFlush() if nothing else works.
+	 * Nobody can see the commit until this returns.  Must not raise an ERROR.
+	 *
+	 * For a commit, "waitForStandbys" is set, and this takes the place of
+	 * SyncRepWaitForLSN(), which it has to call.  By then pg_xact is updated as
+	 * for an asynchronous commit, and checkpoints no longer wait for us.
+	 * PREPARE TRANSACTION calls this earlier, in its critical section.
+	 */
+	void		(*persist) (XLogRecPtr upto, bool waitForStandbys);
 
 	/*
 	 * Returns the highest position persisted that this process may pass on.
-	 * It may flush pg_wal first.
+	 * It may flush pg_wal first, and may check for interrupts meanwhile.
 	 */
 	XLogRecPtr	(*persisted) (void);
 
@@ -109,8 +126,9 @@ typedef struct WalProviderCallbacks
 	 * Stands in for WALRead(), because persisted WAL may be in no file yet.
 	 * WALReadFromBuffers() and WALReadFromFiles() are its building blocks.
 	 */
-	bool		(*read) (XLogReaderState *state, char *buf, XLogRecPtr startptr,
-						 Size count, TimeLineID tli, WALReadError *errinfo);
+	bool		(*read) (struct XLogReaderState *state, char *buf,
+						 XLogRecPtr startptr, Size count, TimeLineID tli,
+						 struct WALReadError *errinfo);
 
 	/*
 	 * Recovery can now begin at a later point: a checkpoint has reached
@@ -119,7 +137,10 @@ typedef struct WalProviderCallbacks
 	 */
 	void		(*checkpointed) (bool startup);
 
-	/* Has pg_wal synced as far as the provider has made WAL durable. */
+	/*
+	 * Has pg_wal synced as far as the provider has made WAL durable.  With
+	 * WAL_PROVIDER_FLUSH, it may check for interrupts meanwhile.
+	 */
 	void		(*release) (WalProviderRelease reason);
 
 	/* 3. Segment writes */
@@ -144,7 +165,7 @@ typedef struct WalProviderCallbacks
 	void		(*flush_received) (int fd, XLogRecPtr upto, TimeLineID tli);
 
 	/* The startup process is about to replay this record. */
-	void		(*replaying) (XLogReaderState *record);
+	void		(*replaying) (struct XLogReaderState *record);
 
 	/*
 	 * minRecoveryPoint is about to be raised to "upto", so that data pages
@@ -184,15 +205,6 @@ typedef struct WalProviderCallbacks
 	 * as that of a standby that has stopped, and exit.
 	 */
 	char	   *(*end_recovery) (XLogRecPtr end);
-
-	/* 6. Two-phase and replicated commit */
-
-	/*
-	 * The commit that ends at "upto" is done waiting for standbys, whether or
-	 * not they answered, and is about to become visible.  Must not raise an
-	 * ERROR.
-	 */
-	void		(*committed) (XLogRecPtr upto);
 } WalProviderCallbacks;
 
 extern PGDLLIMPORT const WalProviderCallbacks *WalProvider;
@@ -200,18 +212,19 @@ extern PGDLLIMPORT const int WalProviderApiVersion;
 
 #define WalProviderHas(member) (WalProvider && WalProvider->member)
 
+#define WalProviderAccepts(upto, prepared, mustFlush) \
+	(WalProviderHas(accept_commit) && WalProvider->accept_commit(upto, prepared, mustFlush))
+
 /*
  * A library in shared_preload_libraries calls this in _PG_init, after
  * comparing WalProviderApiVersion with the version it was built for.
  */
 extern void RegisterWalProvider(const WalProviderCallbacks *callbacks);
 
-extern bool XLogPersistCommit(XLogRecPtr record, TransactionId prepared,
-							  bool mustFlush);
 extern XLogRecPtr XLogWaitForInsertions(XLogRecPtr upto);
 extern void XLogFlushPersisted(void);
-extern bool WALReadFromFiles(XLogReaderState *state, char *buf,
+extern bool WALReadFromFiles(struct XLogReaderState *state, char *buf,
 							 XLogRecPtr startptr, Size count, TimeLineID tli,
-							 WALReadError *errinfo);
+							 struct WALReadError *errinfo);
 
 #endif							/* XLOGPROVIDER_H */

@@ -48,14 +48,21 @@ Test2::API::test2_add_callback_context_release(
 #   ring_dir             nvwal.directory; '' for none
 #   conf                 more lines for postgresql.conf
 #   init                 more arguments for init()
+#   logical              wal_level = logical, in place of replica
+#   names_standbys       send undrained WAL to standbys even so, but do not wait for them
 #   version              of the extension
 sub create
 {
 	my ($class, $name, %options) = @_;
 	my $self = $class->new($name);
-	$self->init(allows_streaming => 'logical', @{ $options{init} // [] });
+	$self->init(
+		allows_streaming => $options{logical} ? 'logical' : 1,
+		@{ $options{init} // [] });
 	$self->append_conf('postgresql.conf',
 		$QUIET . "shared_preload_libraries = 'nvwal'");
+	$self->append_conf('postgresql.conf',
+		"synchronous_standby_names = '*'\nsynchronous_commit = local")
+	  if $options{names_standbys};
 	$self->configure(%options);
 	$self->start;
 	$self->safe_psql('postgres',

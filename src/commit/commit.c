@@ -3,7 +3,11 @@
  * commit.c
  *	  Make a commit durable in the ring.
  *
- * A commit runs this in a critical section: no allocation, and no ERROR.
+ * That takes two steps.  commit_accept() decides whether the ring can take the commit, while
+ * checkpoints still wait for it.  commit_persist() writes to the ring once they no longer do,
+ * so that a commit that is stuck at the device holds up no checkpoint.
+ *
+ * Both work in a critical section: no allocation, and no ERROR.
  *
  *-------------------------------------------------------------------------
  */
@@ -16,16 +20,10 @@
 #include "lifecycle/lifecycle.h"
 #include "live/live.h"
 #include "port/timer.h"
-#include "replication/logicalworker.h"
+#include "replication/syncrep.h"
 #include "settings/settings.h"
 #include "stats/stats.h"
 #include "utils/wait_event.h"
-
-/* The end of the last commit that core offered us. */
-static XLogRecPtr offered;
-
-/* Since when a commit has been waiting for the standby that its ring counts on, or 0. */
-static uint64 waiting_since;
 
 void
 commit_share(void)
@@ -135,7 +133,7 @@ find_two_phase_obstacle(TransactionId xid, Fallback reason)
 
 	/* An apply worker confirms these records without asking how far the WAL is flushed. */
 	if (!settings.medium->takes_two_phase || settings.on_lost_ring == LOST_RING_DISCARD ||
-		IsLogicalWorker())
+		logical_may_be_applying())
 		return FALLBACK_TWO_PHASE;
 	return is_prepare || rowlocks_are_ruled_out(xid) ? FALLBACK_NONE : FALLBACK_ROW_LOCKS;
 }
@@ -150,84 +148,57 @@ fall_back(XLogRecPtr upto, Fallback reason, uint64 began)
 	stats_count_commit(reason, began);
 }
 
+/* Returns false if the commit does not use the ring.  It is then in pg_wal. */
 bool
-commit_persist(XLogRecPtr upto, TransactionId prepared, bool must_flush)
+commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush)
 {
 	Fallback reason = must_flush ? FALLBACK_CHANGES_FILES : find_obstacle();
-	uint64 began = 0;
 
-	offered = upto;
+	logical_note_own_commit(upto);
 	if (TransactionIdIsValid(prepared))
 		reason = find_two_phase_obstacle(prepared, reason);
-	if (reason == FALLBACK_NONE)
-	{
-		began = stats_begin_wait(ring_is_on_disk() || medium_needs_standby(settings.medium));
-		if (ring_is_on_disk())
-			logical_announce(upto);
-		reason = write_to_ring(upto);
-	}
-
 	if (reason != FALLBACK_NONE)
-		fall_back(upto, reason, began);
-	else if (!medium_needs_standby(settings.medium))
-		stats_count_commit(FALLBACK_NONE, began);
-	else
-	{
-		waiting_since = began;
-		syncrep_wait_for_flush(true);
-	}
+		fall_back(upto, reason, 0);
 	return reason == FALLBACK_NONE;
 }
 
 /*
- * The wait for standbys is over, in whatever way, and nobody can see the commit yet.
- * If the ring counts on a standby, and none has it, it has to go to pg_wal after all.
+ * The commit is in a ring in memory, and so is safe only once a standby has it too.  If the
+ * wait ends in any other way, the commit has to go to pg_wal before anybody sees it.
  */
-void
-commit_finish(XLogRecPtr upto)
+static void
+wait_for_standby_copy(XLogRecPtr upto, uint64 began)
 {
-	if (waiting_since == 0)
-		return;
+	syncrep_wait_for_flush(true);
+	SyncRepWaitForLSN(upto, true);
 	syncrep_wait_for_flush(false);
 	if (syncrep_has(upto))
-		stats_count_commit(FALLBACK_NONE, waiting_since);
+		stats_count_commit(FALLBACK_NONE, began);
 	else
-		fall_back(upto, FALLBACK_NOT_ACKNOWLEDGED, waiting_since);
-	waiting_since = 0;
+		fall_back(upto, FALLBACK_NOT_ACKNOWLEDGED, began);
 }
 
-static bool
-may_be_shown(XLogRecPtr persisted)
+/* Make an accepted commit durable.  The ring may have been given up since it was accepted. */
+void
+commit_persist(XLogRecPtr upto, bool wait_for_standbys)
 {
-	if (settings.medium->audience == AUDIENCE_ALL)
-		return true;
+	const bool needs_standby = medium_needs_standby(settings.medium);
+	const uint64 began = stats_begin_wait(ring_is_on_disk() || needs_standby);
+	Fallback reason;
 
-	/* What a standby has in its ring, its primary has too. */
-	return settings.medium->audience == AUDIENCE_STANDBYS &&
-		   ((am_walsender && !am_db_walsender) || RecoveryInProgress() || syncrep_has(persisted));
-}
+	START_CRIT_SECTION();
+	if (ring_is_on_disk())
+		logical_announce(upto);
+	reason = write_to_ring(upto);
+	if (reason != FALLBACK_NONE)
+		fall_back(upto, reason, began);
+	else if (!needs_standby)
+		stats_count_commit(FALLBACK_NONE, began);
+	END_CRIT_SECTION();
 
-/*
- * Whoever asks for a WAL position may pass it on, and expects it to cover every
- * commit.  If they may not see the ring, both hold only after a drain.  No caller
- * in core is in a critical section, or holds a lock that writing WAL needs.
- */
-XLogRecPtr
-commit_persisted(void)
-{
-	XLogRecPtr persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
-	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
-	XLogRecPtr due = logical_announced();
-
-	due = Max(due, persisted);
-	if (logical_worker_can_wait(offered))
-		return InvalidXLogRecPtr;
-	if (due > drained && logical_may_be_told())
-	{
-		XLogFlush(due);
-		return due;
-	}
-	if (persisted > drained && !may_be_shown(persisted))
-		XLogFlush(persisted);
-	return persisted;
+	/* Such a ring accepts no PREPARE TRANSACTION, which is the one caller that does not wait. */
+	if (reason == FALLBACK_NONE && needs_standby)
+		wait_for_standby_copy(upto, began);
+	else if (wait_for_standbys)
+		SyncRepWaitForLSN(upto, true);
 }

@@ -12,9 +12,11 @@
 #include "access/xlogreader.h"
 
 extern void commit_share(void);
-extern bool commit_persist(XLogRecPtr upto, TransactionId prepared, bool must_flush);
-extern void commit_finish(XLogRecPtr upto);
-extern XLogRecPtr commit_persisted(void);
+extern bool commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush);
+extern void commit_persist(XLogRecPtr upto, bool wait_for_standbys);
+
+/* visibility.c */
+extern XLogRecPtr visibility_get_position(void);
 
 /* read_wal.c */
 extern bool reader_read(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count,

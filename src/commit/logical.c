@@ -17,9 +17,8 @@
 #include "miscadmin.h"
 #include "port/compat.h"
 #include "port/shmem.h"
-#include "replication/logicalworker.h"
+#include "replication/origin.h"
 #include "replication/slot.h"
-#include "tcop/pquery.h"
 #include "utils/snapmgr.h"
 
 /* The end of the last commit that set out for a ring on a disk.  In shared memory. */
@@ -28,6 +27,9 @@ static pg_atomic_uint64 *announced;
 /* Has this apply worker confirmed WAL since its last commit? */
 static bool has_confirmed;
 
+/* The end of this process's last commit that was to be durable. */
+static XLogRecPtr own_commit;
+
 void
 logical_share(void)
 {
@@ -35,8 +37,8 @@ logical_share(void)
 }
 
 /* Without a lock: what was handed out before a slot existed is nothing to its consumer. */
-static bool
-has_logical_slot(void)
+bool
+logical_slot_exists(void)
 {
 	for (int i = 0; i < max_replication_slots; i++)
 	{
@@ -52,7 +54,7 @@ has_logical_slot(void)
 void
 logical_announce(XLogRecPtr upto)
 {
-	if (max_wal_senders == 0 || !has_logical_slot())
+	if (max_wal_senders == 0 || !logical_slot_exists())
 		return;
 	pg_atomic_monotonic_advance_u64(announced, upto);
 	compat_wake_walsenders();
@@ -75,20 +77,22 @@ logical_worker_would_drain(void)
 }
 
 /*
- * Could a WAL position that this process asks for reach logical replication?  Pollers store
- * what any session gets from a function such as pg_current_wal_lsn().
+ * Might this process be applying changes from another server?  It would then confirm to that
+ * server whatever it takes to be durable here.  Extensions such as pglogical have apply workers
+ * of their own, so any background worker with a database counts, and so does any session with
+ * a replication origin.
  */
 bool
-logical_may_be_told(void)
+logical_may_be_applying(void)
 {
-	/* As a physical walsender, or the WAL summarizer. */
-	if (!OidIsValid(MyDatabaseId))
-		return false;
+	return (IsBackgroundWorker && OidIsValid(MyDatabaseId)) ||
+		   replorigin_session_origin != InvalidRepOriginId;
+}
 
-	/* It asks only to read its own PREPARE record. */
-	if (ActivePortal != NULL && ActivePortal->commandTag == CMDTAG_COMMIT_PREPARED)
-		return false;
-	return (IsLogicalWorker() || has_logical_slot()) && !RecoveryInProgress();
+void
+logical_note_own_commit(XLogRecPtr upto)
+{
+	own_commit = upto;
 }
 
 /*
@@ -96,12 +100,12 @@ logical_may_be_told(void)
  * confirms what is drained, and pays for no other session's commit.
  */
 bool
-logical_worker_can_wait(XLogRecPtr own_commit)
+logical_worker_can_wait(void)
 {
 	static bool has_asked;
 
 	/* With a snapshot, a trigger or the like is asking, as in any session. */
-	if (!IsLogicalWorker() || ActiveSnapshotSet())
+	if (!logical_may_be_applying() || ActiveSnapshotSet())
 		return false;
 
 	/* It resumes after what the last worker applied, and would confirm that unseen. */

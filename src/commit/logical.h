@@ -14,7 +14,9 @@ extern void logical_share(void);
 extern void logical_announce(XLogRecPtr upto);
 extern XLogRecPtr logical_announced(void);
 extern bool logical_worker_would_drain(void);
-extern bool logical_may_be_told(void);
-extern bool logical_worker_can_wait(XLogRecPtr own_commit);
+extern bool logical_slot_exists(void);
+extern bool logical_may_be_applying(void);
+extern void logical_note_own_commit(XLogRecPtr upto);
+extern bool logical_worker_can_wait(void);
 
 #endif

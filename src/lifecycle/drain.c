@@ -118,16 +118,12 @@ drain_standby(XLogRecPtr upto)
 	LWLockRelease(nvwal_state_lock);
 }
 
-/* Sync all committed WAL to pg_wal, and return a position that covers it. */
-XLogRecPtr
+/* Sync all committed WAL to pg_wal, on a primary or a standby. */
+void
 drain_committed(void)
 {
-	XLogRecPtr lsn;
-
-	if (!RecoveryInProgress())
-		return drain_inserted();
-
-	drain_standby(PG_UINT64_MAX);
-	lsn = pg_atomic_read_u64(&nvwal_shared->positions.drained);
-	return lsn != InvalidXLogRecPtr ? lsn : GetXLogReplayRecPtr(NULL);
+	if (RecoveryInProgress())
+		drain_standby(PG_UINT64_MAX);
+	else
+		(void) drain_inserted();
 }

@@ -36,6 +36,7 @@ lifecycle_share(void)
 {
 	activation = shmem_share("nvwal activation", sizeof(Activation));
 	hints_share();
+	drain_request_share();
 }
 
 /* A walreceiver may have yet to take up the reload. */
@@ -166,7 +167,10 @@ lifecycle_deactivate(RingState next)
 	LWLockRelease(nvwal_state_lock);
 }
 
-/* Before the first commit in the ring waits for standbys, the marker says that one does. */
+/*
+ * Have the marker say that synchronous standbys may have WAL that is only in the ring.  Returns
+ * false if it cannot, and then they must get none.
+ */
 bool
 lifecycle_note_waiting(void)
 {

@@ -33,7 +33,13 @@ extern XLogRecPtr drain_inserted(void);
 extern void drain_received(void);
 extern bool drain_is_due(XLogRecPtr upto);
 extern void drain_standby(XLogRecPtr upto);
-extern XLogRecPtr drain_committed(void);
+extern void drain_committed(void);
+
+/* drain_request.c */
+extern void drain_request_share(void);
+extern void drain_request_listen(void);
+extern void drain_request_serve(void);
+extern void drain_wait(XLogRecPtr upto);
 
 /* page_images.c */
 extern void hints_begin(const ControlFileData *control);

@@ -5,8 +5,8 @@
  *
  * It switches the ring on and off.  Once a second it notices when the ring file or the marker
  * is deleted or damaged, and when a smart stop has begun.  It drains a standby's ring, where
- * there is no WAL writer, and reads mapped segments ahead.  It never waits long for the
- * ring's device: see health.c.
+ * there is no WAL writer, and reads mapped segments ahead.  It also drains for queries: see
+ * drain_request.c.  It never waits long for the ring's device: see health.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,6 +18,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "port/hook.h"
+#include "port/timer.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "segment/segwrite.h"
@@ -27,7 +28,6 @@
 #include "storage/latch.h"
 #include "utils/guc.h"
 #include "utils/pidfile.h"
-#include "utils/timestamp.h"
 
 #define INTERVAL_MS 1000
 
@@ -77,37 +77,39 @@ void
 nvwal_watchdog_main(Datum arg)
 {
 	struct sigaction terminate = {.sa_sigaction = on_sigterm, .sa_flags = SA_SIGINFO | SA_RESTART};
-	TimestampTz tended_at = 0;
+	uint64 tend_at_ms = 0;
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	sigaction(SIGTERM, &terminate, NULL);
 	BackgroundWorkerUnblockSignals();
+	drain_request_listen();
 
 	while (!ShutdownRequestPending)
 	{
-		TimestampTz now = GetCurrentTimestamp();
+		uint64 now_ms = timer_now() / 1000000;
 		bool minds_standby = medium_needs_standby(settings.medium) && !RecoveryInProgress();
 
+		drain_request_serve();
 		lifecycle_finish_switch();
 		lifecycle_adjust();
-		if (!minds_standby || now < tended_at ||
-			TimestampDifferenceExceeds(tended_at, now, INTERVAL_MS))
+		if (now_ms >= tend_at_ms)
 		{
 			tend_ring();
 			if (!RecoveryInProgress())
 				segwrite_prefault();
 			pgstat_report_stat(false);
-			tended_at = now;
+			tend_at_ms = now_ms + INTERVAL_MS;
 		}
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 minds_standby ? STANDBY_INTERVAL_MS : INTERVAL_MS, PG_WAIT_EXTENSION);
+						 minds_standby ? STANDBY_INTERVAL_MS : (long) (tend_at_ms - now_ms), PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)
 		{
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
+			tend_at_ms = 0;
 		}
 	}
 

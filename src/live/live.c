@@ -97,4 +97,5 @@ live_share(void)
 	nvwal_wait.write = PG_WAIT_LWLOCK | GetNamedLWLockTranche("NvwalWrite")->lock.tranche;
 	nvwal_wait.persist = WaitEventExtensionNew("NvwalPersist");
 	nvwal_wait.marker = WaitEventExtensionNew("NvwalMarker");
+	nvwal_wait.drain = WaitEventExtensionNew("NvwalDrain");
 }

@@ -43,6 +43,7 @@ typedef struct WaitEvents
 	uint32 persist;
 	uint32 write;
 	uint32 marker;
+	uint32 drain;
 } WaitEvents;
 
 extern LiveRing *nvwal_shared;	 /* NULL unless preloaded */

@@ -143,6 +143,7 @@ compat_promote_trigger_file(void)
 #pragma weak GetWALInsertionTimeLineIfSet
 #pragma weak WALReadFromBuffers
 
+#define AmWalSummarizerProcess() false
 #define ASSERTION_PARAMETERS \
 	const char *conditionName, const char *errorType, const char *fileName, int lineNumber
 #define INSTR_TIME_GET_NANOSEC(time) ((uint64) (time).tv_sec * 1000000000 + (time).tv_nsec)

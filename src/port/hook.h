@@ -15,9 +15,11 @@
 
 #include "access/xlog.h"
 #include "access/xlogprovider.h"
+#include "access/xlogreader.h"
+#include "catalog/pg_control.h"
 #include "port/compat.h"
 
-#if WAL_PROVIDER_API_VERSION != 2
+#if WAL_PROVIDER_API_VERSION != 3
 #error \
 	"This PostgreSQL has the WAL provider hook of another release of nvwal.  Rebuild it with this release's patches."
 #endif
@@ -27,7 +29,6 @@
 #pragma weak WalProviderApiVersion
 #pragma weak RegisterWalProvider
 #pragma weak XLogWaitForInsertions
-#pragma weak XLogFlushPersisted
 #pragma weak WALReadFromFiles
 #pragma weak GetXLogInsertEndRecPtr
 

@@ -13,6 +13,7 @@
 #include "live/live.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "port/hook.h"
 #include "postmaster/bgworker.h"
 #include "settings/settings.h"
 #include "start/start.h"
@@ -364,8 +365,18 @@ nvwal_get_used(PG_FUNCTION_ARGS)
 Datum
 nvwal_drain(PG_FUNCTION_ARGS)
 {
+	XLogRecPtr lsn;
+
 	require_preload();
-	PG_RETURN_LSN(drain_committed());
+	if (!RecoveryInProgress())
+	{
+		lsn = GetXLogInsertEndRecPtr();
+		drain_wait(lsn);
+		PG_RETURN_LSN(lsn);
+	}
+	drain_wait(pg_atomic_read_u64(&nvwal_shared->positions.persisted));
+	lsn = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	PG_RETURN_LSN(lsn != InvalidXLogRecPtr ? lsn : GetXLogReplayRecPtr(NULL));
 }
 
 Datum

@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = NvwalTest->create(
-	'main',
+	'main', logical => 1,
 	size => '1MB',
 	init => [ extra => ['--wal-segsize=1'] ]);
 

@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = NvwalTest->create(
-	'main',
+	'main', logical => 1,
 	size => '3MB',
 	conf => "archive_mode = on\nmax_prepared_transactions = 1",
 	init => [ extra => ['--wal-segsize=1'] ]);

@@ -17,7 +17,7 @@ use List::Util    qw(sample);
 my $calls = join '|', qw(
   fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
   pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
-  ring_drained nvwal_ring.writer->drained drain_note drain_received drain_standby
+  ring_drained nvwal_ring.writer->drained drain_note drain_received drain_standby drain_wait
   XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received
   WalProvider->flush_received);
 
@@ -31,6 +31,7 @@ my %tests_for = (
 	'src/segment/segwrite.c' => ['401'],
 	'src/ring/flat/staged.c' => ['304'],
 	'src/commit/commit.c' => [ '514', '512', '511', '309' ],
+	'src/commit/visibility.c' => [ '514', '512' ],
 	'src/lost/repair.c' => [ '208', '509', '207' ],
 	'src/standby/replay.c' => ['507'],
 	'src/lost/check_upstream.c' => ['509'],
@@ -156,7 +157,7 @@ my @rewrites = (
 	[
 		'src/commit/commit.c',
 		'confirming a prepared transaction in the ring',
-		qr/IsLogicalWorker\(\)/, 'false', '514'
+		qr/logical_may_be_applying\(\)/, 'false', '514'
 	],
 	[
 		'src/commit/logical.c', "confirming the last worker's commits unseen",
@@ -214,13 +215,13 @@ my @rewrites = (
 		'205'
 	],
 	[
-		'src/commit/commit.c', 'decoding undrained WAL',
-		qr/logical_may_be_told\(\)/, 'false',
+		'src/commit/visibility.c', 'decoding undrained WAL',
+		qr/logical_slot_exists\(\)/, 'false',
 		'514'
 	],
 	[
 		'src/commit/logical.c', 'confirming undrained WAL',
-		qr/IsLogicalWorker\(\) \|\| /, '',
+		qr/\(IsBackgroundWorker && .*;(?=\n}\n\nvoid\nlogical_note)/s, 'false;',
 		'513'
 	],
 	[

@@ -17,7 +17,7 @@ use Test::More;
 my $CYCLES_PER_BACKUP = 10;
 
 my $node = Rig::Node->create(
-	'main',
+	'main', logical => 1,
 	disk => Rig::Disk->new,
 	settings => { SUMMARIZE ? (summarize_wal => 'on') : () });
 $node->start;

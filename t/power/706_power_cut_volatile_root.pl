@@ -14,7 +14,7 @@ use Rig::Ledger;
 use Test::More;
 
 my $node = Rig::Node->create(
-	'primary',
+	'primary', logical => 1,
 	medium => 'volatile',
 	ring_dir => Rig::Disk::directory() . '/ring',
 	disk => Rig::Disk->new,

@@ -9,7 +9,6 @@ use Test::More;
 
 my $node = NvwalTest->create(
 	'main',
-	conf => 'wal_level = replica',
 	init => [ extra => ['--wal-segsize=1'] ]);
 
 # Crash behind 100 segments of records that span them.  Returns the commits'

@@ -7,7 +7,7 @@ use NvwalTest  qw(SUMMARIZE eventually lsn_number patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = NvwalTest->create('main', conf => SUMMARIZE);
+my $node = NvwalTest->create('main', logical => 1, conf => SUMMARIZE);
 my $data = $node->data_dir;
 $node->load_pgtap;
 $node->sql(<<'SQL');

@@ -14,7 +14,7 @@ sub create
 {
 	my ($name, @options) = @_;
 	return NvwalTest->create(
-		$name, @options,
+		$name, logical => 1, @options,
 		medium => 'volatile',
 		ring_dir => File::Temp::tempdir(
 			'nvwal.XXXXXX',

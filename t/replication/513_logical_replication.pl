@@ -6,7 +6,7 @@ use NvwalTest qw(run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $publisher = NvwalTest->create('publisher');
+my $publisher = NvwalTest->create('publisher', logical => 1);
 
 sub recvlogical
 {

@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $publisher =
-  NvwalTest->create('publisher', conf => 'max_prepared_transactions = 1');
+  NvwalTest->create('publisher', logical => 1, conf => 'max_prepared_transactions = 1');
 my $subscriber =
   NvwalTest->create('subscriber', conf => 'max_prepared_transactions = 1');
 

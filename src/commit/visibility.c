@@ -1,0 +1,90 @@
+/*-------------------------------------------------------------------------
+ *
+ * visibility.c
+ *	  Decide who may see WAL that is only in the ring.
+ *
+ * If the ring is lost, new WAL takes the positions of the WAL that only the ring held.  Whoever
+ * has stored such a position, or passed that WAL on, is then wrong and may never find out.  So
+ * undrained WAL is shown only to those that are known to be safe with it:
+ *
+ * - a physical standby, since it can be rewound;
+ * - the WAL summarizer, since a discard removes its files;
+ * - a client's session, unless it may be feeding or applying logical replication.
+ *
+ * Everyone else waits for a drain, and so sees only what is in pg_wal.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "commit/commit.h"
+#include "commit/logical.h"
+#include "lifecycle/lifecycle.h"
+#include "port/compat.h"
+#include "settings/settings.h"
+#include "tcop/pquery.h"
+
+/*
+ * With wal_level = logical, a standby may be decoding for subscribers, and those cannot be
+ * rewound.  A synchronous standby has to get the WAL at once all the same.  The marker first
+ * records that it does, so that a discard needs --accept-loss and warns of those subscribers.
+ */
+static bool
+standby_is_safe(void)
+{
+	return !XLogLogicalInfoActive() ||
+		   (MyWalSnd->sync_standby_priority > 0 && lifecycle_note_waiting());
+}
+
+/* COMMIT PREPARED asks for the position only to read its transaction's PREPARE record. */
+static bool
+is_commit_prepared(void)
+{
+	return ActivePortal != NULL && ActivePortal->commandTag == CMDTAG_COMMIT_PREPARED;
+}
+
+/* A change-capture program may store what any session gets from pg_current_wal_lsn(). */
+static bool
+process_is_safe(void)
+{
+	if (MyBackendType != B_BACKEND)
+		return AmWalSummarizerProcess();
+	return is_commit_prepared() || (!logical_may_be_applying() && !logical_slot_exists());
+}
+
+static bool
+may_see_undrained(XLogRecPtr persisted)
+{
+	if (settings.medium->audience == AUDIENCE_NOBODY)
+		return false;
+	if (am_walsender && !am_db_walsender)
+		return standby_is_safe();
+	return process_is_safe() && (!medium_needs_standby(settings.medium) || syncrep_has(persisted));
+}
+
+/*
+ * Return the end of the durable WAL, for GetFlushRecPtr() and GetXLogWriteRecPtr().  Their
+ * callers expect it to cover every commit, so one that may not see the ring waits for a drain.
+ * No caller in core is in a critical section, or holds a lock that writing WAL needs.
+ */
+XLogRecPtr
+visibility_get_position(void)
+{
+	XLogRecPtr persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
+	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	XLogRecPtr due = logical_announced();
+
+	/* What a standby has in its ring, its primary has too. */
+	if (RecoveryInProgress())
+		return persisted;
+	if (!is_commit_prepared() && logical_worker_can_wait())
+		return InvalidXLogRecPtr;
+
+	/* The marker that we look at must be no older than the activation that "persisted" is of. */
+	pg_read_barrier();
+	due = Max(due, persisted);
+	if (due <= drained || may_see_undrained(persisted))
+		return persisted;
+	drain_wait(due);
+	return due;
+}

@@ -1,0 +1,97 @@
+/*-------------------------------------------------------------------------
+ *
+ * drain_request.c
+ *	  Let a query wait for a drain in a way that can be cancelled.
+ *
+ * Neither an fsync nor a wait for WALWriteLock can be interrupted.  A query that made them
+ * itself would hang for as long as the disk of pg_wal does, whatever its statement_timeout.  So
+ * it asks the watchdog to drain, and sleeps on a condition variable until that is done.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "lifecycle/lifecycle.h"
+#include "port/hook.h"
+#include "port/shmem.h"
+#include "storage/condition_variable.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "tcop/pquery.h"
+
+static struct
+{
+	Latch *volatile watchdog; /* NULL while there is none */
+	pg_atomic_uint32 is_requested;
+	ConditionVariable served;
+} * shared;
+
+void
+drain_request_share(void)
+{
+	shared = shmem_share("nvwal drain requests", sizeof(*shared));
+	if (shared != NULL)
+		ConditionVariableInit(&shared->served);
+}
+
+static void
+stop_serving(int code, Datum arg)
+{
+	shared->watchdog = NULL;
+	ConditionVariableBroadcast(&shared->served);
+}
+
+/* The watchdog calls this once, and then drain_request_serve() whenever it wakes up. */
+void
+drain_request_listen(void)
+{
+	before_shmem_exit(stop_serving, 0);
+	shared->watchdog = MyLatch;
+}
+
+void
+drain_request_serve(void)
+{
+	if (pg_atomic_exchange_u32(&shared->is_requested, false) == false)
+		return;
+	drain_committed();
+	ConditionVariableBroadcast(&shared->served);
+}
+
+static bool
+is_undrained(XLogRecPtr upto)
+{
+	return RecoveryInProgress() ? ring_is_bound() && drain_is_due(upto) : XLogNeedsFlush(upto);
+}
+
+static void
+wait_for_watchdog(XLogRecPtr upto)
+{
+	Latch *watchdog;
+
+	ConditionVariablePrepareToSleep(&shared->served);
+	while (is_undrained(upto) && (watchdog = shared->watchdog) != NULL)
+	{
+		pg_atomic_write_u32(&shared->is_requested, true);
+		SetLatch(watchdog);
+		ConditionVariableSleep(&shared->served, nvwal_wait.drain);
+	}
+	ConditionVariableCancelSleep();
+
+	/* Our caller may be about to wait for a wakeup that the sleep has used up. */
+	SetLatch(MyLatch);
+}
+
+/* Return once the WAL before "upto" is synced in pg_wal.  In a query, this checks for interrupts. */
+void
+drain_wait(XLogRecPtr upto)
+{
+	if ((ActivePortal != NULL || IsParallelWorker()) && INTERRUPTS_CAN_BE_PROCESSED() &&
+		is_undrained(upto))
+		wait_for_watchdog(upto);
+	if (RecoveryInProgress())
+		drain_standby(upto);
+	else
+		XLogFlush(upto);
+}
