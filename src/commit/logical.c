@@ -85,7 +85,7 @@ logical_worker_would_drain(void)
 bool
 logical_may_be_applying(void)
 {
-	return (IsBackgroundWorker && OidIsValid(MyDatabaseId)) ||
+	return (MyBackendType == B_BG_WORKER && OidIsValid(MyDatabaseId)) ||
 		   replorigin_session_origin != InvalidRepOriginId;
 }
 

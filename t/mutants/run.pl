@@ -221,7 +221,7 @@ my @rewrites = (
 	],
 	[
 		'src/commit/logical.c', 'confirming undrained WAL',
-		qr/\(IsBackgroundWorker && .*;(?=\n}\n\nvoid\nlogical_note)/s, 'false;',
+		qr/\(MyBackendType == B_BG_WORKER && .*;(?=\n}\n\nvoid\nlogical_note)/s, 'false;',
 		'513'
 	],
 	[
