@@ -52,6 +52,7 @@ checkpointed(bool startup)
 {
 	if (startup)
 	{
+		startup_archive_replayed_segments();
 		repair_recovery_ended();
 		lifecycle_end_of_recovery();
 	}

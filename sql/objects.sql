@@ -34,7 +34,7 @@ SELECT is_empty($$
 SELECT CASE WHEN current_setting('server_version_num')::int < 170000
     THEN skip('PostgreSQL 15 has no named wait events for extensions')
     ELSE set_eq(
-        $$SELECT name FROM pg_wait_events WHERE name LIKE 'Nvwal%'$$, ARRAY['NvwalPersist', 'NvwalMarker'],
+        $$SELECT name FROM pg_wait_events WHERE name LIKE 'Nvwal%'$$, ARRAY['NvwalPersist', 'NvwalMarker', 'NvwalDrain'],
         'the wait events have names') END;
 
 SELECT finish();

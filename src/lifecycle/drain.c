@@ -70,10 +70,9 @@ drain_inserted(void)
  * the state lock, which keeps the timeline from changing.
  */
 void
-drain_received(void)
+drain_received_upto(XLogRecPtr upto)
 {
 	RingPositions *positions = &nvwal_shared->positions;
-	XLogRecPtr upto = pg_atomic_read_u64(&positions->persisted);
 	XLogSegNo segment;
 	char path[MAXPGPATH];
 	int fd;
@@ -92,6 +91,12 @@ drain_received(void)
 	/* The segment can be recycled if the walreceiver has synced it meanwhile. */
 	else if (upto > pg_atomic_read_u64(&positions->drained))
 		ereport(PANIC, errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path));
+}
+
+void
+drain_received(void)
+{
+	drain_received_upto(pg_atomic_read_u64(&nvwal_shared->positions.persisted));
 }
 
 /* Is any of a standby's WAL before "upto" only in its ring? */

@@ -83,7 +83,8 @@ wait_for_watchdog(XLogRecPtr upto)
 	SetLatch(MyLatch);
 }
 
-/* Return once the WAL before "upto" is synced in pg_wal.  In a query, this checks for interrupts. */
+/* Return once the WAL before "upto" is synced in pg_wal.  In a query, this checks for interrupts.
+ */
 void
 drain_wait(XLogRecPtr upto)
 {

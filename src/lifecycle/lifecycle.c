@@ -21,6 +21,7 @@
 #include "live/live.h"
 #include "port/hook.h"
 #include "port/shmem.h"
+#include "port/timer.h"
 #include "postmaster/interrupt.h"
 #include "recovery/marker.h"
 #include "recovery/pending_notes.h"
@@ -28,6 +29,9 @@
 #include "segment/verify.h"
 #include "settings/settings.h"
 #include "utils/wait_event.h"
+
+/* How long to go without a ring after the marker could not be made, in nanoseconds. */
+#define MARKER_RETRY_INTERVAL UINT64CONST(5000000000)
 
 Activation *activation;
 
@@ -37,6 +41,7 @@ lifecycle_share(void)
 	activation = shmem_share("nvwal activation", sizeof(Activation));
 	hints_share();
 	drain_request_share();
+	stuck_receiver_share();
 }
 
 /* A walreceiver may have yet to take up the reload. */
@@ -72,6 +77,27 @@ lifecycle_obstacle(bool is_primary)
 	return NULL;
 }
 
+/* The errno with which the last activation failed to make the marker, or 0. */
+int
+lifecycle_marker_error(void)
+{
+	return activation->marker_error;
+}
+
+/* Stock PostgreSQL could go on with a full data volume, so go on without the ring. */
+static void
+note_marker_error(int error)
+{
+	errno = error;
+	if (activation->marker_error == 0)
+		ereport(WARNING, errcode_for_file_access(),
+				errmsg("could not create marker \"%s\": %m", MARKER_DIR),
+				errdetail("The ring is not used until that works, so WAL is fsynced."),
+				errhint("Check the free space of the data directory and of pg_wal."));
+	activation->marker_error = error;
+	activation->marker_retry_at = timer_now() + MARKER_RETRY_INTERVAL;
+}
+
 /* Under the state lock, with a ring that is renewed to begin at "lsn". */
 static void
 bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
@@ -87,6 +113,8 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 	activation->streaming = streaming;
 	nvwal_shared->timeline = timeline;
 	activation->marker_says_waited = false;
+	activation->marker_says_written = Max(lsn,
+										  pg_atomic_read_u64(&nvwal_shared->positions.persisted));
 
 	/* A session that has seen a reload, and then no active ring, must be able to rely on that. */
 	set_state(STATE_SWITCHING);
@@ -97,10 +125,13 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 	}
 	pgstat_report_wait_start(nvwal_wait.marker);
 	note_forget_spent(nvwal_file.header.nonce);
-	marker_create(&nvwal_file, settings.medium, timeline, cascaded,
-				  writer->record_start != NULL ? lsn : InvalidXLogRecPtr);
+	if (marker_create(&nvwal_file, settings.medium, timeline, cascaded,
+					  writer->record_start != NULL ? lsn : InvalidXLogRecPtr))
+		activation->marker_error = 0;
+	else
+		note_marker_error(errno);
 	pgstat_report_wait_end();
-	set_state(STATE_ACTIVE);
+	set_state(activation->marker_error == 0 ? STATE_ACTIVE : STATE_WAITING);
 }
 
 /*
@@ -113,8 +144,11 @@ lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded)
 {
 	bool streaming = received != InvalidXLogRecPtr;
 	XLogRecPtr lsn = streaming ? received : pg_atomic_read_u64(&nvwal_shared->positions.drained);
-	RingState verdict = health_renew(timeline, lsn);
+	RingState verdict;
 
+	if (timer_now() < activation->marker_retry_at)
+		return;
+	verdict = health_renew(timeline, lsn);
 	if (state_is_fault(verdict))
 		lifecycle_deactivate(verdict);
 	if (verdict != STATE_ACTIVE)
@@ -281,6 +315,31 @@ lifecycle_checkpoint(void)
 	LWLockRelease(nvwal_state_lock);
 }
 
+/*
+ * Have the marker say how far the ring has been written, if that has changed.  A start can then
+ * tell the ring's file from any copy that was made before now.
+ */
+void
+lifecycle_record_written(void)
+{
+	const RingWriter *writer = nvwal_ring.writer;
+	XLogRecPtr upto = InvalidXLogRecPtr;
+	int fd = -1;
+
+	if (!ring_is_active() || !LWLockConditionalAcquire(nvwal_state_lock, LW_EXCLUSIVE))
+		return;
+	if (ring_is_active())
+		upto = writer->written != NULL ? writer->written(&nvwal_ring) :
+										 pg_atomic_read_u64(&nvwal_shared->positions.persisted);
+	if (upto > activation->marker_says_written && (fd = marker_open_written()) >= 0)
+		activation->marker_says_written = upto;
+	LWLockRelease(nvwal_state_lock);
+
+	/* Without the lock, which a standby's replay may need meanwhile. */
+	if (fd >= 0)
+		marker_record_written(fd, nvwal_file.header.nonce, upto);
+}
+
 /* Have the ring follow the settings, its device, and the standbys that it may need. */
 void
 lifecycle_adjust(void)
@@ -300,7 +359,8 @@ lifecycle_adjust(void)
 
 	wanted = lifecycle_obstacle(is_primary) == NULL;
 	health_forget_killed_errand();
-	(void) health_is_stalled();
+	if (health_is_stalled() && !is_primary)
+		stuck_receiver_release_startup();
 	if (ring_error(&nvwal_ring) != 0)
 		lifecycle_deactivate(STATE_DEVICE_FAILED);
 	else if (wanted && is_primary && ring_state() == STATE_WAITING)

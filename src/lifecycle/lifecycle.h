@@ -16,6 +16,7 @@
 extern void lifecycle_share(void);
 extern bool lifecycle_is_switched_off(void);
 extern const char *lifecycle_obstacle(bool is_primary);
+extern int lifecycle_marker_error(void);
 extern void lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded);
 extern void lifecycle_deactivate(RingState next);
 extern bool lifecycle_note_waiting(void);
@@ -23,6 +24,7 @@ extern void lifecycle_finish_switch(void);
 extern void lifecycle_end_of_recovery(void);
 extern void lifecycle_images_off(XLogRecPtr lsn);
 extern void lifecycle_checkpoint(void);
+extern void lifecycle_record_written(void);
 extern void lifecycle_adjust(void);
 extern void lifecycle_check(void);
 
@@ -30,6 +32,7 @@ extern void lifecycle_check(void);
 extern void drain_flushed(XLogRecPtr upto, instr_time began);
 extern void drain_note(XLogRecPtr upto);
 extern XLogRecPtr drain_inserted(void);
+extern void drain_received_upto(XLogRecPtr upto);
 extern void drain_received(void);
 extern bool drain_is_due(XLogRecPtr upto);
 extern void drain_standby(XLogRecPtr upto);
@@ -44,6 +47,13 @@ extern void drain_wait(XLogRecPtr upto);
 /* page_images.c */
 extern void hints_begin(const ControlFileData *control);
 extern const char *hints_obstacle(bool is_primary);
+
+/* stuck_receiver.c */
+extern void stuck_receiver_share(void);
+extern void stuck_receiver_begin_write(void);
+extern void stuck_receiver_end_write(void);
+extern bool stuck_receiver_was_left_behind(void);
+extern void stuck_receiver_release_startup(void);
 
 /* sync_standbys.c */
 extern bool syncrep_is_expected(void);

@@ -4,19 +4,23 @@
  *	  A background worker that looks after the ring.
  *
  * It switches the ring on and off.  Once a second it notices when the ring file or the marker
- * is deleted or damaged, and when a smart stop has begun.  It drains a standby's ring, where
- * there is no WAL writer, and reads mapped segments ahead.  It also drains for queries: see
- * drain_request.c.  It never waits long for the ring's device: see health.c.
+ * is deleted or damaged, and when a smart stop has begun, and has the marker say how far the
+ * ring has been written.  It drains a standby's ring, where there is no WAL writer, and reads
+ * mapped segments ahead.  It also drains for queries: see drain_request.c.  It never waits long
+ * for the ring's device: see health.c.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <signal.h>
 
 #include "lifecycle/lifecycle.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "port/fileops.h"
 #include "port/hook.h"
 #include "port/timer.h"
 #include "postmaster/bgworker.h"
@@ -69,6 +73,7 @@ tend_ring(void)
 	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED && stop_has_begun())
 		lifecycle_deactivate(STATE_STOPPED);
 	lifecycle_check();
+	lifecycle_record_written();
 	if (ring_is_active() && RecoveryInProgress())
 		drain_committed();
 }
@@ -102,7 +107,8 @@ nvwal_watchdog_main(Datum arg)
 		}
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 minds_standby ? STANDBY_INTERVAL_MS : (long) (tend_at_ms - now_ms), PG_WAIT_EXTENSION);
+						 minds_standby ? STANDBY_INTERVAL_MS : (long) (tend_at_ms - now_ms),
+						 PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)
@@ -121,6 +127,26 @@ nvwal_watchdog_main(Datum arg)
 	proc_exit(server_is_stopping ? 0 : 1);
 }
 
+/*
+ * We may have been preloaded by any path, so have the worker look for this very file.  Core's
+ * field for that is short on 15.  A longer path is named by a descriptor, which workers inherit.
+ */
+static void
+name_own_library(char *name, size_t size)
+{
+	Dl_info library;
+	int fd;
+
+	if (dladdr(&is_registered, &library) == 0)
+		elog(FATAL, "could not find the path of nvwal's library");
+	if (strlcpy(name, library.dli_fname, size) < size)
+		return;
+	fd = open(library.dli_fname, O_PATH | O_CLOEXEC);
+	if (fd < 0)
+		file_error("open file", library.dli_fname);
+	snprintf(name, size, "/proc/self/fd/%d", fd);
+}
+
 void
 watchdog_register(void)
 {
@@ -130,11 +156,11 @@ watchdog_register(void)
 		.bgw_flags = BGWORKER_SHMEM_ACCESS,
 		.bgw_start_time = BgWorkerStart_PostmasterStart,
 		.bgw_restart_time = 1,
-		.bgw_library_name = "nvwal",
 		.bgw_function_name = "nvwal_watchdog_main",
 	};
 	int before = compat_registered_workers();
 
+	name_own_library(worker.bgw_library_name, sizeof(worker.bgw_library_name));
 	RegisterBackgroundWorker(&worker);
 	is_registered = compat_registered_workers() > before;
 }

@@ -19,7 +19,6 @@
 #include "live/live.h"
 #include "port/compat.h"
 #include "port/fileops.h"
-#include "port/shmem.h"
 #include "recovery/marker.h"
 #include "tcop/tcopprot.h"
 
@@ -42,7 +41,7 @@ static struct
 void
 health_share(void)
 {
-	shared = shmem_share("nvwal health", sizeof(*shared));
+	shared = errand_share(sizeof(*shared));
 }
 
 static int
@@ -88,7 +87,7 @@ send_errand(RingState (*job)(void), int seconds)
 	errand.job = job;
 	result = errand_run(do_errand, seconds);
 
-	/* It was killed before it could say who it is.  Otherwise the watchdog sees to it. */
+	/* It never got to say who it is.  Otherwise the watchdog sees to it. */
 	if (result == ERRAND_LOST && pg_atomic_read_u32(&shared->errand_pid) == 0)
 		(void) pg_atomic_compare_exchange_u64(&shared->errand_stalled_from, &stalled_from, 0);
 	if (result == ERRAND_BUS_ERROR)

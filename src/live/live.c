@@ -9,6 +9,7 @@
 
 #include <sys/mman.h>
 
+#include "live/errand.h"
 #include "live/live.h"
 #include "live/writer_support.h"
 #include "port/compat.h"
@@ -75,9 +76,9 @@ live_allocate_buffers(void)
 void
 live_share(void)
 {
-	nvwal_shared = shmem_share("nvwal", sizeof(LiveRing));
+	nvwal_shared = errand_share(sizeof(LiveRing));
 	if (writer_size() > 0)
-		nvwal_ring.shared = shmem_share("nvwal writer", writer_size());
+		nvwal_ring.shared = errand_share(writer_size());
 	health_share();
 	ring_host_share();
 	if (process_shmem_requests_in_progress)

@@ -55,20 +55,20 @@ newring_detach(void)
 static bool has_marker;
 static bool ring_is_spent;
 
-/* An errand.  Returns whether a spent ring is gone for good. */
+/* An errand.  Returns 0 if the ring is gone for good, EEXIST if it is still needed, or an errno. */
 static int
 remove_ring(void)
 {
 	ringfile_open(&nvwal_file, pstrdup(nvwal_file.path));
 	touch_file(nvwal_file.fd);
 	if (ring_is_spent)
-		return ringfile_remove(&nvwal_file) && ringfile_sync_name(&nvwal_file);
+		return unlink(nvwal_file.path) == 0 && ringfile_sync_name(&nvwal_file) ? 0 : errno;
 	if (has_marker)
-		return false;
+		return EEXIST;
 	ringfile_lock(&nvwal_file, true);
-	if (ringfile_is_empty(&nvwal_file))
-		(void) ringfile_remove(&nvwal_file);
-	return false;
+	if (!ringfile_is_empty(&nvwal_file))
+		return EEXIST;
+	return unlink(nvwal_file.path) == 0 ? 0 : errno;
 }
 
 /*
@@ -78,11 +78,18 @@ remove_ring(void)
 static void
 release_ring(int code, Datum arg)
 {
+	int result;
+
 	newring_detach();
 	has_marker = marker_exists();
 	ring_is_spent = !has_marker && note_is_spent(nvwal_file.header.nonce);
-	if (errand_run(remove_ring, PATIENCE_SECONDS) == true)
+	result = errand_run(remove_ring, PATIENCE_SECONDS);
+	errno = result;
+	if (result == 0 && ring_is_spent)
 		note_forget_spent(nvwal_file.header.nonce);
+	else if (result > 0 && result != EEXIST && result != ENOENT)
+		ereport(WARNING, errcode_for_file_access(),
+				errmsg("could not remove ring file \"%s\": %m", nvwal_file.path));
 }
 
 static void
@@ -101,10 +108,12 @@ create_ring(const char *directory, const ControlFileData *control)
 
 	if (!ring_owner_of(".", &header.owner))
 		file_error("stat", DataDir);
-	while (header.nonce == 0)
-		if (!pg_strong_random(&header.nonce, sizeof(header.nonce)))
-			ereport(FATAL, errcode(ERRCODE_INTERNAL_ERROR),
-					errmsg("could not generate a nonce for the ring"));
+	if (!pg_strong_random(&header.nonce, sizeof(header.nonce)))
+		ereport(FATAL, errcode(ERRCODE_INTERNAL_ERROR),
+				errmsg("could not generate a nonce for the ring"));
+
+	/* Have it begin with a letter, so that it needs no quotes in postgresql.conf. */
+	header.nonce |= UINT64CONST(0xA) << 60;
 
 	leftovers_tidy(directory, control);
 	ringfile_create(&nvwal_file, directory, &header, &ring);
@@ -129,11 +138,28 @@ write_in(const char *directory)
 	return written;
 }
 
+/* For an errand, whose working directory is not the data directory. */
+static const char *
+absolute_directory(void)
+{
+	return is_absolute_path(settings.directory) ? settings.directory :
+												  psprintf("%s/%s", DataDir, settings.directory);
+}
+
+/* Likewise.  It must not stay there, or it would keep the data volume busy if it got stuck. */
+static bool
+is_spent(uint64 nonce)
+{
+	bool spent = chdir(DataDir) == 0 && note_is_spent(nonce);
+
+	return chdir("/") == 0 && spent;
+}
+
 /* An errand. */
 static int
 try_device(void)
 {
-	return write_in(settings.directory);
+	return write_in(absolute_directory());
 }
 
 /* A crash has left commits in the marker's ring, and perhaps a write on its way there. */
@@ -158,10 +184,10 @@ static int
 read_rings(void)
 {
 	int count;
-	RingEntry *entries = ringfile_list(settings.directory, &count);
+	RingEntry *entries = ringfile_list(absolute_directory(), &count);
 
 	for (int i = 0; i < count; i++)
-		if (!entries[i].orphan && !note_is_spent(entries[i].nonce))
+		if (!entries[i].orphan && !is_spent(entries[i].nonce))
 		{
 			RingFile file;
 

@@ -43,6 +43,8 @@ enter_cluster(const Options *options, bool as_server)
 	cluster.has_conninfo = as_server && configured_value("primary_conninfo") != NULL;
 	cluster.ring_may_vanish = as_server && configured_value("nvwal.on_lost_ring") != NULL &&
 							  pg_strcasecmp(configured_value("nvwal.on_lost_ring"), "discard") == 0;
+	if (as_server && configured_value("nvwal.discard_ring") != NULL)
+		(void) parse_nonce(configured_value("nvwal.discard_ring"), &cluster.discard_nonce);
 	if (chdir(options->data_directory) != 0 || stat(".", &st) != 0)
 		file_error("enter data directory", options->data_directory);
 	if (!path_exists("global/pg_control"))
@@ -59,14 +61,33 @@ enter_cluster(const Options *options, bool as_server)
 	return cluster;
 }
 
+static bool
+is_other_directory(const char *path)
+{
+	struct stat other;
+	struct stat here;
+
+	return stat(path, &other) == 0 && stat(".", &here) == 0 &&
+		   (other.st_dev != here.st_dev || other.st_ino != here.st_ino);
+}
+
+/*
+ * After a crash, another process can get the server's pid.  In a container that is often this
+ * program or its parent, which pg_ctl rules out too.  And a server works in its data directory.
+ */
+static bool
+may_be_server(long pid)
+{
+	return pid > 0 && pid != getpid() && pid != getppid() && kill((pid_t) pid, 0) == 0 &&
+		   !is_other_directory(psprintf("/proc/%ld/cwd", pid));
+}
+
 /* The server's pid, or 0.  A copied postmaster.pid names another directory. */
 long
 cluster_server_pid(void)
 {
 	FILE *file = fopen("postmaster.pid", "re");
 	char line[MAXPGPATH];
-	struct stat named;
-	struct stat here;
 	long pid = 0;
 
 	if (file == NULL && errno != ENOENT)
@@ -78,12 +99,11 @@ cluster_server_pid(void)
 	if (fgets(line, sizeof(line), file) != NULL)
 	{
 		line[strcspn(line, "\n")] = '\0';
-		if (stat(line, &named) == 0 && stat(".", &here) == 0 &&
-			(named.st_dev != here.st_dev || named.st_ino != here.st_ino))
+		if (is_other_directory(line))
 			pid = 0;
 	}
 	fclose(file);
-	return pid > 0 && kill((pid_t) pid, 0) == 0 ? pid : 0;
+	return may_be_server(pid) ? pid : 0;
 }
 
 static char *
@@ -202,7 +222,10 @@ command_status(const Options *options)
 							 "the volatile ring is gone; start the server with nvwal, or run \"pg_nvwal discard\"");
 			else if (binding.discard.magic == 0)
 				print_status(options, &binding, "discarding",
-							 "the ring is lost; a start will discard it, as \"nvwal.on_lost_ring\" says");
+							 psprintf("the ring is lost; a start will discard it, as \"%s\" says",
+									  binding.nonce == cluster.discard_nonce ?
+										  "nvwal.discard_ring" :
+										  "nvwal.on_lost_ring"));
 			else
 				print_status(options, &binding, "discarding",
 							 "a discard was cut short; start the server with nvwal, or run \"pg_nvwal discard\" again");

@@ -45,16 +45,64 @@ sysfs_attribute(const char *device, const char *name)
 	return text;
 }
 
+/* The devices that this one is made of, as with LVM.  The caller frees the list. */
+static glob_t
+devices_below(const char *device)
+{
+	glob_t below;
+
+	glob(psprintf("%s/{.,..}/slaves/*", device), GLOB_BRACE, NULL, &below);
+	return below;
+}
+
 /* Is this device, or one below it, the device mapper's?  Only root may ask for which kind. */
 bool
 sysfs_is_on_device_mapper(const char *device)
 {
 	bool found = sysfs_attribute(device, "dm/name") != NULL;
-	glob_t below;
+	glob_t below = devices_below(device);
 
-	glob(psprintf("%s/{.,..}/slaves/*", device), GLOB_BRACE, NULL, &below);
 	for (size_t i = 0; i < below.gl_pathc && !found; i++)
 		found = sysfs_is_on_device_mapper(below.gl_pathv[i]);
 	globfree(&below);
 	return found;
+}
+
+static int64
+add_count(int64 sum, int64 count)
+{
+	return count == SHUTDOWNS_NOT_COUNTED ? sum : Max(sum, 0) + count;
+}
+
+/*
+ * How often have the persistent memory modules under this device lost power before they could
+ * save their writes?  Returns the sum of their counts, or SHUTDOWNS_NOT_COUNTED if none has one.
+ *
+ * Such a device belongs to a namespace, whose parent in sysfs is a region.  Each file "mappingN"
+ * there begins with the name of a module, which has its directory beside the region's.
+ */
+int64
+sysfs_unsafe_shutdowns(const char *device)
+{
+	static const char *const drivers[] = {"nfit", "cxl"};
+	glob_t below = devices_below(device);
+	int64 sum = SHUTDOWNS_NOT_COUNTED;
+	char *module;
+
+	for (int i = 0; (module = sysfs_attribute(device, psprintf("device/../mapping%d", i))); i++)
+	{
+		module[strcspn(module, ",")] = '\0';
+		for (size_t j = 0; j < lengthof(drivers); j++)
+		{
+			char *count = sysfs_attribute(device, psprintf("device/../../%s/%s/dirty_shutdown",
+														   module, drivers[j]));
+
+			if (count != NULL)
+				sum = add_count(sum, (uint32) strtoll(count, NULL, 10));
+		}
+	}
+	for (size_t i = 0; i < below.gl_pathc; i++)
+		sum = add_count(sum, sysfs_unsafe_shutdowns(below.gl_pathv[i]));
+	globfree(&below);
+	return sum;
 }

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "port/fileops.h"
 #include "recovery/apply_or_discard.h"
 #include "recovery/control.h"
@@ -119,7 +120,8 @@ apply_tails(Binding *binding)
 		XLogRecPtr from = Max(binding->tails[i].from,
 							  binding->cluster->control->checkPointCopy.redo);
 
-		restore_ring(ring, from, false);
+		/* No server has seen these segments complete, so none has archived them. */
+		restore_ring(ring, from, true);
 		if (ringfile_is_owned_by(ring, ".") && !ringfile_is_orphan(ring))
 			note_spent(ring->header.nonce);
 		ring->start = Max(ring->start, from);
@@ -163,14 +165,14 @@ warn_if_broken_below(const Binding *binding)
 {
 	if (binding->broken_below && (binding->own || binding->applied.magic != 0 || !binding->is_copy))
 		ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("pg_wal is broken at %X/%X, before the start of the ring",
+				errmsg("pg_wal ends at %X/%X, before the start of the ring",
 					   LSN_FORMAT_ARGS(binding->scan.last_record_end)),
-				errdetail("It once reached %X/%X.  More is lost than the ring held, and the data files may be ahead of the WAL.",
+				errdetail("It once reached %X/%X, so more is lost than the ring held.  Either the data directory was put back from a snapshot, or pg_wal is broken and the data files may be ahead of it.",
 						  LSN_FORMAT_ARGS(binding->applied.magic != 0 ?
 											  binding->applied.end_of_wal :
 											  binding->ring.start)),
 				errhint(
-					"Put the damaged segment back from the archive or a standby before the server starts, or restore a backup."));
+					"After a snapshot, nothing needs doing.  Otherwise put the damaged segment back from the archive or a standby before the server starts, or restore a backup."));
 }
 
 static void
@@ -182,6 +184,20 @@ warn_if_two_phase(const Binding *binding)
 				errdetail(
 					"One that was prepared last is rolled back, and one that was committed last is prepared again."),
 				errhint("Compare pg_prepared_xacts with the log of the transaction manager."));
+}
+
+/* No other standby is sent undrained WAL that it could decode. */
+static void
+warn_if_standbys_decode(const Binding *binding)
+{
+	if (binding->source == SOURCE_SELF && (binding->history & NOTE_WAITED) != 0 &&
+		binding->cluster->control->wal_level >= WAL_LEVEL_LOGICAL)
+		ereport(WARNING,
+				errmsg(
+					"subscribers of a synchronous standby may have commits that are lost with the ring"),
+				errdetail(
+					"With \"wal_level\" set to logical, such a standby, or one that it feeds, may have decoded them."),
+				errhint("Rebuild every subscriber that such a standby feeds."));
 }
 
 static void
@@ -241,6 +257,7 @@ discard(Binding *binding)
 	note_remove(NOTE_REPAIR);
 	warn_if_broken_below(binding);
 	warn_if_two_phase(binding);
+	warn_if_standbys_decode(binding);
 	warn_of_discard(binding, slots);
 	pfree(slots);
 }
@@ -253,8 +270,13 @@ begin_repair(Binding *binding)
 
 	if (binding->repair.magic == 0)
 		pfree(remove_what_knew_more(binding, false));
-	if (binding->evidence.elsewhere == ELSEWHERE_DEVICE)
-		note.history |= NOTE_UNMOUNTED;
+	if (binding->may_be_hidden)
+		note.history |= NOTE_MAY_BE_HIDDEN;
+	if (!binding->cluster->single_user)
+		note.history &= ~NOTE_SINGLE_USER;
+	else if (binding->repair.magic == 0 && binding_ring_has_vanished(binding) &&
+			 !control_is_standby(binding->cluster->control))
+		note.history |= NOTE_SINGLE_USER;
 	note_write(NOTE_REPAIR, note);
 	let_go(binding);
 	note_remove(NOTE_DISCARD);
@@ -280,6 +302,7 @@ binding_preview_discard(const Binding *binding)
 			"New WAL would be on a new timeline.  That is for a cluster with no other primary.\n");
 	warn_if_broken_below(binding);
 	warn_if_two_phase(binding);
+	warn_if_standbys_decode(binding);
 }
 
 static void

@@ -71,6 +71,8 @@ typedef struct Binding
 	bool is_copy;		 /* the marker was made in another data directory, or is from a backup */
 	bool is_stale;		 /* it is an old copy of the ring */
 	bool broken_below;	 /* pg_wal alone does not reach its start */
+	bool may_be_hidden;	 /* it is missing from where it was made, and nothing proves it gone */
+	const char *finding; /* if it is missing, a sentence on what is there instead */
 	WalScanResult scan;	 /* with the ring, or without it if it is given up */
 	TimeLineID timeline; /* of its WAL */
 	Source source;
@@ -99,6 +101,19 @@ binding_is_bound(const Binding *binding)
 {
 	return binding->marker_condition == MARKER_OK ||
 		   (binding->cluster->ring_file != NULL && binding->marker_condition != MARKER_NEWER);
+}
+
+/* Has its ring simply disappeared, or is it another directory's of which this one is a copy? */
+static inline bool
+binding_ring_has_vanished(const Binding *binding)
+{
+	const RingFile *ring = &binding->ring;
+
+	return binding->marker_condition == MARKER_OK && binding->cluster->ring_file == NULL &&
+		   (ring->condition == RING_MISSING ||
+			(!binding->own && binding->is_copy &&
+			 (ring->condition == RING_LOCKED ||
+			  (ring->condition == RING_OK && !binding->scan.reached_limit))));
 }
 
 /* Will the next WAL that this node writes need a new timeline? */

@@ -30,7 +30,7 @@ typedef enum Fate
 typedef enum Elsewhere
 {
 	ELSEWHERE_NOWHERE,
-	ELSEWHERE_DEVICE, /* which is not mounted */
+	ELSEWHERE_DEVICE, /* which may be unmounted, or hidden by another mount */
 	ELSEWHERE_STANDBYS,
 } Elsewhere;
 

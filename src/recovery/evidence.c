@@ -9,6 +9,8 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "access/xlog.h"
 #include "port/fileops.h"
 #include "recovery/control.h"
@@ -146,30 +148,52 @@ find_fate(const Binding *binding)
 	return FATE_LOST;
 }
 
+/* If the ring is not where it was made, find out whether it may still be there, out of sight. */
+static void
+look_for_hidden_ring(Binding *binding)
+{
+	const Marker *marker = &binding->marker;
+	bool needs_proof;
+
+	/* A reboot takes a ring in memory away, and leaves no trace of it. */
+	if (binding->marker_condition == MARKER_OK)
+		needs_proof = media[marker->medium].filesystems != FILESYSTEM_MEMORY &&
+					  access(marker->ring_path, F_OK) != 0 && errno == ENOENT;
+	else
+		needs_proof = binding->ring.condition == RING_MISSING &&
+					  (binding->marker_condition == MARKER_DAMAGED ||
+					   (binding->repair.history & NOTE_MAY_BE_HIDDEN) != 0);
+	binding->finding = "";
+	binding->may_be_hidden = needs_proof && !marker_ring_is_gone(&binding->finding);
+}
+
 /* A standby's commits are its primary's, and it needs no second thought to get them again. */
 static Elsewhere
 find_elsewhere(const Binding *binding)
 {
+	if (binding->may_be_hidden)
+		return ELSEWHERE_DEVICE;
 	if (binding->source != SOURCE_SELF || binding_is_volatile(binding))
 		return ELSEWHERE_NOWHERE;
-	if (binding->ring.condition == RING_MISSING &&
-		(binding->marker_condition == MARKER_OK ? !marker_device_is_there(&binding->marker) :
-												  (binding->repair.history & NOTE_UNMOUNTED) != 0))
-		return ELSEWHERE_DEVICE;
 	return binding->history & NOTE_WAITED ? ELSEWHERE_STANDBYS : ELSEWHERE_NOWHERE;
 }
 
-/* Is it gone, or another directory's of which this one is a copy? */
+/*
+ * Does nvwal.on_lost_ring = discard apply?  It is for a primary that starts as one.  Single-user
+ * mode may be pg_rewind's, so it begins a repair instead.  It may also be a start script's, so
+ * the setting still applies afterwards, unless the node has been started as a standby.
+ */
 static bool
-ring_has_vanished(const Binding *binding)
+setting_allows_discard(const Binding *binding)
 {
-	const RingFile *ring = &binding->ring;
+	const Cluster *cluster = binding->cluster;
 
-	return binding->marker_condition == MARKER_OK && binding->cluster->ring_file == NULL &&
-		   (ring->condition == RING_MISSING ||
-			(!binding->own && binding->is_copy &&
-			 (ring->condition == RING_LOCKED ||
-			  (ring->condition == RING_OK && !binding->scan.reached_limit))));
+	if (!cluster->ring_may_vanish || cluster->single_user || path_exists(STANDBY_SIGNAL_FILE))
+		return false;
+	if (binding->repair.magic != 0)
+		return (binding->repair.history & NOTE_SINGLE_USER) != 0 &&
+			   binding->ring.condition == RING_MISSING;
+	return binding_ring_has_vanished(binding) && !control_is_standby(cluster->control);
 }
 
 static Consent
@@ -184,12 +208,9 @@ find_consent(const Binding *binding)
 	if (binding->nonce != 0 && binding->nonce == cluster->discard_nonce)
 		return CONSENT_LOSS;
 
-	/* Patroni removes a standby's signal file before it runs single-user mode. */
 	if (binding_is_volatile(binding) ?
-			ring_has_vanished(binding) && binding->ring.condition == RING_MISSING :
-			cluster->ring_may_vanish && ring_has_vanished(binding) && !cluster->single_user &&
-				!control_is_standby(cluster->control) && binding->repair.magic == 0 &&
-				!path_exists(STANDBY_SIGNAL_FILE))
+			binding_ring_has_vanished(binding) && binding->ring.condition == RING_MISSING :
+			setting_allows_discard(binding))
 		consent = Max(consent, CONSENT_IF_NOWHERE);
 	return consent;
 }
@@ -206,7 +227,8 @@ can_repair(const Binding *binding)
 	if (!cluster->single_user)
 		return cluster->has_conninfo && path_exists(STANDBY_SIGNAL_FILE);
 	return !binding->has_signal && !binding->has_backup_label &&
-		   !control_is_stopped(cluster->control);
+		   (!control_is_stopped(cluster->control) ||
+			(binding->repair.history & NOTE_SINGLE_USER) != 0);
 }
 
 /*
@@ -262,6 +284,7 @@ binding_examine(Binding *binding, const Cluster *cluster)
 	read_notes(binding);
 	search_ring(binding, is_restored_or_reset(binding));
 	identify_ring(binding);
+	look_for_hidden_ring(binding);
 
 	evidence->consent = find_consent(binding);
 	evidence->debt = find_debt(binding, evidence->consent);

@@ -7,13 +7,13 @@
  * stops on that before redo, while backup tools leave pg_replslot out.  It comes
  * and goes by a rename from and to NAME.tmp, which core clears away at start.
  *
- * Beside the file "binding" it has empty files, whose names say what is optional:
- * which file the binding was when it was made, where the ring's device was mounted,
- * what start the ring has reached, and each MarkerFact.
+ * Its file "binding" names the ring, and says where that was made.  Its file "written" says how
+ * far the ring has been written.  The others are empty, and their names say which file the
+ * binding was when it was made, what start the ring has reached, and each MarkerFact.
  *
  * An offline backup leaves pg_replslot out too, but copies pg_wal.  So a copy of the
- * binding is there for as long as the marker is, and stands in for a missing one.  It ends
- * with what a discard has to know of those empty files.
+ * binding is there for as long as the marker is, and stands in for a missing one.  It has a
+ * flag for each MarkerFact.
  *
  * Paths are relative to the data directory, which is the working directory.
  *
@@ -24,10 +24,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/file_perm.h"
 #include "port/fileops.h"
+#include "port/sysfs.h"
 #include "recovery/marker.h"
 #include "recovery/pending_notes.h"
 #include "ring/header.h"
@@ -35,23 +37,54 @@
 #define TEMP_DIR MARKER_DIR ".tmp"
 #define TEMP_FILE TEMP_DIR "/binding"
 #define TEMP_COPY "pg_wal/xlogtemp.nvwal" /* crash recovery removes it */
-#define MOUNT "mount-"
+#define WRITTEN "/written"
 #define REACHED "reached-"
 
 StaticAssertDecl(sizeof(Marker) == 1096, "the marker is a stored format");
 
-/* What follows the binding in its copy. */
-typedef struct Facts
+/* When and where the ring came into use. */
+typedef struct Circumstances
 {
-	uint32 mount_length;
-	uint32 flags; /* a bit for each MarkerFact */
-} Facts;
+	RingPlace place;
+	uint64 marked_at; /* in nanoseconds since 1970 */
+	uint32 unused;
+	pg_crc32c crc; /* of all that precedes it */
+} Circumstances;
+
+/* The file "binding", and its copy.  Those of release 1.2 end before the circumstances. */
+typedef struct BindingFile
+{
+	Marker marker;
+	uint32 unused;
+	uint32 facts; /* in the copy, a bit for each MarkerFact */
+	Circumstances circumstances;
+} BindingFile;
+
+/* The file "written". */
+typedef struct Written
+{
+	uint64 nonce;
+	XLogRecPtr upto;
+	uint32 unused;
+	pg_crc32c crc; /* of all that precedes it */
+} Written;
+
+StaticAssertDecl(sizeof(BindingFile) == 1160 && sizeof(Written) == 24, "these are stored formats");
 
 static const char *const fact_names[] = {
 	[MARKER_CASCADED] = "cascaded",
 	[MARKER_WAITED] = "waited-for-standbys",
 	[MARKER_DECODES_DRAINED] = "decodes-drained-wal",
 };
+
+static bool
+is_valid(const Marker *marker)
+{
+	return marker->magic == MARKER_MAGIC && marker->version == MARKER_VERSION &&
+		   marker->crc == stored_crc(marker, offsetof(Marker, crc)) &&
+		   marker->medium < media_count && marker->ring_path[0] == '/' &&
+		   marker->ring_path[sizeof(marker->ring_path) - 1] == '\0';
+}
 
 /* Fill in the boot id, or leave it alone where /proc is hidden. */
 static void
@@ -87,14 +120,12 @@ remove_temp(void)
 	remove_directory(TEMP_DIR);
 }
 
-static void
+static bool
 create_empty(const char *path)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
 
-	if (fd < 0)
-		file_error("create file", path);
-	close(fd);
+	return fd >= 0 && close(fd) == 0;
 }
 
 /* A name for the binding's inode, which a move keeps and no copy does. */
@@ -142,120 +173,225 @@ read_number(const char *prefix)
 	return number;
 }
 
-static void
-write_binding(const char *path, const void *bytes, size_t count)
+/* Returns false with errno set on failure. */
+static bool
+write_new_file(const char *path, const void *bytes, size_t count)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, pg_file_create_mode);
+	bool is_written;
 
 	if (fd < 0)
-		file_error("create file", path);
-	write_at(fd, path, bytes, count, 0);
-	sync_file(fd, path);
+		return false;
+	errno = ENOSPC; /* what a short write means */
+	is_written = pwrite(fd, bytes, count, 0) == (ssize_t) count && fsync(fd) == 0;
+	return close(fd) == 0 && is_written;
+}
+
+/* Fills with zeros what the file does not have. */
+static void
+read_file(const char *path, void *bytes, size_t count)
+{
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	memset(bytes, 0, count);
+	if (fd < 0)
+		return;
+	(void) read_at(fd, bytes, count, 0);
 	close(fd);
 }
 
-/* Durably bind the data directory to a ring.  "reached" is its start, or invalid. */
-void
+static bool
+write_marker(const BindingFile *binding, XLogRecPtr reached)
+{
+	static const Written nothing;
+	char path[MAXPGPATH];
+
+	if (mkdir(TEMP_DIR, pg_dir_create_mode) != 0 ||
+		!write_new_file(TEMP_FILE, binding, sizeof(*binding)) ||
+		!write_new_file(TEMP_DIR WRITTEN, &nothing, sizeof(nothing)) ||
+		!create_empty(origin_path(TEMP_DIR)) ||
+		!create_empty(fact_path(path, TEMP_DIR, MARKER_DECODES_DRAINED)) ||
+		(binding->facts & 1 << MARKER_CASCADED &&
+		 !create_empty(fact_path(path, TEMP_DIR, MARKER_CASCADED))) ||
+		(reached != InvalidXLogRecPtr &&
+		 !create_empty(number_path(path, TEMP_DIR, REACHED, reached))))
+		return false;
+	sync_directory(TEMP_DIR);
+	if (rename(TEMP_DIR, MARKER_DIR) != 0)
+		return false;
+	sync_directory("pg_replslot");
+
+	if (!write_new_file(TEMP_COPY, binding, sizeof(*binding)) ||
+		rename(TEMP_COPY, MARKER_COPY) != 0)
+		return false;
+	sync_directory("pg_wal");
+	return true;
+}
+
+/*
+ * Durably bind the data directory to a ring.  "reached" is its start, or invalid.  If that fails,
+ * as on a full disk, this leaves no marker, and returns false with errno set.
+ */
+bool
 marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, bool cascaded,
 			  XLogRecPtr reached)
 {
-	Marker marker = {
-		.magic = MARKER_MAGIC,
-		.version = MARKER_VERSION,
-		.nonce = ring->header.nonce,
-		.filesystem_id = ring->filesystem_id,
-		.medium = medium - media,
-		.timeline = timeline,
+	BindingFile binding = {
+		.marker = {.magic = MARKER_MAGIC,
+				   .version = MARKER_VERSION,
+				   .nonce = ring->header.nonce,
+				   .filesystem_id = ring->place.filesystem_id,
+				   .medium = medium - media,
+				   .timeline = timeline},
+		.facts = cascaded << MARKER_CASCADED,
+		.circumstances = {.place = ring->place},
 	};
-	Facts facts = {.mount_length = ring->mount_length, .flags = cascaded << MARKER_CASCADED};
-	char copy[sizeof(marker) + sizeof(facts)];
-	char path[MAXPGPATH];
+	struct timespec now;
+	int failure;
 
-	read_boot_id(&marker);
-	strlcpy(marker.ring_path, ring->path, sizeof(marker.ring_path));
-	marker.crc = stored_crc(&marker, offsetof(Marker, crc));
+	read_boot_id(&binding.marker);
+	strlcpy(binding.marker.ring_path, ring->path, sizeof(binding.marker.ring_path));
+	binding.marker.crc = stored_crc(&binding.marker, offsetof(Marker, crc));
+	clock_gettime(CLOCK_REALTIME, &now);
+	binding.circumstances.marked_at = now.tv_sec * UINT64CONST(1000000000) + now.tv_nsec;
+	binding.circumstances.crc = stored_crc(&binding.circumstances, offsetof(Circumstances, crc));
 
 	remove_temp();
-	if (mkdir(TEMP_DIR, pg_dir_create_mode) != 0)
-		file_error("create directory", TEMP_DIR);
-	write_binding(TEMP_FILE, &marker, sizeof(marker));
-	create_empty(origin_path(TEMP_DIR));
-	create_empty(number_path(path, TEMP_DIR, MOUNT, ring->mount_length));
-	create_empty(fact_path(path, TEMP_DIR, MARKER_DECODES_DRAINED));
-	if (cascaded)
-		create_empty(fact_path(path, TEMP_DIR, MARKER_CASCADED));
-	if (reached != InvalidXLogRecPtr)
-		create_empty(number_path(path, TEMP_DIR, REACHED, reached));
-	sync_directory(TEMP_DIR);
-	rename_durably(TEMP_DIR, MARKER_DIR);
-
-	memcpy(copy, &marker, sizeof(marker));
-	memcpy(copy + sizeof(marker), &facts, sizeof(facts));
-	write_binding(TEMP_COPY, copy, sizeof(copy));
-	rename_durably(TEMP_COPY, MARKER_COPY);
-}
-
-/* All zeros if there is no copy. */
-static Facts
-read_copied_facts(void)
-{
-	int fd = open(MARKER_COPY, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	Facts facts = {0};
-
-	if (fd < 0)
-		return facts;
-	(void) read_at(fd, &facts, sizeof(facts), sizeof(Marker));
-	close(fd);
-	return facts;
+	if (write_marker(&binding, reached))
+		return true;
+	failure = errno;
+	(void) unlink(TEMP_COPY);
+	marker_remove();
+	errno = failure;
+	return false;
 }
 
 bool
 marker_says(MarkerFact fact)
 {
 	char path[MAXPGPATH];
+	BindingFile copy;
 
-	if (marker_is_only_in_wal())
-		return !note_has_sign() && (read_copied_facts().flags & 1 << fact) != 0;
-	return access(fact_path(path, MARKER_DIR, fact), F_OK) == 0;
+	if (!marker_is_only_in_wal())
+		return access(fact_path(path, MARKER_DIR, fact), F_OK) == 0;
+	read_file(MARKER_COPY, &copy, sizeof(copy));
+	return !note_has_sign() && (copy.facts & 1 << fact) != 0;
 }
 
 /* Durably add a fact.  Returns false if there is no room, or no marker. */
 bool
 marker_add(MarkerFact fact)
 {
-	Facts facts = read_copied_facts();
 	char path[MAXPGPATH];
+	BindingFile copy;
 	bool is_copied;
-	int fd = open(fact_path(path, MARKER_DIR, fact), O_WRONLY | O_CREAT | O_CLOEXEC,
-				  pg_file_create_mode);
+	int fd;
 
-	if (fd < 0)
+	if (!create_empty(fact_path(path, MARKER_DIR, fact)))
 		return false;
-	close(fd);
 	sync_directory(MARKER_DIR);
 
 	fd = open(MARKER_COPY, O_WRONLY | O_CLOEXEC);
 	if (fd < 0)
 		return errno == ENOENT;
-	facts.flags |= 1 << fact;
-	is_copied = pwrite(fd, &facts, sizeof(facts), sizeof(Marker)) == sizeof(facts);
+	read_file(MARKER_COPY, &copy, sizeof(copy));
+	copy.facts |= 1 << fact;
+	is_copied = pwrite(fd, &copy.facts, sizeof(copy.facts), offsetof(BindingFile, facts)) ==
+				sizeof(copy.facts);
 	sync_file(fd, MARKER_COPY);
 	close(fd);
 	return is_copied;
 }
 
-/* Is the ring's directory there, on a mount where it was?  A reboot takes one in memory away. */
-bool
-marker_device_is_there(const Marker *marker)
+/* Read the binding, or else its copy, which outlasts the marker during a repair.  Zeros if unknown.
+ */
+static BindingFile
+read_circumstances(void)
 {
-	uint64 length = marker_is_only_in_wal() ? read_copied_facts().mount_length : read_number(MOUNT);
-	char path[MAXPGPATH];
+	static const char *const paths[] = {MARKER_FILE, MARKER_COPY};
+	BindingFile file;
 
-	if (media[marker->medium].filesystems == FILESYSTEM_MEMORY)
-		return true;
-	path_parent(marker->ring_path, path);
-	return access(path, F_OK) == 0 &&
-		   (length == 0 || (size_t) filesystem_mount_length(path) >= length);
+	for (size_t i = 0; i < lengthof(paths); i++)
+	{
+		read_file(paths[i], &file, sizeof(file));
+		if (is_valid(&file.marker) &&
+			file.circumstances.crc == stored_crc(&file.circumstances, offsetof(Circumstances, crc)))
+			return file;
+	}
+	return (BindingFile){0};
+}
+
+/* The marker's ring is missing.  Is it certainly gone?  *finding gets a sentence on why, or why
+ * not. */
+bool
+marker_ring_is_gone(const char **finding)
+{
+	BindingFile file = read_circumstances();
+	char directory[MAXPGPATH];
+
+	path_parent(file.marker.ring_path, directory);
+	return place_proves_ring_gone(&file.circumstances.place, directory,
+								  file.circumstances.marked_at, finding);
+}
+
+/*
+ * Persistent memory counts the power failures in which it could not save what it had reported as
+ * durable.  If the marker's ring may have been through one, return a sentence on that, else NULL.
+ */
+const char *
+marker_find_unsafe_shutdown(uint64 nonce)
+{
+	BindingFile file = read_circumstances();
+	const RingPlace *then = &file.circumstances.place;
+	char directory[MAXPGPATH];
+	RingPlace now;
+
+	if (file.marker.nonce != nonce || then->unsafe_shutdowns == SHUTDOWNS_NOT_COUNTED)
+		return NULL;
+	path_parent(file.marker.ring_path, directory);
+	now = place_describe(directory);
+	if (!place_is_same(then, &now) || now.unsafe_shutdowns == then->unsafe_shutdowns)
+		return NULL;
+	if (now.unsafe_shutdowns == SHUTDOWNS_NOT_COUNTED)
+		return "Its persistent memory's count of unsafe shutdowns can no longer be read from sysfs.";
+	return psprintf("Its persistent memory has had an unsafe shutdown: the count went from " INT64_FORMAT
+					" to " INT64_FORMAT ".",
+					then->unsafe_shutdowns, now.unsafe_shutdowns);
+}
+
+/* Returns -1 on failure.  Once the marker is removed, a write to this file changes no later one. */
+int
+marker_open_written(void)
+{
+	return open(MARKER_DIR WRITTEN, O_WRONLY | O_CLOEXEC);
+}
+
+/*
+ * Durably record that the ring's file has the WAL up to here, and close "fd".  This overwrites
+ * one sector, so that it needs no commit of the filesystem's journal.  The old value stays true,
+ * so a failure does no harm.
+ */
+void
+marker_record_written(int fd, uint64 nonce, XLogRecPtr upto)
+{
+	Written written = {.nonce = nonce, .upto = upto};
+
+	written.crc = stored_crc(&written, offsetof(Written, crc));
+	if (pwrite(fd, &written, sizeof(written), 0) == sizeof(written))
+		(void) fdatasync(fd);
+	close(fd);
+}
+
+/* How far this ring is known to have been written, or invalid.  A file with less is an old copy. */
+XLogRecPtr
+marker_written(uint64 nonce)
+{
+	Written written;
+
+	read_file(MARKER_DIR WRITTEN, &written, sizeof(written));
+	return written.nonce == nonce && written.crc == stored_crc(&written, offsetof(Written, crc)) ?
+			   written.upto :
+			   InvalidXLogRecPtr;
 }
 
 /* The start that the ring's file has durably had, or invalid.  A file with less is an old copy. */
@@ -296,12 +432,7 @@ read_binding(const char *path, Marker *marker)
 
 	if (marker->magic == MARKER_MAGIC && marker->version > MARKER_VERSION)
 		return MARKER_NEWER;
-	if (length != sizeof(*marker) || marker->magic != MARKER_MAGIC ||
-		marker->version != MARKER_VERSION ||
-		marker->crc != stored_crc(marker, offsetof(Marker, crc)) || marker->medium >= media_count ||
-		marker->ring_path[0] != '/' || marker->ring_path[sizeof(marker->ring_path) - 1] != '\0')
-		return MARKER_DAMAGED;
-	return MARKER_OK;
+	return length == sizeof(*marker) && is_valid(marker) ? MARKER_OK : MARKER_DAMAGED;
 }
 
 /*
@@ -344,15 +475,11 @@ bool
 marker_names(const char *data_directory, uint64 nonce)
 {
 	char *path = psprintf("%s/" MARKER_FILE, data_directory);
-	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	Marker marker = {0};
+	Marker marker;
 
+	read_file(path, &marker, sizeof(marker));
 	pfree(path);
-	if (fd < 0)
-		return false;
-	(void) read_at(fd, &marker, sizeof(marker), 0);
-	close(fd);
-	return marker.nonce == nonce;
+	return marker.magic != 0 && marker.nonce == nonce;
 }
 
 /* Has the machine stayed up since the marker was made? */

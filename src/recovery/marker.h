@@ -16,7 +16,7 @@
 #define MARKER_MAGIC 0x4B4D564E /* "NVMK" */
 #define MARKER_VERSION 1
 
-/* The contents of MARKER_FILE, in the machine's byte order. */
+/* What MARKER_FILE begins with, in the machine's byte order. */
 typedef struct Marker
 {
 	uint32 magic;
@@ -41,14 +41,17 @@ typedef enum MarkerCondition
 typedef enum MarkerFact
 {
 	MARKER_CASCADED,		/* a standby fed the ring */
-	MARKER_WAITED,			/* a commit in the ring has waited for synchronous standbys */
+	MARKER_WAITED,			/* synchronous standbys may have WAL that is only in the ring */
 	MARKER_DECODES_DRAINED, /* logical replication saw only drained WAL */
 } MarkerFact;
 
-extern void marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline,
+extern bool marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline,
 						  bool cascaded, XLogRecPtr reached);
 extern XLogRecPtr marker_reached(void);
 extern void marker_advance(XLogRecPtr reached);
+extern int marker_open_written(void);
+extern void marker_record_written(int fd, uint64 nonce, XLogRecPtr upto);
+extern XLogRecPtr marker_written(uint64 nonce);
 extern MarkerCondition marker_read(Marker *marker);
 extern bool marker_names(const char *data_directory, uint64 nonce);
 extern bool marker_from_this_boot(const Marker *marker);
@@ -57,7 +60,8 @@ extern bool marker_exists(void);
 extern bool marker_is_only_in_wal(void);
 extern bool marker_says(MarkerFact fact);
 extern bool marker_add(MarkerFact fact);
-extern bool marker_device_is_there(const Marker *marker);
+extern bool marker_ring_is_gone(const char **finding);
+extern const char *marker_find_unsafe_shutdown(uint64 nonce);
 extern void marker_remove(void);
 
 #endif

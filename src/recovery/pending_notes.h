@@ -21,9 +21,11 @@ typedef enum NoteKind
 } NoteKind;
 
 /* What is known of a lost ring.  Stored in notes: do not renumber. */
-#define NOTE_WAITED 1		   /* commits waited for synchronous standbys */
+#define NOTE_WAITED 1		   /* synchronous standbys may have its WAL */
 #define NOTE_DECODED_DRAINED 2 /* this very directory's logical slots saw only drained WAL */
-#define NOTE_UNMOUNTED 4	   /* its device was not mounted when the repair began */
+#define NOTE_MAY_BE_HIDDEN 4   /* when the repair began, nothing proved that the ring was gone */
+#define NOTE_SINGLE_USER 8 /* a primary's ring vanished, and only single-user mode has run since \
+							*/
 
 #define NOTE_MAGIC 0x544E564E /* "NVNT" */
 #define NOTE_VERSION 1

@@ -29,7 +29,7 @@ refuse_marker(const Binding *binding, int elevel, const char *or_discard)
 				errmsg("marker \"%s\" is damaged", MARKER_FILE),
 				errdetail("The last commits may be only in the ring that it named."),
 				errhint(
-					"Find the ring with \"pg_nvwal list\" and run \"pg_nvwal drain --ring FILE\".  If it is lost, accept that with \"pg_nvwal discard\"."));
+					"Find the ring with \"pg_nvwal list\" and run \"pg_nvwal drain --ring FILE\".  If it is lost, accept that with \"pg_nvwal discard --accept-loss\"."));
 	else
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("ring file \"%s\" holds WAL %s this data directory, but the marker is %s",
@@ -43,11 +43,6 @@ refuse_marker(const Binding *binding, int elevel, const char *or_discard)
 static void
 refuse_missing(const Binding *binding, int elevel, const char *or_discard)
 {
-	char directory[MAXPGPATH];
-	uint64 found_on;
-	const char *finding =
-		"Its directory is on the same filesystem as before, so the file was deleted or moved.";
-
 	if (binding->marker_condition == MARKER_OK &&
 		media[binding->marker.medium].filesystems == FILESYSTEM_MEMORY)
 	{
@@ -59,20 +54,10 @@ refuse_missing(const Binding *binding, int elevel, const char *or_discard)
 				errhint("%s", or_discard));
 		return;
 	}
-	path_parent(binding->ring.path, directory);
-	found_on = filesystem_id(directory);
-	if (found_on == 0)
-		finding = "Its directory is missing too, so the device is probably not mounted.";
-	else if (binding->evidence.elsewhere == ELSEWHERE_DEVICE)
-		finding = "Nothing is mounted where its device was.";
-	else if (found_on != binding->marker.filesystem_id)
-		finding =
-			"Its directory is on another filesystem than before, so the device is probably not mounted, or was replaced.";
-
 	ereport(elevel, errcode(ERRCODE_UNDEFINED_FILE),
 			errmsg("ring file \"%s\" is missing", binding->ring.path),
 			errdetail("The server did not stop cleanly, and the last commits may be only in that ring.  %s",
-					  finding),
+					  binding->finding),
 			errhint("%s%s",
 					binding->evidence.elsewhere == ELSEWHERE_STANDBYS ?
 						"" :
@@ -130,13 +115,22 @@ static void
 refuse_mismatch(const Binding *binding, int elevel, const char *or_discard)
 {
 	const RingFile *ring = &binding->ring;
+	XLogRecPtr end = Max(ring->start, ring->end);
+	XLogRecPtr written = marker_written(ring->header.nonce);
 
 	ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
 			errmsg("ring file \"%s\" does not continue the WAL of this data directory", ring->path),
+			end < written ?
+				errdetail("The ring ends at %X/%X, but had been written up to %X/%X, so this is an old copy of it, or its end is damaged.",
+						  LSN_FORMAT_ARGS(end), LSN_FORMAT_ARGS(written)) :
 			binding->is_stale ?
 				errdetail("The ring starts at %X/%X, which is older than the last checkpoint, at %X/%X.",
 						  LSN_FORMAT_ARGS(ring->start),
 						  LSN_FORMAT_ARGS(binding->cluster->control->checkPoint)) :
+			binding->broken_below ?
+				errdetail("pg_wal ends at %X/%X, before the ring starts, at %X/%X.  Either the data directory was put back from a snapshot that is older than the ring, or pg_wal is damaged.",
+						  LSN_FORMAT_ARGS(binding->scan.last_record_end),
+						  LSN_FORMAT_ARGS(ring->start)) :
 			binding->scan.contradicted_at != InvalidXLogRecPtr ?
 				errdetail("pg_wal has a valid record at %X/%X that differs from the ring's, so another server has written WAL here since.",
 						  LSN_FORMAT_ARGS(binding->scan.contradicted_at)) :

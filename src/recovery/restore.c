@@ -84,8 +84,16 @@ notify_archiver(const char *name)
 	int fd;
 
 	StatusFilePath(path, name, ".done");
-	if (path_exists(path) || !path_exists(XLOGDIR "/archive_status"))
+	if (path_exists(path))
 		return;
+
+	/* A restore may lack this directory, and the server makes it only later. */
+	if (!path_exists(XLOGDIR "/archive_status"))
+	{
+		if (mkdir(XLOGDIR "/archive_status", pg_dir_create_mode) != 0)
+			file_error("create directory", XLOGDIR "/archive_status");
+		sync_directory(XLOGDIR);
+	}
 	StatusFilePath(path, name, ".ready");
 	fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
 	if (fd < 0)

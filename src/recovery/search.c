@@ -41,11 +41,19 @@ check_identity(RingFile *ring, const ControlFileData *control, uint64 nonce)
 }
 
 static bool
-is_stale(const RingFile *ring, const ControlFileData *control)
+predates_checkpoint(const RingFile *ring, const ControlFileData *control)
 {
 	return !control_is_standby(control) &&
 		   ringfile_predates(ring, marker_reached(), control->checkPointCopy.redo,
 							 control->checkPoint);
+}
+
+/* Is this file an old copy of the ring, or has it lost its end in some other way? */
+static bool
+is_stale(const RingFile *ring, const ControlFileData *control)
+{
+	return predates_checkpoint(ring, control) ||
+		   Max(ring->start, ring->end) < marker_written(ring->header.nonce);
 }
 
 /* Would recovery, with the ring applied, reach all that the ring vouches for? */
@@ -62,6 +70,7 @@ try_ring(RingFile *ring, const Binding *binding, uint64 nonce, bool is_restore)
 {
 	const Cluster *cluster = binding->cluster;
 	WalScanResult scan = {0};
+	const char *unsafe_shutdown;
 
 	/* A restore does not wait for its source's ring. */
 	ringfile_lock(ring,
@@ -69,7 +78,12 @@ try_ring(RingFile *ring, const Binding *binding, uint64 nonce, bool is_restore)
 	check_identity(ring, cluster->control, nonce);
 	if (ring->condition != RING_OK || is_restore)
 		return scan;
-	if (!control_is_standby(cluster->control) && !is_stale(ring, cluster->control))
+	if ((unsafe_shutdown = marker_find_unsafe_shutdown(nonce)) != NULL)
+	{
+		ringfile_reject(ring, RING_DAMAGED, "%s", unsafe_shutdown);
+		return scan;
+	}
+	if (!control_is_standby(cluster->control) && !predates_checkpoint(ring, cluster->control))
 		walscan_extend(cluster->control, ring, cluster->starting);
 	scan = scan_with(ring, cluster);
 	scan.reached_limit = scan.reached_limit && !is_stale(ring, cluster->control);

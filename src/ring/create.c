@@ -73,8 +73,7 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 	file->header.version = ring->writer->format;
 	file->header.crc = ring_header_crc(&file->header);
 	file->has_header = true;
-	file->filesystem_id = filesystem_id(directory);
-	file->mount_length = filesystem_mount_length(directory);
+	file->place = place_describe(directory);
 	snprintf(file->path, sizeof(file->path), "%s/" UINT64_FORMAT "-" NONCE_FORMAT RING_SUFFIX,
 			 directory, header->system_identifier, NONCE_ARG(header->nonce));
 

@@ -18,8 +18,10 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "common/string.h"
 #include "ring/filesystem.h"
 #include "ring/flat/cache_flush.h"
+#include "ring/header.h"
 
 /* Not in every linux/magic.h. */
 #define BCACHEFS_MAGIC 0xCA451A4E
@@ -50,7 +52,7 @@ filesystem_is_copy_on_write(const char *path)
 	return false;
 }
 
-/* Tell filesystems apart, for messages only.  Returns 0 if unknown. */
+/* Tell filesystems apart.  On some, this changes with the number of the device.  0 if unknown. */
 uint64
 filesystem_id(const char *path)
 {
@@ -83,6 +85,58 @@ filesystem_mount_length(const char *directory)
 						  above.st_dev != makedev(st.stx_dev_major, st.stx_dev_minor))))
 			return length;
 	}
+	return 0;
+}
+
+/* Is a whole filesystem mounted here, and not just one of its directories, as by a bind mount? */
+static bool
+is_root_of_filesystem(const char *path)
+{
+	FILE *mounts = fopen("/proc/self/mountinfo", "re");
+	struct statx st;
+	bool is_root = false;
+	char *line;
+
+	if (mounts == NULL)
+		return false;
+	if (statx(AT_FDCWD, path, 0, STATX_MNT_ID, &st) == 0 && (st.stx_mask & STATX_MNT_ID) != 0 &&
+		(st.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
+		while ((line = pg_get_line(mounts, NULL)) != NULL)
+		{
+			char root[3];
+
+			/* The fields are the mount's ID, its parent's, the device, and what of it is mounted.
+			 */
+			if (strtou64(line, NULL, 10) == st.stx_mnt_id &&
+				sscanf(line, "%*s %*s %*s %2s", root) == 1)
+				is_root = strcmp(root, "/") == 0;
+			pfree(line);
+		}
+	fclose(mounts);
+	return is_root;
+}
+
+/*
+ * When the disk filesystem at this mount point was made, in nanoseconds, going by the birth of
+ * its root directory.  Returns 0 if that cannot be seen, or if it is the one mounted at "/".
+ */
+uint64
+filesystem_made_at(const char *mount_point)
+{
+	char path[MAXPGPATH];
+	struct stat mounted;
+	struct stat st;
+	RingOwner root;
+
+	if (stat(mount_point, &mounted) != 0 || stat("/", &st) != 0 || st.st_dev == mounted.st_dev ||
+		filesystem_is_memory(mount_point))
+		return 0;
+
+	/* A directory can be bound over itself, as systemd does.  Its filesystem is further up. */
+	for (strlcpy(path, mount_point, sizeof(path));
+		 stat(path, &st) == 0 && st.st_dev == mounted.st_dev; get_parent_directory(path))
+		if (is_root_of_filesystem(path))
+			return ring_owner_of(path, &root) ? root.birth_time : 0;
 	return 0;
 }
 

@@ -47,7 +47,7 @@ parse_nonce(const char *text, uint64 *nonce)
 	return true;
 }
 
-/* Identify a data directory.  Returns false with errno set on failure. */
+/* Identify a data directory, or any other file.  Returns false with errno set on failure. */
 bool
 ring_owner_of(const char *data_directory, RingOwner *owner)
 {

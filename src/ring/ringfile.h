@@ -9,6 +9,7 @@
 #define NVWAL_RINGFILE_H
 
 #include "ring/header.h"
+#include "ring/place.h"
 
 #define RING_SUFFIX ".ring"
 #define ORPHAN_SUFFIX ".orphan"
@@ -43,8 +44,7 @@ typedef struct RingFile
 	RingHeader header;
 
 	/* Known only to its creator */
-	uint64 filesystem_id;
-	int mount_length; /* how much of the path is its mount point */
+	RingPlace place;
 
 	/* Known once it is locked */
 	XLogRecPtr start;  /* WAL before it is synced in pg_wal */

@@ -94,6 +94,7 @@ typedef struct Ring
 	void *shared; /* zeroed shared memory, as much as the writer asks for */
 	uint64 size;  /* of the part of the file that holds WAL */
 	Store store;
+	int state_fd; /* the open file that "renew", "record_start" and "is_intact" use, if any */
 
 	/* If the writer maps the file */
 	char *base;
@@ -160,6 +161,12 @@ typedef struct RingWriter
 
 	/* pg_wal is synced up to "upto". */
 	void (*drained)(const Ring *ring, XLogRecPtr upto);
+
+	/*
+	 * Optional: the end that a start would find in the file at least, if that can be less than
+	 * Persist.  Only while the ring is active, and without the lock.
+	 */
+	XLogRecPtr (*written)(const Ring *ring);
 
 	/* Optional: how much of the ring cannot be reused yet, if that is more than its WAL. */
 	uint64 (*used)(const Ring *ring);

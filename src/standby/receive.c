@@ -79,6 +79,7 @@ persist(int fd, XLogRecPtr upto)
 	instr_time start = timer_start();
 	bool persisted = ring_is_active() && !health_is_stalled() && stage(fd, upto);
 
+	stuck_receiver_begin_write();
 	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
 	persisted = persisted && ring_is_active() && ring_error(&nvwal_ring) == 0;
 	if (persisted)
@@ -90,6 +91,7 @@ persist(int fd, XLogRecPtr upto)
 		persisted = ring_durable_upto(&nvwal_ring) >= upto;
 	}
 	LWLockRelease(nvwal_copy_lock);
+	stuck_receiver_end_write();
 
 	if (ring_is_active() && ring_error(&nvwal_ring) != 0)
 		deactivate(STATE_DEVICE_FAILED);
@@ -114,6 +116,8 @@ standby_flush(int fd, XLogRecPtr upto, TimeLineID timeline)
 	const uint64 began = timer_now();
 	Fallback reason = FALLBACK_NONE;
 
+	if (stuck_receiver_was_left_behind())
+		return;
 	if (XLogSegmentOffset(upto, wal_segment_size) != 0 && !proc_exit_inprogress)
 	{
 		if (persist(fd, upto))
@@ -140,5 +144,6 @@ standby_flush(int fd, XLogRecPtr upto, TimeLineID timeline)
 void
 standby_end_of_stream(void)
 {
-	deactivate(STATE_WAITING);
+	if (!stuck_receiver_was_left_behind())
+		deactivate(STATE_WAITING);
 }

@@ -7,11 +7,16 @@
  */
 #include "postgres.h"
 
+#include "access/timeline.h"
+#include "access/xlog_internal.h"
+#include "access/xlogarchive.h"
 #include "access/xlogrecovery.h"
 #include "lifecycle/lifecycle.h"
 #include "live/live.h"
 #include "lost/lost.h"
 #include "miscadmin.h"
+#include "port/fileops.h"
+#include "port/hook.h"
 #include "port/version.h"
 #include "recovery/apply_or_discard.h"
 #include "recovery/refusal.h"
@@ -22,18 +27,42 @@
 
 StartReport nvwal_start_report;
 
+/* In a restore that has applied a ring, the redo pointer of its backup.  Otherwise invalid. */
+static XLogRecPtr restore_began_at;
+
+/* The view shows all that was restored, however many rings that took. */
+static void
+report_applied(const RingFile *ring)
+{
+	StartReport *report = &nvwal_start_report;
+
+	report->recovered_from = report->recovered_to == InvalidXLogRecPtr ?
+								 ring->start :
+								 Min(report->recovered_from, ring->start);
+	report->recovered_to = Max(report->recovered_to, ring->end);
+}
+
+/* Where the last of the rings that were applied begins.  Recovery should get at least that far. */
+static XLogRecPtr
+last_ring_start(const Binding *binding)
+{
+	XLogRecPtr start = nvwal_start_report.recovered_from;
+
+	for (int i = 0; i < binding->tail_count; i++)
+		start = Max(start, binding->tails[i].ring.start);
+	return start;
+}
+
 /* A discard is reported by each start until recovery has ended, whoever has made it. */
 static void
 report_outcome(const Binding *binding)
 {
-	const RingFile *ring = binding->tail_count > 0 ? &binding->tails[0].ring : &binding->ring;
 	Note loss = note_read(NOTE_LOST, 0);
 
-	if (binding->action == ACTION_APPLY || binding->tail_count > 0)
-	{
-		nvwal_start_report.recovered_from = ring->start;
-		nvwal_start_report.recovered_to = ring->end;
-	}
+	if (binding->action == ACTION_APPLY)
+		report_applied(&binding->ring);
+	for (int i = 0; i < binding->tail_count; i++)
+		report_applied(&binding->tails[i].ring);
 	if (loss.magic == 0)
 		loss = note_read(NOTE_DISCARD, 0);
 	nvwal_start_report.discarded_nonce = loss.nonce;
@@ -91,7 +120,8 @@ startup_shmem_init(ControlFileData *control)
 	binding_close(&binding);
 	free(unconstify(char *, cluster.ring_directory));
 	report_outcome(&binding);
-	repair_begin(control, nvwal_start_report.recovered_from);
+	restore_began_at = binding.tail_count > 0 ? control->checkPointCopy.redo : InvalidXLogRecPtr;
+	repair_begin(control, last_ring_start(&binding));
 
 	if (directory != NULL)
 	{
@@ -103,4 +133,32 @@ startup_shmem_init(ControlFileData *control)
 		return NULL;
 	return nvwal_ring.writer != NULL && settings.writer->is_buffers ? nvwal_ring.data :
 																	  live_allocate_buffers();
+}
+
+/*
+ * A restore has applied a ring, and recovery has ended.  The segments before the ring that the
+ * operator copied to pg_wal may not be in the archive either, and the next restore would stop
+ * there.  Core would archive them only as it recycles them.  Those that came from the archive
+ * are marked as done.
+ */
+void
+startup_archive_replayed_segments(void)
+{
+	const XLogSegNo end = GetXLogReplayRecPtr(NULL) / wal_segment_size;
+	List *history;
+
+	if (restore_began_at == InvalidXLogRecPtr || !XLogArchivingActive())
+		return;
+	history = readTimeLineHistory(GetWALInsertionTimeLineIfSet());
+	for (XLogSegNo segment = restore_began_at / wal_segment_size; segment < end; segment++)
+	{
+		char name[MAXFNAMELEN];
+		char path[MAXPGPATH];
+
+		XLogFileName(name, tliOfPointInHistory((segment + 1) * wal_segment_size - 1, history),
+					 segment, wal_segment_size);
+		snprintf(path, sizeof(path), XLOGDIR "/%s", name);
+		if (path_exists(path) && !XLogArchiveIsReadyOrDone(name))
+			XLogArchiveNotify(name);
+	}
 }

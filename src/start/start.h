@@ -21,5 +21,6 @@ typedef struct StartReport
 extern StartReport nvwal_start_report;
 
 extern char *startup_shmem_init(ControlFileData *control);
+extern void startup_archive_replayed_segments(void);
 
 #endif

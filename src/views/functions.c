@@ -252,6 +252,8 @@ why_waiting(void)
 		return obstacle;
 	if (health_is_stalled())
 		return STALLED;
+	if (lifecycle_marker_error() != 0)
+		return psprintf("the marker could not be made: %s", strerror(lifecycle_marker_error()));
 	return is_primary ? "the watchdog has yet to activate it" :
 						"in recovery, and no WAL is being streamed";
 }

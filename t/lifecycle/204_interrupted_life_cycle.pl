@@ -9,7 +9,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = NvwalTest->create(
-	'main', logical => 1,
+	'main',
+	logical => 1,
 	size => '1MB',
 	init => [ extra => ['--wal-segsize=1'] ]);
 

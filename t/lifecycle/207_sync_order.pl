@@ -9,7 +9,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = NvwalTest->create(
-	'main', logical => 1,
+	'main',
+	logical => 1,
 	size => '3MB',
 	conf => "archive_mode = on\nmax_prepared_transactions = 1",
 	init => [ extra => ['--wal-segsize=1'] ]);

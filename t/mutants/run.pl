@@ -157,7 +157,8 @@ my @rewrites = (
 	[
 		'src/commit/commit.c',
 		'confirming a prepared transaction in the ring',
-		qr/logical_may_be_applying\(\)/, 'false', '514'
+		qr/logical_may_be_applying\(\)/,
+		'false', '514'
 	],
 	[
 		'src/commit/logical.c', "confirming the last worker's commits unseen",
@@ -220,8 +221,10 @@ my @rewrites = (
 		'514'
 	],
 	[
-		'src/commit/logical.c', 'confirming undrained WAL',
-		qr/\(MyBackendType == B_BG_WORKER && .*;(?=\n}\n\nvoid\nlogical_note)/s, 'false;',
+		'src/commit/logical.c',
+		'confirming undrained WAL',
+		qr/\(MyBackendType == B_BG_WORKER && .*;(?=\n}\n\nvoid\nlogical_note)/s,
+		'false;',
 		'513'
 	],
 	[

@@ -17,7 +17,8 @@ use Test::More;
 my $CYCLES_PER_BACKUP = 10;
 
 my $node = Rig::Node->create(
-	'main', logical => 1,
+	'main',
+	logical => 1,
 	disk => Rig::Disk->new,
 	settings => { SUMMARIZE ? (summarize_wal => 'on') : () });
 $node->start;

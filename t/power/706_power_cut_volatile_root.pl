@@ -14,7 +14,8 @@ use Rig::Ledger;
 use Test::More;
 
 my $node = Rig::Node->create(
-	'primary', logical => 1,
+	'primary',
+	logical => 1,
 	medium => 'volatile',
 	ring_dir => Rig::Disk::directory() . '/ring',
 	disk => Rig::Disk->new,

@@ -7,9 +7,8 @@ use NvwalUnit qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = NvwalTest->create(
-	'main',
-	init => [ extra => ['--wal-segsize=1'] ]);
+my $node =
+  NvwalTest->create('main', init => [ extra => ['--wal-segsize=1'] ]);
 
 # Crash behind 100 segments of records that span them.  Returns the commits'
 # note, the ring's nonce, and the path of an early segment.

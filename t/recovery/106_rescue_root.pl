@@ -12,7 +12,8 @@ use Test::More;
 my $disk = Rig::Disk->new(megabytes => 32);
 my $spare = Rig::Disk::directory();
 my $node = NvwalTest->create(
-	'main', logical => 1,
+	'main',
+	logical => 1,
 	ring_dir => $disk->path,
 	size => '1MB',
 	init => [ extra => ['--wal-segsize=1'] ]);

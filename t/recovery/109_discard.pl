@@ -155,7 +155,7 @@ $node->crash_with_commits;
 patch_file("$data/pg_wal/$segment", $offset, '????');
 like(
 	($node->pg_nvwal('discard', @$_))[2],
-	qr/pg_wal is broken at \S+, before the start of the ring.*More is lost/s,
+	qr/pg_wal ends at \S+, before the start of the ring.*more is lost.*pg_wal is broken/s,
 	"discard @$_ warns of that") for ['--dry-run'], [];
 $node->start;
 
@@ -194,7 +194,7 @@ is( $node->count_of($note) . '|'
 # Give the marker another boot id, and the CRC-32C to go with it.
 $node->crash_with_commits;
 rmtree("$tmpfs/made");
-my $marker = substr slurp_file($node->marker . '/binding'), 0, -4;
+my $marker = substr slurp_file($node->marker . '/binding'), 0, 1092;
 substr $marker, 32, 4, 'xxxx';
 my $crc = 0xFFFFFFFF;
 for my $byte (unpack 'C*', $marker)

@@ -9,7 +9,9 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $primary = NvwalTest->create(
-	'primary', logical => 1, names_standbys => 1,
+	'primary',
+	logical => 1,
+	names_standbys => 1,
 	init => [ no_data_checksums => 1 ],
 	conf =>
 	  "max_prepared_transactions = 2\nallow_in_place_tablespaces = on\nwal_keep_size = 128MB"

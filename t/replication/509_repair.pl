@@ -12,7 +12,11 @@ my $WAITING =
 my $COMPLETE =
   qr/the repair of ring \w+ is complete\n.*replayed up to \S+ on timeline \d+, from the/;
 
-my $one = NvwalTest->create('one', logical => 1, names_standbys => 1, conf => 'wal_keep_size = 256MB');
+my $one = NvwalTest->create(
+	'one',
+	logical => 1,
+	names_standbys => 1,
+	conf => 'wal_keep_size = 256MB');
 my $two =
   $one->standby('two', ring_dir => PostgreSQL::Test::Utils::tempdir());
 my $three =

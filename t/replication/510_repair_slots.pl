@@ -9,7 +9,10 @@ use Test::More;
 plan skip_all => 'PostgreSQL 15 cannot decode on a standby'
   if $ENV{PG_MAJOR} < 17;
 
-my $primary = NvwalTest->create('primary', logical => 1, names_standbys => 1,
+my $primary = NvwalTest->create(
+	'primary',
+	logical => 1,
+	names_standbys => 1,
 	conf => "wal_keep_size = 256MB\nhot_standby_feedback = on");
 my $heir = $primary->standby('heir');
 $primary->sql(<<'SQL');

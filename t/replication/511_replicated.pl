@@ -11,7 +11,8 @@ use Test::More;
 
 my $memory = tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1);
 my $primary = NvwalTest->create(
-	'primary', logical => 1,
+	'primary',
+	logical => 1,
 	medium => 'replicated',
 	ring_dir => $memory,
 	conf => "max_prepared_transactions = 1\nwal_writer_delay = 10s");

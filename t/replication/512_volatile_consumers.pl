@@ -14,7 +14,9 @@ sub create
 {
 	my ($name, @options) = @_;
 	return NvwalTest->create(
-		$name, logical => 1, @options,
+		$name,
+		logical => 1,
+		@options,
 		medium => 'volatile',
 		ring_dir => File::Temp::tempdir(
 			'nvwal.XXXXXX',

@@ -8,8 +8,10 @@ use NvwalTest  qw(lsn_number);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $publisher =
-  NvwalTest->create('publisher', logical => 1, conf => 'max_prepared_transactions = 1');
+my $publisher = NvwalTest->create(
+	'publisher',
+	logical => 1,
+	conf => 'max_prepared_transactions = 1');
 my $subscriber =
   NvwalTest->create('subscriber', conf => 'max_prepared_transactions = 1');
 

@@ -94,7 +94,10 @@ buffer_of(const Ring *ring, int slot)
 static bool
 open_ring(Ring *ring, int fd, const char *path, const RingHeader *header)
 {
-	return device_open(&device, fd, path, header);
+	if (!device_open(&device, fd, path, header))
+		return false;
+	ring->state_fd = device.fds[STATE_CHANNEL];
+	return true;
 }
 
 static void
@@ -558,6 +561,19 @@ drained(const Ring *ring, XLogRecPtr upto)
 	pg_atomic_monotonic_advance_u64(&ring->positions->drained, upto);
 }
 
+/* The newest frame is not overwritten until a later one is complete. */
+static XLogRecPtr
+written_upto(const Ring *ring)
+{
+	const FrameLog *log = ring->shared;
+	XLogRecPtr upto;
+
+	ring->host->lock(true);
+	upto = log->newest.frame.to;
+	ring->host->unlock();
+	return upto;
+}
+
 /* All but the places that are free in a row from the next on.  Needs no lock, as it is only shown.
  */
 static uint64
@@ -605,6 +621,7 @@ const RingWriter framed_writer = {
 	.stage = stage,
 	.persist = persist,
 	.drained = drained,
+	.written = written_upto,
 	.used = used,
 	.is_intact = is_intact,
 };

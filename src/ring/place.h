@@ -1,0 +1,26 @@
+/*-------------------------------------------------------------------------
+ *
+ * place.h
+ *	  The directory that a ring was made in, and whether it is still there.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_PLACE_H
+#define NVWAL_PLACE_H
+
+/* What a ring's directory was like when the ring was made.  Stored in markers. */
+typedef struct RingPlace
+{
+	uint64 inode;			/* 0 if none of this is known */
+	uint64 birth_time;		/* nanoseconds; 0 if the filesystem has none */
+	uint64 filesystem_id;	/* see filesystem_id() */
+	int64 unsafe_shutdowns; /* see sysfs_unsafe_shutdowns() */
+	uint64 mount_length;	/* how much of its path is its mount point, or 0 for the root */
+} RingPlace;
+
+extern RingPlace place_describe(const char *directory);
+extern bool place_is_same(const RingPlace *one, const RingPlace *other);
+extern bool place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 marked_at,
+								   const char **finding);
+
+#endif
