@@ -91,8 +91,8 @@ drain_wait(XLogRecPtr upto)
 	if ((ActivePortal != NULL || IsParallelWorker()) && INTERRUPTS_CAN_BE_PROCESSED() &&
 		is_undrained(upto))
 		wait_for_watchdog(upto);
-	if (RecoveryInProgress())
-		drain_standby(upto);
-	else
+	if (!RecoveryInProgress())
 		XLogFlush(upto);
+	else if (is_undrained(upto))
+		drain_committed();
 }

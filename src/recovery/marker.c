@@ -346,7 +346,8 @@ marker_find_unsafe_shutdown(uint64 nonce)
 	char directory[MAXPGPATH];
 	RingPlace now;
 
-	if (file.marker.nonce != nonce || then->unsafe_shutdowns == SHUTDOWNS_NOT_COUNTED)
+	if (then->inode == 0 || file.marker.nonce != nonce ||
+		then->unsafe_shutdowns == SHUTDOWNS_NOT_COUNTED)
 		return NULL;
 	path_parent(file.marker.ring_path, directory);
 	now = place_describe(directory);

@@ -59,19 +59,22 @@ bool
 place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 marked_at,
 					   const char **finding)
 {
-	RingPlace now = place_describe(directory);
-	char *mount_point = psprintf("%.*s", (int) Max(then->mount_length, 1), directory);
+	RingPlace now;
+	char *mount_point;
 	bool is_gone = false;
 
+	*finding = "The marker does not say enough to tell whether the file is gone or only hidden.";
+	if (then->inode == 0)
+		return false;
+
+	now = place_describe(directory);
+	mount_point = psprintf("%.*s", (int) Max(then->mount_length, 1), directory);
 	if (place_is_same(then, &now))
 	{
 		*finding =
 			"Its directory is the one in which it was made, so the file was deleted or moved.";
 		is_gone = true;
 	}
-	else if (then->inode == 0)
-		*finding =
-			"The marker does not say enough to tell whether the file is gone or only hidden.";
 	else if (now.mount_length > then->mount_length)
 		*finding =
 			psprintf("It was made before anything was mounted at \"%.*s\", and that mount may hide it.",

@@ -35,10 +35,10 @@ sub pid_of
 		"SELECT pid FROM pg_stat_activity WHERE backend_type = '$type'");
 }
 
-# The flags with which a process has WAL segments open.
+# The flags with which the watchdog, which drains for queries, has WAL segments open.
 sub segment_flags
 {
-	my (undef, $pid) = @_;
+	my ($pid) = shift->children(qr/nvwal watchdog/);
 	return map {
 		oct((slurp_file("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0])
 	  }
@@ -90,6 +90,17 @@ sub resume_drain
 	my ($self) = @_;
 	kill 'CONT', delete $self->{paused} if $self->{paused};
 	return;
+}
+
+# Returns what nvwal_drain() does.  The watchdog does the work, so a standby's has to run meanwhile.
+sub drain
+{
+	my ($self) = @_;
+	my $was_paused = $self->{paused};
+	$self->resume_drain;
+	my $lsn = $self->sql('SELECT nvwal_drain()');
+	$self->pause_drain if $was_paused;
+	return $lsn;
 }
 
 # Kill every process of the server at once, with no chance to write anything.

@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
+use Carp       qw(croak);
 use File::Path qw(remove_tree);
 use NvwalTest  qw(eventually);
 use PostgreSQL::Test::Utils;
@@ -43,7 +44,8 @@ sub archive_command { return 'sh ' . shift->{path} . '/store %p %f' }
 
 sub restore_command
 {
-	my $wal = shift->{wal};
+	my ($self, $wal) = @_;
+	$wal //= $self->{wal};
 	return "test -e $wal/%f && cp $wal/%f %p";
 }
 
@@ -119,7 +121,7 @@ sub spare_node { return shift->{restored} }
 # also gets the WAL that is left of a crashed primary, if there is one.
 sub begin_restore
 {
-	my ($self, $crashed) = @_;
+	my ($self, $crashed, %settings) = @_;
 	my $restored = $self->{restored};
 	remove_tree($restored->data_dir);
 	$restored->lose_ring;
@@ -132,8 +134,39 @@ sub begin_restore
 			$restored->data_dir . '/pg_wal');
 		copy_rings($crashed, $restored);
 	}
+	local $restored->{settings} = { %{ $restored->{settings} }, %settings };
 	$restored->launch;
 	return $restored;
+}
+
+# Returns a node that has restored a crashed primary, and has archived all its WAL.  That goes
+# to a copy of the archive, because the primary will go on too.
+sub restore_and_archive
+{
+	my ($self, $crashed) = @_;
+	my ($restored, $copy) = ($self->{restored}, "$self->{path}/copy");
+	remove_tree($copy);
+	system_or_bail('cp', '-al', $self->{wal}, $copy);
+	$self->begin_restore(
+		$crashed,
+		archive_mode => 'on',
+		archive_command => "test -e $copy/%f || cp %p $copy/%f",
+		restore_command => $self->restore_command($copy))->await_ready
+	  or croak "the restore has stopped:\n" . $restored->new_log;
+	my $last =
+	  $restored->client->text('SELECT pg_walfile_name(pg_switch_wal())');
+	$restored->until_true(
+		"last_archived_wal >= '$last' AND NOT EXISTS (SELECT FROM pg_ls_archive_statusdir() WHERE name ~ 'ready') FROM pg_stat_archiver"
+	);
+	return $restored;
+}
+
+# Returns a node that is restoring from that copy alone.
+sub restore_again
+{
+	my ($self) = @_;
+	return $self->begin_restore(undef,
+		restore_command => $self->restore_command("$self->{path}/copy"));
 }
 
 1;

@@ -34,6 +34,7 @@ sub new
 		link => "$scratch/nvme",
 		cgroup => "/sys/fs/cgroup/nvwal-test-$$",
 		nvme => Rig::Disk->new(megabytes => 200),
+		other_nvme => Rig::Disk->new(megabytes => 200),
 		volume => Rig::Disk->new(megabytes => 200)
 	}, $class;
 
@@ -58,12 +59,14 @@ SH
 	} = ('/run', '/run/config', $UNITS, '/run/none');
 	$self->{volume}->power_on($VOLUME);
 	$self->{nvme}->unplug('/mnt/nvme');
+	$self->{other_nvme}->unplug('/mnt/nvme');
 	$self->wipe_nvme;
 	$self->attach_nvme;
 	return $self;
 }
 
 sub volume { return shift->{volume} }
+sub nvme   { return shift->{nvme} }
 
 # Run the commands under a heading of the page.  Only the device's name is filled in.
 sub follow
@@ -88,9 +91,20 @@ sub systemctl
 	return eval { root_run('/usr/local/bin/systemctl', @arguments) } // '';
 }
 
+# While the power is off, move to a host whose NVMe was formatted long ago.
+sub move_to_other_host
+{
+	my ($self) = @_;
+	@$self{qw(nvme other_nvme)} = @$self{qw(other_nvme nvme)};
+	return;
+}
+
+# mkfs records whole seconds, and no real instance is replaced within one.
 sub wipe_nvme
 {
 	my ($self) = @_;
+	my $now = time;
+	eventually('the next second', sub { time > $now });
 	return root_run(qw(blkdiscard --force), $self->{nvme}->device);
 }
 

@@ -120,13 +120,38 @@ is(count_of('wiped') . has_discarded(),
 	'0t', 'a wiped device costs the last commits, and that is shown');
 is(count_of('reboot') + count_of('late'), 200, 'the others are there');
 
+note 'a restart while the device hangs';
+$instance->nvme->freeze;
+sql('CHECKPOINT');
+my $started = sql('SELECT pg_postmaster_start_time()');
+$instance->systemctl(qw(restart --no-block postgresql-nvwal));
+ok( eventually(
+		'the restart',
+		sub {
+			(sql('SELECT pg_postmaster_start_time()') // $started) ne
+			  $started;
+		}),
+	'it goes on');
+$instance->nvme->thaw;
+$instance->systemctl(qw(restart postgresql-nvwal));
+await_server();
+
+sub restore_snapshot
+{
+	my ($snapshot) = @_;
+	$instance->systemctl(qw(stop postgresql-nvwal));
+	$instance->replace_volume($snapshot);
+	$instance->follow('Restoring a snapshot');
+	return await_server();
+}
+
 sub check_snapshots
 {
 	my ($place, $prepare, $discards) = @_;
 	my $note = "ring $place";
 	commit($note);
 	$instance->follow('Taking a snapshot') if $prepare;
-	my @snapshots = map { $instance->volume->snapshot } 1 .. 3;
+	my @snapshots = map { $instance->volume->snapshot } 1 .. 4;
 	commit("later, $place");
 	sql('SELECT pg_switch_wal(); CHECKPOINT');
 
@@ -143,12 +168,18 @@ sub check_snapshots
 	is(count_of("last, $place"),
 		100, "$note: the source's ring has come to no harm");
 
-	$instance->systemctl(qw(stop postgresql-nvwal));
-	$instance->replace_volume($snapshots[1]);
-	$instance->follow('Restoring a snapshot');
-	await_server();
+	restore_snapshot($snapshots[1]);
 	is(count_of($note) . has_discarded(),
 		"100$discards", "$note: restored on the same instance");
+
+	$instance->cut_power;
+	$instance->move_to_other_host;
+	$instance->attach_nvme;
+	$instance->boot;
+	restore_snapshot($snapshots[3]);
+	is(count_of($note) . has_discarded(),
+		"100$discards",
+		"$note: restored on another host that was there before");
 
 	$instance->cut_power($snapshots[2]);
 	$instance->wipe_nvme;
@@ -157,6 +188,17 @@ sub check_snapshots
 		"100$discards", "$note: restored on a new instance");
 	is(count_of("later, $place"),
 		0, "$note: with nothing from after the snapshot");
+
+	commit("again, $place");
+	$instance->follow('Taking a snapshot') if $prepare;
+	my $snapshot = $instance->volume->snapshot;
+	commit("newer, $place");
+	$instance->systemctl(
+		qw(kill --signal=SIGQUIT --kill-who=main postgresql-nvwal));
+	restore_snapshot($snapshot);
+	is(count_of("again, $place") . ' ' . count_of("newer, $place"),
+		'100 0',
+		"$note: restored after a crash, which has left a newer ring");
 	return;
 }
 

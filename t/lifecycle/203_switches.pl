@@ -34,7 +34,7 @@ $standby->expect_standby_ring($node);
 $_->pause_drain for $node, $standby;
 $node->sql('SELECT nvwal_drain()');
 $standby->catch_up($node);
-$standby->sql('SELECT nvwal_drain()');
+$standby->drain;
 is($node->status('undrained_commits, undrained_age'),
 	'0|00:00:00', 'nothing after a drain');
 my $began = $node->sql('SELECT now()');

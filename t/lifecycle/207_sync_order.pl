@@ -19,7 +19,7 @@ local %ENV = trace_environment();
 
 my $create = 'write NONCE.ring, sync NONCE.ring, sync RING_DIR';
 my $bind =
-  'mkdir MARKER.tmp, write binding, sync binding, sync MARKER.tmp, rename MARKER, sync pg_replslot, '
+  'mkdir MARKER.tmp, write binding, sync binding, write written, sync written, sync MARKER.tmp, rename MARKER, sync pg_replslot, '
   . 'write xlogtemp.nvwal, sync xlogtemp.nvwal, rename NVWAL-binding, sync pg_wal';
 my $unmark =
   'rename MARKER.tmp, sync pg_replslot, unlink binding, remove MARKER.tmp';
@@ -101,13 +101,19 @@ $node->pause_drain;
 my $session = $node->background_psql('postgres');
 my $pid = $session->query_safe(
 	'INSERT INTO t DEFAULT VALUES; SELECT pg_backend_pid()');
+my ($drainer) = $node->children(qr/nvwal watchdog/);
 
+# The watchdog drains for a query.  Its own work, once a second, does not count.
 sub steps_of
 {
 	my ($sql) = @_;
 	read_trace();
 	$session->query_safe($sql);
-	return steps(sub { $_->{pid} == $pid });
+	return steps(
+		sub {
+			$_->{pid} == $pid
+			  || ($_->{pid} == $drainer && $_->{step} !~ / written$/);
+		});
 }
 my $drain = 'write SEGMENT, sync SEGMENT, pmem_flush start';
 is( steps_of('INSERT INTO t DEFAULT VALUES'),
@@ -216,7 +222,7 @@ like(
 	qr/^(write SEGMENT, pmem_flush end(, |$))+$/,
 	'the walreceiver acknowledges with no sync');
 read_trace();
-$standby->sql('SELECT nvwal_drain()');
+$standby->drain;
 like(
 	steps(
 		sub {

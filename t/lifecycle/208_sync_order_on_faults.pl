@@ -2,6 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use File::Path qw(remove_tree);
 use NvwalTest;
 use NvwalUnit qw(our_files read_trace steps trace_environment);
 use PostgreSQL::Test::Utils;
@@ -85,6 +86,21 @@ like(
 	$spent,
 	qr/rename NONCE.orphan, sync pg_replslot, rename MARKER.tmp/,
 	'is durably noted as spent before the marker goes');
+
+note 'a pg_wal without archive_status';
+$node->start;
+$node->pause_drain;
+$node->sql("SELECT pg_logical_emit_message(true, '', repeat('x', 1000000))")
+  while $node->status(
+	'pg_walfile_name(persisted_lsn) = pg_walfile_name(drained_lsn)') eq 't';
+$node->crash;
+remove_tree($node->data_dir . '/pg_wal/archive_status');
+read_trace();
+$node->pg_nvwal('drain');
+like(
+	our_files(),
+	qr/mkdir archive_status, sync pg_wal, sync archive_status/,
+	'gets one durably, for the segment that the ring completes');
 
 note 'a marker that cannot be renamed';
 $node->start;

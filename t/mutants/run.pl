@@ -15,9 +15,9 @@ use IPC::Run      qw(run);
 use List::Util    qw(sample);
 
 my $calls = join '|', qw(
-  fsync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
+  fsync fdatasync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
   pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
-  ring_drained nvwal_ring.writer->drained drain_note drain_received drain_standby drain_wait
+  ring_drained nvwal_ring.writer->drained drain_note drain_received drain_received_upto drain_standby drain_wait
   XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received
   WalProvider->flush_received);
 
@@ -37,7 +37,11 @@ my %tests_for = (
 	'src/lost/check_upstream.c' => ['509'],
 	'src/ring/filesystem.c' => ['310'],
 	'src/recovery/pending_notes.c' => [ '207', '208' ],
-	'src/recovery/marker.c' => [ '207', '208', '306' ],
+	'src/recovery/marker.c' => [ '207', '208', '114', '306' ],
+	'src/recovery/restore.c' => [ '207', '208' ],
+	'src/lifecycle/drain_request.c' => ['518'],
+	'src/lifecycle/stuck_receiver.c' => ['714'],
+	'src/views/functions.c' => ['207'],
 	'src/pg_nvwal/measure.c' => ['208'],
 	map({ $_ => [ '207', '507', '301' ] } @series),
 	'patches/4-standby.patch' => [ '907', '207', '507' ],
@@ -237,6 +241,62 @@ my @rewrites = (
 		'src/lifecycle/lifecycle.c', 'no record that commits waited',
 		qr/marker_add\(MARKER_WAITED\)/, 'true',
 		'110'
+	],
+	[
+		'src/commit/commit.c',
+		'a commit that is accepted and not written',
+		qr/(?<== )write_to_ring\(upto\)/,
+		'write_to_ring(0)', '101'
+	],
+	[
+		'src/commit/logical.c',
+		'a replication origin that sees the ring',
+		qr/replorigin_session_origin != InvalidRepOriginId/,
+		'false', '518'
+	],
+	[
+		'src/commit/visibility.c',
+		'undrained WAL for a standby that may decode',
+		qr/MyWalSnd->sync_standby_priority > 0/,
+		'true', '518'
+	],
+	[
+		'src/commit/visibility.c',
+		'no record that a standby got undrained WAL',
+		qr/lifecycle_note_waiting\(\)/,
+		'true', '518'
+	],
+	[
+		'src/lifecycle/watchdog.c',
+		'no record of how far the ring is written',
+		qr/lifecycle_record_written\(\)/,
+		'(void) 0', '114'
+	],
+	[
+		'src/recovery/search.c',
+		'no check for unsafe shutdowns',
+		qr/marker_find_unsafe_shutdown\(nonce\)/,
+		'NULL', '115'
+	],
+	[
+		'src/ring/filesystem.c',
+		'a new directory that passes for a new filesystem',
+		qr/(?<=if \()is_root_of_filesystem\(path\)/,
+		'is_root_of_filesystem(path) || true',
+		'113'
+	],
+	[
+		'src/recovery/apply_or_discard.c',
+		"a ring's segments that are not archived",
+		qr/(?<=restore_ring\(ring, from, )true/,
+		'false',
+		'609'
+	],
+	[
+		'nvwal.c',
+		'earlier segments that are not archived',
+		qr/startup_archive_replayed_segments\(\)/,
+		'(void) 0', '609'
 	],
 	map({ [
 				$_->[0],

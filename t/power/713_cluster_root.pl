@@ -200,7 +200,6 @@ sub rows_of_copy
 	my ($copy) = @_;
 	$copy->await_ready or die "the copy has stopped:\n" . $copy->new_log;
 	my $digest = $copy->digest;
-	tally('copies that needed the ring', 1) if $copy->restored_bytes;
 	$copy->stop('immediate');
 	return $digest;
 }
@@ -213,16 +212,32 @@ sub offline_backup
 	snapshot($crashed, $copy, with_ring => chance(0.5));
 	remove_tree($copy->data_dir . '/pg_replslot', { keep_root => 1 });
 	$copy->launch;
-	return $copy;
+	my $digest = rows_of_copy($copy);
+	tally('offline backups that needed the ring', 1) if $copy->restored_bytes;
+	return $digest;
+}
+
+# If it applies a ring, the archive must then be enough to restore the same backup again.
+sub restore_to_the_end
+{
+	my ($crashed) = @_;
+	my $first = $cluster->archive->restore_and_archive($crashed);
+	my $needed_ring = $first->restored_bytes;
+	my $digest = rows_of_copy($first);
+	return $digest unless $needed_ring;
+	is(rows_of_copy($cluster->archive->restore_again),
+		$digest, 'a second restore has the rows of the first');
+	tally('second restores', 1);
+	return $digest;
 }
 
 sub copy_after_crash
 {
-	my ($begin_copy) = @_;
+	my ($read_copy) = @_;
 	my $primary = $cluster->primary;
 	load(@ANYHOW);
 	cut($primary, 'kept');
-	my $digest = rows_of_copy($begin_copy->($primary));
+	my $digest = $read_copy->($primary);
 	$cluster->lead($primary);
 	is($digest, $primary->digest,
 		'the copy has the rows that the primary recovers');
@@ -232,12 +247,13 @@ sub copy_after_crash
 }
 
 # It takes luck for a cut to leave commits that only the ring has.
-sub offline_backups
+sub copies_until
 {
+	my ($path, $read_copy) = @_;
 	for (1 .. 20)
 	{
-		copy_after_crash(\&offline_backup);
-		last if tally('copies that needed the ring');
+		copy_after_crash($read_copy);
+		last if tally($path);
 	}
 	return;
 }
@@ -271,10 +287,12 @@ my %FAULTS = (
 	'cut of the subscriber with its ring kept' => sub { subscriber_fails(0) },
 	'cut of the subscriber with its ring wiped' =>
 	  sub { subscriber_fails(1) },
-	'offline backup after a crash' => \&offline_backups,
-	'restore to the end after a crash' => sub {
-		copy_after_crash(sub { $cluster->archive->begin_restore(@_) });
+	'offline backup after a crash' => sub {
+		copies_until('offline backups that needed the ring',
+			\&offline_backup);
 	},
+	'restore to the end after a crash' =>
+	  sub { copies_until('second restores', \&restore_to_the_end) },
 	'snapshot beside its source' => \&snapshot_beside_source,
 	'snapshot as a standby' => \&snapshot_as_standby,
 	'discard on the primary by setting' =>
@@ -320,7 +338,8 @@ my @paths = (
 	'rewinds',
 	'rebuilds',
 	'discards that kept the logical slots',
-	'copies that needed the ring',
+	'offline backups that needed the ring',
+	'second restores',
 	'promotions',
 	'discards by setting',
 	'discards by tool',

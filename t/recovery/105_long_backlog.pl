@@ -68,7 +68,7 @@ patch_file($early, 500_000, '????');
 $node->try_start;
 $node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
 $node->starts_with(
-	qr/More is lost than the ring held.*selected new timeline/s,
+	qr/more is lost than the ring held.*selected new timeline/s,
 	'otherwise a discard goes on, and warns');
 $node->stop;
 

@@ -2,7 +2,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Cwd qw(getcwd);
+use Cwd        qw(getcwd);
+use File::Path qw(remove_tree);
 use File::Temp;
 use NvwalTest qw(MARKER run_program);
 use NvwalUnit qw(compile stored_cluster);
@@ -60,6 +61,86 @@ for my $case ([ discard => qr/^2\|state: +discarding/ ],
 		qr/^0\|.*discarded ring $nonce/s,
 		'and knows its ring');
 }
+
+note 'what release 1.2 left';
+
+# Returns the data directory, the ring or its directory, and the nonce of one of its samples.
+sub sample
+{
+	my ($name) = @_;
+	my $into = PostgreSQL::Test::Utils::tempdir();
+	system_or_bail('tar', '-x', '-f',
+		"t/data/release-1.2-pg$ENV{PG_MAJOR}.tar.gz",
+		'-C', $into, $name);
+	return (
+		"$into/$name/data",
+		(glob "$into/$name/ring*")[0] // '',
+		slurp_file("$into/$name/nonce") =~ s/\s//r);
+}
+
+sub tool
+{
+	my ($data, $command, @more) = @_;
+	return join '|',
+	  run_program('pg_nvwal', $command, '-D', $data, '--directory', $data,
+		@more);
+}
+
+sub commits_in
+{
+	my ($segment) = glob shift . '/pg_wal/0*';
+	return
+	  scalar(() =
+		  (run_program('pg_waldump', $segment))[1] =~ /desc: COMMIT/g);
+}
+
+for my $name (qw(flat block))
+{
+	for my $marker ('the marker', "the marker's copy alone")
+	{
+		my ($data, $ring) = sample($name);
+		remove_tree("$data/pg_replslot", { keep_root => 1 })
+		  if $marker =~ /copy/;
+		like(
+			tool($data, 'discard'),
+			qr/^1\|.*is missing.*does not say enough/s,
+			"$name: with $marker, a missing ring may only be hidden");
+		is(commits_in($data), 0, "$name: its commits are not in pg_wal");
+		like(tool($data, 'drain', '--ring', $ring),
+			qr/^0\|/, "$name: it drains");
+		is(commits_in($data), 100, "$name: with every commit");
+	}
+}
+for my $marker ('the marker', "the marker's copy")
+{
+	my ($data) = sample('block');
+	remove_tree("$data/pg_replslot", { keep_root => 1 }) if $marker =~ /copy/;
+	tool($data, 'discard', '--accept-loss');
+	ok( unpack('@32 L', slurp_file("$data/pg_replslot/NVWAL-discard")) & 1,
+		"$marker tells the discard's note that commits waited");
+}
+
+my ($data, $rings, $nonce) = sample('orphan');
+append_to_file("$data/recovery.signal", '');
+run_program('pg_nvwal', 'drain', '-D', $data, '--directory', $rings);
+is(commits_in($data), 100, "an orphan's stamp lets a restore take it");
+
+($data, undef, $nonce) = sample('repair');
+like(
+	tool($data, 'status'),
+	qr/^3\|.*under repair.*lost ring $nonce/s,
+	'a repair is still due');
+
+($data, undef, $nonce) = sample('discard');
+like(tool($data, 'status'), qr/^2\|state: +discarding/, 'so is a discard');
+my $node = NvwalTest->create('main');
+$node->stop;
+system_or_bail(
+	'cp',
+	"$data/pg_replslot/NVWAL-lost",
+	$node->data_dir . '/pg_replslot');
+$node->starts_with(qr/ring $nonce was discarded/, 'and its loss is reported');
+$node->stop;
 
 # Run a target on a copy in memory, as each run may rewrite the files.
 sub fuzz

@@ -50,7 +50,7 @@ for
 	$standby->expect_standby_ring($primary);
 
 	$standby->pause_drain;
-	my $drained = $standby->sql('SELECT nvwal_drain()');
+	my $drained = $standby->drain;
 	$standby->sql('SELECT pg_stat_nvwal_reset()');
 	my $note = $primary->commit_in_ring;
 	my $committed = $primary->status('persisted_lsn');
@@ -75,7 +75,7 @@ $primary->commit_in_ring;
 my $persisted = $standby->status('persisted_lsn');
 is($standby->status("drained_lsn < '$persisted'"),
 	't', 'some WAL is undrained');
-is($standby->sql("SELECT nvwal_drain() >= '$persisted'"),
+is( $standby->sql("SELECT '@{[ $standby->drain ]}'::pg_lsn >= '$persisted'"),
 	't', 'nvwal_drain() returns a position past it');
 is($standby->status("drained_lsn >= '$persisted'"), 't',
 	'and has drained it');
@@ -97,7 +97,7 @@ cmp_ok($standby->counter('fallback_commits'),
 	'>', 0, 'so the segment was synced');
 is($standby->status('undrained_bytes <= size_bytes'),
 	't', 'the ring holds no more than fits');
-$standby->sql('SELECT nvwal_drain()');
+$standby->drain;
 survives_alone($primary->commit_in_ring, 'after a full ring');
 
 note 'laps of the ring, a new segment and a restartpoint';
@@ -108,7 +108,8 @@ CHECKPOINT;
 SELECT pg_logical_emit_message(true, 'lap', repeat('x', 100000)) FROM generate_series(1, 25);
 SQL
 $standby->catch_up($primary);
-$standby->sql('CHECKPOINT; SELECT nvwal_drain()');
+$standby->sql('CHECKPOINT');
+$standby->drain;
 survives_alone($primary->commit_in_ring, 'after a restartpoint');
 
 note 'acknowledged WAL that is not replayed yet';

@@ -87,7 +87,7 @@ $old->stop;
 $heir->promote;
 $heir->sql("INSERT INTO t (note) VALUES ('second timeline')");
 $leaf->expect_standby_ring($heir);
-$leaf->sql('SELECT nvwal_drain()');
+$leaf->drain;
 $leaf->crash_losing_ring;
 $heir->stop;
 is($leaf->control("Min recovery ending loc's timeline"),

@@ -27,7 +27,7 @@ sub drains_for
 	my ($sql) = @_;
 	$primary->sql('SELECT nvwal_drain()');
 	$standby->catch_up($primary);
-	$standby->sql('SELECT nvwal_drain()');
+	$standby->drain;
 	my $before = $standby->status('drained_lsn');
 	$primary->sql("$sql; SELECT nvwal_drain()");
 	$standby->catch_up($primary);
@@ -135,8 +135,8 @@ SKIP:
 	$primary->resume_drain;
 	$standby->create_logical_slot_on_standby($primary, 'logical', 'postgres');
 	$standby->sql(
-		"SELECT pg_create_physical_replication_slot('physical', true), nvwal_drain()"
-	);
+		"SELECT pg_create_physical_replication_slot('physical', true)");
+	$standby->drain;
 	$standby->expect_standby_ring($primary);
 	$standby->pause_drain;
 	$primary->commit_in_ring;

@@ -35,7 +35,7 @@ for (1 .. 12)
 $standby->pause_drain;
 $primary->sql('SELECT pg_switch_wal()');
 messages('new', 10);
-my $drained = $standby->sql('SELECT nvwal_drain()');
+my $drained = $standby->drain;
 my $segment =
 	$standby->data_dir
   . '/pg_wal/'

@@ -47,7 +47,7 @@ note 'a standby';
 my $can_decode = $two->pg_version >= 16;
 $two->create_logical_slot_on_standby($one, 'kept', 'postgres')
   if $can_decode;
-$two->sql('SELECT nvwal_drain()');
+$two->drain;
 $two->pause_drain;
 my $note = $one->commit_in_ring;
 $_->catch_up($one) for $two, $three;
@@ -166,7 +166,7 @@ $three->stop;
 $three->point_at($two);
 $three->start;
 $three->expect_standby_ring($one);
-$three->sql('SELECT nvwal_drain()');
+$three->drain;
 $three->crash_losing_ring;
 $three->starts_with(qr/$COMPLETE standby/, 'its own upstream repairs it');
 $three->equals($one, 'to the same rows');
@@ -278,7 +278,7 @@ for my $begun (0, 1)
 	$node->expect_standby_ring($old);
 	$old->sql("INSERT INTO t (note) VALUES ('diverged')");
 	$node->catch_up($old);
-	$node->sql('SELECT nvwal_drain()');
+	$node->drain;
 	$node->crash_losing_ring;
 	$old->stop;
 
@@ -344,7 +344,7 @@ $heir->catch_up($source);
 $heir->promote;
 $source->sql($no_page);
 $lagging->catch_up($source);
-$lagging->sql('SELECT nvwal_drain()');
+$lagging->drain;
 $lagging->crash_losing_ring;
 $lagging->point_at($heir);
 records_progress($lagging->start_until_stopped,

@@ -67,7 +67,7 @@ is(changes($node, 'own', $note), 10, 'its own still decodes');
 note 'a timeline that forks within what was lost';
 $node->expect_standby_ring($primary);
 $heir->catch_up($primary);
-$node->sql('SELECT nvwal_drain()');
+$node->drain;
 $node->pause_drain;
 $heir->promote;
 $heir->sql("SELECT pg_create_physical_replication_slot('node', true)");

@@ -12,7 +12,6 @@ use Test::More;
 my $memory = tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1);
 my $primary = NvwalTest->create(
 	'primary',
-	logical => 1,
 	medium => 'replicated',
 	ring_dir => $memory,
 	conf => "max_prepared_transactions = 1\nwal_writer_delay = 10s");
@@ -170,6 +169,12 @@ for my $names ('one', 'FIRST 2 (one, stock)')
 }
 
 note 'consumers';
+
+# From here on, a standby that is not named would drain the ring.
+$_->stop for $stock, $block;
+$primary->append_conf('postgresql.conf', 'wal_level = logical');
+$primary->restart;
+$primary->pause_drain;
 wait_for('one');
 $primary->until_active(1);
 $primary->sql(
@@ -243,7 +248,6 @@ $one->starts_with(
 $primary->until_active(1);
 
 note 'a reboot of the primary';
-$stock->stop;
 $note = $primary->commit_in_ring;
 $primary->crash_losing_ring;
 $primary->refuses(

@@ -123,9 +123,7 @@ for my $attribute ('size', 'dm/name', 'slaves/dm-0/dm/name')
 				$log =~ /WARNING:  "nvwal.assume_persistent_cache" is ignored/
 			  )
 			  || 0,
-			scalar grep { $_ & 0x1000 }
-			  $node->segment_flags($session->text('SELECT pg_backend_pid()'))
-		),
+			scalar grep { $_ & 0x1000 } $node->segment_flags),
 		$attribute eq 'size' ? '0|0' : '1|1',
 		"with $attribute: a warning and O_DSYNC, only for the device mapper");
 	$node->stop;

@@ -38,13 +38,16 @@ sub restart_with
 	return;
 }
 
+# The watchdog drains for a query.
 sub calls_of
 {
 	my ($sql) = @_;
+	my %is_ours = map { $_ => 1 } $pid, $node->children(qr/nvwal watchdog/);
 	read_trace();
 	$session->query_safe($sql);
 	return
-	  grep { $_->{pid} == $pid && $_->{step} =~ /SEGMENT|pmem/ } read_trace();
+	  grep { $is_ours{ $_->{pid} } && $_->{step} =~ /SEGMENT|pmem/ }
+	  read_trace();
 }
 
 sub steps_of

@@ -27,10 +27,7 @@ sub works
 		$session->rows('SELECT nvwal_drain()');
 	}
 	$node->expect_setup;
-	is( scalar(
-			grep { $_ & O_DIRECT }
-			  $node->segment_flags($session->text('SELECT pg_backend_pid()'))
-		),
+	is( scalar(grep { $_ & O_DIRECT } $node->segment_flags),
 		$method =~ /direct/ ? 1 : 0,
 		"$name: O_DIRECT is used if it was asked for");
 	$node->crash;

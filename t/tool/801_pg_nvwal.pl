@@ -3,7 +3,8 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Temp;
-use JSON::PP  qw(decode_json);
+use JSON::PP qw(decode_json);
+use IPC::Run;
 use NvwalTest qw(patch_file run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -207,6 +208,41 @@ for my $case (
 	$node->start;
 	is($node->count_of($note), 0, "$name: and its commits");
 	unlink map { "$rings/$_" } grep { /$nonce/ } $node->ring_files;
+}
+
+note "a crashed server's process ID is in use again";
+($note, $ring, $nonce) = $node->crash_with_commits;
+my $stranger = IPC::Run::start([qw(sleep infinity)]);
+for my $case (
+	[ 'the tool', '$$', 'exec' ],
+	[ 'its parent', '$$', '' ],
+	[ 'another process', $stranger->{KIDS}[0]{PID}, '' ])
+{
+	my ($name, $pid, $exec) = @$case;
+	is( (   run_program(
+				'sh',
+				'-c',
+				qq(cd "\$1" && printf '%s\\n' $pid "\$1" >postmaster.pid && $exec pg_nvwal status -D .; exit),
+				'sh',
+				$node->data_dir))[0],
+		2,
+		"$name is not taken for the server");
+}
+is(($node->pg_nvwal('drain'))[0], 0, 'nor by drain');
+$stranger->kill_kill;
+unlink $pid_file;
+$node->start;
+
+note 'nvwal.discard_ring without quotes, as pg_conftool writes it';
+for (1 .. 5)
+{
+	$nonce = $node->crash_losing_ring;
+	$node->append_conf('postgresql.conf', "nvwal.discard_ring = $nonce");
+	like(
+		join('|', $node->pg_nvwal('status')),
+		qr/^2\|state: +discarding.*nvwal.discard_ring/s,
+		'status foresees the discard');
+	$node->starts_with(qr/discarded ring $nonce/, 'and the server starts');
 }
 
 note 'a data directory that was replaced';
