@@ -3,7 +3,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest;
+use NvwalTest qw(eventually);
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $primary = NvwalTest->create(
@@ -45,6 +46,48 @@ for my $kinds (
 	$standby->start;
 	$standby->equals($primary, "@$kinds: the standby follows");
 }
-$_->stop for $standby, $primary;
+
+note
+  'a recovery stops early, so that its timeline begins before the last one did';
+$primary->backup('early');
+$standby->equals($primary, 'the standby is in the segment of both forks');
+$standby->stop;
+$primary->sql("SELECT pg_create_restore_point('early')");
+$primary->sql("INSERT INTO t (note) VALUES ('undone')");
+$forks{promotion}->();
+my $last_segment =
+  $primary->sql('SELECT pg_walfile_name(pg_current_wal_lsn())');
+$primary->crash;
+
+my $restored = NvwalTest->new('restored');
+$restored->init_from_backup($primary, 'early');
+$restored->configure;
+$restored->enable_archiving;
+system_or_bail(
+	'cp',
+	glob($primary->data_dir . "/pg_wal/{*.history,$last_segment}"),
+	$restored->data_dir . '/pg_wal');
+$restored->append_conf('postgresql.conf',
+	"recovery_target_name = early\nrecovery_target_action = promote");
+$restored->set_standby_mode;
+$restored->start;
+$restored->until_true('NOT pg_is_in_recovery()');
+ok( -e $restored->data_dir . "/pg_wal/$last_segment.partial",
+	'the renamed file has WAL that the recovery left out');
+
+my $offset = -s $standby->logfile;
+$standby->point_at($restored);
+$standby->enable_restoring($restored, 1);
+$standby->start;
+eventually(
+	'the walsender to answer',
+	sub {
+		slurp_file($standby->logfile, $offset) =~ /has already been removed/
+		  || $standby->count_of('undone');
+	});
+is($standby->count_of('undone'), 0, 'the standby is not sent that WAL');
+$restored->sql('SELECT pg_switch_wal()');
+$standby->equals($restored, 'so it can follow through the archive');
+$_->stop for $standby, $restored;
 
 done_testing();
