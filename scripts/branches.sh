@@ -58,16 +58,30 @@ make_branch() {
 	say "Made branch nvwal-$PG_MAJOR in $repository"
 }
 
-# A hunk with another major's line numbers could fit in a wrong place too.
+# list_fixes DIRECTORY: apply this major's fixes to its branch, and print what write-series.pl
+# needs to know of each.
+list_fixes() {
+	local fix before after=nvwal-$PG_MAJOR
+	check_out "$after"
+	for fix in "$1"/fixes/*"$PG_MAJOR"-*.patch; do
+		apply_or_report "$scratch/tree" "$fix"
+		before=$after after=$(record)
+		echo "$PG_MAJOR $before $after $fix"
+	done
+}
+
+# What was written must give the same source as the branch and the fixes did.
 verify_series() {
-	local step
+	local step fixed
 	check_out "stock-$PG_MAJOR"
 	for step in "$scratch"/patches/[0-9]*.patch; do
 		apply_step "$scratch/tree" "$step"
 	done
 	in_scratch diff --quiet "$(record)" "nvwal-$PG_MAJOR" ||
-		die "the patches would not give branch nvwal-$PG_MAJOR, so nothing was written" \
-			"A hunk fits in more than one place.  Add a comment to it that tells them apart."
+		die "the patches would not give branch nvwal-$PG_MAJOR, so nothing was written"
+	fixed=$(list_fixes "$scratch/patches" | cut -d ' ' -f 1-3)
+	[[ $fixed == "$(awk -v major="$PG_MAJOR" '$1 == major { print $1, $2, $3 }' "$scratch/fixes")" ]] ||
+		die "the fixes for PostgreSQL $PG_MAJOR would change, so nothing was written"
 }
 
 [[ $1 != make || -d $repository/.git ]] || git init --quiet "$repository"
@@ -75,7 +89,8 @@ git_directory=$(git -C "$repository" rev-parse --absolute-git-dir)
 if [[ $1 == make ]]; then
 	for PG_MAJOR in "${majors[@]}"; do make_branch; done
 else
-	perl "$scripts/write-series.pl" "$repository" "$scratch/patches" "${majors[@]}"
+	for PG_MAJOR in "${majors[@]}"; do list_fixes "$checkout/patches"; done >"$scratch/fixes"
+	perl "$scripts/write-series.pl" "$repository" "$scratch/patches" "${majors[@]}" <"$scratch/fixes"
 	for PG_MAJOR in "${majors[@]}"; do verify_series; done
 	rm -rf "$checkout"/patches/[0-9]*
 	cp -R "$scratch/patches" "$checkout"

@@ -28,10 +28,6 @@ check_prefix() {
 }
 
 # is_older RELEASE OTHER
-is_older() {
-	[[ $1 != "$2" && $(printf '%s\n' "$1" "$2" | sort -V | head -n 1) == "$1" ]]
-}
-
 # The server in PREFIX keeps its features and its release, unless others are asked for.
 build_for_prefix() {
 	local had building

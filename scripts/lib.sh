@@ -125,6 +125,19 @@ read_release() {
 	die "PostgreSQL \"$PG_MAJOR\" is not supported" "Set PG_MAJOR to one of: ${known[*]}."
 }
 
+# is_older VERSION VERSION
+is_older() {
+	[[ $1 != "$2" && $(printf '%s\n' "$1" "$2" | sort -V | head -n 1) == "$1" ]]
+}
+
+# Where PostgreSQL's releases are, each in a directory such as "v18.6".
+# shellcheck disable=SC2034 # for the scripts that source this file
+download_url=${PG_DOWNLOAD_URL:-https://ftp.postgresql.org/pub/source}
+
+fetch() {
+	curl --fail --location --silent --show-error --connect-timeout 30 "$@"
+}
+
 sha256_of() {
 	sha256sum <"$1" | cut -d ' ' -f 1
 }
@@ -139,11 +152,12 @@ run_patch() {
 	patch --strip 1 --fuzz 0 --force --no-backup-if-mismatch --directory "$@"
 }
 
-# apply_or_report TREE PATCH: fail with each place that does not fit.
+# apply_or_report TREE PATCH: fail with each hunk that fits nowhere, or in several places.
 apply_or_report() {
-	local report
+	local report status=0
 	grep -q '^@@' "$2" || return 0
-	report=$(LC_ALL=C run_patch "$1" --reject-file - <"$2" 2>&1) && return
+	perl "$scripts/check-hunks.pl" "$1" "$2" || status=1
+	report=$(LC_ALL=C run_patch "$1" --reject-file - <"$2" 2>&1) && return "$status"
 	awk '
 		FNR == NR && /^\+\+\+ / { file = substr($2, 3); hunk = 0 }
 		FNR == NR && /^@@ / { sub(/^@@[^@]*@@ */, ""); sub(/\(.*/, "()"); scope[file, ++hunk] = $0 }

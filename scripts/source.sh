@@ -104,12 +104,11 @@ download_from_debian() {
 
 download_from_upstream() {
 	local name=postgresql-$pinned_version.tar.bz2 url sha256=$pinned_sha256
-	local fetch=(curl --fail --location --silent --show-error --connect-timeout 30)
-	url=${PG_DOWNLOAD_URL:-https://ftp.postgresql.org/pub/source}/v$pinned_version/$name
+	url=$download_url/v$pinned_version/$name
 	tarball=$scratch/$name
 	say "Downloading $url"
-	"${fetch[@]}" --output "$tarball" "$url" &&
-		{ [[ -n $sha256 ]] || sha256=$("${fetch[@]}" "$url.sha256"); } ||
+	fetch --output "$tarball" "$url" &&
+		{ [[ -n $sha256 ]] || sha256=$(fetch "$url.sha256"); } ||
 		(die "could not get PostgreSQL $pinned_version from Debian (see \"$log\") or from $url" \
 			"Fetch $name some other way and set PG_SOURCE to its path, or choose another PG_MAJOR.") || exit 3
 	verify "$tarball" "${sha256%% *}" "The download is damaged. Try again, or set PG_SOURCE to a good copy."

@@ -37,6 +37,17 @@ cmp_ok(
 like(slurp_file($_), qr/^No extension /m, "$_ says why no extension will do")
   for glob 'patches/*.patch';
 
+# With less context on one side, patch looks for a hunk only at that end of the file.
+for my $patch (glob 'patches/*.patch patches/*/*.patch')
+{
+	my @uneven = grep {
+		my ($before, $after) = /^((?: .*\n)*)(?s:.*)^[-+].*\n((?: .*\n)*)\z/m;
+		!$before || $before =~ tr/\n// != $after =~ tr/\n//;
+	} slurp_file($patch) =~ /^@@ .*\n((?:(?!--- a)[-+ ].*\n)+)/mg;
+	is("@uneven", '',
+		"$patch has as much context before each hunk as after it");
+}
+
 my $meta = decode_json(slurp_file('META.json'));
 my ($version) = slurp_file('nvwal.control') =~ /default_version = '(.*)'/;
 like($_, qr/^\Q$version\E\.\d+$/,
