@@ -16,6 +16,9 @@ print-pg-config: ## print the path of that server's pg_config
 check-patch: ## see whether the patches fit PG_RELEASE=18.7, or PG_SOURCE; PATCH_FILE=F writes them as one
 	@$(srcdir)/scripts/check-patch.sh "$$PATCH_FILE"
 
+check-newest: ## try the patches on the newest release of each major, and build any that is not pinned yet
+	@$(srcdir)/scripts/check-newest.sh
+
 branches: ## turn the patches into Git branches of PostgreSQL, in REPO=DIR
 	@$(srcdir)/scripts/branches.sh make "$$REPO"
 
@@ -125,6 +128,6 @@ help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1 /p' $(srcdir)/scripts/targets.mk | \
 		while read -r target text; do printf '%-19s %s\n' "$$target" "$$text"; done
 
-.PHONY: demo postgres print-pg-config check-patch branches patches dist deb test test-series test-install test-deb test-dax \
+.PHONY: demo postgres print-pg-config check-patch check-newest branches patches dist deb test test-series test-install test-deb test-dax \
 	test-aarch64 test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
 	bench-flush test-upgrade test-container lint format help

@@ -68,6 +68,7 @@ sub serve
 	{
 		my ($path) = <$client> =~ /^GET (\S+)/;
 		1 while <$client> =~ /\S/;
+		$path =~ s{/$}{/index.html};
 		print $client -f "$root$path"
 		  ? "HTTP/1.0 200 OK\r\n\r\n" . slurp_file("$root$path")
 		  : "HTTP/1.0 404 Not Found\r\n\r\n";
@@ -117,15 +118,29 @@ write_file("$checkout/scripts/releases.txt", "18 18.1 $sha sid\n");
 write_file("$checkout/scripts/deps.sh", "#!/bin/sh\n");
 set_patch('stock', 'patched');
 
-# The mock mirror lists 18.1, 18.2 and 18.3, and serves only $SERVED.
-write_file("$top/bin/apt-cache",
-	"#!/bin/sh\nprintf 'Version: %s-1\\n' 18.1 18.2 18.3\n");
+# The mock mirror lists 18.1, 18.2 and 18.3, and serves only $SERVED.  Its security suite
+# has $SECURITY, if that is set, for those whose source list names the suite.
+write_file("$top/bin/in-security", <<'END');
+#!/bin/sh
+for word; do
+	case $word in Dir::Etc::sourceparts=*) sources=${word#*=} ;; esac
+done
+grep -qrx 'deb-src file:/security sid-security main' "$sources"
+END
+write_file("$top/bin/apt-cache", <<'END');
+#!/bin/sh
+printf 'Version: %s-1\n' 18.1 18.2 18.3
+[ -z "$SECURITY" ] || ! in-security "$@" || echo "Version: $SECURITY-0+deb1"
+END
 write_file("$top/bin/apt-get", <<'END');
 #!/bin/sh
 case $* in
-indextargets*) echo 'sid main file:/mirror' ;;
-*update) ;;
+indextargets*COMPONENT*) echo 'sid main file:/mirror' ;;
+indextargets*) printf '%s\n' 'sid file:/mirror' 'stable-security file:/security' ;;
+*update) [ -n "$SECURITY" ] || ! in-security "$@" ;;
 *"postgresql-18=$SERVED-1") cp "$FILE" "postgresql-18_$SERVED.orig.tar.bz2" ;;
+*"postgresql-18=$SECURITY-0+deb1")
+	in-security "$@" && cp "$FILE" "postgresql-18_$SECURITY.orig.tar.bz2" ;;
 *) exit 100 ;;
 esac
 END
@@ -133,7 +148,7 @@ END
 my ($web_server, $url) = serve("$top/www");
 END { kill 'KILL', $web_server if $web_server; }
 
-delete @ENV{qw(PG_SOURCE PG_SOURCE_SHA256 PG_RELEASE SERVED)};
+delete @ENV{qw(PG_SOURCE PG_SOURCE_SHA256 PG_RELEASE SERVED SECURITY)};
 $ENV{PATH} = "$top/bin:$ENV{PATH}";
 $ENV{PG_MAJOR} = 18;
 $ENV{PG_DOWNLOAD_URL} = $url;
@@ -310,6 +325,95 @@ like(
 	script(['check-patch.sh'], PG_SOURCE => $other),
 	qr/^FAILED.*^greeting:1: hunk #1 of 1-toy.patch does not fit, near Greet\(\)\ngone.c: there is no such file\n.*version 18\.2/ms,
 	'each place that no longer fits is named');
+
+my $secure = "$top/postgresql-18.10.tar.bz2";
+my $secure_sha = toy_release('18.10', $secure);
+my %in_security = (SECURITY => '18.10', FILE => $secure);
+set_patch('stock', 'patched');
+like(
+	script(['check-patch.sh'], PG_RELEASE => '18.10', %in_security),
+	qr/^OK.*applies to PostgreSQL 18\.10.*$secure_sha/s,
+	'a release that only the security suite has is found');
+
+note 'a hunk must fit exactly, and in one place';
+my $twice = "$top/twice/postgresql-18.1";
+write_file("$twice/configure", "PACKAGE_VERSION='18.1'\n");
+write_file("$twice/f.c", join '', map { "$_\n" } qw(a b c d x b c y));
+
+sub try_hunk
+{
+	my ($file, @lines) = @_;
+	my $length = grep { /^ / } @lines;
+	write_file(
+		"$checkout/patches/$file", join '',
+		"--- a/f.c\n+++ b/f.c\n",
+		"@@ -2,$length +2,${\ scalar @lines} @@\n",
+		map { "$_\n" } @lines);
+	my $result = script(['check-patch.sh'], PG_SOURCE => $twice);
+	unlink "$checkout/patches/$file";
+	return $result;
+}
+write_file("$twice/greeting", "stock\n");
+for my $file ('2-toy.patch', '18/1-toy.patch', 'fixes/18-toy.patch')
+{
+	like(
+		try_hunk($file, ' b', '+new', ' c'),
+		qr/^FAILED.*^f\.c:2: hunk #1 of \Q$file\E fits here, and also at line 6$/ms,
+		"$file: two places are refused, though one is at the hunk's line");
+}
+like(try_hunk('2-toy.patch', ' x', ' b', '+new', ' c', ' y'),
+	qr/^OK/, 'one place is taken, though it is at another line');
+like(
+	try_hunk('2-toy.patch', ' a', ' b', '+new', ' c', ' z'),
+	qr/^FAILED.*hunk #1 of 2-toy.patch does not fit/s,
+	'a hunk that nearly fits is refused');
+
+note 'the newest release';
+write_file("$checkout/scripts/stage.sh", <<'END');
+#!/bin/sh
+"${0%/*}/postgres.sh" optimised && cat "$NVWAL_CACHE/18/optimised/install/bin/postgres"
+END
+new_cache();
+my @newest = (['check-newest.sh'], PG_MAJOR => '');
+my $result = script(@newest);
+like(
+	$result,
+	qr/^OK.*could not get the list of releases.*18\.3 is listed, but not served.*18\.2 is listed.*18\.1 is the newest/s,
+	'it goes down the list to one that is served');
+unlike($result, qr/Building/, 'the pinned release is not built');
+like(
+	script(@newest, %in_security),
+	qr/^OK.*^patched\nPostgreSQL 18\.10 is newer than 18\.1.*$secure_sha/ms,
+	'a newer one in the security suite is patched and built');
+write_file(
+	"$top/www/index.html",
+	join '',
+	map { qq(<a href="v$_/">v$_/</a>\n) }
+	  qw(17.9 18.1 18.4 18.5 18beta1 19.0));
+like(
+	script(@newest),
+	qr/^OK.*18\.5 is listed, but not served.*^patched\nPostgreSQL 18\.4 is newer/ms,
+	'and so is one on the download site');
+ok(!-e $ENV{NVWAL_CACHE}, 'the cache is left alone');
+like(
+	script(@newest, PG_DOWNLOAD_URL => "$url/missing"),
+	qr/^FAILED.*nobody serves PostgreSQL 18\.1/s,
+	'with nothing to try, it fails');
+like(script(@newest, PG_DOWNLOAD_URL => "$url/damaged"),
+	qr/^FAILED.*SHA-256/s, 'as it does on a damaged download');
+write_file("$checkout/patches/2-toy.patch",
+	"--- a/Makefile\n+++ b/Makefile\n@@ -2 +2 @@\n-all:\n+all: absent\n");
+like(
+	script(@newest),
+	qr/^FAILED.*could not build PostgreSQL/s,
+	'or if the release does not build');
+set_patch('absent', 'broken');
+write_file("$checkout/scripts/releases.txt",
+	"18 18.1 $sha sid\n17 17.5 0 sid\n");
+like(
+	script(@newest),
+	qr/^FAILED.*do not apply to version 18\.4.*17\.9 is listed.*failed for PostgreSQL 18 17$/ms,
+	'or if a patch does not fit, and it goes on to the next major');
 
 note 'the choice of a major';
 my @choose = ([ 'any-major.sh', 'printenv', 'PG_MAJOR' ], PG_MAJOR => '');
