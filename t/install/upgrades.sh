@@ -31,11 +31,15 @@ trap 'control stop --mode immediate &>/dev/null; rm -rf --one-file-system "$top"
 
 # upgrade_from COMMIT VERSION
 upgrade_from() {
+	local same_source=()
 	say "nvwal $2"
 	rm -rf clone server work
 	git clone --quiet "file://$checkout" clone
 	git -C clone checkout --quiet "$1"
-	check "it installs" make --directory clone postgres install "PREFIX=$prefix" "PG_SOURCE=$pinned_source"
+	# Its patches may fit only the release that it pinned, which it then downloads.
+	! grep -q "^$PG_MAJOR $(version_of_tree "$pinned_source") " clone/scripts/releases.txt ||
+		same_source=("PG_SOURCE=$pinned_source")
+	check "it installs" make --directory clone postgres install "PREFIX=$prefix" "${same_source[@]}"
 	mkdir -p work/ring
 	give_to_server_user work
 	check "initdb" as_owner initdb --no-sync --pgdata "$top/work/data"
