@@ -24,12 +24,12 @@
 #include "storage/procarray.h"
 #include "utils/guc_tables.h"
 
-/* The oldest releases that the patches are known to fit. */
-#if !(PG_MAJORVERSION_NUM == 18 && PG_VERSION_NUM >= 180006) && \
+/* The hook needs GetXLogInsertEndRecPtr(), which came in a minor release. */
+#if !(PG_MAJORVERSION_NUM == 18 && PG_VERSION_NUM >= 180004) && \
 	!(PG_MAJORVERSION_NUM == 17 && PG_VERSION_NUM >= 170012) && \
-	!(PG_MAJORVERSION_NUM == 15 && PG_VERSION_NUM >= 150020)
+	!(PG_MAJORVERSION_NUM == 15 && PG_VERSION_NUM >= 150018)
 #error \
-	"nvwal needs PostgreSQL 18.6, 17.12, 15.20, or a later minor release of those.  CONTRIBUTING.md says how to port it."
+	"nvwal needs PostgreSQL 18.4, 17.12, 15.18, or a later minor release of those.  CONTRIBUTING.md says how to port it."
 #endif
 
 /* In the postmaster: how many background workers are registered. */

@@ -44,7 +44,7 @@ for my $commit (qw(COMMIT PREPARED))
 	$disk->freeze;
 	$client->submit($commit eq 'PREPARED' ? "COMMIT PREPARED 'p'" : 'COMMIT');
 	await_stall($node);
-	is(($node->try_sql('CHECKPOINT'))[0], 0, "$commit: checkpoints go on");
+	is($node->sql('CHECKPOINT; SELECT 1'), 1, "$commit: checkpoints go on");
 	is($node->count_of($commit), 0, "$commit: it is not visible meanwhile");
 	$disk->thaw;
 	is($client->await->{error}, undef, "$commit: it ends with the hang");
@@ -57,7 +57,7 @@ note 'fork() fails';
 my $checkpointer = $node->pid_of('checkpointer');
 system_or_bail('prlimit', "--pid=$checkpointer", '--nproc=1');
 $disk->freeze;
-is(($node->try_sql('CHECKPOINT'))[0], 0, 'the checkpointer goes on');
+is($node->sql('CHECKPOINT; SELECT 1'), 1, 'the checkpointer goes on');
 is(scalar(() = children_of($checkpointer)), 0, 'with no errand');
 $disk->thaw;
 $node->restart;
