@@ -196,7 +196,7 @@ commit_persist(XLogRecPtr upto, bool wait_for_standbys)
 		stats_count_commit(FALLBACK_NONE, began);
 	END_CRIT_SECTION();
 
-	/* Such a ring accepts no PREPARE TRANSACTION, which is the one caller that does not wait. */
+	/* Only PREPARE TRANSACTION does not wait here, and a ring in memory never accepts that. */
 	if (reason == FALLBACK_NONE && needs_standby)
 		wait_for_standby_copy(upto, began);
 	else if (wait_for_standbys)

@@ -96,11 +96,12 @@ logical_note_own_commit(XLogRecPtr upto)
 }
 
 /*
- * Is this an apply worker that, as on stock, leaves its commits to the WAL writer?  Then it
- * confirms what is drained, and pays for no other session's commit.
+ * This process is asking for the flush position.  If it may be applying changes, it is about to
+ * confirm them, so note that.  Returns true if it leaves its commits to the WAL writer, as an
+ * apply worker does by default.  It is then told what is drained, and waits for no drain.
  */
 bool
-logical_worker_can_wait(void)
+logical_begin_confirming(void)
 {
 	static bool has_asked;
 

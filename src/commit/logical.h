@@ -17,6 +17,6 @@ extern bool logical_worker_would_drain(void);
 extern bool logical_slot_exists(void);
 extern bool logical_may_be_applying(void);
 extern void logical_note_own_commit(XLogRecPtr upto);
-extern bool logical_worker_can_wait(void);
+extern bool logical_begin_confirming(void);
 
 #endif

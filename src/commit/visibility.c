@@ -77,7 +77,7 @@ visibility_get_position(void)
 	/* What a standby has in its ring, its primary has too. */
 	if (RecoveryInProgress())
 		return persisted;
-	if (!is_commit_prepared() && logical_worker_can_wait())
+	if (!is_commit_prepared() && logical_begin_confirming())
 		return InvalidXLogRecPtr;
 
 	/* The marker that we look at must be no older than the activation that "persisted" is of. */

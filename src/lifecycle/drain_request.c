@@ -83,8 +83,7 @@ wait_for_watchdog(XLogRecPtr upto)
 	SetLatch(MyLatch);
 }
 
-/* Return once the WAL before "upto" is synced in pg_wal.  In a query, this checks for interrupts.
- */
+/* Wait until the WAL before "upto" is synced in pg_wal.  A query can be cancelled meanwhile. */
 void
 drain_wait(XLogRecPtr upto)
 {

@@ -359,8 +359,7 @@ lifecycle_adjust(void)
 
 	wanted = lifecycle_obstacle(is_primary) == NULL;
 	health_forget_killed_errand();
-	if (health_is_stalled() && !is_primary)
-		stuck_receiver_release_startup();
+	(void) health_is_stalled();
 	if (ring_error(&nvwal_ring) != 0)
 		lifecycle_deactivate(STATE_DEVICE_FAILED);
 	else if (wanted && is_primary && ring_state() == STATE_WAITING)

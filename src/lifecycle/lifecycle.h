@@ -53,7 +53,7 @@ extern void stuck_receiver_share(void);
 extern void stuck_receiver_begin_write(void);
 extern void stuck_receiver_end_write(void);
 extern bool stuck_receiver_was_left_behind(void);
-extern void stuck_receiver_release_startup(void);
+extern void stuck_receiver_leave_behind(void);
 
 /* sync_standbys.c */
 extern bool syncrep_is_expected(void);

@@ -66,12 +66,15 @@ stuck_receiver_was_left_behind(void)
 	return was_left_behind;
 }
 
-/* In the watchdog of a standby whose ring is stalled. */
+/* For the watchdog: if the startup process is waiting for a stuck walreceiver, let it go on. */
 void
-stuck_receiver_release_startup(void)
+stuck_receiver_leave_behind(void)
 {
 	uint32 writing = RECEIVER_WRITING;
 	bool is_stuck;
+
+	if (pg_atomic_read_u32(receiver_write) != RECEIVER_WRITING || !ring_is_stalled(&nvwal_ring))
+		return;
 
 	/* While it is in that write, its stream cannot end, and the ring's timeline cannot change. */
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);

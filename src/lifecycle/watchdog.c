@@ -97,6 +97,7 @@ nvwal_watchdog_main(Datum arg)
 		drain_request_serve();
 		lifecycle_finish_switch();
 		lifecycle_adjust();
+		stuck_receiver_leave_behind();
 		if (now_ms >= tend_at_ms)
 		{
 			tend_ring();

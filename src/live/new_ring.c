@@ -146,7 +146,10 @@ absolute_directory(void)
 												  psprintf("%s/%s", DataDir, settings.directory);
 }
 
-/* Likewise.  It must not stay there, or it would keep the data volume busy if it got stuck. */
+/*
+ * note_is_spent(), for an errand.  It enters the data directory only for a moment, because it
+ * would keep that volume from being unmounted if it got stuck there.
+ */
 static bool
 is_spent(uint64 nonce)
 {

@@ -269,7 +269,14 @@ begin_repair(Binding *binding)
 	Note note = binding->repair.magic != 0 ? binding->repair : make_note(binding);
 
 	if (binding->repair.magic == 0)
+	{
+		Note written = {.nonce = binding->nonce, .end_of_wal = marker_written(binding->nonce)};
+
+		/* The ring ends the repair if it turns up, but an old copy of it must not. */
+		written.end_of_wal = Max(written.end_of_wal, marker_reached());
+		note_write(NOTE_WRITTEN, written);
 		pfree(remove_what_knew_more(binding, false));
+	}
 	if (binding->may_be_hidden)
 		note.history |= NOTE_MAY_BE_HIDDEN;
 	if (!binding->cluster->single_user)

@@ -270,6 +270,14 @@ find_veto(Binding *binding)
 	return VETO_NONE;
 }
 
+/* Is this a restore that is to replay all the WAL that can be had, and then be promoted? */
+bool
+binding_restores_to_end(const Binding *binding)
+{
+	return !binding->cluster->has_target && path_exists(RECOVERY_SIGNAL_FILE) &&
+		   !path_exists(STANDBY_SIGNAL_FILE);
+}
+
 /* Gather the evidence and decide.  The caller ends with binding_close(). */
 void
 binding_examine(Binding *binding, const Cluster *cluster)
@@ -295,8 +303,7 @@ binding_examine(Binding *binding, const Cluster *cluster)
 
 	if (evidence->debt <= DEBT_VOID &&
 		(cluster->ring_file != NULL ? binding->has_backup_label || binding->has_signal :
-									  !cluster->has_target && path_exists(RECOVERY_SIGNAL_FILE) &&
-										  !path_exists(STANDBY_SIGNAL_FILE)))
+									  binding_restores_to_end(binding)))
 		search_tails(binding);
 	if (binding->veto == VETO_NONE && binding->action != ACTION_REFUSE)
 		binding->veto = find_veto(binding);

@@ -11,6 +11,7 @@
 #include "recovery/binding.h"
 
 extern void binding_examine(Binding *binding, const Cluster *cluster);
+extern bool binding_restores_to_end(const Binding *binding);
 extern void binding_close(Binding *binding);
 
 #endif

@@ -303,10 +303,12 @@ marker_add(MarkerFact fact)
 	return is_copied;
 }
 
-/* Read the binding, or else its copy, which outlasts the marker during a repair.  Zeros if unknown.
+/*
+ * Read the whole binding, or else its copy, which outlasts the marker during a repair.  Returns
+ * zeros unless one of them has its circumstances.
  */
 static BindingFile
-read_circumstances(void)
+read_whole_binding(void)
 {
 	static const char *const paths[] = {MARKER_FILE, MARKER_COPY};
 	BindingFile file;
@@ -321,14 +323,20 @@ read_circumstances(void)
 	return (BindingFile){0};
 }
 
-/* The marker's ring is missing.  Is it certainly gone?  *finding gets a sentence on why, or why
- * not. */
+/* The ring was not found.  Is it certainly gone?  *finding gets a sentence on what is there. */
 bool
 marker_ring_is_gone(const char **finding)
 {
-	BindingFile file = read_circumstances();
+	BindingFile file = read_whole_binding();
 	char directory[MAXPGPATH];
 
+	/* During a repair, a search misses a ring that is not ours to read, or not in nvwal.directory.
+	 */
+	if (access(file.marker.ring_path, F_OK) == 0 || errno != ENOENT)
+	{
+		*finding = psprintf("Its file \"%s\" may be there again.", file.marker.ring_path);
+		return false;
+	}
 	path_parent(file.marker.ring_path, directory);
 	return place_proves_ring_gone(&file.circumstances.place, directory,
 								  file.circumstances.marked_at, finding);
@@ -341,7 +349,7 @@ marker_ring_is_gone(const char **finding)
 const char *
 marker_find_unsafe_shutdown(uint64 nonce)
 {
-	BindingFile file = read_circumstances();
+	BindingFile file = read_whole_binding();
 	const RingPlace *then = &file.circumstances.place;
 	char directory[MAXPGPATH];
 	RingPlace now;
@@ -387,8 +395,11 @@ marker_record_written(int fd, uint64 nonce, XLogRecPtr upto)
 XLogRecPtr
 marker_written(uint64 nonce)
 {
+	Note kept = note_read(NOTE_WRITTEN, 0);
 	Written written;
 
+	if (kept.nonce == nonce)
+		return kept.end_of_wal;
 	read_file(MARKER_DIR WRITTEN, &written, sizeof(written));
 	return written.nonce == nonce && written.crc == stored_crc(&written, offsetof(Written, crc)) ?
 			   written.upto :

@@ -26,10 +26,9 @@
 StaticAssertDecl(sizeof(Note) == 40, "a note is a stored format");
 
 static const char *const paths[] = {
-	[NOTE_REPAIR] = DIRECTORY "/NVWAL-repair",
-	[NOTE_DISCARD] = DIRECTORY "/NVWAL-discard",
-	[NOTE_APPLIED] = DIRECTORY "/NVWAL-applied",
-	[NOTE_LOST] = DIRECTORY "/NVWAL-lost",
+	[NOTE_REPAIR] = DIRECTORY "/NVWAL-repair",	 [NOTE_DISCARD] = DIRECTORY "/NVWAL-discard",
+	[NOTE_APPLIED] = DIRECTORY "/NVWAL-applied", [NOTE_LOST] = DIRECTORY "/NVWAL-lost",
+	[NOTE_WRITTEN] = DIRECTORY "/NVWAL-written",
 };
 
 static const char *const signs[lengthof(paths)] = {
@@ -128,6 +127,8 @@ note_remove(NoteKind kind)
 		remove_if_there(signs[kind]);
 	}
 	remove_if_there(paths[kind]);
+	if (kind == NOTE_REPAIR)
+		remove_if_there(paths[NOTE_WRITTEN]);
 }
 
 static const char *

@@ -18,14 +18,14 @@ typedef enum NoteKind
 	NOTE_DISCARD, /* the ring was discarded, so new WAL needs a new timeline */
 	NOTE_APPLIED, /* the ring was applied, and crash recovery has to get that far */
 	NOTE_LOST,	  /* commits were given up: say so, and put no new one below end_of_wal */
+	NOTE_WRITTEN, /* during a repair: the lost ring had been written up to end_of_wal */
 } NoteKind;
 
 /* What is known of a lost ring.  Stored in notes: do not renumber. */
 #define NOTE_WAITED 1		   /* synchronous standbys may have its WAL */
 #define NOTE_DECODED_DRAINED 2 /* this very directory's logical slots saw only drained WAL */
 #define NOTE_MAY_BE_HIDDEN 4   /* when the repair began, nothing proved that the ring was gone */
-#define NOTE_SINGLE_USER 8 /* a primary's ring vanished, and only single-user mode has run since \
-							*/
+#define NOTE_SINGLE_USER 8	   /* only single-user mode has run since a primary's ring vanished */
 
 #define NOTE_MAGIC 0x544E564E /* "NVNT" */
 #define NOTE_VERSION 1

@@ -208,8 +208,9 @@ binding_refuse(const Binding *binding, int elevel)
 			 evidence->fate == FATE_LOST)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("this node is under repair, and can only start as a streaming standby"),
-				errdetail("It lost ring " NONCE_FORMAT ", and has not caught up since.",
-						  NONCE_ARG(binding->repair.nonce)),
+				errdetail("It lost ring " NONCE_FORMAT ", and has not caught up since.%s%s",
+						  NONCE_ARG(binding->repair.nonce), binding->finding[0] ? "  " : "",
+						  binding->finding),
 				errhint("%s it with standby.signal and \"primary_conninfo\".  %s",
 						evidence->elsewhere == ELSEWHERE_DEVICE ?
 							"Mount the device of that ring, and start again.  Otherwise start" :

@@ -21,7 +21,6 @@
 #include "common/string.h"
 #include "ring/filesystem.h"
 #include "ring/flat/cache_flush.h"
-#include "ring/header.h"
 
 /* Not in every linux/magic.h. */
 #define BCACHEFS_MAGIC 0xCA451A4E
@@ -105,8 +104,7 @@ is_root_of_filesystem(const char *path)
 		{
 			char root[3];
 
-			/* The fields are the mount's ID, its parent's, the device, and what of it is mounted.
-			 */
+			/* The fields: the mount's ID, its parent's, the device, and what is mounted. */
 			if (strtou64(line, NULL, 10) == st.stx_mnt_id &&
 				sscanf(line, "%*s %*s %*s %2s", root) == 1)
 				is_root = strcmp(root, "/") == 0;
@@ -117,26 +115,24 @@ is_root_of_filesystem(const char *path)
 }
 
 /*
- * When the disk filesystem at this mount point was made, in nanoseconds, going by the birth of
- * its root directory.  Returns 0 if that cannot be seen, or if it is the one mounted at "/".
+ * How much of a canonical path is the root directory of the filesystem that it is on?  That is
+ * its mount point, unless a directory is bound over itself, as systemd does.  Returns 0 if that
+ * root cannot be seen, or if the filesystem is in memory or is the one mounted at "/".
  */
-uint64
-filesystem_made_at(const char *mount_point)
+int
+filesystem_root_length(const char *directory, int mount_length)
 {
 	char path[MAXPGPATH];
 	struct stat mounted;
 	struct stat st;
-	RingOwner root;
 
-	if (stat(mount_point, &mounted) != 0 || stat("/", &st) != 0 || st.st_dev == mounted.st_dev ||
-		filesystem_is_memory(mount_point))
+	snprintf(path, sizeof(path), "%.*s", mount_length, directory);
+	if (stat(path, &mounted) != 0 || stat("/", &st) != 0 || st.st_dev == mounted.st_dev ||
+		filesystem_is_memory(path))
 		return 0;
-
-	/* A directory can be bound over itself, as systemd does.  Its filesystem is further up. */
-	for (strlcpy(path, mount_point, sizeof(path));
-		 stat(path, &st) == 0 && st.st_dev == mounted.st_dev; get_parent_directory(path))
+	for (; stat(path, &st) == 0 && st.st_dev == mounted.st_dev; get_parent_directory(path))
 		if (is_root_of_filesystem(path))
-			return ring_owner_of(path, &root) ? root.birth_time : 0;
+			return (int) strlen(path);
 	return 0;
 }
 

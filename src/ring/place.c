@@ -16,6 +16,7 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "port/sysfs.h"
@@ -23,7 +24,9 @@
 #include "ring/header.h"
 #include "ring/place.h"
 
-/* The path must be canonical.  If there is no such directory, only its mount point is filled in. */
+#define NANOSECONDS UINT64CONST(1000000000)
+
+/* The path must be canonical.  If there is no such directory, only its mounts are filled in. */
 RingPlace
 place_describe(const char *directory)
 {
@@ -32,6 +35,7 @@ place_describe(const char *directory)
 	int fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	RingOwner identity;
 
+	place.root_length = filesystem_root_length(directory, (int) place.mount_length);
 	if (fd < 0)
 		return place;
 	(void) ring_owner_of(directory, &identity);
@@ -43,12 +47,36 @@ place_describe(const char *directory)
 	return place;
 }
 
-/* A filesystem's ID can change with its device's number, so it counts only as a last resort. */
+/*
+ * A filesystem's ID can change with its device's number, so it counts only where the time of
+ * birth says too little.  mkfs gives a root directory whole seconds, and always the same inode.
+ */
 bool
 place_is_same(const RingPlace *one, const RingPlace *other)
 {
 	return one->inode != 0 && one->inode == other->inode && one->birth_time == other->birth_time &&
-		   (one->birth_time != 0 || one->filesystem_id == other->filesystem_id);
+		   (one->birth_time % NANOSECONDS != 0 || one->filesystem_id == other->filesystem_id);
+}
+
+/* When an entry of the directory last came or went, or its owner or mode changed. */
+static uint64
+changed_at(const char *directory)
+{
+	struct stat st;
+
+	return stat(directory, &st) == 0 ? st.st_ctim.tv_sec * NANOSECONDS + st.st_ctim.tv_nsec : 0;
+}
+
+/* Is a filesystem that was made after "time" mounted just where the ring's was? */
+static bool
+is_on_newer_filesystem(const RingPlace *then, const RingPlace *now, const char *directory,
+					   uint64 time)
+{
+	RingOwner root;
+
+	return now->root_length != 0 && now->root_length == then->root_length &&
+		   ring_owner_of(psprintf("%.*s", (int) now->root_length, directory), &root) &&
+		   root.birth_time > time;
 }
 
 /*
@@ -71,9 +99,12 @@ place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 mark
 	mount_point = psprintf("%.*s", (int) Max(then->mount_length, 1), directory);
 	if (place_is_same(then, &now))
 	{
+		/* A snapshot or a machine image keeps a directory's identity, but not its later changes. */
+		is_gone = changed_at(directory) > marked_at;
 		*finding =
-			"Its directory is the one in which it was made, so the file was deleted or moved.";
-		is_gone = true;
+			is_gone ?
+				"Its directory is the one in which it was made, so the file was deleted or moved." :
+				"Its directory is a copy from before it was made, as in a snapshot or a machine image.";
 	}
 	else if (now.mount_length > then->mount_length)
 		*finding =
@@ -81,7 +112,7 @@ place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 mark
 					 (int) now.mount_length, directory);
 	else if (now.mount_length < then->mount_length)
 		*finding = psprintf("Nothing is mounted at \"%s\", where its device was.", mount_point);
-	else if (filesystem_made_at(mount_point) > marked_at)
+	else if (is_on_newer_filesystem(then, &now, directory, marked_at))
 	{
 		*finding =
 			psprintf("The filesystem at \"%s\" is newer than the ring, so its device was wiped or replaced.",

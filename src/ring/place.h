@@ -15,7 +15,8 @@ typedef struct RingPlace
 	uint64 birth_time;		/* nanoseconds; 0 if the filesystem has none */
 	uint64 filesystem_id;	/* see filesystem_id() */
 	int64 unsafe_shutdowns; /* see sysfs_unsafe_shutdowns() */
-	uint64 mount_length;	/* how much of its path is its mount point, or 0 for the root */
+	uint32 mount_length;	/* see filesystem_mount_length() */
+	uint32 root_length;		/* see filesystem_root_length() */
 } RingPlace;
 
 extern RingPlace place_describe(const char *directory);

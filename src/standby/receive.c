@@ -79,7 +79,8 @@ persist(int fd, XLogRecPtr upto)
 	instr_time start = timer_start();
 	bool persisted = ring_is_active() && !health_is_stalled() && stage(fd, upto);
 
-	stuck_receiver_begin_write();
+	if (persisted)
+		stuck_receiver_begin_write();
 	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
 	persisted = persisted && ring_is_active() && ring_error(&nvwal_ring) == 0;
 	if (persisted)

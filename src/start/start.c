@@ -27,7 +27,7 @@
 
 StartReport nvwal_start_report;
 
-/* In a restore that has applied a ring, the redo pointer of its backup.  Otherwise invalid. */
+/* In a restore to the end of the WAL, the redo pointer of its backup.  Otherwise invalid. */
 static XLogRecPtr restore_began_at;
 
 /* The view shows all that was restored, however many rings that took. */
@@ -120,7 +120,8 @@ startup_shmem_init(ControlFileData *control)
 	binding_close(&binding);
 	free(unconstify(char *, cluster.ring_directory));
 	report_outcome(&binding);
-	restore_began_at = binding.tail_count > 0 ? control->checkPointCopy.redo : InvalidXLogRecPtr;
+	restore_began_at = binding_restores_to_end(&binding) ? control->checkPointCopy.redo :
+														   InvalidXLogRecPtr;
 	repair_begin(control, last_ring_start(&binding));
 
 	if (directory != NULL)
@@ -136,8 +137,8 @@ startup_shmem_init(ControlFileData *control)
 }
 
 /*
- * A restore has applied a ring, and recovery has ended.  The segments before the ring that the
- * operator copied to pg_wal may not be in the archive either, and the next restore would stop
+ * A restore to the end of the WAL has ended.  The segments that the operator copied to pg_wal,
+ * which come before any ring, may not be in the archive either, and the next restore would stop
  * there.  Core would archive them only as it recycles them.  Those that came from the archive
  * are marked as done.
  */
@@ -145,11 +146,16 @@ void
 startup_archive_replayed_segments(void)
 {
 	const XLogSegNo end = GetXLogReplayRecPtr(NULL) / wal_segment_size;
+	const bool was_requested = ArchiveRecoveryRequested;
 	List *history;
 
 	if (restore_began_at == InvalidXLogRecPtr || !XLogArchivingActive())
 		return;
+
+	/* The history file is our own new one, so keep core from looking for it in the archive. */
+	ArchiveRecoveryRequested = false;
 	history = readTimeLineHistory(GetWALInsertionTimeLineIfSet());
+	ArchiveRecoveryRequested = was_requested;
 	for (XLogSegNo segment = restore_began_at / wal_segment_size; segment < end; segment++)
 	{
 		char name[MAXFNAMELEN];

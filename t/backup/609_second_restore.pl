@@ -71,11 +71,12 @@ sub finish
 for my $case (
 	[ 'the archiver is caught up', 1500 ],
 	[ 'pg_nvwal applies the ring', 1500, 'tool' ],
-	[ 'the archiver is behind', 3000, 'behind' ])
+	[ 'the archiver is behind', 3000, 'behind' ],
+	[ 'both', 3000, 'tool behind' ])
 {
 	my ($name, $rows, $how) = (@$case, '');
 	my $node = new_primary();
-	if ($how eq 'behind')
+	if ($how =~ /behind/)
 	{
 		kill 'STOP', $node->children(qr/archiver/);
 		commit_rows($node, 'drained');
@@ -90,7 +91,7 @@ for my $case (
 	$node->crash;
 
 	my $first = restore($node, glob $node->data_dir . '/pg_wal/0*');
-	$first->pg_nvwal('drain') if $how eq 'tool';
+	$first->pg_nvwal('drain') if $how =~ /tool/;
 	is(finish($first), $rows, "$name: the restore has every row");
 	archive_all($first);
 	$first->stop;

@@ -73,7 +73,8 @@ like(
 			'SELECT 1 / 0'))[1],
 	qr/Division durch Null/,
 	'and translations');
-sql("SELECT pg_create_logical_replication_slot('json', 'wal2json')");
+my $trust = 'SET output_plugin_libraries = wal2json';
+sql("$trust; SELECT pg_create_logical_replication_slot('json', 'wal2json')");
 
 run(qw(apt-get install -y postgresql-15-prefix));
 follow('1. Build');
@@ -84,7 +85,7 @@ crash_with_commits('crash');
 run(qw(pg_ctlcluster 15 main start));
 is(sql("SELECT count(*) FROM t WHERE note = 'crash'"),
 	100, 'they survive the crash');
-is( sql("SELECT count(*) FROM pg_logical_slot_get_changes('json', NULL, NULL) WHERE data ~ 'crash'"
+is( sql("$trust; SELECT count(*) FROM pg_logical_slot_get_changes('json', NULL, NULL) WHERE data ~ 'crash'"
 	),
 	100,
 	"and Debian's wal2json decodes them");

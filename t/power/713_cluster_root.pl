@@ -217,17 +217,16 @@ sub offline_backup
 	return $digest;
 }
 
-# If it applies a ring, the archive must then be enough to restore the same backup again.
+# The archive must then be enough to restore the same backup again.
 sub restore_to_the_end
 {
 	my ($crashed) = @_;
 	my $first = $cluster->archive->restore_and_archive($crashed);
 	my $needed_ring = $first->restored_bytes;
 	my $digest = rows_of_copy($first);
-	return $digest unless $needed_ring;
 	is(rows_of_copy($cluster->archive->restore_again),
 		$digest, 'a second restore has the rows of the first');
-	tally('second restores', 1);
+	tally('restores that needed the ring', 1) if $needed_ring;
 	return $digest;
 }
 
@@ -291,8 +290,9 @@ my %FAULTS = (
 		copies_until('offline backups that needed the ring',
 			\&offline_backup);
 	},
-	'restore to the end after a crash' =>
-	  sub { copies_until('second restores', \&restore_to_the_end) },
+	'restore to the end after a crash' => sub {
+		copies_until('restores that needed the ring', \&restore_to_the_end);
+	},
 	'snapshot beside its source' => \&snapshot_beside_source,
 	'snapshot as a standby' => \&snapshot_as_standby,
 	'discard on the primary by setting' =>
@@ -339,7 +339,7 @@ my @paths = (
 	'rebuilds',
 	'discards that kept the logical slots',
 	'offline backups that needed the ring',
-	'second restores',
+	'restores that needed the ring',
 	'promotions',
 	'discards by setting',
 	'discards by tool',

@@ -9,9 +9,10 @@ use NvwalTest qw(eventually);
 use Rig::Root qw(root_run);
 use Test::More;
 
-my $mount = Rig::Disk::directory();
+my $scratch = Rig::Disk::directory();
+my $mount = "$scratch/device";
 my $rings = "$mount/rings";
-mkdir $rings or die "mkdir: $!";
+mkdir $_ or die "mkdir: $!" for $mount, $rings;
 
 sub new_disk
 {
@@ -86,6 +87,40 @@ unmount($rings);
 root_run(qw(mount -t tmpfs tmpfs), $rings);
 is_hidden(qr/is not a new one/, 'a new tmpfs');
 unmount($rings);
+bind_mount($disk->path, $mount);
+bind_mount($rings, $rings);
+has_all($note);
+
+note 'the device comes late, once single-user mode has removed the marker';
+($note, my $ring) = $node->crash_with_commits;
+unmount($rings, $mount);
+$node->single_user;
+bind_mount($disk->path, $mount);
+bind_mount($rings, $rings);
+$node->configure(ring_dir => $beneath);
+$node->refuses(qr/under repair.*"\Q$ring\E" may be there again/s,
+	'with nvwal.directory changed');
+$node->configure(ring_dir => $rings);
+has_all($note);
+
+note 'a snapshot of the device, from before the ring was made';
+$node->stop;
+my $snapshot = $disk->snapshot;
+$node->start;
+($note) = $node->crash_with_commits;
+unmount($rings, $mount);
+bind_mount($snapshot->path, $mount);
+is_hidden(qr/is a copy from before it was made/,
+	'the same directory, earlier');
+unmount($mount);
+
+note 'a new filesystem further up';
+my $parent = disk_made_later();
+bind_mount($parent->path, $scratch);
+mkdir $_ or die "mkdir: $!" for $mount, $rings;
+bind_mount($rings, $rings);
+is_hidden(qr/is not a new one/, 'a new parent');
+unmount($rings, $scratch);
 bind_mount($disk->path, $mount);
 bind_mount($rings, $rings);
 has_all($note);

@@ -44,6 +44,13 @@ for my $medium (qw(block emulated))
 	$node->refuses(
 		qr/had been written up to .* an old copy/,
 		"$medium: a copy from before the last commits");
+
+	# A repair removes the marker, and the ring would end it.
+	rename $ring, "$ring.away" or die "rename: $!";
+	$node->single_user;
+	rename "$ring.away", $ring or die "rename: $!";
+	$node->refuses(qr/under repair/,
+		"$medium: nor does that copy end a repair");
 	patch_file($ring, 0, $intact);
 	$node->start;
 	is($node->count_of($note), 10, "$medium: the ring itself has them");
