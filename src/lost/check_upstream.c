@@ -10,8 +10,6 @@
  */
 #include "postgres.h"
 
-#include <signal.h>
-
 #include "access/timeline.h"
 #include "access/xlogrecovery.h"
 #include "lost/discard_history.h"
@@ -20,7 +18,6 @@
 #include "miscadmin.h"
 #include "port/hook.h"
 #include "replication/walreceiver.h"
-#include "storage/ipc.h"
 #include "utils/pg_lsn.h"
 
 static char *
@@ -61,16 +58,12 @@ compare_histories(WalReceiverConn *conn, TimeLineID ours, TimeLineID theirs)
 	}
 }
 
-/*
- * A node that has lost a ring and is past the fork can never catch up.  Stop it
- * cleanly, with a minRecoveryPoint that shows pg_rewind and Patroni how far it got.
- */
+/* A node that has lost a ring and is past the fork can never catch up. */
 static void
 stop_if_diverged(Fork fork, TimeLineID ours, XLogRecPtr replayed, TimeLineID theirs)
 {
 	if (replayed <= fork.lsn)
 		return;
-	XLogFlush(replayed);
 	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("stopping, because this server's WAL goes past the fork of timeline %u", theirs),
 			fork.lsn == InvalidXLogRecPtr ?
@@ -79,8 +72,7 @@ stop_if_diverged(Fork fork, TimeLineID ours, XLogRecPtr replayed, TimeLineID the
 				errdetail("It has replayed up to %X/%X on timeline %u, which the upstream server left at %X/%X.",
 						  LSN_FORMAT_ARGS(replayed), ours, LSN_FORMAT_ARGS(fork.lsn)),
 			errhint("Run pg_rewind, and start it as a standby again."));
-	kill(PostmasterPid, SIGINT);
-	proc_exit(0);
+	repair_stop_server(replayed);
 }
 
 /*
@@ -100,6 +92,26 @@ stop_if_past_discard(void)
 	fork = history_fork(history_read(wanted), ours);
 	if (fork.has_discard)
 		stop_if_diverged(fork, ours, replayed, wanted);
+}
+
+/*
+ * A repair ends on the upstream's timeline.  A node that is held to an earlier one streams
+ * up to the fork, where core would wait for ever.  The walreceiver then connects again.
+ */
+static void
+stop_if_pinned_at_fork(WalReceiverConn *conn, XLogRecPtr replayed, TimeLineID theirs)
+{
+	TimeLineID pinned = repair_pinned_timeline();
+
+	if (pinned == 0 || theirs <= pinned ||
+		replayed < history_fork(fetch_history(conn, theirs), pinned).lsn)
+		return;
+	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stopping, because \"recovery_target_timeline\" keeps the repair from ending"),
+			errdetail("It holds this node to timeline %u, and the upstream server is on timeline %u.",
+					  pinned, theirs),
+			errhint("Set it to \"latest\", and start the server again."));
+	repair_stop_server(replayed);
 }
 
 void
@@ -129,5 +141,7 @@ upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeli
 	if (replayed != InvalidXLogRecPtr && timeline > ours && repair_is_pending())
 		stop_if_diverged(history_fork(fetch_history(conn, timeline), ours), ours, replayed,
 						 timeline);
+	if (replayed != InvalidXLogRecPtr)
+		stop_if_pinned_at_fork(conn, replayed, timeline);
 	repair_connected(&upstream);
 }

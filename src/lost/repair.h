@@ -20,5 +20,7 @@ typedef struct Upstream
 
 extern bool repair_is_pending(void);
 extern void repair_connected(const Upstream *upstream);
+extern TimeLineID repair_pinned_timeline(void);
+extern void repair_stop_server(XLogRecPtr replayed);
 
 #endif
