@@ -137,6 +137,9 @@ for my $where ('behind', 'past')
 		my $name = "the old primary, $state and $where the fork";
 		note $name;
 		my $old = $primary;
+
+		# The checkpoint that follows a promotion would drain the ring.
+		$old->sql('CHECKPOINT');
 		my $note = $old->commit_in_ring;
 		$standby->catch_up($old);
 		if ($where eq 'past')

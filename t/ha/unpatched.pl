@@ -77,6 +77,9 @@ configure_for($standby, 'nvwal');
 $standby->adjust_conf('postgresql.auto.conf', 'primary_conninfo', undef);
 $standby->enable_streaming($stock);
 $standby->start;
+
+# The checkpoint that follows a promotion would drain the ring.
+$stock->sql('CHECKPOINT');
 $standby->expect_standby_ring($stock);
 $stock->wait_for_standbys('primary');
 
@@ -87,6 +90,7 @@ $stock->stop;
 ok(!$standby->pg_wal_has('from-stock'), 'only a ring has its last commits');
 $standby->start;
 $standby->promote;
+$standby->sql('CHECKPOINT');
 is($standby->count_of('from-stock') . '|' . $standby->count_of($diverged),
 	'10|0', 'and its standby keeps them');
 $standby->expect_ring;
