@@ -13,7 +13,8 @@ declare -A groups=(
 		libfile-slurper-perl"
 	[aarch64]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user mmdebstrap"
 	[dax]="qemu-system-x86 busybox-static cpio e2fsprogs xz-utils"
-	[ha]="python3-venv python3-dev libpq-dev libxml2 rsync systemd"
+	[ha]="python3-venv python3-dev libpq-dev libxml2 rsync systemd
+		libcurl4-openssl-dev libjson-c-dev libncurses-dev"
 	[install]="git unzip"
 	[deb]="build-essential debhelper libpmem-dev"
 	[test-deb]="mmdebstrap git libxml2"

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Put etcd, Patroni, Barman, pgBackRest and an unpatched PostgreSQL in the cache,
-# and run the tests that need them.
+# and run the tests that need them.  add_extensions.sh brings repmgr and pg_auto_failover.
 #
 # Usage: run.sh [TAP-FILE...]
 
@@ -44,4 +44,4 @@ install_unpatched
 cd "$checkout"
 (($# > 0)) || set -- t/ha/*.pl
 PATH=$etcd:$patroni:$barman:$pgbackrest:$PATH NVWAL_OTHER_SERVER=$unpatched/install \
-	exec "$scripts/stage.sh" scripts/test.sh "$@"
+	exec "$scripts/stage.sh" t/ha/add_extensions.sh scripts/test.sh "$@"

@@ -1,0 +1,55 @@
+#!/bin/bash
+# Add repmgr and pg_auto_failover to the stage's server, and run a command.
+#
+# Each has a server module, which Debian ships for one major only.  So they are built
+# from Debian's source packages, once for each release of PostgreSQL.
+#
+# Usage: stage.sh t/ha/add_extensions.sh COMMAND [ARGUMENT...]
+
+source "$(dirname "$0")/../../scripts/lib.sh"
+source "$scripts/apt.sh"
+
+require_stage test-ha
+server=$NVWAL_STAGE/postgres
+
+# The first release of Debian whose versions of both compile with PostgreSQL 18.
+suite=trixie
+
+# build_repmgr|build_pg-auto-failover DESTDIR, in the source directory.
+build_repmgr() {
+	./configure && make -j "$(nproc)" COPT=-O0 && make install DESTDIR="$1"
+}
+
+# Its copy of snprintf.c needs a macro that PostgreSQL 18 no longer defines.
+build_pg-auto-failover() {
+	make -j "$(nproc)" -C src/monitor COPT=-O0 install DESTDIR="$1" &&
+		make -j "$(nproc)" bin CFLAGS='-O0 -DHAVE_LONG_INT_64=1' &&
+		make -C src/bin install DESTDIR="$1"
+}
+
+# build PACKAGE DIRECTORY
+build() (
+	mkdir -p "$2/source" && cd "$2/source" &&
+		open_private_apt "$2/apt" deb-src "$suite" &&
+		apt-get "${private_apt[@]}" source --only-source "$1" &&
+		cd "$1"-*/ && "build_$1" "$2/root" && mv "$2/root$server" "$2/install"
+)
+
+add_package() (
+	local home=$cache/$PG_MAJOR/$1 wanted
+	wanted="$suite, for $(pg_config --version)"
+	lock "$PG_MAJOR/$1"
+	if [[ $(cat "$home/built" 2>/dev/null) != "$wanted" ]]; then
+		say "Building $1 in $home"
+		rm -rf "$home"
+		build "$1" "$home" >"$home.log" 2>&1 || die_with_log "$home.log" "could not build $1"
+		rm -rf "$home"/{apt,root,source}
+		echo "$wanted" >"$home/built"
+	fi
+	cp -R "$home/install/." "$server"
+)
+
+open_cache
+add_package repmgr
+add_package pg-auto-failover
+exec "$@"
