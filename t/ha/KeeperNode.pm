@@ -6,9 +6,10 @@ use warnings FATAL => 'all';
 
 use parent 'ManagedPair';
 
-use Carp      qw(croak);
-use Daemon    qw(kill_daemon patiently start_daemon);
-use NvwalTest qw(run_program);
+use Carp       qw(croak);
+use Daemon     qw(kill_daemon patiently start_daemon);
+use File::Temp qw(tempdir);
+use NvwalTest  qw(run_program);
 use PostgreSQL::Test::Utils;
 
 # It needs TCP, and every user of the machine can reach a loopback port.
@@ -25,7 +26,7 @@ password_encryption = scram-sha-256
 CONF
 
 # Where it keeps its settings, its state and its process ids.
-my %home = map { $_ => PostgreSQL::Test::Utils::tempdir() }
+my %home = map { $_ => tempdir(CLEANUP => 1) }
   qw(XDG_CONFIG_HOME XDG_DATA_HOME XDG_RUNTIME_DIR);
 
 my $monitor;

@@ -7,15 +7,16 @@ use warnings FATAL => 'all';
 use parent 'ManagedPair';
 
 use Carp       qw(croak);
-use File::Copy qw(copy);
 use Daemon     qw(kill_daemon start_daemon);
+use File::Copy qw(copy);
+use File::Temp qw(tempdir);
 use NvwalTest  qw(run_program);
 use PostgreSQL::Test::Utils;
 
 my $nodes = 0;
 
 # A switchover reaches the other node by ssh.  Here that node is on this machine.
-my $fake = PostgreSQL::Test::Utils::tempdir();
+my $fake = tempdir(CLEANUP => 1);
 append_to_file("$fake/ssh", <<'SH');
 #!/bin/sh
 while [ "$1" = -o ]; do shift 2; done
@@ -26,7 +27,7 @@ SH
 # Built with assertions, PostgreSQL's pg_rewind aborts on any target that is behind the fork.
 # So that case gets the unpatched release's, which wants a server of its own version beside it.
 my $stock = "$ENV{NVWAL_OTHER_SERVER}/bin";
-my $release = PostgreSQL::Test::Utils::tempdir();
+my $release = tempdir(CLEANUP => 1);
 copy("$stock/pg_rewind", $release) or croak "copy: $!";
 append_to_file("$release/postgres", <<"SH");
 #!/bin/sh
@@ -140,6 +141,9 @@ sub boot
 	# The promotion is over once repmgr has recorded it.
 	$primary->until_true(
 		"type = 'primary' FROM repmgr.nodes WHERE node_id = $primary->{id}");
+
+	# Until a checkpoint, an unpatched 15's pg_rewind takes the primary to be on its old timeline.
+	$primary->sql('CHECKPOINT') if $is_behind;
 	$self->repmgr(
 		qw(node rejoin),
 		'--dbname' => $primary->conninfo,

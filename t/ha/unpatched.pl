@@ -65,6 +65,10 @@ is($primary->count_of($diverged), 10, 'which leaves the commits to nvwal');
 $primary->stop;
 
 note 'an unpatched primary, and its pg_rewind';
+
+# The checkpoint that follows a promotion would drain the standby's ring below.  And until
+# it has ended, 15's pg_rewind takes this server to be on its old timeline.
+$stock->sql('CHECKPOINT');
 command_ok(
 	[
 		"$bin/pg_rewind", '--no-sync',
@@ -77,9 +81,6 @@ configure_for($standby, 'nvwal');
 $standby->adjust_conf('postgresql.auto.conf', 'primary_conninfo', undef);
 $standby->enable_streaming($stock);
 $standby->start;
-
-# The checkpoint that follows a promotion would drain the ring.
-$stock->sql('CHECKPOINT');
 $standby->expect_standby_ring($stock);
 $stock->wait_for_standbys('primary');
 

@@ -34,7 +34,6 @@ my %tests_for = (
 	'src/commit/visibility.c' => [ '514', '512' ],
 	'src/lost/repair.c' => [ '208', '509', '207' ],
 	'src/standby/replay.c' => ['507'],
-	'src/lost/check_upstream.c' => ['509'],
 	'src/ring/filesystem.c' => ['310'],
 	'src/recovery/pending_notes.c' => [ '207', '208' ],
 	'src/recovery/marker.c' => [ '207', '208', '114', '306' ],
