@@ -1,5 +1,5 @@
 #!/bin/bash
-# Add repmgr and pg_auto_failover to the stage's server, and run a command.
+# Add repmgr, pg_auto_failover and pglogical to the stage's server, and run a command.
 #
 # Each has a server module, which Debian ships for one major only.  So they are built
 # from Debian's source packages, once for each release of PostgreSQL.
@@ -12,10 +12,10 @@ source "$scripts/apt.sh"
 require_stage test-ha
 server=$NVWAL_STAGE/postgres
 
-# The first release of Debian whose versions of both compile with PostgreSQL 18.
-suite=trixie
+# For each, the first suite of Debian whose version compiles with PostgreSQL 18.
+declare -A suites=([repmgr]=trixie [pg-auto-failover]=trixie [pglogical]=sid)
 
-# build_repmgr|build_pg-auto-failover DESTDIR, in the source directory.
+# build_PACKAGE DESTDIR, in the source directory.
 build_repmgr() {
 	./configure && make -j "$(nproc)" COPT=-O0 && make install DESTDIR="$1"
 }
@@ -27,17 +27,30 @@ build_pg-auto-failover() {
 		make -C src/bin install DESTDIR="$1"
 }
 
+build_pglogical() {
+	make -j "$(nproc)" COPT=-O0 && make install DESTDIR="$1"
+}
+
+# fetch PACKAGE: unpack its source into the directory "tree".  pglogical needs none of Debian's patches.
+fetch() {
+	if [[ $1 == pglogical ]]; then
+		apt-get "${private_apt[@]}" source --only-source --tar-only "$1" &&
+			mkdir tree && tar --extract --file "$1"_*.orig.tar.* --directory tree --strip-components 1
+	else
+		apt-get "${private_apt[@]}" source --only-source "$1" && mv "$1"-*/ tree
+	fi
+}
+
 # build PACKAGE DIRECTORY
 build() (
 	mkdir -p "$2/source" && cd "$2/source" &&
-		open_private_apt "$2/apt" deb-src "$suite" &&
-		apt-get "${private_apt[@]}" source --only-source "$1" &&
-		cd "$1"-*/ && "build_$1" "$2/root" && mv "$2/root$server" "$2/install"
+		open_private_apt "$2/apt" deb-src "${suites[$1]}" &&
+		fetch "$1" && cd tree && "build_$1" "$2/root" && mv "$2/root$server" "$2/install"
 )
 
 add_package() (
 	local home=$cache/$PG_MAJOR/$1 wanted
-	wanted="$suite, for $(pg_config --version)"
+	wanted="${suites[$1]}, for $(pg_config --version)"
 	lock "$PG_MAJOR/$1"
 	if [[ $(cat "$home/built" 2>/dev/null) != "$wanted" ]]; then
 		say "Building $1 in $home"
@@ -52,4 +65,5 @@ add_package() (
 open_cache
 add_package repmgr
 add_package pg-auto-failover
+add_package pglogical
 exec "$@"

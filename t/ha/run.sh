@@ -1,6 +1,6 @@
 #!/bin/bash
 # Put etcd, Patroni, Barman, pgBackRest and an unpatched PostgreSQL in the cache,
-# and run the tests that need them.  add_extensions.sh brings repmgr and pg_auto_failover.
+# and run the tests that need them.  add_extensions.sh brings those with a server module.
 #
 # Usage: run.sh [TAP-FILE...]
 
