@@ -28,7 +28,6 @@
 #include "port/fileops.h"
 #include "port/hook.h"
 #include "port/shmem.h"
-#include "postmaster/interrupt.h"
 #include "postmaster/startup.h"
 #include "recovery/control.h"
 #include "recovery/discard.h"
@@ -38,14 +37,8 @@
 #include "replication/walreceiver.h"
 #include "storage/bufmgr.h"
 #include "storage/ipc.h"
-#include "storage/pmsignal.h"
 #include "storage/spin.h"
 #include "storage/sync.h"
-#include "utils/pidfile.h"
-
-/* How long whoever started the server gets to notice that the start is over. */
-#define START_NOTICE_MS 10000
-#define START_NOTICE_STEP_MS 50
 
 /* Read by the postmaster and inherited.  The startup process clears its own copies. */
 static Note repair;
@@ -53,7 +46,6 @@ static Note discard;
 static Note applied;
 static XLogRecPtr restored_from; /* where the WAL begins that came out of a ring */
 static bool on_own_timeline;
-static TimeLineID pinned_timeline; /* recovery_target_timeline, or 0 for "latest" */
 
 static struct
 {
@@ -170,48 +162,6 @@ stop_after_replay(XLogRecPtr end)
 	stop_without_wal(control, end, timeline);
 }
 
-/* The setting that names a point in the WAL for replay to stop at, or NULL. */
-static const char *
-target_setting(void)
-{
-	switch (recoveryTarget)
-	{
-		case RECOVERY_TARGET_XID:
-			return "recovery_target_xid";
-		case RECOVERY_TARGET_TIME:
-			return "recovery_target_time";
-		case RECOVERY_TARGET_NAME:
-			return "recovery_target_name";
-		case RECOVERY_TARGET_LSN:
-			return "recovery_target_lsn";
-		default:
-			return NULL; /* "immediate" is reached when the repair ends */
-	}
-}
-
-/*
- * Look for settings that can get in a repair's way.  None is overridden: the operator may
- * have set it to keep this node from the very WAL that the repair would replay.
- */
-static void
-check_settings(const ControlFileData *control)
-{
-	if (recovery_min_apply_delay > 0)
-		ereport(WARNING, errmsg("the repair also waits for \"recovery_min_apply_delay\""),
-				errhint("Lower it to end the repair sooner, which applies the delayed changes."));
-
-	/* Core stops the server then, with a message that names no setting. */
-	if (target_setting() != NULL)
-		ereport(WARNING, errmsg("the repair fails if it reaches \"%s\"", target_setting()),
-				errdetail("Recovery is not consistent until this node has caught up."),
-				errhint("Remove that setting until the repair is complete."));
-
-	if (recoveryTargetTimeLineGoal == RECOVERY_TARGET_TIMELINE_CONTROLFILE)
-		pinned_timeline = control_timeline(control);
-	else if (recoveryTargetTimeLineGoal == RECOVERY_TARGET_TIMELINE_NUMERIC)
-		pinned_timeline = recoveryTargetTLIRequested;
-}
-
 /* Take up the notes, once the old ring is settled. */
 void
 repair_begin(ControlFileData *control, XLogRecPtr restored)
@@ -232,7 +182,7 @@ repair_begin(ControlFileData *control, XLogRecPtr restored)
 	aim_crash_recovery(control, &discard);
 	leave_own_timeline();
 	if (repair.magic != 0 && IsPostmasterEnvironment)
-		check_settings(control);
+		repair_check_settings(control);
 	if (repair.magic != 0 || discard.magic != 0)
 		begin_on_own_timeline(control, Max(repair.timeline, discard.timeline));
 }
@@ -268,29 +218,6 @@ shortcoming(const Note *note, const Upstream *upstream)
 }
 
 /*
- * Whoever asks for a pause at the earliest point wants the node's own WAL replayed, and
- * then a clean stop for pg_rewind.  pg_auto_failover does, and waits for postmaster.pid to
- * say "ready" even after the server has exited.  So say that, although the postmaster
- * goes on refusing connections, and give the caller time to see it and stop the server.
- */
-static void
-report_start_complete(void)
-{
-	ereport(LOG,
-			errmsg("reporting the start as complete, because \"recovery_target\" asks for a pause"),
-			errdetail("The server takes no connections, and stops within %d seconds.",
-					  START_NOTICE_MS / 1000));
-	AddToDataDirLockFile(LOCK_FILE_LINE_PM_STATUS, PM_STATUS_READY);
-	for (int waited = 0; waited < START_NOTICE_MS; waited += START_NOTICE_STEP_MS)
-	{
-		/* Which flag the walreceiver's SIGTERM sets depends on the major. */
-		if (ShutdownRequestPending || ProcDiePending || !PostmasterIsAlive())
-			proc_exit(0);
-		pg_usleep(START_NOTICE_STEP_MS * 1000L);
-	}
-}
-
-/*
  * For the walreceiver, when this node cannot catch up.  Stop the server cleanly, with a
  * minRecoveryPoint that shows pg_rewind and Patroni how far it got.
  */
@@ -298,38 +225,15 @@ void
 repair_stop_server(XLogRecPtr replayed)
 {
 	XLogFlush(replayed);
-	if (recoveryTarget == RECOVERY_TARGET_IMMEDIATE &&
-		recoveryTargetAction == RECOVERY_TARGET_ACTION_PAUSE && EnableHotStandby)
-		report_start_complete();
+	repair_honor_pause_request();
 	kill(PostmasterPid, SIGINT);
 	proc_exit(0);
-}
-
-/* The timeline that recovery_target_timeline holds a node under repair to, or 0. */
-TimeLineID
-repair_pinned_timeline(void)
-{
-	return repair_bars_ring() ? pinned_timeline : 0;
-}
-
-/*
- * A slot that the upstream lacks may be created at any moment, as cluster managers do after
- * a failover, so the repair waits.  Have the walreceiver's error name the setting.
- */
-static void
-name_slot_setting(void *unused)
-{
-	if (geterrcode() == ERRCODE_PROTOCOL_VIOLATION && PrimarySlotName[0] != '\0' &&
-		repair_bars_ring())
-		errcontext("repair by streaming, with \"primary_slot_name\" set to \"%s\"",
-				   PrimarySlotName);
 }
 
 /* The walreceiver is about to stream from this server. */
 void
 repair_connected(const Upstream *upstream)
 {
-	static ErrorContextCallback slot_context = {.callback = name_slot_setting};
 	Note note = pending_note();
 	const char *reason;
 
@@ -338,10 +242,7 @@ repair_connected(const Upstream *upstream)
 	SpinLockRelease(&shared->mutex);
 	if (note.magic == 0)
 		return;
-
-	/* The walreceiver has no context of its own, and exits at its first error. */
-	if (error_context_stack == NULL)
-		error_context_stack = &slot_context;
+	repair_name_slot_in_errors();
 	reason = shortcoming(&note, upstream);
 	if (repair.magic != 0 && reason != NULL)
 		ereport(LOG, errmsg("the repair cannot end with this upstream server"),
@@ -434,19 +335,6 @@ remove_promote_request(void)
 	return true;
 }
 
-/* A start without the setting is refused, but a reload can take it away, and bring it back. */
-static void
-warn_if_no_upstream(void)
-{
-	static bool warned;
-	bool is_unset = PrimaryConnInfo[0] == '\0';
-
-	if (is_unset && !warned)
-		ereport(WARNING, errmsg("the repair waits for \"primary_conninfo\" to be set"),
-				errhint("Point it at the primary, and reload the configuration."));
-	warned = is_unset;
-}
-
 /*
  * A request to promote is dropped, not kept: by the time that the repair ends,
  * the cluster has a primary.
@@ -462,7 +350,7 @@ repair_holds_recovery(void)
 				errhint(
 					"Promote another standby.  If there is none, see \"Ring lost\" in nvwal's runbook."));
 	if (repair.magic != 0 && IsUnderPostmaster)
-		warn_if_no_upstream();
+		repair_warn_if_no_upstream();
 	if (GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr)
 	{
 		leave_own_timeline();

@@ -8,7 +8,7 @@
 #ifndef NVWAL_REPAIR_H
 #define NVWAL_REPAIR_H
 
-#include "access/xlogdefs.h"
+#include "catalog/pg_control.h"
 
 /* What the walreceiver found when it last connected. */
 typedef struct Upstream
@@ -18,9 +18,16 @@ typedef struct Upstream
 	bool is_standby;
 } Upstream;
 
+/* repair.c */
 extern bool repair_is_pending(void);
 extern void repair_connected(const Upstream *upstream);
-extern TimeLineID repair_pinned_timeline(void);
 extern void repair_stop_server(XLogRecPtr replayed);
+
+/* repair_settings.c */
+extern void repair_check_settings(const ControlFileData *control);
+extern TimeLineID repair_pinned_timeline(void);
+extern void repair_name_slot_in_errors(void);
+extern void repair_warn_if_no_upstream(void);
+extern void repair_honor_pause_request(void);
 
 #endif

@@ -1,0 +1,136 @@
+/*-------------------------------------------------------------------------
+ *
+ * repair_settings.c
+ *	  Name the settings that get in a repair's way.
+ *
+ * None is overridden: the operator may have set it to keep this node from the very WAL that
+ * the repair would replay.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog_internal.h"
+#include "access/xlogrecovery.h"
+#include "lost/lost.h"
+#include "lost/repair.h"
+#include "miscadmin.h"
+#include "postmaster/interrupt.h"
+#include "recovery/control.h"
+#include "storage/ipc.h"
+#include "storage/pmsignal.h"
+#include "utils/pidfile.h"
+
+/* How long whoever started the server gets to notice that the start is over. */
+#define START_NOTICE_MS 10000
+#define START_NOTICE_STEP_MS 50
+
+static TimeLineID pinned_timeline; /* recovery_target_timeline, or 0 for "latest" */
+
+/* The setting that names a point in the WAL for replay to stop at, or NULL. */
+static const char *
+target_setting(void)
+{
+	switch (recoveryTarget)
+	{
+		case RECOVERY_TARGET_XID:
+			return "recovery_target_xid";
+		case RECOVERY_TARGET_TIME:
+			return "recovery_target_time";
+		case RECOVERY_TARGET_NAME:
+			return "recovery_target_name";
+		case RECOVERY_TARGET_LSN:
+			return "recovery_target_lsn";
+		default:
+			return NULL; /* "immediate" is reached when the repair ends */
+	}
+}
+
+/* At the start of a repair. */
+void
+repair_check_settings(const ControlFileData *control)
+{
+	if (recovery_min_apply_delay > 0)
+		ereport(WARNING, errmsg("the repair also waits for \"recovery_min_apply_delay\""),
+				errhint("Lower it to end the repair sooner, which applies the delayed changes."));
+
+	/* Core stops the server then, with a message that names no setting. */
+	if (target_setting() != NULL)
+		ereport(WARNING, errmsg("the repair fails if it reaches \"%s\"", target_setting()),
+				errdetail("Recovery is not consistent until this node has caught up."),
+				errhint("Remove that setting until the repair is complete."));
+
+	if (recoveryTargetTimeLineGoal == RECOVERY_TARGET_TIMELINE_CONTROLFILE)
+		pinned_timeline = control_timeline(control);
+	else if (recoveryTargetTimeLineGoal == RECOVERY_TARGET_TIMELINE_NUMERIC)
+		pinned_timeline = recoveryTargetTLIRequested;
+}
+
+/* The timeline that recovery_target_timeline holds a node under repair to, or 0. */
+TimeLineID
+repair_pinned_timeline(void)
+{
+	return repair_bars_ring() ? pinned_timeline : 0;
+}
+
+static void
+name_slot_setting(void *unused)
+{
+	if (geterrcode() == ERRCODE_PROTOCOL_VIOLATION && PrimarySlotName[0] != '\0' &&
+		repair_bars_ring())
+		errcontext("repair by streaming, with \"primary_slot_name\" set to \"%s\"",
+				   PrimarySlotName);
+}
+
+/*
+ * A slot that the upstream lacks may be created at any moment, as cluster managers do after
+ * a failover, so the repair waits.  Have the walreceiver's error name the setting.
+ */
+void
+repair_name_slot_in_errors(void)
+{
+	static ErrorContextCallback slot_context = {.callback = name_slot_setting};
+
+	/* The walreceiver has no context of its own, and exits at its first error. */
+	if (error_context_stack == NULL)
+		error_context_stack = &slot_context;
+}
+
+/* A start without the setting is refused, but a reload can take it away, and bring it back. */
+void
+repair_warn_if_no_upstream(void)
+{
+	static bool warned;
+	bool is_unset = PrimaryConnInfo[0] == '\0';
+
+	if (is_unset && !warned)
+		ereport(WARNING, errmsg("the repair waits for \"primary_conninfo\" to be set"),
+				errhint("Point it at the primary, and reload the configuration."));
+	warned = is_unset;
+}
+
+/*
+ * Whoever asks for a pause at the earliest point wants the node's own WAL replayed, and
+ * then a clean stop for pg_rewind.  pg_auto_failover does, and waits for postmaster.pid to
+ * say "ready" even after the server has exited.  So say that, although the postmaster
+ * goes on refusing connections, and give the caller time to see it and stop the server.
+ */
+void
+repair_honor_pause_request(void)
+{
+	if (recoveryTarget != RECOVERY_TARGET_IMMEDIATE ||
+		recoveryTargetAction != RECOVERY_TARGET_ACTION_PAUSE || !EnableHotStandby)
+		return;
+	ereport(LOG,
+			errmsg("reporting the start as complete, because \"recovery_target\" asks for a pause"),
+			errdetail("The server takes no connections, and stops within %d seconds.",
+					  START_NOTICE_MS / 1000));
+	AddToDataDirLockFile(LOCK_FILE_LINE_PM_STATUS, PM_STATUS_READY);
+	for (int waited = 0; waited < START_NOTICE_MS; waited += START_NOTICE_STEP_MS)
+	{
+		/* Which flag the walreceiver's SIGTERM sets depends on the major. */
+		if (ShutdownRequestPending || ProcDiePending || !PostmasterIsAlive())
+			proc_exit(0);
+		pg_usleep(START_NOTICE_STEP_MS * 1000L);
+	}
+}
