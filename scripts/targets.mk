@@ -61,7 +61,7 @@ test-aarch64: ## build for AArch64, and run the crash and recovery tests, or TES
 	@$(srcdir)/scripts/deps.sh build test aarch64
 	@$(srcdir)/t/aarch64/run.sh $(TESTS)
 
-test-ha: ## test with Patroni, repmgr, pg_auto_failover, backup tools and an unpatched PostgreSQL
+test-ha: ## test with Patroni, repmgr, pg_auto_failover, pglogical, backup tools and an unpatched PostgreSQL
 	@$(srcdir)/scripts/deps.sh build test ha
 	@$(srcdir)/t/ha/run.sh $(TESTS)
 

@@ -193,6 +193,7 @@ sub check_snapshots
 	$instance->follow('Taking a snapshot') if $prepare;
 	my $snapshot = $instance->volume->snapshot;
 	commit("newer, $place");
+	sql('SELECT pg_switch_wal(); CHECKPOINT');
 	$instance->systemctl(
 		qw(kill --signal=SIGQUIT --kill-who=main postgresql-nvwal));
 	restore_snapshot($snapshot);
