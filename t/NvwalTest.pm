@@ -178,6 +178,14 @@ sub lose_marker
 	return;
 }
 
+# For a test that tears the last write afterwards: a real tear is never recorded as written.
+sub forget_how_far_written
+{
+	my ($self) = @_;
+	truncate $self->marker . '/written', 0 or croak "truncate: $!";
+	return;
+}
+
 # The names in the ring directory.
 sub ring_files
 {

@@ -69,7 +69,7 @@ typedef struct Binding
 	uint64 nonce;		 /* or 0 if that is unknown */
 	bool own;			 /* its owner is this data directory */
 	bool is_copy;		 /* the marker was made in another data directory, or is from a backup */
-	bool is_stale;		 /* it is an old copy of the ring */
+	bool too_old;		 /* it predates the last checkpoint */
 	bool broken_below;	 /* pg_wal alone does not reach its start */
 	bool may_be_hidden;	 /* it is missing from where it was made, and nothing proves it gone */
 	const char *finding; /* if it is missing, a sentence on what is there instead */

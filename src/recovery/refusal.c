@@ -120,13 +120,13 @@ refuse_mismatch(const Binding *binding, int elevel, const char *or_discard)
 
 	ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
 			errmsg("ring file \"%s\" does not continue the WAL of this data directory", ring->path),
-			end < written ?
-				errdetail("The ring ends at %X/%X, but had been written up to %X/%X, so this is an old copy of it, or its end is damaged.",
-						  LSN_FORMAT_ARGS(end), LSN_FORMAT_ARGS(written)) :
-			binding->is_stale ?
+			binding->too_old ?
 				errdetail("The ring starts at %X/%X, which is older than the last checkpoint, at %X/%X.",
 						  LSN_FORMAT_ARGS(ring->start),
 						  LSN_FORMAT_ARGS(binding->cluster->control->checkPoint)) :
+			end < written ?
+				errdetail("The ring ends at %X/%X, but had been written up to %X/%X, so this is an old copy of it, or its end is damaged.",
+						  LSN_FORMAT_ARGS(end), LSN_FORMAT_ARGS(written)) :
 			binding->broken_below ?
 				errdetail("pg_wal ends at %X/%X, before the ring starts, at %X/%X.  Either the data directory was put back from a snapshot that is older than the ring, or pg_wal is damaged.",
 						  LSN_FORMAT_ARGS(binding->scan.last_record_end),

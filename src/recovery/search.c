@@ -223,10 +223,11 @@ search_ring(Binding *binding, bool is_restore)
 	binding->is_copy = !marker_is_original() || is_bound_elsewhere(ring);
 	if (ring->condition != RING_OK || is_restore || binding->scan.reached_limit)
 		return;
-	binding->is_stale = is_stale(ring, cluster->control);
-	binding->broken_below = !binding->is_stale && !walscan(cluster->control, ring->header.timeline,
-														   NULL, ring->start, cluster->starting)
-													   .reached_limit;
+	binding->too_old = predates_checkpoint(ring, cluster->control);
+	binding->broken_below = !is_stale(ring, cluster->control) &&
+							!walscan(cluster->control, ring->header.timeline, NULL, ring->start,
+									 cluster->starting)
+								 .reached_limit;
 }
 
 /* Takes the ring over if it is a tail.  Always returns false, so that the search goes on. */

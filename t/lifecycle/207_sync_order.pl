@@ -112,7 +112,7 @@ sub steps_of
 	return steps(
 		sub {
 			$_->{pid} == $pid
-			  || ($_->{pid} == $drainer && $_->{step} !~ / written$/);
+			  || $_->{pid} == $drainer;
 		});
 }
 my $drain = 'write SEGMENT, sync SEGMENT, pmem_flush start';

@@ -67,7 +67,7 @@ note 'an idle server';
 my $node = NvwalTest->create('idle', medium => 'block', size => '1MB');
 $node->stop;
 {
-	local %ENV = trace_environment();
+	local %ENV = (trace_environment(), TRACE_WRITTEN => 1);
 	$node->start;
 }
 $node->sql('INSERT INTO t DEFAULT VALUES');

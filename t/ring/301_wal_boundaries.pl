@@ -93,6 +93,7 @@ for my $mode (qw(mapped staged))
 		my ($ring) = @_;
 		my $end = unpack '@4224 Q', slurp_file($ring);
 		patch_file($ring, 4224, pack 'Q', $end - $end % 8192 - 16384);
+		$node->forget_how_far_written;
 	};
 	survives("$mode, end within a record", $note, $cut);
 

@@ -173,6 +173,7 @@ is($node->count_of($note), 10, 'one copy of the state is enough');
 @rows = crash();
 patch_file($ring, $STATES[1] + 20, '?');
 patch_file($ring, $rows[-1], '?');
+$node->forget_how_far_written;
 $node->start;
 is($node->count_of($note),
 	9, 'so is the other, and a torn last frame is not refused');

@@ -12,7 +12,8 @@
  * directory in a lower layer of overlayfs.  While the file TRACE_HOLD exists,
  * a sync of pg_replslot with the marker in it hangs.  With TRACE_SLOW set, each
  * large write or data sync of a path that holds its value takes 50 ms more.  With TRACE_STOP_AT=n,
- * a process stops just before its n-th large write to a ring.
+ * a process stops just before its n-th large write to a ring.  The watchdog's calls on the
+ * marker's file "written" are left out unless TRACE_WRITTEN is set.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -85,6 +86,10 @@ record(void *caller, const char *call, const char *path, long long offset, size_
 	/* Filling a new ring is one step, not hundreds. */
 	if (getenv("TRACE_FILE") == NULL ||
 		(strstr(path, ".ring") && strcmp(call, "write") == 0 && offset > 4096 && length == 4096))
+		return;
+
+	/* The watchdog writes this file by the clock, so between any two other steps. */
+	if (strstr(path, "/written") && !strstr(path, ".tmp/") && getenv("TRACE_WRITTEN") == NULL)
 		return;
 	if (kill_at && ours && strncmp(call, "pmem", 4) != 0 &&
 		append(".count", ".") == strtol(kill_at, NULL, 10))
