@@ -300,7 +300,7 @@ my @rewrites = (
 	map({ [
 				$_->[0],
 				"a ring's name that is not synced",
-				qr/ringfile_sync_name\(\S+?\)(?=[;)])/,
+				qr/ringfile_sync_name\([^ ()]+\)/,
 				'true', $_->[1]
 		] } [ 'src/ring/create.c', '207' ],
 		[ 'src/ring/ringfile.c', '207' ],
