@@ -20,6 +20,8 @@
 #include "storage/latch.h"
 #include "tcop/pquery.h"
 
+#define PATIENCE_MS 50
+
 static struct
 {
 	Latch *volatile watchdog; /* NULL while there is none */
@@ -75,7 +77,11 @@ wait_for_watchdog(XLogRecPtr upto)
 	{
 		pg_atomic_write_u32(&shared->is_requested, true);
 		SetLatch(watchdog);
-		ConditionVariableSleep(&shared->served, nvwal_wait.drain);
+
+		/* The watchdog may be stuck on the data volume, so turn to the WAL writer too. */
+		if (ConditionVariableTimedSleep(&shared->served, PATIENCE_MS, nvwal_wait.drain) &&
+			!RecoveryInProgress())
+			XLogSetAsyncXactLSN(upto);
 	}
 	ConditionVariableCancelSleep();
 

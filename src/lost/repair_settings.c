@@ -60,6 +60,13 @@ repair_check_settings(const ControlFileData *control)
 				errdetail("Recovery is not consistent until this node has caught up."),
 				errhint("Remove that setting until the repair is complete."));
 
+	if (recoveryTarget == RECOVERY_TARGET_IMMEDIATE &&
+		recoveryTargetAction == RECOVERY_TARGET_ACTION_PROMOTE)
+		ereport(WARNING,
+				errmsg("\"recovery_target_action\" will promote this node when the repair ends"),
+				errdetail("The cluster would then have two primaries."),
+				errhint("To keep it a standby, remove \"recovery_target\" and restart."));
+
 	if (recoveryTargetTimeLineGoal == RECOVERY_TARGET_TIMELINE_CONTROLFILE)
 		pinned_timeline = control_timeline(control);
 	else if (recoveryTargetTimeLineGoal == RECOVERY_TARGET_TIMELINE_NUMERIC)

@@ -141,22 +141,20 @@ spent_path(uint64 nonce)
 }
 
 /*
- * We are done with a ring, whatever its file says.  A full disk must not keep the marker from
- * going: without this note, the worst is a refusal while the ring is at hand.
+ * We are done with a ring, whatever its file says.  Only the note's name counts.  A full disk may
+ * have no inode for it, so it can also be a second name of the marker's file.  If that fails too,
+ * the marker must still go: without this note, the worst is a refusal while the ring is at hand.
  */
 void
 note_spent(uint64 nonce)
 {
 	int fd = open(spent_path(nonce), O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
 
-	if (fd < 0)
-	{
+	if (fd >= 0 ? close(fd) == 0 : link(MARKER_FILE, spent_path(nonce)) == 0)
+		sync_directory(DIRECTORY);
+	else
 		ereport(LOG, errcode_for_file_access(),
 				errmsg("could not create file \"%s\": %m", spent_path(nonce)));
-		return;
-	}
-	close(fd);
-	sync_directory(DIRECTORY);
 }
 
 bool

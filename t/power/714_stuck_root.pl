@@ -122,7 +122,30 @@ $client->submit('SELECT pg_current_wal_lsn()');
 $node->{wal_disk}->thaw;
 is($client->await->{error}, undef, 'without that, it ends with the stall');
 ok($node->pg_wal_has('stalled'), 'and the commit is drained');
+
+note 'the data volume stalls';
+$node->set(wal_writer_delay => '1s');
+$node->restart;
+$client = $node->client;
+my ($watchdog) = $node->children(qr/nvwal watchdog/);
+$client->rows(
+	insert('warm') . '; SELECT pg_current_wal_lsn(), nvwal_drain()');
+$node->{disk}->freeze;
+$client->rows(insert('to be recorded'));
+eventually('the watchdog to be stuck',
+	sub { slurp_file("/proc/$watchdog/wchan") =~ /rwsem|sb_start/ });
+
+for my $function ('pg_current_wal_lsn()', 'nvwal_drain()')
+{
+	$client->rows(insert('frozen'));
+	$client->submit("SELECT $function");
+	is($client->await->{error}, undef, "$function needs only pg_wal");
+}
+$node->{disk}->thaw;
 $node->sql("SELECT pg_drop_replication_slot('poller')");
+$node->set(wal_writer_delay => '10s');
+$node->restart;
+$client = $node->client;
 
 note "a standby's data volume is full, and its stream reconnects";
 my $standby = Rig::Node->new('standby');
@@ -182,5 +205,38 @@ ok( (   grep { slurp_file($_) =~ /stuck-in-receiver/ }
 		  glob $standby->data_dir . '/pg_wal/00000001*'),
 	'what it had received was synced before the promotion');
 $standby->stop;
+
+note 'the ring is given up while the data volume has no inode left';
+$node = Rig::Node->create(
+	'no_inode',
+	disk => Rig::Disk->new(type => 'xfs', megabytes => 300),
+	wal_disk => Rig::Disk->new);
+$node->configure(medium => 'block', ring_disk => $disk, ring_dir => undef);
+$node->keep_settings_in_file;
+$node->start;
+$client = $node->client;
+$client->rows(insert('kept') . '; SELECT active FROM nvwal_status');
+$node->set('nvwal.enabled' => 'off');
+my @ballast = $node->{disk}->fill;
+
+for (1, 2)
+{
+	while (open my $file,
+		'>', my $path = $node->{disk}->path . '/' . @ballast)
+	{
+		close $file;
+		push @ballast, $path;
+	}
+	$node->{disk}->sync;
+}
+$node->reload;
+eventually('the marker to go', sub { !-e $node->marker });
+unlink @ballast;
+$node->{disk}->sync;
+$client->rows(insert('kept'));
+$node->cut_power;
+ok($node->start(fail_ok => 1), 'a later crash needs no operator');
+is($node->count_of('kept'), 2, 'and loses nothing');
+$node->stop;
 
 done_testing();

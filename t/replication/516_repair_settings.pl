@@ -126,6 +126,14 @@ for my $kind (sort keys %targets)
 		qr/the repair fails if it reaches "recovery_target_$kind".*stop point is before consistent/s,
 		"with recovery_target_$kind, it stops");
 }
+use_settings($old,
+	"recovery_target = immediate\nrecovery_target_action = promote\nprimary_slot_name = absent"
+);
+like(
+	$old->start_until(qr/slot "absent" does not exist/),
+	qr/WARNING:  "recovery_target_action" will promote this node/,
+	'a target that would make a second primary is named');
+$old->stop;
 unlink $old->data_dir . '/standby.signal';
 rejoins($note, 'no rewind required');
 
