@@ -71,8 +71,9 @@ sub finish
 for my $case (
 	[ 'the archiver is caught up', 1500 ],
 	[ 'pg_nvwal applies the ring', 1500, 'tool' ],
+	[ 'a server without nvwal follows', 1500, 'tool stock' ],
 	[ 'the archiver is behind', 3000, 'behind' ],
-	[ 'both', 3000, 'tool behind' ])
+	[ 'pg_nvwal, and an archiver that is behind', 3000, 'tool behind' ])
 {
 	my ($name, $rows, $how) = (@$case, '');
 	my $node = new_primary();
@@ -92,6 +93,8 @@ for my $case (
 
 	my $first = restore($node, glob $node->data_dir . '/pg_wal/0*');
 	$first->pg_nvwal('drain') if $how =~ /tool/;
+	$first->append_conf('postgresql.conf', "shared_preload_libraries = ''")
+	  if $how =~ /stock/;
 	is(finish($first), $rows, "$name: the restore has every row");
 	archive_all($first);
 	$first->stop;

@@ -36,7 +36,7 @@ $node->wait_for_standbys('standby');
 read_trace();
 $node->sql('INSERT INTO t DEFAULT VALUES');
 like(
-	our_files(),
+	steps(sub { $_->{step} =~ /MARKER|NVWAL-binding/ }),
 	qr/sync MARKER, write NVWAL-binding, sync NVWAL-binding/,
 	'is durably noted in the marker, and in its copy');
 $node->wait_for_standbys('');
@@ -121,5 +121,7 @@ my @calls = grep { $_->{step} =~ /PROBE/ } read_trace();
 my ($first_sync) = grep { $calls[$_]{call} eq 'sync' } keys @calls;
 cmp_ok($calls[ $first_sync - 1 ]{offset},
 	'>', 0, 'syncs its new file before it times a commit');
+is("$calls[$first_sync + 1]{call} $calls[$first_sync + 2]{call}",
+	'write sync', 'and then each commit');
 
 done_testing();
