@@ -79,7 +79,7 @@ test-upstream: ## run PostgreSQL's own tests; SUITES='regress recovery/013' and 
 
 mutants: ## take out each flush, fence and sync, and see a test fail; MUTANTS=pattern or SAMPLE=n picks some
 	@$(srcdir)/scripts/deps.sh build test
-	@cd $(srcdir) && perl t/mutants/run.pl '$(MUTANTS)'
+	@cd $(srcdir) && perl t/mutants/run.pl "$$MUTANTS"
 
 # The tests that take their number of cycles from t/Rig/Cycles.pm.
 TORTURE_TESTS = t/power/701_power_cut_root.pl t/power/702_power_cut_ring_lost_root.pl \
