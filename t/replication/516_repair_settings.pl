@@ -126,6 +126,9 @@ for my $kind (sort keys %targets)
 		qr/the repair fails if it reaches "recovery_target_$kind".*stop point is before consistent/s,
 		"with recovery_target_$kind, it stops");
 }
+
+# It may have received all the WAL by now, and would then end the repair without its slot.
+$new->sql("INSERT INTO t (note) VALUES ('never streamed')");
 use_settings($old,
 	"recovery_target = immediate\nrecovery_target_action = promote\nprimary_slot_name = absent"
 );
