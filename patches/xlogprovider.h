@@ -8,7 +8,7 @@
  * the rest of the server such a commit is an asynchronous one: XLogFlush()
  * and XLogNeedsFlush() still speak of pg_wal alone, so no data page or
  * commit status on a primary gets ahead of the segment files.  After a crash
- * the provider has to put what it holds into pg_wal before recovery starts.
+ * its shmem_startup_hook has to put what it holds into pg_wal.
  *
  * xlog.h includes this file, so it brings in as few other names as it can.
  *
@@ -27,7 +27,6 @@
 /* Raised in each release that changes this file.  A provider must match it. */
 #define WAL_PROVIDER_API_VERSION 3
 
-struct ControlFileData;
 struct WALReadError;
 struct WalReceiverConn;
 struct XLogReaderState;
@@ -40,47 +39,21 @@ typedef enum WalProviderWriteMode
 	WAL_PROVIDER_WRITE_DURABLY, /* the provider's writes need no sync */
 } WalProviderWriteMode;
 
-/* Why all WAL has to be in pg_wal now. */
-typedef enum WalProviderRelease
-{
-	/* This process is about to rely on pg_wal alone.  Commits go on as before. */
-	WAL_PROVIDER_FLUSH,
-	/* Backends are gone; walsenders and the last checkpoint come next. */
-	WAL_PROVIDER_SHUTDOWN,
-	/* The walreceiver's stream is over.  The next may begin anywhere. */
-	WAL_PROVIDER_END_OF_STREAM,
-	/* full_page_writes is about to go off, which it has not yet for anyone. */
-	WAL_PROVIDER_PAGE_IMAGES_OFF,
-} WalProviderRelease;
-
 /*
- * What a provider does not need may be zero.  But "buffer_pages" needs
- * "shmem_init", "accept_commit" needs "persist", "persisted", "read" and
- * "release", "write_mode" needs "write", and "flush_received" needs "release".
+ * What a provider does not need may be zero.  But "accept_commit" needs
+ * "persist", "persisted" and "read", "write_mode" needs "write", and
+ * "flush_received" needs "stream_ended".
  */
 typedef struct WalProviderCallbacks
 {
 	/* 1. WAL buffers */
 
-	/* How many WAL buffers shmem_init supplies; 0 leaves them to the server. */
-	int			buffer_pages;
-
 	/*
-	 * Called whenever shared memory is created, before anything reads pg_wal.
-	 * Returns the memory for "buffer_pages", which the server then zeroes.  A
-	 * page of it is reused only after "flushed" has covered it.
-	 *
-	 * A provider that has lost WAL may steer the recovery that follows, in two
-	 * ways.  It may raise minRecoveryPoint in "control", which is not written
-	 * until recovery does so, to have crash recovery follow a later timeline.
-	 * And if recoveryTargetTimeLineGoal is "latest", it may set that and
-	 * recoveryTargetTLIRequested to a single timeline, until "hold_recovery"
-	 * puts the goal back.
+	 * How many WAL buffers the provider supplies; 0 leaves them to the server.
+	 * Its shmem_startup_hook must pass their memory to XLogUseProvidedBuffers().
+	 * A page of it is reused only after "flushed" has covered it.
 	 */
-	char	   *(*shmem_init) (struct ControlFileData *control);
-
-	/* This child of the postmaster is letting go of shared memory. */
-	void		(*shmem_detach) (void);
+	int			buffer_pages;
 
 	/*
 	 * A primary's pg_wal is now synced up to "upto", by a write that "began"
@@ -137,12 +110,6 @@ typedef struct WalProviderCallbacks
 	 */
 	void		(*checkpointed) (bool startup);
 
-	/*
-	 * Has pg_wal synced as far as the provider has made WAL durable.  With
-	 * WAL_PROVIDER_FLUSH, it may check for interrupts meanwhile.
-	 */
-	void		(*release) (WalProviderRelease reason);
-
 	/* 3. Segment writes */
 
 	WalProviderWriteMode write_mode;
@@ -164,6 +131,12 @@ typedef struct WalProviderCallbacks
 	 */
 	void		(*flush_received) (int fd, XLogRecPtr upto, TimeLineID tli);
 
+	/*
+	 * The walreceiver's stream is over, and the next may begin anywhere: sync
+	 * all the WAL that was received.
+	 */
+	void		(*stream_ended) (void);
+
 	/* The startup process is about to replay this record. */
 	void		(*replaying) (struct XLogReaderState *record);
 
@@ -174,7 +147,17 @@ typedef struct WalProviderCallbacks
 	 */
 	void		(*sync_received) (XLogRecPtr upto);
 
-	/* 5. Lost WAL */
+	/*
+	 * 5. Lost WAL
+	 *
+	 * A provider that has lost WAL may steer recovery from its
+	 * shmem_startup_hook, in two ways.  It may raise minRecoveryPoint in the
+	 * shared copy of pg_control, which is not written until recovery does so,
+	 * to have crash recovery follow a later timeline.  And if
+	 * recoveryTargetTimeLineGoal is "latest", it may set that and
+	 * recoveryTargetTLIRequested to a single timeline, until "hold_recovery"
+	 * puts the goal back.
+	 */
 
 	/* Directories in pg_replslot that begin with this are not slots. */
 	const char *slot_prefix;
@@ -201,8 +184,8 @@ typedef struct WalProviderCallbacks
 	 * the history file.  It may set ArchiveRecoveryRequested while it fetches
 	 * history files, and may raise FATAL.
 	 *
-	 * In single-user mode, this and "shmem_init" may instead write pg_control
-	 * as that of a standby that has stopped, and exit.
+	 * In single-user mode, it may instead write pg_control as that of a
+	 * standby that has stopped, and exit.
 	 */
 	char	   *(*end_recovery) (XLogRecPtr end);
 } WalProviderCallbacks;
@@ -221,8 +204,8 @@ extern PGDLLIMPORT const int WalProviderApiVersion;
  */
 extern void RegisterWalProvider(const WalProviderCallbacks *callbacks);
 
+extern void XLogUseProvidedBuffers(char *pages);
 extern XLogRecPtr XLogWaitForInsertions(XLogRecPtr upto);
-extern void XLogFlushPersisted(void);
 extern bool WALReadFromFiles(struct XLogReaderState *state, char *buf,
 							 XLogRecPtr startptr, Size count, TimeLineID tli,
 							 struct WALReadError *errinfo);

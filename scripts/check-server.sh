@@ -1,7 +1,7 @@
 #!/bin/bash
-# Refuse to build against a server without the core hook.
+# Name the package that a build against this server lacks.
 #
-# Usage: check-server.sh PG_CONFIG STAMP
+# Usage: check-server.sh PG_CONFIG STAMP COMPILER [FLAG...]
 #
 # STAMP is rewritten only when the server differs from last time, so that make
 # never links objects that were compiled for another one.
@@ -9,11 +9,18 @@
 source "$(dirname "$0")/lib.sh"
 
 pg_config=$1 stamp=$2
-header=$("$pg_config" --includedir-server)/access/xlogprovider.h
+compiler=("${@:3}")
+major=$(major_of "$pg_config")
+headers=$("$pg_config" --includedir-server)
 
-[[ -f $header ]] ||
-	die "$("$pg_config" --version) lacks the core hook that nvwal needs: there is no \"$header\"" \
-		"Run \"make install\" without PG_CONFIG to have a patched server built, or see \"Your own build\" in docs/setup.md."
+[[ -f $headers/postgres.h ]] ||
+	die "the headers of $("$pg_config" --version) are missing: there is no \"$headers/postgres.h\"" \
+		"Install postgresql-server-dev-$major on Debian or Ubuntu, or postgresql$major-devel on RHEL."
+command -v "${compiler[0]}" >/dev/null ||
+	die "this server was built with \"${compiler[0]}\", which is not installed" \
+		"Install build-essential on Debian or Ubuntu, or gcc on RHEL.  To use another compiler, set CC."
+"${compiler[@]}" -E -include libpmem.h -x c /dev/null &>/dev/null ||
+	die "the header of libpmem is missing" "Install libpmem-dev on Debian or Ubuntu, or libpmem-devel on RHEL."
 
-server="$header $(sha256_of "$header") $("$pg_config" --version --configure)"
+server="$headers $(cat "$headers"/access/xlog*.h | sha256sum) $("$pg_config" --version --configure)"
 [[ $(cat "$stamp" 2>/dev/null) == "$server" ]] || echo "$server" >"$stamp"

@@ -10,7 +10,10 @@ use strict;
 use warnings FATAL => 'all';
 
 # For each major, the reasons that a skip may give.
-my %EXPECTED = (15 => qr/^PostgreSQL 15\b/, 17 => qr/^PostgreSQL 17\b/);
+my %EXPECTED = (
+	15 => qr/^PostgreSQL 15\b/,
+	16 => qr/^PostgreSQL 1[67]\b/,
+	17 => qr/^PostgreSQL 17\b/);
 
 my $test = shift // die "usage: check-skips.pl TEST-NAME <TAP\n";
 my $expected = $EXPECTED{ $ENV{PG_MAJOR} };
@@ -26,6 +29,8 @@ while (my $line = <STDIN>)
 }
 exit 0 if ($ENV{CI} // '') ne 'true';
 
+@reasons = grep { !/^needs the hook\b/ } @reasons
+  if ($ENV{HOOK} // '') eq 'no';
 my %unexpected = map { $_ => 1 } grep { !$expected || !/$expected/ } @reasons;
 exit 0 unless %unexpected;
 print STDERR

@@ -1,13 +1,14 @@
 #!/bin/bash
 # Build PostgreSQL with the core hook, in the cache.
 #
-# Usage: postgres.sh [OPTION...] optimised|assert|stock|aarch64
+# Usage: postgres.sh [OPTION...] optimised|assert|stock|stock-assert|aarch64
 #   --patches DIR     take the patches from DIR instead of patches/
 #   --copy-to DIR     then copy the installation to DIR, where it works as well
 #   --print-prefix    only print where it is, or will be, installed
 #
 # "assert" is lean, for the tests, and "aarch64" is that, cross-compiled with no
-# libraries.  The others have what features.sh gives them.
+# libraries.  The others have what features.sh gives them.  "stock" and
+# "stock-assert" are "optimised" and "assert" without the patches.
 # The build tree stays beside the installation, as "build".  A changed patch is
 # swapped in that tree, so that only what it touches is compiled again.
 
@@ -37,14 +38,14 @@ libraries=(--with-lz4 --with-zstd --with-ssl=openssl)
 directories=(. contrib)
 case $flavour in
 optimised | stock) ;;
-assert | aarch64)
+assert | stock-assert | aarch64)
 	options+=(CFLAGS=-O1 --enable-cassert)
 	if [[ $PG_MAJOR != 15 ]]; then
 		options+=(--enable-injection-points)
 		directories+=(src/test/modules/injection_points)
 	fi
 	;;
-*) die "there is no build named \"$flavour\"" "Choose \"optimised\", \"assert\", \"stock\" or \"aarch64\"." ;;
+*) die "there is no build named \"$flavour\"" "Choose \"optimised\", \"assert\", \"stock\", \"stock-assert\" or \"aarch64\"." ;;
 esac
 # configure can only find --export-dynamic, which modules need, by running a program.
 [[ $flavour != aarch64 ]] || libraries=(--host aarch64-linux-gnu --with-system-tzdata=/usr/share/zoneinfo
@@ -125,7 +126,7 @@ export PATH=/usr/lib/ccache:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
 export CCACHE_BASEDIR=$build CCACHE_NOHASHDIR=1
 
 # On the clean source first, so that a bad patch spoils no build.
-{ [[ $flavour == stock ]] || whole_patch "$source_tree" "$patches"; } >"$home/wanted.patch"
+{ [[ $flavour == stock* ]] || whole_patch "$source_tree" "$patches"; } >"$home/wanted.patch"
 configuration="$(<"$source_tree.id") ${options[*]}"
 key="$configuration ${directories[*]} $(sha256_of "$home/wanted.patch")"
 

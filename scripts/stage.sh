@@ -9,6 +9,10 @@
 #   --ring                 also make a private $NVWAL_RING_DIR on $NVWAL_MEDIUM:
 #                          in NVWAL_DIR as pmem, else in /dev/shm as emulated
 #
+# With HOOK=no the server is an unpatched one: a copy of the installation whose
+# pg_config is SERVER, or else a build of the same flavour.  Beside such a build,
+# $NVWAL_OTHER_SERVER is an installation with the hook, and the very same nvwal.
+#
 # COMMAND runs as the caller, in a copy of the source, with the server's
 # programs first on PATH and $NVWAL_STAGE laid out as:
 #   source/  postgres/     the two copies
@@ -25,6 +29,8 @@ source_dir=$checkout
 flavour=assert
 pg_config=
 want_ring=false
+HOOK=${HOOK:-yes}
+[[ $HOOK == yes || $HOOK == no ]] || die "HOOK is \"$HOOK\"" "Set it to yes or no."
 while [[ ${1:-} == --* ]]; do
 	case $1 in
 	--source) source_dir=${2:?--source needs a directory} && shift ;;
@@ -43,7 +49,7 @@ done
 leftover_servers() {
 	local process
 	for process in /proc/[0-9]*; do
-		[[ $process/exe -ef $bindir/postgres ]] || continue
+		[[ $process/exe -ef $bindir/postgres || $process/exe -ef $stage/other/bin/postgres ]] || continue
 		[[ $(readlink "$process/cwd") != "$stage"/* ]] || echo "${process#/proc/}"
 	done
 }
@@ -68,7 +74,7 @@ clean_up() {
 	if [[ -n ${NVWAL_KEEP:-} ]]; then
 		say "The stage is kept in $stage"
 	elif ((status > 0 && status < 128 && ${#logs[@]} > 0)); then
-		rm -rf --one-file-system "$stage"/{source,postgres,work,tmp}
+		rm -rf --one-file-system "$stage"/{source,postgres,other,work,tmp}
 		say "Failed; the logs are in $stage/logs"
 	else
 		rm -rf --one-file-system "$stage"
@@ -94,10 +100,31 @@ make_ring_directory() {
 	export NVWAL_RING_DIR=$ring_dir NVWAL_MEDIUM=${NVWAL_MEDIUM:-$medium}
 }
 
+build_server() {
+	"$scripts/postgres.sh" --patches "$source_dir/patches" --copy-to "$stage/postgres" "$1"
+	pg_config=$stage/postgres/bin/pg_config
+}
+
+# An installation finds its parts relative to its programs, so the copy keeps their paths.
+copy_server() {
+	local part
+	mkdir "$stage/postgres"
+	for part in bindir pkglibdir sharedir includedir-server; do
+		cp --archive --reflink=auto --parents "$("$1" "--$part")" "$stage/postgres"
+	done
+	pg_config=$stage/postgres$("$1" --bindir)/pg_config
+}
+
+add_other_server() {
+	"$scripts/postgres.sh" --patches "$source_dir/patches" --copy-to "$stage/other" assert
+	(cd "$stage/postgres" && find . -name '*nvwal*' -print0 | xargs -0 cp --parents --target-directory "$stage/other")
+	export NVWAL_OTHER_SERVER=$stage/other
+}
+
 build_module() {
 	say "Building nvwal"
 	PATH=/usr/lib/ccache:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$stage CCACHE_NOHASHDIR=1 \
-		make -C "$stage/source" --silent -j "$(nproc)" PG_CONFIG="$pg_config" COPT=-Werror install >&2 ||
+		make -C "$stage/source" --silent -j "$(nproc)" PG_CONFIG="$pg_config" CC="${CC:-gcc}" COPT=-Werror install >&2 ||
 		die "could not build nvwal" "Warnings count as errors here."
 }
 
@@ -118,11 +145,21 @@ mkdir "$stage"/{source,work,tmp,logs}
 ! $want_ring || make_ring_directory
 copy_source
 
-if [[ -z $pg_config ]]; then
-	"$scripts/postgres.sh" --patches "$source_dir/patches" --copy-to "$stage/postgres" "$flavour"
-	pg_config=$stage/postgres/bin/pg_config
+if [[ -n $pg_config ]]; then
+	:
+elif [[ -n ${SERVER:-} ]]; then
+	copy_server "$SERVER"
+	build_module
+elif [[ $HOOK == no ]]; then
+	build_server "$([[ $flavour == assert ]] && echo stock-assert || echo stock)"
+	build_module
+	[[ $flavour != assert ]] || add_other_server
+else
+	build_server "$flavour"
 	build_module
 fi
+grep -qF WalProviderApiVersion "$("$pg_config" --bindir)/postgres" && HOOK=yes || HOOK=no
+export HOOK
 PG_MAJOR=$(major_of "$pg_config")
 bindir=$("$pg_config" --bindir)
 [[ -f $("$pg_config" --pkglibdir)/nvwal.so ]] ||

@@ -3,7 +3,9 @@
 #
 # Usage: stage.sh scripts/test.sh [sql/NAME.sql | TAP-FILE]...
 #
-# With no file named, that is all of sql/*.sql and the numbered tests in t/.
+# With no file named, that is all of sql/*.sql and the numbered tests in t/,
+# less those that say "Needs the hook" or "Needs an unpatched server" if this is
+# the other kind.
 # NVWAL_JOBS (2) and PROVE_FLAGS go to prove.
 # With CI=true, a skip fails unless check-skips.pl expects it.
 
@@ -12,7 +14,11 @@ source "$(dirname "$0")/lib.sh"
 require_stage test
 pgxs_source=$(dirname "$(dirname "$(pg_config --pgxs)")")
 
-(($# > 0)) || set -- t/*/[0-9]*.pl sql/*.sql
+if (($# == 0)); then
+	[[ $HOOK == yes ]] && other_kind='an unpatched server' || other_kind='the hook'
+	mapfile -t files < <(grep -LE "^(#|--) Needs $other_kind" t/*/[0-9]*.pl sql/*.sql)
+	set -- "${files[@]}"
+fi
 sql_tests=()
 tap_tests=()
 for file in "$@"; do
@@ -27,9 +33,11 @@ for file in "$@"; do
 	esac
 done
 mapfile -t tap_tests < <(printf '%s\n' "${tap_tests[@]}" | awk 'NF && !seen[$0]++')
-[[ ${#tap_tests[@]} == 0 || -d $pgxs_source/test/perl ]] ||
-	die "this server was installed without PostgreSQL's Perl test modules" \
-		"Configure it with --enable-tap-tests, or run \"make test\"."
+
+# Many packages lack PostgreSQL's Perl test modules.  Those of 17 work with 16 too.
+perl_modules=$pgxs_source/test/perl
+[[ ${#tap_tests[@]} == 0 || -d $perl_modules ]] ||
+	perl_modules=$(PG_MAJOR=${PG_MAJOR/16/17} "$scripts/source.sh")/src/test/perl
 
 prepare() {
 	local pgtap
@@ -65,6 +73,7 @@ run_sql_tests() {
 		nvwal.directory = '$work/regress-ring'
 		nvwal.medium = emulated
 		nvwal.size = 1MB
+		nvwal.allow_unpatched = on
 		wal_level = logical
 	CONF
 	"${as_server_user[@]}" "$PG_REGRESS" --bindir= --inputdir=. --outputdir="$logs/regress" \
@@ -84,7 +93,7 @@ run_sql_tests() {
 run_tap_tests() {
 	local flags
 	read -r -a flags <<<"${PROVE_FLAGS:-}"
-	export PERL5LIB=$PWD/t:$pgxs_source/test/perl${PERL5LIB:+:$PERL5LIB}
+	export PERL5LIB=$PWD/t:$perl_modules${PERL5LIB:+:$PERL5LIB}
 	export TESTLOGDIR=$logs TESTDATADIR=$work PGPORT=65432 enable_injection_points=no
 	[[ $(pg_config --configure) != *--enable-injection-points* ]] || enable_injection_points=yes
 	prove --norc --timer --jobs "${NVWAL_JOBS:-2}" --exec scripts/tap.sh "${flags[@]}" "${tap_tests[@]}"

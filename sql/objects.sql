@@ -17,12 +17,13 @@ SELECT columns_are('pg_stat_nvwal_readers', ARRAY[
 SELECT columns_are('nvwal_status', ARRAY[
     'active', 'inactive_reason', 'medium', 'mode', 'ring_file', 'nonce', 'size_bytes', 'persisted_lsn', 'drained_lsn',
     'undrained_bytes', 'recovered_from_lsn', 'recovered_to_lsn', 'recovered_bytes', 'discarded_nonce',
-    'undrained_commits', 'undrained_age', 'used_bytes']);
+    'undrained_commits', 'undrained_age', 'used_bytes', 'core_hook']);
 SELECT columns_are('pg_stat_nvwal_latency', ARRAY['path', 'le', 'commits']);
 SELECT columns_are('pg_stat_nvwal_fallbacks', ARRAY['reason', 'commits']);
 SELECT results_eq(
     'SELECT active, inactive_reason, medium, mode, size_bytes, recovered_bytes FROM nvwal_status',
-    $$VALUES (true, NULL::text, 'emulated', 'mapped', 1048576::bigint, 0::bigint)$$,
+    $$VALUES (true, NULL::text, 'emulated', (SELECT CASE WHEN core_hook THEN 'mapped' ELSE 'staged' END FROM nvwal_status),
+        1048576::bigint, 0::bigint)$$,
     'the status is one row that describes the ring');
 SELECT matches(ring_file, '/\d+-' || nonce || '\.ring$', 'the ring is named for its nonce') FROM nvwal_status;
 SELECT is_empty($$

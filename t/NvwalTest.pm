@@ -16,9 +16,23 @@ use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
 
 our @EXPORT_OK =
-  qw(MARKER SUMMARIZE eventually lsn_number patch_file run_program);
+  qw(HOOK MARKER MODES SUMMARIZE needs_hook eventually lsn_number patch_file run_program);
 
 sub MARKER { return 'pg_replslot/NVWAL-DO-NOT-DELETE-run-pg_nvwal-status' }
+
+# Does the server have the core hook?
+sub HOOK { return $ENV{HOOK} eq 'yes' }
+
+# The modes of a flat ring on this server, the default first.
+sub MODES { return HOOK ? qw(mapped staged) : qw(staged) }
+
+# In a block named SKIP: leave it, unless the server has the hook.
+sub needs_hook
+{
+	my ($feature) = @_;
+	skip("needs the hook for $feature", 1) unless HOOK;
+	return;
+}
 
 # The setting that turns on the WAL summarizer, or nothing on PostgreSQL 15.
 sub SUMMARIZE { return $ENV{PG_MAJOR} >= 17 ? 'summarize_wal = on' : '' }
@@ -33,6 +47,8 @@ max_wal_size = 1GB
 restart_after_crash = on
 wal_retrieve_retry_interval = 100ms
 log_statement = none
+nvwal.allow_unpatched = on
+max_connections = 24
 CONF
 
 # A mutant is caught by the first failure.
@@ -80,6 +96,7 @@ SQL
 	$self->sql(<<"SQL") if $self->pg_version < 18;
 CREATE FUNCTION pg_buffercache_evict_all() RETURNS void LANGUAGE C AS '$ENV{NVWAL_BACKPORTS}';
 SQL
+	$self->until_watchdog_has_started;
 	$self->expect_ring
 	  if $self->ring_dir && $self->{nvwal}{medium} ne 'replicated';
 	return $self;
@@ -200,7 +217,7 @@ sub expect_ring
 	my ($self) = @_;
 	my $medium = $self->{nvwal}{medium};
 	my $mode = $self->{nvwal}{mode}
-	  // ($medium eq 'block' ? 'staged' : 'mapped');
+	  // ($medium eq 'block' ? 'staged' : (MODES)[0]);
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	my $seen = $self->sql(<<'SQL');
 SET synchronous_commit = local;
@@ -220,11 +237,44 @@ sub stop
 	return $self->SUPER::stop(@arguments);
 }
 
+sub start
+{
+	my ($self, @arguments) = @_;
+	my $started = $self->SUPER::start(@arguments);
+	$self->until_watchdog_has_started if $started;
+	return $started;
+}
+
 sub restart
 {
 	my ($self, @arguments) = @_;
 	$self->resume_drain;
-	return $self->SUPER::restart(@arguments);
+	my $started = $self->SUPER::restart(@arguments);
+	$self->until_watchdog_has_started if $started;
+	return $started;
+}
+
+sub promote
+{
+	my ($self, @arguments) = @_;
+	$self->SUPER::promote(@arguments);
+	return $self->until_watchdog_has_started;
+}
+
+# Without the hook, the watchdog activates the ring a moment after recovery has ended.  It checks
+# the WAL buffers first, for which it needs a page of WAL that is not yet full.
+sub until_watchdog_has_started
+{
+	my ($self) = @_;
+	return if HOOK;
+	eventually(
+		'the watchdog to start',
+		sub {
+			my (undef, $reason) =
+			  $self->try_sql('SELECT inactive_reason FROM nvwal_status');
+			return $reason !~ /watchdog has yet|being switched/;
+		});
+	return;
 }
 
 sub count_of

@@ -19,6 +19,7 @@
 #include "commit/row_locks.h"
 #include "lifecycle/lifecycle.h"
 #include "live/live.h"
+#include "port/server.h"
 #include "port/timer.h"
 #include "replication/syncrep.h"
 #include "settings/settings.h"
@@ -39,7 +40,7 @@ commit_share(void)
 static void
 wake_walsenders(void)
 {
-	if (max_wal_senders > 0)
+	if (max_wal_senders > 0 && server->shows_undrained_wal)
 		compat_wake_walsenders();
 }
 
@@ -67,12 +68,13 @@ why_inactive(void)
 static bool
 may_wait_for_standbys(void)
 {
-	return settings.medium->audience != AUDIENCE_NOBODY && !syncrep_has_only_subscribers() &&
-		   lifecycle_note_waiting();
+	return server->shows_undrained_wal && settings.medium->audience != AUDIENCE_NOBODY &&
+		   !syncrep_has_only_subscribers() && lifecycle_note_waiting();
 }
 
-static Fallback
-find_obstacle(void)
+/* Why the ring cannot take a commit of this session just now, or FALLBACK_NONE. */
+Fallback
+commit_find_obstacle(void)
 {
 	const Medium *medium = settings.medium;
 
@@ -152,7 +154,7 @@ fall_back(XLogRecPtr upto, Fallback reason, uint64 began)
 bool
 commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush)
 {
-	Fallback reason = must_flush ? FALLBACK_CHANGES_FILES : find_obstacle();
+	Fallback reason = must_flush ? FALLBACK_CHANGES_FILES : commit_find_obstacle();
 
 	logical_note_own_commit(upto);
 	if (TransactionIdIsValid(prepared))
@@ -187,7 +189,7 @@ commit_persist(XLogRecPtr upto, bool wait_for_standbys)
 	Fallback reason;
 
 	START_CRIT_SECTION();
-	if (ring_is_on_disk())
+	if (ring_is_on_disk() && server->shows_undrained_wal)
 		logical_announce(upto);
 	reason = write_to_ring(upto);
 	if (reason != FALLBACK_NONE)

@@ -10,10 +10,15 @@
 
 #include "access/xlogdefs.h"
 #include "access/xlogreader.h"
+#include "stats/stats.h"
 
 extern void commit_share(void);
+extern Fallback commit_find_obstacle(void);
 extern bool commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush);
 extern void commit_persist(XLogRecPtr upto, bool wait_for_standbys);
+
+/* statements.c */
+extern void statements_install(void);
 
 /* visibility.c */
 extern XLogRecPtr visibility_get_position(void);

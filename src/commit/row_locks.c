@@ -15,6 +15,7 @@
 #include "access/xact.h"
 #include "commit/row_locks.h"
 #include "port/atomics.h"
+#include "port/hook.h"
 #include "port/shmem.h"
 
 #define ENTRIES 4096

@@ -15,6 +15,7 @@
 #include "lifecycle/activation.h"
 #include "lifecycle/lifecycle.h"
 #include "live/live.h"
+#include "port/server.h"
 #include "port/timer.h"
 #include "ring/block/pace.h"
 #include "stats/stats.h"
@@ -55,6 +56,24 @@ drain_flushed(XLogRecPtr upto, instr_time began)
 	drain_note(upto);
 }
 
+/* On a server that does not call drain_flushed(): see how far pg_wal is synced by now. */
+void
+drain_catch_up(void)
+{
+	pg_atomic_uint64 *drained = &nvwal_shared->positions.drained;
+	const XLogRecPtr flushed = RecoveryInProgress() ? InvalidXLogRecPtr : GetFlushRecPtr(NULL);
+	XLogRecPtr from;
+
+	if (flushed <= pg_atomic_read_u64(drained))
+		return;
+
+	/* A segment at a time, as core's drains go.  The check of a flat ring relies on that. */
+	LWLockAcquire(nvwal_drained_lock, LW_EXCLUSIVE);
+	while ((from = pg_atomic_read_u64(drained)) < flushed)
+		drain_note(from == InvalidXLogRecPtr ? flushed : Min(flushed, from + wal_segment_size));
+	LWLockRelease(nvwal_drained_lock);
+}
+
 /* Sync all WAL that has been inserted, and return its end. */
 XLogRecPtr
 drain_inserted(void)
@@ -62,6 +81,7 @@ drain_inserted(void)
 	XLogRecPtr lsn = GetXLogInsertEndRecPtr();
 
 	XLogFlush(lsn);
+	server->poll_drained();
 	return lsn;
 }
 

@@ -13,7 +13,7 @@
 
 #include "access/parallel.h"
 #include "lifecycle/lifecycle.h"
-#include "port/hook.h"
+#include "port/compat.h"
 #include "port/shmem.h"
 #include "storage/condition_variable.h"
 #include "storage/ipc.h"

@@ -19,7 +19,8 @@
 #include "lifecycle/lifecycle.h"
 #include "lifecycle/page_images.h"
 #include "live/live.h"
-#include "port/hook.h"
+#include "port/compat.h"
+#include "port/server.h"
 #include "port/shmem.h"
 #include "port/timer.h"
 #include "postmaster/interrupt.h"
@@ -74,7 +75,7 @@ lifecycle_obstacle(bool is_primary)
 		return "no synchronous standby is streaming";
 	if (!is_primary && settings.medium->audience == AUDIENCE_NOBODY)
 		return "a standby does not use a volatile ring";
-	return NULL;
+	return server->obstacle(is_primary);
 }
 
 /* The errno with which the last activation failed to make the marker, or 0. */
@@ -107,8 +108,10 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 	/* A primary has been draining meanwhile, and has got further. */
 	pg_atomic_fetch_add_u32(&activation->number, 1);
 	LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
+	LWLockAcquire(nvwal_drained_lock, LW_EXCLUSIVE);
 	writer->reset(&nvwal_ring, timeline,
 				  streaming ? lsn : pg_atomic_read_u64(&nvwal_shared->positions.drained));
+	LWLockRelease(nvwal_drained_lock);
 	LWLockRelease(WALWriteLock);
 	activation->streaming = streaming;
 	nvwal_shared->timeline = timeline;
@@ -258,14 +261,14 @@ report_obstacle(bool is_primary, bool is_start)
 				has_no_name ? errhint("Name one in \"synchronous_standby_names\".") : 0);
 }
 
-/* The server is about to take writes.  The walreceiver is gone by now. */
+/* The server is about to take writes, or without the hook has just begun to. */
 void
-lifecycle_end_of_recovery(void)
+lifecycle_end_of_recovery(TimeLineID timeline)
 {
 	/* Core flushes each record that it writes as recovery ends, but need not. */
 	XLogRecPtr lsn = drain_inserted();
 
-	/* Nobody else writes WAL yet, and it may be long before anyone does. */
+	/* This needs the hook, so nobody else writes WAL yet.  It may be long before anyone does. */
 	if (nvwal_ring.writer != NULL && nvwal_ring.writer->is_buffers)
 		verify_begin(nvwal_ring.data, nvwal_ring.size, lsn);
 
@@ -277,20 +280,23 @@ lifecycle_end_of_recovery(void)
 		return;
 	if (medium_needs_standby(settings.medium) || hints_obstacle(true) != NULL)
 		report_obstacle(true, true);
-	else
-		lifecycle_activate(GetWALInsertionTimeLineIfSet(), InvalidXLogRecPtr, false);
+	else if (server->obstacle(true) == NULL)
+		lifecycle_activate(timeline, InvalidXLogRecPtr, false);
 }
 
-/* The WAL from "lsn" on may lack page images, so the ring is drained before any is written. */
+/* WAL without page images is about to be replayed, or written if "is_primary".  Drain first. */
 void
-lifecycle_images_off(XLogRecPtr lsn)
+lifecycle_images_off(bool is_primary)
 {
-	bool was_active = ring_is_active();
+	bool was_active;
 
-	hints_note_images_off(lsn);
-	lifecycle_deactivate(STATE_WAITING);
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	was_active = ring_is_active() && activation->streaming != is_primary;
+	if (ring_is_bound() && activation->streaming != is_primary)
+		unbind_ring(ring_error(&nvwal_ring) != 0 ? STATE_DEVICE_FAILED : STATE_WAITING);
+	LWLockRelease(nvwal_state_lock);
 	if (was_active)
-		report_obstacle(!RecoveryInProgress(), false);
+		report_obstacle(is_primary, false);
 }
 
 /*

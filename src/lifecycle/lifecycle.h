@@ -9,6 +9,7 @@
 #define NVWAL_LIFECYCLE_H
 
 #include "access/xlogdefs.h"
+#include "access/xlogreader.h"
 #include "catalog/pg_control.h"
 #include "live/live.h"
 #include "portability/instr_time.h"
@@ -21,8 +22,8 @@ extern void lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool ca
 extern void lifecycle_deactivate(RingState next);
 extern bool lifecycle_note_waiting(void);
 extern void lifecycle_finish_switch(void);
-extern void lifecycle_end_of_recovery(void);
-extern void lifecycle_images_off(XLogRecPtr lsn);
+extern void lifecycle_end_of_recovery(TimeLineID timeline);
+extern void lifecycle_images_off(bool is_primary);
 extern void lifecycle_checkpoint(void);
 extern void lifecycle_record_written(void);
 extern void lifecycle_adjust(void);
@@ -31,6 +32,7 @@ extern void lifecycle_check(void);
 /* drain.c */
 extern void drain_flushed(XLogRecPtr upto, instr_time began);
 extern void drain_note(XLogRecPtr upto);
+extern void drain_catch_up(void);
 extern XLogRecPtr drain_inserted(void);
 extern void drain_received_upto(XLogRecPtr upto);
 extern void drain_received(void);
@@ -45,6 +47,8 @@ extern void drain_request_serve(void);
 extern void drain_wait(XLogRecPtr upto);
 
 /* page_images.c */
+extern void hints_install(void);
+extern void hints_before_replay(XLogReaderState *record);
 extern void hints_begin(const ControlFileData *control);
 extern const char *hints_obstacle(bool is_primary);
 

@@ -17,6 +17,7 @@
  */
 #include "postgres.h"
 
+#include "access/rmgr.h"
 #include "access/xlog.h"
 #include "access/xlogrecovery.h"
 #include "lifecycle/lifecycle.h"
@@ -25,13 +26,18 @@
 #include "port/shmem.h"
 #include "storage/lwlock.h"
 
+/* In place of a position, while full_page_writes is off. */
+#define STILL_OFF PG_UINT64_MAX
+
 typedef struct Images
 {
 	pg_atomic_uint64 from;	 /* the redo pointer of a checkpoint that began with them, or invalid */
-	pg_atomic_uint64 off_at; /* where they were last turned off */
+	pg_atomic_uint64 off_at; /* where replayed WAL last turned them off */
+	pg_atomic_uint64 own_off_until; /* where this server's own setting was last off */
 } Images;
 
-static Images *images;						/* in shared memory */
+static Images *images; /* in shared memory */
+static GucBoolAssignHook next_assign_hook;
 static const ControlFileData *control_file; /* core's, in shared memory */
 
 void
@@ -52,8 +58,10 @@ void
 hints_share(void)
 {
 	images = shmem_share("nvwal page images", sizeof(Images));
-	if (images != NULL)
-		pg_atomic_init_u64(&images->from, redo_with_images());
+	if (images == NULL)
+		return;
+	pg_atomic_init_u64(&images->from, redo_with_images());
+	pg_atomic_init_u64(&images->own_off_until, fullPageWrites ? InvalidXLogRecPtr : STILL_OFF);
 }
 
 /* pg_control may name a new checkpoint.  Not under the state lock, which comes after this one. */
@@ -85,22 +93,60 @@ hints_end_of_recovery(void)
 		pg_atomic_write_u64(&images->from, control_file->checkPointCopy.redo);
 }
 
-/* The WAL from "lsn" on may lack images.  The caller then deactivates the ring. */
-void
-hints_note_images_off(XLogRecPtr lsn)
+/* The checkpointer takes up a new full_page_writes before it has the server act on it. */
+static void
+assign_full_page_writes(bool on, void *extra)
 {
-	pg_atomic_monotonic_advance_u64(&images->off_at, lsn);
+	if (next_assign_hook != NULL)
+		next_assign_hook(on, extra);
+	if (!AmCheckpointerProcess() || on == fullPageWrites)
+		return;
+
+	if (on)
+		pg_atomic_write_u64(&images->own_off_until, RecoveryInProgress() ?
+														GetXLogReplayRecPtr(NULL) :
+														GetXLogInsertEndRecPtr());
+	else
+	{
+		pg_atomic_write_u64(&images->own_off_until, STILL_OFF);
+		lifecycle_images_off(true);
+	}
+}
+
+void
+hints_install(void)
+{
+	struct config_bool *setting = (struct config_bool *) compat_find_setting("full_page_writes");
+
+	next_assign_hook = setting->assign_hook;
+	setting->assign_hook = assign_full_page_writes;
+}
+
+/* The startup process is about to replay this record. */
+void
+hints_before_replay(XLogReaderState *record)
+{
+	if (XLogRecGetRmid(record) != RM_XLOG_ID ||
+		(XLogRecGetInfo(record) & ~XLR_INFO_MASK) != XLOG_FPW_CHANGE ||
+		*(bool *) XLogRecGetData(record))
+		return;
+	pg_atomic_monotonic_advance_u64(&images->off_at, record->ReadRecPtr);
+	lifecycle_images_off(false);
 }
 
 /* Why the ring must not be active, or NULL.  A standby has its primary's images. */
 const char *
 hints_obstacle(bool is_primary)
 {
+	const XLogRecPtr own_off_until = is_primary ? pg_atomic_read_u64(&images->own_off_until) :
+												  InvalidXLogRecPtr;
+	const XLogRecPtr from = pg_atomic_read_u64(&images->from);
+
 	if (!XLogIsNeeded())
 		return "wal_level is minimal";
-	if (is_primary && !fullPageWrites)
+	if (is_primary && (!fullPageWrites || own_off_until == STILL_OFF))
 		return "full_page_writes is off";
-	if (pg_atomic_read_u64(&images->from) > pg_atomic_read_u64(&images->off_at))
+	if (from > own_off_until && from > pg_atomic_read_u64(&images->off_at))
 		return NULL;
 	return is_primary ? "full_page_writes has been off since the last checkpoint began" :
 						"full_page_writes has been off on the primary since the last restartpoint";

@@ -14,6 +14,5 @@ extern void hints_share(void);
 extern void hints_note_checkpoint(void);
 extern void hints_look_for_restartpoint(void);
 extern void hints_end_of_recovery(void);
-extern void hints_note_images_off(XLogRecPtr lsn);
 
 #endif

@@ -21,7 +21,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "port/fileops.h"
-#include "port/hook.h"
+#include "port/server.h"
 #include "port/timer.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
@@ -37,6 +37,9 @@
 
 /* A primary that has lost its standby cannot survive a reboot until this has passed. */
 #define STANDBY_INTERVAL_MS 50
+
+/* While the server is expecting an event that only polling shows. */
+#define POLL_INTERVAL_MS 10
 
 static volatile sig_atomic_t server_is_stopping;
 static bool is_registered;
@@ -93,6 +96,7 @@ nvwal_watchdog_main(Datum arg)
 	{
 		uint64 now_ms = timer_now() / 1000000;
 		bool minds_standby = medium_needs_standby(settings.medium) && !RecoveryInProgress();
+		bool polls_soon = server->poll_events();
 
 		drain_request_serve();
 		lifecycle_finish_switch();
@@ -101,14 +105,16 @@ nvwal_watchdog_main(Datum arg)
 		if (now_ms >= tend_at_ms)
 		{
 			tend_ring();
-			if (!RecoveryInProgress())
+			if (server->replaces_wal_io && !RecoveryInProgress())
 				segwrite_prefault();
 			pgstat_report_stat(false);
 			tend_at_ms = now_ms + INTERVAL_MS;
 		}
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 minds_standby ? STANDBY_INTERVAL_MS : (long) (tend_at_ms - now_ms),
+						 polls_soon	   ? POLL_INTERVAL_MS :
+						 minds_standby ? STANDBY_INTERVAL_MS :
+										 (long) (tend_at_ms - now_ms),
 						 PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
@@ -120,7 +126,7 @@ nvwal_watchdog_main(Datum arg)
 		}
 	}
 
-	/* A stop waits for every backend, and may be cut short before its own deactivation. */
+	/* Now, because a stop waits for every backend and walsender, and may be cut short. */
 	if (server_is_stopping)
 		lifecycle_deactivate(STATE_STOPPED);
 

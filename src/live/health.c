@@ -20,6 +20,7 @@
 #include "port/compat.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"
+#include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 
 static struct
@@ -38,10 +39,21 @@ static struct
 	bool touch;
 } errand;
 
+/* In the postmaster: the errand that was still out when shared memory last went away, or 0. */
+pid_t health_last_errand;
+
+static void
+remember_errand(int code, Datum arg)
+{
+	health_last_errand = (pid_t) pg_atomic_read_u32(&shared->errand_pid);
+}
+
 void
 health_share(void)
 {
 	shared = errand_share(sizeof(*shared));
+	if (shared != NULL)
+		on_shmem_exit(remember_errand, 0);
 }
 
 static int

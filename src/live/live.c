@@ -21,6 +21,7 @@
 LiveRing *nvwal_shared;
 LWLock *nvwal_state_lock;
 LWLock *nvwal_copy_lock;
+LWLock *nvwal_drained_lock;
 WaitEvents nvwal_wait;
 Ring nvwal_ring;
 RingFile nvwal_file;
@@ -33,36 +34,21 @@ writer_size(void)
 			   0;
 }
 
-/* The WAL buffers, if it is for us to supply them and they are not the ring. */
-static Size
-buffers_size(void)
-{
-	return settings.buffer_pages > 0 && !settings.writer->is_buffers ?
-			   (Size) (settings.buffer_pages + 1) * XLOG_BLCKSZ :
-			   0;
-}
-
 static void
 unmap_buffers(int code, Datum pages)
 {
-	munmap(DatumGetPointer(pages), (Size) settings.buffer_pages * XLOG_BLCKSZ);
+	munmap(DatumGetPointer(pages), (Size) settings.mapped_pages * XLOG_BLCKSZ);
 }
 
-/* Core asks for these before it runs our hook. */
+/* The memory for the WAL buffers in mode mapped, also if the ring could not be made. */
 char *
-live_allocate_buffers(void)
+live_mapped_buffers(void)
 {
-	bool found;
 	char *pages;
 
-	if (buffers_size() > 0)
-	{
-		pages = ShmemInitStruct("nvwal WAL buffers", buffers_size(), &found);
-		return pages + (TYPEALIGN(XLOG_BLCKSZ, pages) - (uintptr_t) pages);
-	}
-
-	/* They were to be the ring, so shared memory has no room for them. */
-	pages = mmap(NULL, (Size) settings.buffer_pages * XLOG_BLCKSZ, PROT_READ | PROT_WRITE,
+	if (nvwal_ring.writer != NULL)
+		return nvwal_ring.data;
+	pages = mmap(NULL, (Size) settings.mapped_pages * XLOG_BLCKSZ, PROT_READ | PROT_WRITE,
 				 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (pages == MAP_FAILED)
 		ereport(FATAL, errcode(ERRCODE_OUT_OF_MEMORY),
@@ -83,10 +69,10 @@ live_share(void)
 	ring_host_share();
 	if (process_shmem_requests_in_progress)
 	{
-		RequestAddinShmemSpace(buffers_size());
 		RequestNamedLWLockTranche("NvwalWrite", 1); /* a gate's waits are shown as a lock's */
 		RequestNamedLWLockTranche("NvwalState", 1);
 		RequestNamedLWLockTranche("NvwalCopy", 1);
+		RequestNamedLWLockTranche("NvwalDrained", 1);
 		return;
 	}
 
@@ -95,6 +81,7 @@ live_share(void)
 	nvwal_ring.health = &nvwal_shared->health;
 	nvwal_state_lock = &GetNamedLWLockTranche("NvwalState")->lock;
 	nvwal_copy_lock = &GetNamedLWLockTranche("NvwalCopy")->lock;
+	nvwal_drained_lock = &GetNamedLWLockTranche("NvwalDrained")->lock;
 	nvwal_wait.write = PG_WAIT_LWLOCK | GetNamedLWLockTranche("NvwalWrite")->lock.tranche;
 	nvwal_wait.persist = WaitEventExtensionNew("NvwalPersist");
 	nvwal_wait.marker = WaitEventExtensionNew("NvwalMarker");

@@ -46,9 +46,10 @@ typedef struct WaitEvents
 	uint32 drain;
 } WaitEvents;
 
-extern LiveRing *nvwal_shared;	 /* NULL unless preloaded */
-extern LWLock *nvwal_state_lock; /* serializes the life cycle; taken first */
-extern LWLock *nvwal_copy_lock;	 /* serializes staging into the ring */
+extern LiveRing *nvwal_shared;	   /* NULL unless preloaded */
+extern LWLock *nvwal_state_lock;   /* serializes the life cycle; taken first */
+extern LWLock *nvwal_copy_lock;	   /* serializes staging into the ring */
+extern LWLock *nvwal_drained_lock; /* keeps a reset of the ring from drain_catch_up() */
 extern WaitEvents nvwal_wait;
 
 /* Set in the postmaster, and inherited by its children. */
@@ -56,7 +57,7 @@ extern Ring nvwal_ring; /* its writer is NULL if there is none */
 extern RingFile nvwal_file;
 
 extern void live_share(void);
-extern char *live_allocate_buffers(void);
+extern char *live_mapped_buffers(void);
 
 static inline RingState
 ring_state(void)
@@ -101,7 +102,6 @@ extern bool newring_device_answers(void);
 extern bool newring_directory_is_readable(void);
 extern char *newring_directory(void);
 extern void newring_create(const char *directory, const ControlFileData *control);
-extern void newring_detach(void);
 
 /* health.c */
 /* These return STATE_ACTIVE if all is well, STATE_WAITING for no answer, or else the fault. */
@@ -110,6 +110,7 @@ extern RingState health_renew(TimeLineID timeline, XLogRecPtr lsn);
 extern RingState health_record_start(XLogRecPtr lsn);
 
 extern void health_share(void);
+extern pid_t health_last_errand;
 extern void health_forget_killed_errand(void);
 extern bool health_is_stalled(void);
 extern void health_report_fault(RingState fault);

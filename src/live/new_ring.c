@@ -15,14 +15,20 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/controldata_utils.h"
 #include "live/errand.h"
 #include "live/live.h"
 #include "live/writer_support.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
+#include "port/server.h"
 #include "port/sigbus.h"
+#include "postmaster/syslogger.h"
 #include "recovery/marker.h"
 #include "recovery/pending_notes.h"
 #include "recovery/unused_rings.h"
@@ -31,6 +37,7 @@
 #include "segment/segcheck.h"
 #include "settings/settings.h"
 #include "storage/ipc.h"
+#include "storage/pg_shmem.h"
 
 /* How long a start or a stop waits for the ring's device to answer. */
 #define PATIENCE_SECONDS 10
@@ -41,15 +48,63 @@
 char newring_failure[128];
 bool newring_was_stalled;
 
-/* Let go of the ring, or the log collector would pin it across a restart. */
-void
-newring_detach(void)
+/*
+ * The log collector inherits the ring as all children do, but outlives shared memory.  So it
+ * would keep the old ring locked, and its blocks allocated, across the restart after a backend's
+ * crash.  This descriptor shares the collector's lock, and lets us undo both.
+ */
+static int collector_fd = -1;
+
+/* Is no other process left that could write to the ring?  The log collector has detached. */
+static bool
+is_last_process(void)
 {
-	if (nvwal_ring.writer == NULL)
+	struct shmid_ds segment;
+
+	return shmctl(shmget((key_t) UsedShmemSegID, 0, 0), IPC_STAT, &segment) == 0 &&
+		   segment.shm_nattch == 1;
+}
+
+/* An errand that was left behind shares the lock too, and may write until it has ended. */
+static void
+unlock_for_collector(int patience_ms)
+{
+	if (collector_fd < 0)
 		return;
-	nvwal_ring.writer->close(&nvwal_ring);
-	nvwal_ring.writer = NULL;
-	ringfile_close(&nvwal_file);
+	for (; health_last_errand != 0 && !errand_is_dead(health_last_errand); patience_ms -= 10)
+	{
+		if (patience_ms <= 0)
+			return;
+		pg_usleep(10000L);
+	}
+	(void) flock(collector_fd, LOCK_UN);
+}
+
+/* Once the old ring is settled. */
+static void
+free_space_for_collector(void)
+{
+	struct stat st;
+
+	if (collector_fd < 0)
+		return;
+	if (fstat(collector_fd, &st) == 0 && st.st_nlink == 0 && ftruncate(collector_fd, 0) != 0)
+		ereport(LOG, errcode_for_file_access(), errmsg("could not truncate the old ring file: %m"));
+	close(collector_fd);
+	collector_fd = -1;
+}
+
+/* The watchdog removes the marker at a clean stop, unless it was being restarted just then. */
+static void
+unbind_after_clean_stop(void)
+{
+	bool crc_ok;
+
+	if (!marker_names(".", nvwal_file.header.nonce) ||
+		get_controlfile(".", &crc_ok)->state != DB_SHUTDOWNED || !crc_ok)
+		return;
+	note_spent(nvwal_file.header.nonce);
+	marker_remove();
 }
 
 static bool has_marker;
@@ -80,7 +135,14 @@ release_ring(int code, Datum arg)
 {
 	int result;
 
-	newring_detach();
+	if (Logging_collector && is_last_process())
+		collector_fd = fcntl(nvwal_file.fd, F_DUPFD_CLOEXEC, 0);
+	unlock_for_collector(0);
+	nvwal_ring.writer->close(&nvwal_ring);
+	nvwal_ring.writer = NULL;
+	ringfile_close(&nvwal_file);
+
+	unbind_after_clean_stop();
 	has_marker = marker_exists();
 	ring_is_spent = !has_marker && note_is_spent(nvwal_file.header.nonce);
 	result = errand_run(remove_ring, PATIENCE_SECONDS);
@@ -116,7 +178,8 @@ create_ring(const char *directory, const ControlFileData *control)
 	header.nonce |= UINT64CONST(0xA) << 60;
 
 	leftovers_tidy(directory, control);
-	ringfile_create(&nvwal_file, directory, &header, &ring);
+	free_space_for_collector();
+	ringfile_create(&nvwal_file, directory, &header, &ring, !server->has_hook);
 	nvwal_ring = ring;
 	segment_setup.ring_path = settings.writer->is_buffers ? nvwal_file.path : NULL;
 	on_shmem_exit(release_ring, 0);
@@ -213,7 +276,10 @@ newring_device_answers(void)
 {
 	if (errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK ||
 		(await_old_ring() && errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK))
+	{
+		unlock_for_collector(PATIENCE_SECONDS * 1000);
 		return true;
+	}
 	ereport(WARNING, errmsg("the device of ring directory \"%s\" is stalled", settings.directory),
 			errdetail("It has not answered for %d seconds.  " WITHOUT_RING, PATIENCE_SECONDS),
 			errhint("Check the device, and whether its filesystem is frozen."));

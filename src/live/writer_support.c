@@ -15,7 +15,7 @@
 #include "live/live.h"
 #include "live/writer_support.h"
 #include "port/compat.h"
-#include "port/hook.h"
+#include "port/server.h"
 #include "port/shmem.h"
 #include "port/timer.h"
 #include "settings/settings.h"
@@ -29,10 +29,22 @@ ring_host_share(void)
 	gates = shmem_share("nvwal gates", RING_MAX_WRITES * sizeof(*gates));
 }
 
-static bool
-read_buffers(char *buf, XLogRecPtr lsn, size_t count)
+static XLogRecPtr
+await_insertions(XLogRecPtr upto)
 {
-	return WALReadFromBuffers(buf, lsn, count, nvwal_shared->timeline) == count;
+	return server->await_insertions(upto);
+}
+
+static bool
+read_wal(char *buf, XLogRecPtr lsn, size_t count)
+{
+	for (size_t done = 0, part; done < count; done += part)
+	{
+		part = Min(count - done, XLOG_BLCKSZ - (lsn + done) % XLOG_BLCKSZ);
+		if (!server->read_page(buf + done, lsn + done, part, nvwal_shared->timeline))
+			return false;
+	}
+	return true;
 }
 
 static bool
@@ -116,8 +128,8 @@ yield(void)
 }
 
 const RingHost ring_host = {
-	.await = XLogWaitForInsertions,
-	.read = read_buffers,
+	.await = await_insertions,
+	.read = read_wal,
 	.is_active = ring_is_active,
 	.lock = lock,
 	.unlock = unlock,

@@ -26,7 +26,7 @@
 #include "miscadmin.h"
 #include "port/compat.h"
 #include "port/fileops.h"
-#include "port/hook.h"
+#include "port/server.h"
 #include "port/shmem.h"
 #include "postmaster/startup.h"
 #include "recovery/control.h"
@@ -162,6 +162,19 @@ stop_after_replay(XLogRecPtr end)
 	stop_without_wal(control, end, timeline);
 }
 
+static void
+check_end_covers_ring(XLogRecPtr end)
+{
+	if (end < applied.end_of_wal)
+		ereport(FATAL, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("pg_wal is broken at %X/%X, before the commits that were restored from the ring",
+					   LSN_FORMAT_ARGS(end)),
+				errdetail("Those end at %X/%X.", LSN_FORMAT_ARGS(applied.end_of_wal)),
+				errhint("Put the damaged segment back from the archive or a standby, and start again.  Otherwise restore a backup, or accept the loss with nvwal.discard_ring = '" NONCE_FORMAT
+						"'.",
+						NONCE_ARG(applied.nonce)));
+}
+
 /* Take up the notes, once the old ring is settled. */
 void
 repair_begin(ControlFileData *control, XLogRecPtr restored)
@@ -171,6 +184,12 @@ repair_begin(ControlFileData *control, XLogRecPtr restored)
 	repair = note_read(NOTE_REPAIR, control_timeline(control));
 	discard = note_read(NOTE_DISCARD, control_timeline(control));
 	applied = note_read(NOTE_APPLIED, control_timeline(control));
+
+	/* This server will not tell us where recovery ends, so find that out now. */
+	if (applied.magic != 0 && !server->steers_recovery)
+		check_end_covers_ring(
+			walscan(control, control_timeline(control), NULL, WALSCAN_NO_LIMIT, false)
+				.last_record_end);
 
 	/* Nothing needs replaying: a primary's data files are complete up to each checkpoint. */
 	if (discard.magic != 0 && !IsPostmasterEnvironment)
@@ -377,14 +396,7 @@ repair_end_recovery(XLogRecPtr end)
 	if (repair.magic != 0)
 		ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("recovery cannot end while this node is under repair"));
-	if (end < applied.end_of_wal)
-		ereport(FATAL, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("pg_wal is broken at %X/%X, before the commits that were restored from the ring",
-					   LSN_FORMAT_ARGS(end)),
-				errdetail("Those end at %X/%X.", LSN_FORMAT_ARGS(applied.end_of_wal)),
-				errhint("Put the damaged segment back from the archive or a standby, and start again.  Otherwise restore a backup, or accept the loss with nvwal.discard_ring = '" NONCE_FORMAT
-						"'.",
-						NONCE_ARG(applied.nonce)));
+	check_end_covers_ring(end);
 	history_check_end(end);
 	if (ArchiveRecoveryRequested && recoveryTarget == RECOVERY_TARGET_UNSET && end < restored_from)
 		ereport(WARNING,

@@ -24,12 +24,13 @@
 #include "storage/procarray.h"
 #include "utils/guc_tables.h"
 
-/* The hook needs GetXLogInsertEndRecPtr(), which came in a minor release. */
+/* nvwal needs GetXLogInsertEndRecPtr(), which came in a minor release. */
 #if !(PG_MAJORVERSION_NUM == 18 && PG_VERSION_NUM >= 180004) && \
 	!(PG_MAJORVERSION_NUM == 17 && PG_VERSION_NUM >= 170012) && \
+	!(PG_MAJORVERSION_NUM == 16 && PG_VERSION_NUM >= 160014) && \
 	!(PG_MAJORVERSION_NUM == 15 && PG_VERSION_NUM >= 150018)
 #error \
-	"nvwal needs PostgreSQL 18.4, 17.12, 15.18, or a later minor release of those.  CONTRIBUTING.md says how to port it."
+	"nvwal needs PostgreSQL 18.4, 17.12, 16.14, 15.18, or a later minor release of those.  CONTRIBUTING.md says how to port it."
 #endif
 
 /* In the postmaster: how many background workers are registered. */
@@ -50,37 +51,7 @@ compat_registered_workers(void)
 	return count;
 }
 
-#if PG_MAJORVERSION_NUM >= 17
-
-#include "common/file_utils.h"
-#include "storage/proclist.h"
-#include "utils/guc_hooks.h"
-
-#define ASSERTION_PARAMETERS const char *conditionName, const char *fileName, int lineNumber
-#define compat_all_settings get_guc_variables
-
-/* The process slot of an entry of pg_stat_activity, or -1. */
-static inline int
-compat_proc_number(const LocalPgBackendStatus *entry)
-{
-	return entry->proc_number;
-}
-
-/* Certain only under its spinlock, and if it has a pid. */
-static inline bool
-compat_walsender_is_physical(const WalSnd *walsender)
-{
-	return walsender->kind == REPLICATION_KIND_PHYSICAL;
-}
-
-/* Takes no lock unless a walsender is waiting. */
-static inline void
-compat_wake_walsenders(void)
-{
-	WalSndWakeup(!proclist_is_empty(&WalSndCtl->wal_flush_cv.wakeup),
-				 !proclist_is_empty(&WalSndCtl->wal_replay_cv.wakeup));
-}
-
+/* What changed in 18 */
 #if PG_MAJORVERSION_NUM >= 18
 
 #define COMPAT_SEARCHES_FOR_LIBDIR true /* "$libdir/x" is looked for along the path */
@@ -103,6 +74,7 @@ compat_count_wal_sync(instr_time start)
 
 extern bool redirection_done;
 
+#if PG_MAJORVERSION_NUM >= 16
 static inline void
 compat_add_time_since(instr_time *total, instr_time start)
 {
@@ -113,6 +85,20 @@ compat_add_time_since(instr_time *total, instr_time start)
 	INSTR_TIME_SET_CURRENT(now);
 	INSTR_TIME_ACCUM_DIFF(*total, now, start);
 }
+
+#else
+static inline void
+compat_add_time_since(PgStat_Counter *total, instr_time start)
+{
+	instr_time elapsed;
+
+	if (INSTR_TIME_IS_ZERO(start))
+		return;
+	INSTR_TIME_SET_CURRENT(elapsed);
+	INSTR_TIME_SUBTRACT(elapsed, start);
+	*total += (PgStat_Counter) INSTR_TIME_GET_MICROSEC(elapsed);
+}
+#endif
 
 static inline void
 compat_count_wal_write(instr_time start, uint64 bytes)
@@ -130,41 +116,36 @@ compat_count_wal_sync(instr_time start)
 
 #endif
 
-/* The file whose presence promotes a standby, or "". */
-static inline const char *
-compat_promote_trigger_file(void)
+/* What changed in 17 */
+#if PG_MAJORVERSION_NUM >= 17
+
+#include "common/file_utils.h"
+
+#define compat_lxid(proc) ((proc)->vxid.lxid)
+
+/* The process slot of an entry of pg_stat_activity, or -1. */
+static inline int
+compat_proc_number(const LocalPgBackendStatus *entry)
 {
-	return "";
+	return entry->proc_number;
 }
 
 #else
 
 /* On 15 these come with the hook, like the weak symbols of hook.h. */
+extern TimeLineID GetWALInsertionTimeLineIfSet(void);
+extern Size WALReadFromBuffers(char *dstbuf, XLogRecPtr startptr, Size count, TimeLineID tli);
 #pragma weak GetWALInsertionTimeLineIfSet
 #pragma weak WALReadFromBuffers
 
 #define AmWalSummarizerProcess() false
-#define ASSERTION_PARAMETERS \
-	const char *conditionName, const char *errorType, const char *fileName, int lineNumber
-#define INSTR_TIME_GET_NANOSEC(time) ((uint64) (time).tv_sec * 1000000000 + (time).tv_nsec)
 #define MyProcNumber (MyProc->pgprocno)
-#define PG_IO_ALIGN_SIZE 4096
 #define WAL_SYNC_METHOD_OPEN SYNC_METHOD_OPEN
 #define WAL_SYNC_METHOD_OPEN_DSYNC SYNC_METHOD_OPEN_DSYNC
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
-#define COMPAT_SEARCHES_FOR_LIBDIR false
-#define compat_all_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
+#define compat_lxid(proc) ((proc)->lxid)
 #define pg_atomic_write_membarrier_u32(word, value) ((void) pg_atomic_exchange_u32(word, value))
-#define pgstat_get_local_beentry_by_index pgstat_fetch_stat_local_beentry
 #define wal_sync_method sync_method
-
-typedef struct PGIOAlignedBlock
-{
-	char data[BLCKSZ] pg_attribute_aligned(PG_IO_ALIGN_SIZE);
-} PGIOAlignedBlock;
-
-extern bool redirection_done;
-extern PGDLLEXPORT void _PG_init(void);
 
 /* Raise a word to "target", and return its value.  Always a full barrier. */
 static inline uint64
@@ -208,6 +189,74 @@ compat_proc_number(const LocalPgBackendStatus *entry)
 	return proc != NULL ? proc->pgprocno : -1;
 }
 
+#endif
+
+/* What changed in 16 */
+#if PG_MAJORVERSION_NUM >= 16
+
+#include "storage/proclist.h"
+#include "utils/guc_hooks.h"
+
+#define ASSERTION_PARAMETERS const char *conditionName, const char *fileName, int lineNumber
+#define compat_all_settings get_guc_variables
+
+/* Take a PGPROC from those for clients.  Only while there is no other process. */
+static inline PGPROC *
+compat_take_free_proc(void)
+{
+	return dlist_container(PGPROC, links, dlist_pop_head_node(&ProcGlobal->freeProcs));
+}
+
+/* Certain only under its spinlock, and if it has a pid. */
+static inline bool
+compat_walsender_is_physical(const WalSnd *walsender)
+{
+	return walsender->kind == REPLICATION_KIND_PHYSICAL;
+}
+
+/* Takes no lock unless a walsender is waiting. */
+static inline void
+compat_wake_walsenders(void)
+{
+	WalSndWakeup(!proclist_is_empty(&WalSndCtl->wal_flush_cv.wakeup),
+				 !proclist_is_empty(&WalSndCtl->wal_replay_cv.wakeup));
+}
+
+/* The file whose presence promotes a standby, or "". */
+static inline const char *
+compat_promote_trigger_file(void)
+{
+	return "";
+}
+
+#else
+
+#define ASSERTION_PARAMETERS \
+	const char *conditionName, const char *errorType, const char *fileName, int lineNumber
+#define F_PG_READ_BINARY_FILE_TEXT_BOOL InvalidOid /* there is no such function */
+#define INSTR_TIME_GET_NANOSEC(time) ((uint64) (time).tv_sec * 1000000000 + (time).tv_nsec)
+#define PG_IO_ALIGN_SIZE 4096
+#define RelFileLocator RelFileNode
+#define compat_all_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
+#define pgstat_get_local_beentry_by_index pgstat_fetch_stat_local_beentry
+
+typedef struct PGIOAlignedBlock
+{
+	char data[BLCKSZ] pg_attribute_aligned(PG_IO_ALIGN_SIZE);
+} PGIOAlignedBlock;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+static inline PGPROC *
+compat_take_free_proc(void)
+{
+	PGPROC *proc = ProcGlobal->freeProcs;
+
+	ProcGlobal->freeProcs = (PGPROC *) proc->links.next;
+	SHMQueueElemInit(&proc->links);
+	return proc;
+}
+
 static inline bool
 compat_walsender_is_physical(const WalSnd *walsender)
 {
@@ -230,32 +279,6 @@ compat_wake_walsenders(void)
 	}
 }
 
-static inline PgStat_Counter
-compat_microseconds_since(instr_time start)
-{
-	instr_time elapsed;
-
-	if (INSTR_TIME_IS_ZERO(start))
-		return 0;
-	INSTR_TIME_SET_CURRENT(elapsed);
-	INSTR_TIME_SUBTRACT(elapsed, start);
-	return (PgStat_Counter) INSTR_TIME_GET_MICROSEC(elapsed);
-}
-
-static inline void
-compat_count_wal_write(instr_time start, uint64 bytes)
-{
-	PendingWalStats.wal_write++;
-	PendingWalStats.wal_write_time += compat_microseconds_since(start);
-}
-
-static inline void
-compat_count_wal_sync(instr_time start)
-{
-	PendingWalStats.wal_sync++;
-	PendingWalStats.wal_sync_time += compat_microseconds_since(start);
-}
-
 static inline const char *
 compat_promote_trigger_file(void)
 {
@@ -263,5 +286,29 @@ compat_promote_trigger_file(void)
 }
 
 #endif
+
+/* Does this process hold that lock, in any mode? */
+static inline bool
+compat_holds_any_lock(const LOCKTAG *tag)
+{
+#if PG_MAJORVERSION_NUM >= 17
+	return LockHeldByMe(tag, AccessShareLock, true);
+#else
+	return LockOrStrongerHeldByMe(tag, AccessShareLock);
+#endif
+}
+
+/* The definition of one of core's settings.  15 does not export find_option(). */
+static inline struct config_generic *
+compat_find_setting(const char *name)
+{
+	int count;
+	struct config_generic **all = compat_all_settings(&count);
+
+	for (int i = 0; i < count; i++)
+		if (strcmp(all[i]->name, name) == 0)
+			return all[i];
+	elog(ERROR, "this server has no setting \"%s\"", name);
+}
 
 #endif

@@ -8,6 +8,6 @@
 #ifndef NVWAL_VERSION_H
 #define NVWAL_VERSION_H
 
-#define NVWAL_VERSION "1.2"
+#define NVWAL_VERSION "1.3"
 
 #endif

@@ -23,7 +23,8 @@
 static XLogRecPtr
 end_of_wal(const Binding *binding)
 {
-	return binding_is_volatile(binding) ? binding->scan.resume_at : binding->scan.last_record_end;
+	return binding_wal_stayed_here(binding) ? binding->scan.resume_at :
+											  binding->scan.last_record_end;
 }
 
 static Note
@@ -138,6 +139,10 @@ let_go(Binding *binding)
 	/* The ring first: without its marker it would stop the next start. */
 	if (binding->own && ring->condition != RING_LOCKED && !note_is_spent(ring->header.nonce))
 		keep_as_orphan(binding, ring);
+
+	/* No new timeline will tell this ring from a good one, should it turn up again. */
+	else if (binding->action == ACTION_DISCARD && binding->is_unpatched && binding->nonce != 0)
+		note_spent(binding->nonce);
 	unbind(binding);
 }
 
@@ -145,7 +150,7 @@ let_go(Binding *binding)
 static bool
 spares_logical_replication(const Binding *binding)
 {
-	return binding_is_volatile(binding) ||
+	return binding_wal_stayed_here(binding) ||
 		   (binding->source == SOURCE_SELF && (binding->history & NOTE_DECODED_DRAINED) != 0 &&
 			!binding->broken_below);
 }
@@ -178,7 +183,7 @@ warn_if_broken_below(const Binding *binding)
 static void
 warn_if_two_phase(const Binding *binding)
 {
-	if (binding->cluster->control->max_prepared_xacts > 0 &&
+	if (binding->cluster->control->max_prepared_xacts > 0 && !binding->is_unpatched &&
 		(binding->marker_condition != MARKER_OK || media[binding->marker.medium].takes_two_phase))
 		ereport(WARNING, errmsg("prepared transactions may be forgotten with the ring"),
 				errdetail(
@@ -213,6 +218,12 @@ warn_of_discard(const Binding *binding, const char *slots)
 						  marker_from_this_boot(&binding->marker) ?
 							  "The machine has not rebooted: the file was deleted, or its tmpfs was replaced." :
 							  "The machine has rebooted."));
+	else if (binding->is_unpatched)
+		ereport(WARNING,
+				errmsg("discarded ring " NONCE_FORMAT ", and any commits after %X/%X with it",
+					   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end)),
+				errdetail(
+					"Its server had no core hook, so no standby, archive or subscriber has those commits.  All of them can go on."));
 	else if (binding->source != SOURCE_SELF)
 		ereport(WARNING,
 				errmsg("discarded ring " NONCE_FORMAT ", and any WAL after %X/%X with it",
@@ -245,7 +256,7 @@ discard(Binding *binding)
 	Note loss = make_note(binding);
 	char *slots;
 
-	if (!binding_is_volatile(binding))
+	if (!binding_wal_stayed_here(binding))
 		note_write(NOTE_DISCARD, make_note(binding));
 
 	/* Drained WAL can end inside a record, and that position may have been handed out. */
@@ -304,7 +315,7 @@ binding_preview_discard(const Binding *binding)
 	printf("A discard would give up ring " NONCE_FORMAT ", and any commits after %X/%X with it.\n",
 		   NONCE_ARG(binding->nonce), LSN_FORMAT_ARGS(end_of_wal(binding)));
 	pfree(remove_what_knew_more(binding, true));
-	if (!binding_is_volatile(binding))
+	if (!binding_wal_stayed_here(binding))
 		printf(
 			"New WAL would be on a new timeline.  That is for a cluster with no other primary.\n");
 	warn_if_broken_below(binding);

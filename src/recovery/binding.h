@@ -24,7 +24,8 @@ typedef struct Cluster
 	uint64 discard_nonce;		/* consent to the loss of this one; or 0 */
 	bool ring_may_vanish;		/* nvwal.on_lost_ring = discard */
 	bool archiving;
-	bool starting; /* a server is about to run on it */
+	bool starting;				/* a server is about to run on it */
+	bool cannot_steer_recovery; /* that server has no hook to repair, fork or check recovery with */
 	bool single_user;
 	bool has_conninfo; /* primary_conninfo is set */
 	bool has_target;   /* a recovery target is */
@@ -38,6 +39,7 @@ typedef enum Veto
 	VETO_TAIL_OUT_OF_REACH, /* a restore cannot tell whether a ring continues it */
 	VETO_LACKS_CHECKPOINT,	/* a primary's pg_wal ends before its last checkpoint */
 	VETO_LEAVES_EARLY,		/* a standby whose files are ahead of its WAL is started as a primary */
+	VETO_NEEDS_HOOK,		/* a repair or a new timeline is due, and this server can do neither */
 	VETO_SINGLE_USER,		/* it would write WAL on the old timeline */
 } Veto;
 
@@ -69,6 +71,7 @@ typedef struct Binding
 	uint64 nonce;		 /* or 0 if that is unknown */
 	bool own;			 /* its owner is this data directory */
 	bool is_copy;		 /* the marker was made in another data directory, or is from a backup */
+	bool is_unpatched;	 /* its server had no hook, so no WAL left the node before it was drained */
 	bool too_old;		 /* it predates the last checkpoint */
 	bool broken_below;	 /* pg_wal alone does not reach its start */
 	bool may_be_hidden;	 /* it is missing from where it was made, and nothing proves it gone */
@@ -93,6 +96,20 @@ binding_is_volatile(const Binding *binding)
 {
 	return binding->marker_condition == MARKER_OK &&
 		   media[binding->marker.medium].loss == LOSS_IS_EXPECTED;
+}
+
+/* Is it certain that no other server, archive or subscriber has WAL that was only in the ring? */
+static inline bool
+binding_wal_stayed_here(const Binding *binding)
+{
+	return binding->is_unpatched || binding_is_volatile(binding);
+}
+
+/* May a scan skip most of the WAL?  Only a server that checks later how far recovery got. */
+static inline bool
+cluster_scans_quickly(const Cluster *cluster)
+{
+	return cluster->starting && !cluster->cannot_steer_recovery;
 }
 
 /* An operator who names a ring replaces a marker that is missing or damaged. */
@@ -121,7 +138,7 @@ static inline bool
 binding_leaves_fork(const Binding *binding)
 {
 	return binding->discard.magic != 0 ||
-		   (binding->action == ACTION_DISCARD && !binding_is_volatile(binding));
+		   (binding->action == ACTION_DISCARD && !binding_wal_stayed_here(binding));
 }
 
 #endif

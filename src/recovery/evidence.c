@@ -71,6 +71,9 @@ identify_ring(Binding *binding)
 		binding->nonce = binding->repair.magic != 0 ? binding->repair.nonce :
 													  binding->applied.nonce;
 
+	binding->is_unpatched = binding->marker_condition != MARKER_ABSENT ?
+								marker_says(MARKER_UNPATCHED) :
+								binding->ring.is_unpatched;
 	binding->source = !control_is_standby(control) ? SOURCE_SELF :
 					  marker_says(MARKER_CASCADED) ? SOURCE_STANDBY :
 													 SOURCE_PRIMARY;
@@ -182,12 +185,16 @@ find_elsewhere(const Binding *binding)
  * Does nvwal.on_lost_ring = discard apply?  It is for a primary that starts as one.  Single-user
  * mode may be pg_rewind's, so it begins a repair instead.  It may also be a start script's, so
  * the setting still applies afterwards, unless the node has been started as a standby.
+ *
+ * An unpatched server's ring is never repaired, so for that it applies in any kind of start.
  */
 static bool
 setting_allows_discard(const Binding *binding)
 {
 	const Cluster *cluster = binding->cluster;
 
+	if (cluster->ring_may_vanish && binding->is_unpatched)
+		return binding_ring_has_vanished(binding);
 	if (!cluster->ring_may_vanish || cluster->single_user || path_exists(STANDBY_SIGNAL_FILE))
 		return false;
 	if (binding->repair.magic != 0)
@@ -224,6 +231,9 @@ can_repair(const Binding *binding)
 {
 	const Cluster *cluster = binding->cluster;
 
+	/* No other node has the WAL of such a ring. */
+	if (binding->is_unpatched)
+		return false;
 	if (!cluster->single_user)
 		return cluster->has_conninfo && path_exists(STANDBY_SIGNAL_FILE);
 	return !binding->has_signal && !binding->has_backup_label &&
@@ -249,11 +259,11 @@ find_veto(Binding *binding)
 
 	/* A discard is rare and final, so it reads everything. */
 	if (leaving || gives_up)
-		binding->scan = walscan(control, binding->timeline,
-								binding->action == ACTION_APPLY ? &binding->ring : NULL,
-								WALSCAN_NO_LIMIT,
-								cluster->starting && (binding->action != ACTION_DISCARD ||
-													  binding_is_volatile(binding)));
+		binding->scan =
+			walscan(control, binding->timeline,
+					binding->action == ACTION_APPLY ? &binding->ring : NULL, WALSCAN_NO_LIMIT,
+					cluster_scans_quickly(cluster) &&
+						(binding->action != ACTION_DISCARD || binding_is_volatile(binding)));
 	if (gives_up && binding->scan.last_record_end < binding->applied.end_of_wal)
 		binding->broken_below = true;
 
@@ -262,6 +272,10 @@ find_veto(Binding *binding)
 		return VETO_LACKS_CHECKPOINT;
 	if (leaving && binding->scan.resume_at < control->minRecoveryPoint)
 		return VETO_LEAVES_EARLY;
+
+	if (cluster->cannot_steer_recovery &&
+		(binding->action == ACTION_REPAIR || binding_leaves_fork(binding)))
+		return VETO_NEEDS_HOOK;
 
 	/* Otherwise single-user mode only marks the cluster as stopped, for pg_rewind. */
 	if (cluster->single_user && binding_leaves_fork(binding) &&

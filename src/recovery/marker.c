@@ -75,6 +75,7 @@ static const char *const fact_names[] = {
 	[MARKER_CASCADED] = "cascaded",
 	[MARKER_WAITED] = "waited-for-standbys",
 	[MARKER_DECODES_DRAINED] = "decodes-drained-wal",
+	[MARKER_UNPATCHED] = "no-core-hook",
 };
 
 static bool
@@ -213,6 +214,8 @@ write_marker(const BindingFile *binding, XLogRecPtr reached)
 		!create_empty(fact_path(path, TEMP_DIR, MARKER_DECODES_DRAINED)) ||
 		(binding->facts & 1 << MARKER_CASCADED &&
 		 !create_empty(fact_path(path, TEMP_DIR, MARKER_CASCADED))) ||
+		(binding->facts & 1 << MARKER_UNPATCHED &&
+		 !create_empty(fact_path(path, TEMP_DIR, MARKER_UNPATCHED))) ||
 		(reached != InvalidXLogRecPtr &&
 		 !create_empty(number_path(path, TEMP_DIR, REACHED, reached))))
 		return false;
@@ -243,7 +246,7 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 				   .filesystem_id = ring->place.filesystem_id,
 				   .medium = medium - media,
 				   .timeline = timeline},
-		.facts = cascaded << MARKER_CASCADED,
+		.facts = cascaded << MARKER_CASCADED | ring->is_unpatched << MARKER_UNPATCHED,
 		.circumstances = {.place = ring->place},
 	};
 	struct timespec now;

@@ -43,6 +43,7 @@ typedef enum MarkerFact
 	MARKER_CASCADED,		/* a standby fed the ring */
 	MARKER_WAITED,			/* synchronous standbys may have WAL that is only in the ring */
 	MARKER_DECODES_DRAINED, /* logical replication saw only drained WAL */
+	MARKER_UNPATCHED,		/* the server had no core hook, so everyone saw only drained WAL */
 } MarkerFact;
 
 extern bool marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline,

@@ -158,7 +158,7 @@ describe_way_on(const Binding *binding, char *text, size_t size)
 		snprintf(text, size,
 				 "%sIf the cluster has no other primary, accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT
 				 "'.",
-				 binding->repair.magic != 0 ?
+				 binding->repair.magic != 0 || binding->is_unpatched ?
 					 "" :
 				 control_is_standby(binding->cluster->control) ?
 					 "Otherwise start with standby.signal and \"primary_conninfo\", to stream that WAL again.  " :
@@ -204,6 +204,14 @@ binding_refuse(const Binding *binding, int elevel)
 				errdetail("Its WAL ends at %X/%X, behind its data files, as happens when a ring is discarded.",
 						  LSN_FORMAT_ARGS(binding->scan.resume_at)),
 				errhint("Put standby.signal back and let the server catch up, or rebuild it."));
+	else if (binding->veto == VETO_NEEDS_HOOK)
+		ereport(elevel, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("recovery from the loss of this ring needs a server with the core hook"),
+				errdetail("The ring was used with the hook, so other servers may have its WAL.  This node needs %s.",
+						  binding_leaves_fork(binding) ? "a new timeline" :
+														 "a repair by streaming"),
+				errhint(
+					"Start it once with such a server, or rebuild it from another node or a backup."));
 	else if (binding->veto == VETO_NONE && binding->repair.magic != 0 &&
 			 evidence->fate == FATE_LOST)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -61,7 +61,7 @@ static WalScanResult
 scan_with(RingFile *ring, const Cluster *cluster)
 {
 	return walscan(cluster->control, ring->header.timeline, ring, Max(ring->start, ring->end),
-				   cluster->starting);
+				   cluster_scans_quickly(cluster));
 }
 
 /* Lock an open ring, and say how far the WAL is intact with it. */
@@ -83,8 +83,9 @@ try_ring(RingFile *ring, const Binding *binding, uint64 nonce, bool is_restore)
 		ringfile_reject(ring, RING_DAMAGED, "%s", unsafe_shutdown);
 		return scan;
 	}
-	if (!control_is_standby(cluster->control) && !predates_checkpoint(ring, cluster->control))
-		walscan_extend(cluster->control, ring, cluster->starting);
+	if (!control_is_standby(cluster->control) && !predates_checkpoint(ring, cluster->control) &&
+		Max(ring->start, ring->end) >= cluster->control->checkPointCopy.redo)
+		walscan_extend(cluster->control, ring, cluster_scans_quickly(cluster));
 	scan = scan_with(ring, cluster);
 	scan.reached_limit = scan.reached_limit && !is_stale(ring, cluster->control);
 	return scan;
@@ -179,7 +180,7 @@ continues_our_wal(RingFile *ring, const void *context)
 		   ring->end > control->checkPoint && ring->header.timeline >= control_timeline(control) &&
 		   !(control_is_standby(control) && leftovers_is_marked(ring)) &&
 		   scan_with(ring, cluster).reached_limit &&
-		   !walscan(control, ring->header.timeline, NULL, ring->end, cluster->starting)
+		   !walscan(control, ring->header.timeline, NULL, ring->end, cluster_scans_quickly(cluster))
 				.reached_limit;
 }
 
@@ -226,7 +227,7 @@ search_ring(Binding *binding, bool is_restore)
 	binding->too_old = predates_checkpoint(ring, cluster->control);
 	binding->broken_below = !is_stale(ring, cluster->control) &&
 							!walscan(cluster->control, ring->header.timeline, NULL, ring->start,
-									 cluster->starting)
+									 cluster_scans_quickly(cluster))
 								 .reached_limit;
 }
 
@@ -247,6 +248,16 @@ collect_tail(RingFile *ring, const void *context)
 		ring->header.timeline < control->checkPointCopy.ThisTimeLineID ||
 		(from = walscan_join(control, ring)) == InvalidXLogRecPtr)
 		return false;
+	if (ring->is_unpatched && binding->cluster->ring_file == NULL &&
+		!walscan_has_segment_before(control, ring))
+	{
+		ereport(WARNING, errmsg("this restore does not use ring file \"%s\"", ring->path),
+				errdetail(
+					"pg_wal lacks the segment in which it begins, so nothing shows whether it was discarded."),
+				errhint(
+					"To get its commits, restore again with that segment in pg_wal, or run \"pg_nvwal drain --ring FILE\" before the start."));
+		return false;
+	}
 
 	for (int i = 0; i < binding->tail_count; i++)
 		if (!ringfile_agree(ring, &binding->tails[i].ring))

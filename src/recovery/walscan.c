@@ -496,6 +496,27 @@ walscan_join(const ControlFileData *control, RingFile *ring)
 	return from;
 }
 
+/*
+ * Does pg_wal itself have the segment that leads up to the ring?  After a discard that took no new
+ * timeline, only the WAL that was written in its place tells that ring from a good one.
+ */
+bool
+walscan_has_segment_before(const ControlFileData *control, const RingFile *ring)
+{
+	Scan scan = {.control = control, .limit = WALSCAN_NO_LIMIT, .fd = -1};
+	bool found;
+
+	scan.branches = palloc(sizeof(Branch));
+	add_branch(&scan, ring->header.timeline, InvalidXLogRecPtr);
+	scan.position = ring->start - 1 - (ring->start - 1) % control->xlog_seg_size;
+	found = enter_page(&scan) == STEP_OK;
+
+	if (scan.fd >= 0)
+		close(scan.fd);
+	pfree(scan.branches);
+	return found;
+}
+
 /* Is all the WAL of "timeline" before "upto" in this cluster's history? */
 bool
 walscan_covers(const ControlFileData *control, TimeLineID timeline, XLogRecPtr upto)

@@ -59,11 +59,14 @@ ringfile_is_empty(const RingFile *file)
 
 /*
  * Is this an old copy of a primary's ring?  "reached" is the start that the ring is known
- * to have had, if any.  Otherwise go by the last checkpoint.
+ * to have had, if any.  Otherwise go by the last checkpoint, unless the ring's server had no
+ * hook: a crash can then come before the ring has heard of a checkpoint.
  */
 bool
 ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo, XLogRecPtr checkpoint)
 {
+	if (file->is_unpatched)
+		return file->start < reached;
 	if (format_of(file)->start_is_prompt)
 		return file->start <= checkpoint;
 	return reached != InvalidXLogRecPtr ? file->start < reached :

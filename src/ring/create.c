@@ -44,7 +44,8 @@ try_create(RingFile *file, Ring *ring)
 
 	file->fd = -1;
 	is_open = open_locked(file) && ring->writer->open(ring, file->fd, file->path, &file->header);
-	if (is_open && ringfile_sync_name(file))
+	if (is_open && (!file->is_unpatched || ringfile_stamp_unpatched(file)) &&
+		ringfile_sync_name(file))
 		return true;
 	saved_errno = errno;
 	if (is_open)
@@ -60,7 +61,8 @@ try_create(RingFile *file, Ring *ring)
  * ERROR, and leaves nothing open and no file behind.
  */
 void
-ringfile_create(RingFile *file, const char *directory, const RingHeader *header, Ring *ring)
+ringfile_create(RingFile *file, const char *directory, const RingHeader *header, Ring *ring,
+				bool is_unpatched)
 {
 	int bad_files[MAX_BAD_FILES];
 	int bad_count = 0;
@@ -73,6 +75,7 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 	file->header.version = ring->writer->format;
 	file->header.crc = ring_header_crc(&file->header);
 	file->has_header = true;
+	file->is_unpatched = is_unpatched;
 	file->place = place_describe(directory);
 	snprintf(file->path, sizeof(file->path), "%s/" UINT64_FORMAT "-" NONCE_FORMAT RING_SUFFIX,
 			 directory, header->system_identifier, NONCE_ARG(header->nonce));

@@ -12,7 +12,7 @@
 #include "ring/writer.h"
 
 extern void ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
-							Ring *ring);
+							Ring *ring, bool is_unpatched);
 extern void ringfile_create_scratch(const char *directory, Ring *ring);
 
 #endif

@@ -23,6 +23,8 @@
 /* In a part of the first page that no format uses. */
 #define KEPT_OFFSET 2048
 #define KEPT_WORD "restore"
+#define UNPATCHED_OFFSET 2560
+#define UNPATCHED_WORD "no hook"
 
 bool
 ringfile_is_owned_by(const RingFile *file, const char *data_directory)
@@ -117,6 +119,15 @@ ringfile_read_bytes(RingFile *file, void *buf, size_t count, off_t offset)
 	return false;
 }
 
+static bool
+has_stamp(const RingFile *file, const char *word, off_t offset)
+{
+	char found[sizeof(KEPT_WORD)];
+
+	return read_at(file->fd, found, sizeof(found), offset) == sizeof(found) &&
+		   strncmp(found, word, sizeof(found)) == 0;
+}
+
 static void
 read_header(RingFile *file)
 {
@@ -137,6 +148,7 @@ read_header(RingFile *file)
 		ringfile_reject(file, RING_DAMAGED, "The ring header holds impossible values.");
 	else
 		file->has_header = true;
+	file->is_unpatched = file->has_header && has_stamp(file, UNPATCHED_WORD, UNPATCHED_OFFSET);
 }
 
 bool
@@ -250,10 +262,14 @@ ringfile_keep_for_restore(const RingFile *file)
 bool
 ringfile_is_kept_for_restore(const RingFile *file)
 {
-	char word[sizeof(KEPT_WORD)];
+	return has_stamp(file, KEPT_WORD, KEPT_OFFSET);
+}
 
-	return read_at(file->fd, word, sizeof(word), KEPT_OFFSET) == sizeof(word) &&
-		   memcmp(word, KEPT_WORD, sizeof(word)) == 0;
+/* For a new ring.  Returns false with errno set on failure. */
+bool
+ringfile_stamp_unpatched(const RingFile *file)
+{
+	return ringfile_write_durably(file, UNPATCHED_WORD, sizeof(UNPATCHED_WORD), UNPATCHED_OFFSET);
 }
 
 /* Remove a ring that nobody needs, or warn.  A crash can bring it back until its name is synced. */

@@ -42,6 +42,7 @@ typedef struct RingFile
 	char problem[256]; /* a sentence, unless RING_OK */
 	bool has_header;   /* "header" passed its checks */
 	RingHeader header;
+	bool is_unpatched; /* it was made by a server without the core hook */
 
 	/* Known only to its creator */
 	RingPlace place;
@@ -74,6 +75,7 @@ extern bool ringfile_sync_name(const RingFile *file);
 extern bool ringfile_orphan(RingFile *file);
 extern bool ringfile_is_orphan(const RingFile *file);
 extern void ringfile_keep_for_restore(const RingFile *file);
+extern bool ringfile_stamp_unpatched(const RingFile *file);
 extern bool ringfile_is_kept_for_restore(const RingFile *file);
 extern bool ringfile_remove(const RingFile *file);
 extern void ringfile_close(RingFile *file);

@@ -52,7 +52,7 @@ typedef struct RingHost
 	 */
 	XLogRecPtr (*await)(XLogRecPtr upto);
 
-	/* Copy WAL out of the buffers, or return false if it has left them. */
+	/* Copy WAL that is inserted, or return false if it cannot be had. */
 	bool (*read)(char *buf, XLogRecPtr lsn, size_t count);
 
 	/* May commits be acknowledged from the ring?  Changes only under the lock. */

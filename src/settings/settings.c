@@ -10,6 +10,8 @@
 #include "access/xlog.h"
 #include "catalog/pg_authid.h"
 #include "miscadmin.h"
+#include "port/compat.h"
+#include "port/server.h"
 #include "ring/header.h"
 #include "segment/segcheck.h"
 #include "settings/settings.h"
@@ -17,6 +19,9 @@
 
 #define MAX_CHOICES 16
 #define MODE_AUTO 0
+
+/* The default of wal_writer_delay, in milliseconds, with a ring that is not the WAL buffers. */
+#define PROMPT_DRAIN_DELAY 2
 
 Settings settings = {.size_mb = 64, .enabled = true, .use_ring = true};
 
@@ -43,6 +48,7 @@ static const struct
 } checked[] = {
 	{"nvwal.enabled", "Use on or off."},
 	{"nvwal.use_ring", "Use on or off."},
+	{"nvwal.allow_unpatched", "Use on or off."},
 	{"nvwal.medium", NULL, medium_choices},
 	{"nvwal.size", "Use a size from 1MB to 1GB, such as '64MB'."},
 	{"nvwal.mode", NULL, mode_choices},
@@ -91,31 +97,59 @@ hint_from(const struct config_enum_entry *choices)
 static const RingWriter *
 writer_for(const Medium *row, const char *mode_name)
 {
-	if (pg_strcasecmp(mode_name, "auto") == 0 ||
-		pg_strcasecmp(mode_name, row->writers[0]->mode) == 0)
-		return row->writers[0];
-	for (int i = 1; i < MAX_WRITERS && row->writers[i] != NULL; i++)
-		if (pg_strcasecmp(mode_name, row->writers[i]->mode) == 0)
+	const bool is_auto = pg_strcasecmp(mode_name, "auto") == 0;
+
+	for (int i = 0; i < MAX_WRITERS && row->writers[i] != NULL; i++)
+		if (is_auto ? server->replaces_wal_io || !row->writers[i]->is_buffers :
+					  pg_strcasecmp(mode_name, row->writers[i]->mode) == 0)
 			return row->writers[i];
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("mode \"%s\" cannot be used with medium \"%s\"", mode_name, row->name),
 			errhint("Set \"nvwal.mode\" to auto or %s.", row->writers[0]->mode));
 }
 
-/*
- * While pg_wal's disk stalls, commits stop once the WAL buffers are full.  So unless
- * the operator has sized those, or core's choice is larger, make them match the ring.
- */
-static int
-choose_buffer_pages(void)
+static const char *
+find_need_for_hook(void)
 {
-	int pages = settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ);
-	int cores_choice = Min(NBuffers / 32, wal_segment_size / XLOG_BLCKSZ);
+	if (!server->replaces_wal_io && segment_setup.method != WRITE_STOCK)
+		return "nvwal.write_method needs the core hook";
+	if (!server->replaces_wal_io && segment_setup.partial_page_writes)
+		return "nvwal.partial_page_writes needs the core hook";
+	if (settings.directory[0] == '\0')
+		return NULL;
+	if (!server->replaces_wal_io && settings.writer->is_buffers)
+		return "nvwal.mode = mapped needs the core hook";
+	if (!server->shows_undrained_wal && medium_needs_standby(settings.medium))
+		return "nvwal.medium = replicated needs the core hook";
+	if (!server->has_hook && !settings.allow_unpatched)
+		return "this server lacks the core hook, and nvwal.allow_unpatched is off";
+	return NULL;
+}
 
-	return settings.wants_ring &&
-				   (settings.writer->is_buffers || (XLOGbuffers == -1 && pages > cores_choice)) ?
-			   pages :
-			   0;
+static int
+ring_pages(void)
+{
+	return settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ);
+}
+
+/* The operator's own value wins.  If that is removed, a reload goes back to the boot value. */
+static void
+change_default(const char *name, int value)
+{
+	((struct config_int *) compat_find_setting(name))->boot_val = value;
+	SetConfigOption(name, psprintf("%d", value), PGC_POSTMASTER, PGC_S_DYNAMIC_DEFAULT);
+}
+
+/* For a ring that commits are copied to. */
+static void
+change_core_defaults(void)
+{
+	/* While pg_wal's disk stalls, commits stop once the WAL buffers are full. */
+	if (ring_pages() > Min(NBuffers / 32, wal_segment_size / XLOG_BLCKSZ))
+		change_default("wal_buffers", ring_pages());
+
+	/* A prompt drain keeps little at risk, and whoever is sent only drained WAL close behind. */
+	change_default("wal_writer_delay", PROMPT_DRAIN_DELAY);
 }
 
 static bool
@@ -135,6 +169,10 @@ define_variables(void)
 	DefineCustomBoolVariable("nvwal.use_ring", "Lets the current transaction commit to the ring.",
 							 "If this is off, it waits for pg_wal.", &settings.use_ring, true,
 							 PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("nvwal.allow_unpatched",
+							 "Lets a server without the core hook commit to the ring.",
+							 "That relies on internals of PostgreSQL.", &settings.allow_unpatched,
+							 false, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("nvwal.directory", "Directory for the ring file.",
 							   "If empty, there is no ring.", &settings.directory, "",
 							   PGC_POSTMASTER, GUC_SUPERUSER_ONLY, directory_check_hook, NULL,
@@ -216,8 +254,13 @@ settings_define(void)
 	settings.writer = writer_for(settings.medium, mode_choices[mode].name);
 
 	/* Single-user mode applies a ring, but creates none. */
-	settings.wants_ring = IsPostmasterEnvironment && settings.directory[0] != '\0';
-	settings.buffer_pages = choose_buffer_pages();
+	settings.needs_hook = find_need_for_hook();
+	settings.wants_ring = IsPostmasterEnvironment && settings.directory[0] != '\0' &&
+						  settings.needs_hook == NULL;
+	if (settings.wants_ring && settings.writer->is_buffers)
+		settings.mapped_pages = ring_pages();
+	else if (settings.wants_ring)
+		change_core_defaults();
 
 	/* In single-user mode too, or pg_rewind's own recovery would turn it off in pg_control. */
 	if (settings.directory[0] != '\0')

@@ -24,12 +24,14 @@ typedef struct Settings
 	const Medium *medium;
 	const RingWriter *writer;
 	int size_mb;
-	int buffer_pages; /* how many WAL buffers we supply; 0 leaves that to core */
+	int mapped_pages; /* if the ring is to be the WAL buffers, how many; else 0 */
 	int max_writes;
 	int on_lost_ring;
 	bool enabled;
 	bool use_ring;
+	bool allow_unpatched;
 	bool wants_ring;
+	const char *needs_hook; /* why these settings do not work on this server, or NULL */
 	uint64 discard_nonce;
 } Settings;
 

@@ -82,20 +82,11 @@ changes_only_buffers(XLogReaderState *record)
 	}
 }
 
-static bool
-turns_images_off(XLogReaderState *record)
-{
-	return XLogRecGetRmid(record) == RM_XLOG_ID &&
-		   (XLogRecGetInfo(record) & ~XLR_INFO_MASK) == XLOG_FPW_CHANGE &&
-		   !*(bool *) XLogRecGetData(record);
-}
-
 /* Before consistency, the end of a base backup can raise minRecoveryPoint at any record. */
 void
 replay_before(XLogReaderState *record)
 {
-	if (turns_images_off(record))
-		lifecycle_images_off(record->ReadRecPtr);
+	hints_before_replay(record);
 	if (drain_is_due(record->EndRecPtr) && !(reachedConsistency && changes_only_buffers(record)))
 		drain_standby(record->EndRecPtr);
 }

@@ -16,7 +16,7 @@
 #include "lost/lost.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
-#include "port/hook.h"
+#include "port/server.h"
 #include "port/version.h"
 #include "recovery/apply_or_discard.h"
 #include "recovery/refusal.h"
@@ -24,6 +24,7 @@
 #include "settings/settings.h"
 #include "start/early_log.h"
 #include "start/start.h"
+#include "storage/shmem.h"
 
 StartReport nvwal_start_report;
 
@@ -75,12 +76,38 @@ report_outcome(const Binding *binding)
 				errhint("See \"After a discard\" in nvwal's runbook."));
 }
 
-char *
-startup_shmem_init(ControlFileData *control)
+/* Core's copy of pg_control in shared memory, from which recovery takes its bearings. */
+ControlFileData *
+startup_control_file(void)
 {
+	bool found;
+	ControlFileData *control = ShmemInitStruct("Control File", sizeof(ControlFileData), &found);
+
+	if (!found)
+		elog(FATAL, "could not find the control file in shared memory");
+	return control;
+}
+
+static void
+report_server(void)
+{
+	ereport(LOG, errmsg("starting nvwal %s on a server %s the core hook", NVWAL_VERSION,
+						server->has_hook ? "with" : "without"));
+	if (settings.needs_hook != NULL)
+		ereport(WARNING, errmsg("nvwal uses no ring, because %s", settings.needs_hook),
+				errdetail("Commits wait for fsync, and pg_wal is written as on stock PostgreSQL."),
+				errhint(
+					"Change that setting, or run a server with the hook.  See \"Without the hook\" in nvwal's manual."));
+}
+
+void
+startup_settle_rings(void)
+{
+	ControlFileData *control = startup_control_file();
 	Cluster cluster = {
 		.control = control,
 		.starting = true,
+		.cannot_steer_recovery = !server->steers_recovery,
 		.single_user = !IsPostmasterEnvironment,
 		.has_conninfo = PrimaryConnInfo[0] != '\0',
 		.has_target = recoveryTarget != RECOVERY_TARGET_UNSET,
@@ -95,7 +122,7 @@ startup_shmem_init(ControlFileData *control)
 
 	earlylog_record(true);
 	if (IsPostmasterEnvironment)
-		ereport(LOG, errmsg("starting nvwal %s", NVWAL_VERSION));
+		report_server();
 
 	nvwal_start_report = (StartReport){0};
 	segment_setup.ring_path = NULL;
@@ -114,7 +141,8 @@ startup_shmem_init(ControlFileData *control)
 		binding_refuse(&binding, FATAL);
 	if (settings.wants_ring && !newring_was_stalled)
 		directory = newring_directory();
-	segcheck_settings(&segment_setup);
+	if (server->replaces_wal_io)
+		segcheck_settings(&segment_setup);
 
 	binding_settle(&binding);
 	binding_close(&binding);
@@ -130,10 +158,6 @@ startup_shmem_init(ControlFileData *control)
 		pfree(directory);
 	}
 	earlylog_record(false);
-	if (settings.buffer_pages == 0)
-		return NULL;
-	return nvwal_ring.writer != NULL && settings.writer->is_buffers ? nvwal_ring.data :
-																	  live_allocate_buffers();
 }
 
 /*
@@ -142,8 +166,8 @@ startup_shmem_init(ControlFileData *control)
  * there.  Core would archive them only as it recycles them.  Those that came from the archive
  * are marked as done.
  */
-void
-startup_archive_replayed_segments(void)
+static void
+archive_replayed_segments(TimeLineID timeline)
 {
 	const XLogSegNo end = GetXLogReplayRecPtr(NULL) / wal_segment_size;
 	const bool was_requested = ArchiveRecoveryRequested;
@@ -154,7 +178,7 @@ startup_archive_replayed_segments(void)
 
 	/* The history file is our own new one, so keep core from looking for it in the archive. */
 	ArchiveRecoveryRequested = false;
-	history = readTimeLineHistory(GetWALInsertionTimeLineIfSet());
+	history = readTimeLineHistory(timeline);
 	ArchiveRecoveryRequested = was_requested;
 	for (XLogSegNo segment = restore_began_at / wal_segment_size; segment < end; segment++)
 	{
@@ -167,4 +191,13 @@ startup_archive_replayed_segments(void)
 		if (path_exists(path) && !XLogArchiveIsReadyOrDone(name))
 			XLogArchiveNotify(name);
 	}
+}
+
+/* Recovery is over, and new WAL is on this timeline. */
+void
+startup_recovery_ended(TimeLineID timeline)
+{
+	archive_replayed_segments(timeline);
+	repair_recovery_ended();
+	lifecycle_end_of_recovery(timeline);
 }

@@ -20,7 +20,8 @@ typedef struct StartReport
 /* Set in the postmaster, and inherited by its children. */
 extern StartReport nvwal_start_report;
 
-extern char *startup_shmem_init(ControlFileData *control);
-extern void startup_archive_replayed_segments(void);
+extern ControlFileData *startup_control_file(void);
+extern void startup_settle_rings(void);
+extern void startup_recovery_ended(TimeLineID timeline);
 
 #endif

@@ -26,4 +26,7 @@ const char *const fallback_names[NUM_FALLBACKS] = {
 	[FALLBACK_NOT_ACKNOWLEDGED] = "not_acknowledged",
 	[FALLBACK_DEVICE_FAILED] = "device_failed",
 	[FALLBACK_DEVICE_STALLED] = "device_stalled",
+	[FALLBACK_NEEDS_HOOK] = "needs_hook",
+	[FALLBACK_CONCURRENT_DDL] = "concurrent_ddl",
+	[FALLBACK_NO_PLACEHOLDER] = "no_placeholder",
 };

@@ -13,7 +13,8 @@
 #include "live/live.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "port/hook.h"
+#include "port/compat.h"
+#include "port/server.h"
 #include "postmaster/bgworker.h"
 #include "settings/settings.h"
 #include "start/start.h"
@@ -33,6 +34,7 @@ PG_FUNCTION_INFO_V1(nvwal_get_fallbacks);
 PG_FUNCTION_INFO_V1(nvwal_get_undrained);
 PG_FUNCTION_INFO_V1(nvwal_get_used);
 PG_FUNCTION_INFO_V1(nvwal_get_latency);
+PG_FUNCTION_INFO_V1(nvwal_get_core_hook);
 PG_FUNCTION_INFO_V1(nvwal_drain);
 PG_FUNCTION_INFO_V1(pg_stat_nvwal_reset);
 
@@ -53,6 +55,9 @@ require_preload(void)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("nvwal must be loaded via \"shared_preload_libraries\""),
 				errhint("Add nvwal to \"shared_preload_libraries\" and restart the server."));
+
+	/* The caller may show or return how far the ring is drained. */
+	server->poll_drained();
 }
 
 static void
@@ -113,6 +118,7 @@ put_reads(Row *row, bool present, const uint64 *values)
 {
 	uint64 bytes = values[STAT_BUFFER_READ_BYTES] + values[STAT_FILE_READ_BYTES];
 
+	present = present && server->replaces_wal_io;
 	put_count(row, present, values[STAT_BUFFER_READS]);
 	put_count(row, present, values[STAT_BUFFER_READ_BYTES]);
 	put_milliseconds(row, present, values[STAT_BUFFER_READ_TIME]);
@@ -267,6 +273,7 @@ inactive_reason(RingState state)
 		case STATE_NO_RING:
 			return !IsUnderPostmaster			 ? "single-user mode" :
 				   settings.directory[0] == '\0' ? "nvwal.directory is not set" :
+				   settings.needs_hook != NULL	 ? settings.needs_hook :
 												   newring_failure;
 		case STATE_WAITING:
 			return why_waiting();
@@ -362,6 +369,12 @@ nvwal_get_used(PG_FUNCTION_ARGS)
 															  ring_durable_upto(ring);
 	drained = pg_atomic_read_u64(&ring->positions->drained);
 	PG_RETURN_INT64(Min(end - Min(drained, end), ring->size));
+}
+
+Datum
+nvwal_get_core_hook(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(server->has_hook);
 }
 
 Datum

@@ -10,11 +10,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "access/xlog_internal.h"
-#include "access/xlogutils.h"
+#include "access/xlogreader.h"
 #include "live/live.h"
 #include "miscadmin.h"
-#include "port/hook.h"
+#include "port/server.h"
 #include "views/undrained.h"
 
 typedef struct Range
@@ -29,16 +30,12 @@ static int
 read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record, char *buf)
 {
 	const Range *range = state->private_data;
-	WALReadError error;
 	Size count;
 
 	if (page + needed > range->persisted)
 		return -1;
 	count = Min(range->persisted - page, XLOG_BLCKSZ);
-	if (WALReadFromBuffers(buf, page, count, range->timeline) == count ||
-		WALReadFromFiles(state, buf, page, count, range->timeline, &error))
-		return (int) count;
-	return -1;
+	return server->read_page(buf, page, count, range->timeline) ? (int) count : -1;
 }
 
 /* When the record's transaction was committed or prepared, or 0. */
@@ -65,6 +62,7 @@ undrained_count(void)
 	XLogRecPtr from;
 	char *error;
 
+	server->poll_drained();
 	range.drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
 	range.persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
 	if (!ring_is_bound() || range.persisted <= range.drained)
@@ -74,14 +72,10 @@ undrained_count(void)
 	from = range.drained - range.drained % XLOG_BLCKSZ;
 	if (XLogSegmentOffset(from, wal_segment_size) > 0)
 		from -= XLOG_BLCKSZ;
-	reader = XLogReaderAllocate(wal_segment_size, NULL,
-								XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open,
-										   .segment_close = wal_segment_close),
-								&range);
+	reader = XLogReaderAllocate(wal_segment_size, NULL, XL_ROUTINE(.page_read = read_page), &range);
 	if (reader == NULL)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 
-	/* A cancel waits until the reader has closed its file. */
 	if (XLogFindNextRecord(reader, from) != InvalidXLogRecPtr)
 		while (!QueryCancelPending && !ProcDiePending && XLogReadRecord(reader, &error) != NULL)
 			if (reader->EndRecPtr > range.drained && commit_time(reader) != 0 &&

@@ -18,18 +18,37 @@ sub write_program
 }
 
 # The real server, but for its headers.
-write_program('pg_config_without_hook',
+write_program('pg_config_without_headers',
 	qq{[ "\$1" = --includedir-server ] && echo $top || pg_config "\$@"});
 mkdir "$top/build";
 my @make = ('make', '-C', "$top/build", '-f', getcwd() . '/Makefile');
 
 command_fails_like(
-	[ @make, "PG_CONFIG=$top/pg_config_without_hook" ],
-	qr/lacks the core hook.*hint: Run "make install" without PG_CONFIG/s,
-	'a server without the hook');
+	[ @make, "PG_CONFIG=$top/pg_config_without_headers" ],
+	qr/are missing.*hint: Install postgresql-server-dev-$ENV{PG_MAJOR} /s,
+	'a server without its headers');
+command_fails_like(
+	[ @make, 'PG_CONFIG=pg_config', 'CC=absent-cc' ],
+	qr/"absent-cc", which is not installed.*hint: Install build-essential/s,
+	'no compiler');
+command_fails_like(
+	[ @make, 'PG_CONFIG=pg_config', 'CC=cc -nostdinc' ],
+	qr/libpmem is missing.*hint: Install libpmem-dev/s,
+	'no libpmem');
+{
+	local %ENV = map { $_ => $ENV{$_} } grep { !/^PG_|^PREFIX$/ } keys %ENV;
+	my ($bindir) = run_command([qw(pg_config --bindir)]);
+	command_like([ @make, '-n', 'install' ],
+		qr{\Q$bindir\E/?'$}m, '"make install" uses the pg_config on PATH');
+	command_like(
+		[ @make, '-n', @$_ ],
+		qr/in-server.sh install/,
+		"\"make @$_\" uses a server of our own"
+	) for [qw(postgres install)], [ 'install', "PREFIX=$top/own" ];
+}
 command_fails_like(
 	[ @make, "PG_CONFIG=$top/absent" ],
-	qr/is not the pg_config of a server/,
+	qr/is not the pg_config of a server.*Install postgresql-server-dev/,
 	'a PG_CONFIG that does not exist');
 
 {

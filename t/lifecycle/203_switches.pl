@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
-use NvwalTest;
+use NvwalTest  qw(HOOK MODES needs_hook);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -15,8 +15,8 @@ my $insert = 'INSERT INTO t DEFAULT VALUES;';
 my ($version) = slurp_file('nvwal.control') =~ /default_version = '(.*)'/;
 like(
 	slurp_file($node->logfile),
-	qr/LOG:  starting nvwal \Q$version\E$/m,
-	'the log names the version');
+	qr/LOG:  starting nvwal \Q$version\E on a server ${\ (HOOK ? 'with' : 'without')} the core hook$/m,
+	'the log names the version, and the kind of server');
 
 note 'from version 1.0';
 $node->sql(

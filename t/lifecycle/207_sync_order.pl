@@ -172,10 +172,9 @@ is( steps_of(
 	"pmem_flush data, pmem_flush end, $drain",
 	'and so does a read');
 $session->query_safe(
-	'CREATE ROLE limited; GRANT EXECUTE ON FUNCTION pg_ls_dir(text), pg_read_binary_file(text) TO limited; SET ROLE limited'
-);
+	'CREATE ROLE limited; INSERT INTO t DEFAULT VALUES; SET ROLE limited');
 is( steps_of(
-		"DO 'BEGIN PERFORM $_(''/''); EXCEPTION WHEN insufficient_privilege OR invalid_parameter_value THEN END'"
+		"DO 'BEGIN PERFORM $_(''/''); EXCEPTION WHEN insufficient_privilege THEN END'"
 	),
 	'',
 	"a refused $_ causes no drain") for qw(pg_ls_dir pg_read_binary_file);

@@ -49,8 +49,10 @@ for my $round (1, 2)
 	is($node->status('active'), 't', "restart $round has a new ring");
 	is($node->count_of($note), 10, "restart $round has the commits");
 	is(scalar $node->ring_files, 1, "restart $round leaves one ring");
-	unlike(slurp_file("/proc/$collector/maps"),
-		qr/\.ring/, 'the log collector maps no ring');
+	is( scalar(
+			grep { readlink =~ /\.ring/ && -s } glob "/proc/$collector/fd/*"),
+		0,
+		'the log collector keeps no old ring allocated');
 }
 $node->append_conf('postgresql.conf', 'logging_collector = off');
 

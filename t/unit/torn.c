@@ -439,7 +439,7 @@ main(int argc, char **argv)
 	ring.size = header.size;
 	ring.shared = calloc(1, ring.writer->shared_size(ring.size));
 	active = false;
-	ringfile_create(&made, argv[1], &header, &ring);
+	ringfile_create(&made, argv[1], &header, &ring, false);
 	is_made = true;
 	while (images < strtol(argv[3], NULL, 10))
 		run_generation();

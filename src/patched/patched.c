@@ -1,0 +1,128 @@
+/*-------------------------------------------------------------------------
+ *
+ * patched.c
+ *	  A server that has the core hook.
+ *
+ * Core calls nvwal for each commit, drain, checkpoint and read of the WAL, so there is next to
+ * nothing to poll for.  patches/xlogprovider.h has the contract of each callback.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "commit/commit.h"
+#include "lifecycle/lifecycle.h"
+#include "lost/lost.h"
+#include "patched/patched.h"
+#include "port/hook.h"
+#include "recovery/names.h"
+#include "segment/segcheck.h"
+#include "segment/segread.h"
+#include "segment/segwrite.h"
+#include "segment/verify.h"
+#include "settings/settings.h"
+#include "standby/standby.h"
+#include "start/start.h"
+
+/* Raises an error for a hook of another version. */
+bool
+patched_has_hook(void)
+{
+	if (&WalProviderApiVersion == NULL)
+		return false;
+	if (WalProviderApiVersion != WAL_PROVIDER_API_VERSION)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("nvwal was built for version %d of the WAL provider hook, but the server has version %d",
+					   WAL_PROVIDER_API_VERSION, WalProviderApiVersion),
+				errhint("Rebuild the server and nvwal from the same release of nvwal."));
+	return true;
+}
+
+static void
+checkpointed(bool startup)
+{
+	if (startup)
+		startup_recovery_ended(GetWALInsertionTimeLineIfSet());
+	else
+		lifecycle_checkpoint();
+}
+
+static WalProviderCallbacks callbacks = {
+	.flushed = drain_flushed,
+	.accept_commit = commit_accept,
+	.persist = commit_persist,
+	.persisted = visibility_get_position,
+	.read = reader_read,
+	.checkpointed = checkpointed,
+	.write = segwrite_write,
+	.flush_received = standby_flush,
+	.stream_ended = standby_end_of_stream,
+	.replaying = replay_before,
+	.sync_received = drain_standby,
+	.slot_prefix = SIGN_PREFIX,
+	.identified = upstream_identified,
+	.hold_recovery = repair_holds_recovery,
+	.end_recovery = repair_end_recovery,
+};
+
+static void
+install(void)
+{
+	if (WalProvider != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("another WAL provider is already loaded"),
+				errhint("Keep only one of them in \"shared_preload_libraries\"."));
+	if (settings.wants_ring || segment_setup.method == WRITE_MMAP)
+		watchdog_register();
+	callbacks.buffer_pages = settings.mapped_pages;
+	callbacks.write_mode = segwrite_mode(settings.mapped_pages > 0);
+	RegisterWalProvider(&callbacks);
+}
+
+static void
+share(void)
+{
+	segwrite_share();
+	verify_share(settings.mapped_pages);
+	if (settings.mapped_pages > 0 && !process_shmem_requests_in_progress)
+		XLogUseProvidedBuffers(live_mapped_buffers());
+}
+
+static const char *
+no_obstacle(bool is_primary)
+{
+	return NULL;
+}
+
+/* A page leaves the buffers only after it is written.  A standby has none in them. */
+static bool
+read_page(char *buf, XLogRecPtr lsn, size_t count, TimeLineID timeline)
+{
+	return WALReadFromBuffers(buf, lsn, count, timeline) == count ||
+		   segread_page(buf, lsn, count, timeline);
+}
+
+static void
+poll_nothing(void)
+{
+}
+
+static bool
+poll_events(void)
+{
+	return false;
+}
+
+const Server patched_server = {
+	.has_hook = true,
+	.replaces_wal_io = true,
+	.shows_undrained_wal = true,
+	.steers_recovery = true,
+	.install = install,
+	.share = share,
+	.obstacle = no_obstacle,
+	.await_insertions = XLogWaitForInsertions,
+	.read_page = read_page,
+	.poll_drained = poll_nothing,
+	.poll_events = poll_events,
+};

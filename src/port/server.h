@@ -1,0 +1,53 @@
+/*-------------------------------------------------------------------------
+ *
+ * server.h
+ *	  What differs between a server with the core hook and an unpatched one.
+ *
+ * There are two implementations, in src/patched and src/unpatched.  nvwal.c chooses one as the
+ * library is loaded.  The rest of nvwal asks this struct what the server can do.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_SERVER_H
+#define NVWAL_SERVER_H
+
+#include "access/xlogdefs.h"
+
+typedef struct Server
+{
+	bool has_hook;			  /* for users to see, and for the marker and the ring to record */
+	bool replaces_wal_io;	  /* nvwal can supply the WAL buffers, write segments, serve readers */
+	bool shows_undrained_wal; /* the flush position, and so walsenders, include the ring */
+	bool steers_recovery;	  /* recovery can be held for a repair, or end on a new timeline */
+
+	/* Plug nvwal into the server.  Called from _PG_init(), once the settings are defined. */
+	void (*install)(void);
+
+	/* Called in both hooks for shared memory, after the rest of nvwal has had its turn. */
+	void (*share)(void);
+
+	/* Why this server cannot use an otherwise good ring just now, or NULL. */
+	const char *(*obstacle)(bool is_primary);
+
+	/*
+	 * Wait until the WAL before "upto" is in the buffers, and return how far it is, which may be
+	 * further.  A full barrier.
+	 */
+	XLogRecPtr (*await_insertions)(XLogRecPtr upto);
+
+	/*
+	 * Copy inserted WAL that lies within one page, from the buffers or else from its segment.
+	 * Returns false if it is in neither.  May be called in a critical section.
+	 */
+	bool (*read_page)(char *buf, XLogRecPtr lsn, size_t count, TimeLineID timeline);
+
+	/* Bring the ring's drained position up to date.  May be called in a critical section. */
+	void (*poll_drained)(void);
+
+	/* The watchdog calls this whenever it wakes.  Returns true to be called again soon. */
+	bool (*poll_events)(void);
+} Server;
+
+extern const Server *server;
+
+#endif

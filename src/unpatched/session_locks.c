@@ -1,0 +1,176 @@
+/*-------------------------------------------------------------------------
+ *
+ * session_locks.c
+ *	  Keep ring commits out of the way of CREATE INDEX CONCURRENTLY.
+ *
+ * That command calls WaitForLockers() to wait for the table's writers, and then takes a snapshot in
+ * which it expects their rows.  But WaitForLockers() passes over a writer whose PGPROC has been
+ * cleared, though a placeholder may still keep its rows invisible.  The index would lack them.
+ *
+ * Such a command keeps its table locked from one transaction to the next.  So the rule is: while
+ * any process does that, a commit that has a lock on the same relation is left to core.
+ *
+ * The process lists its relations here, and then waits for the placeholders that are in use.  A
+ * commit claims its placeholder, and then looks at the list.  So one of them sees the other.
+ *
+ * That wait cannot deadlock.  The only heavyweight lock that a commit takes after its claim is the
+ * one that orders notifications, and the holder of that is committing too.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "port/compat.h"
+#include "port/shmem.h"
+#include "storage/ipc.h"
+#include "storage/lock.h"
+#include "unpatched/placeholder.h"
+#include "unpatched/session_locks.h"
+#include "utils/resowner.h"
+
+#define MAX_LISTED 128
+
+typedef struct Listed
+{
+	int owner; /* a process number */
+	LOCKTAG relation;
+} Listed;
+
+static struct
+{
+	pg_atomic_uint32 processes; /* that keep a relation locked; the lock protects the rest */
+	int overflowed;				/* those among them that found the list full */
+	int count;
+	Listed list[MAX_LISTED];
+} * shared;
+
+static LWLock *list_lock;
+
+static bool is_listed;
+static bool has_overflowed;
+static bool was_vacuum;
+
+void
+session_locks_share(void)
+{
+	shared = shmem_share("nvwal session locks", sizeof(*shared));
+	if (shared == NULL)
+		RequestNamedLWLockTranche("NvwalSessionLocks", 1);
+	else
+		list_lock = &GetNamedLWLockTranche("NvwalSessionLocks")->lock;
+}
+
+/* Does this transaction have a lock on a relation that another process keeps locked? */
+bool
+session_locks_conflict(void)
+{
+	bool conflicts;
+
+	if (pg_atomic_read_u32(&shared->processes) == 0)
+		return false;
+
+	LWLockAcquire(list_lock, LW_SHARED);
+	conflicts = shared->overflowed > 0;
+	for (int i = 0; i < shared->count && !conflicts; i++)
+		conflicts = compat_holds_any_lock(&shared->list[i].relation);
+	LWLockRelease(list_lock);
+	return conflicts;
+}
+
+/*
+ * Between transactions, find up to "room" relations that we have locked, and return how many there
+ * are.  Nobody adds to our lists then, so an empty one needs no lock.  This misses fast-path
+ * locks, which are too weak to keep other DDL away.
+ */
+static int
+find_kept_relations(LOCKTAG *found, int room)
+{
+	int count = 0;
+
+	for (int partition = 0; partition < NUM_LOCK_PARTITIONS; partition++)
+	{
+		dlist_head *held = (dlist_head *) &MyProc->myProcLocks[partition];
+		dlist_iter iter;
+
+		if (dlist_is_empty(held))
+			continue;
+		LWLockAcquire(LockHashPartitionLockByIndex(partition), LW_SHARED);
+		dlist_foreach(iter, held)
+		{
+			const PROCLOCK *entry = (PROCLOCK *) ((char *) iter.cur - offsetof(PROCLOCK, procLink));
+
+			if (entry->tag.myLock->tag.locktag_type == LOCKTAG_RELATION && count++ < room)
+				found[count - 1] = entry->tag.myLock->tag;
+		}
+		LWLockRelease(LockHashPartitionLockByIndex(partition));
+	}
+	return count;
+}
+
+/* Replace this process's entries in the list. */
+static void
+list_relations(const LOCKTAG *relations, int count)
+{
+	LWLockAcquire(list_lock, LW_EXCLUSIVE);
+	for (int i = shared->count - 1; i >= 0; i--)
+		if (shared->list[i].owner == MyProcNumber)
+			shared->list[i] = shared->list[--shared->count];
+
+	shared->overflowed -= has_overflowed;
+	has_overflowed = count > MAX_LISTED - shared->count;
+	shared->overflowed += has_overflowed;
+	for (int i = 0; i < count && !has_overflowed; i++)
+		shared->list[shared->count++] = (Listed){MyProcNumber, relations[i]};
+
+	/* A full barrier, between listing the relations and looking at the placeholders. */
+	pg_atomic_fetch_add_u32(&shared->processes, (count > 0) - is_listed);
+	is_listed = count > 0;
+	LWLockRelease(list_lock);
+}
+
+static void
+unlist_at_exit(int code, Datum arg)
+{
+	if (is_listed)
+		list_relations(NULL, 0);
+}
+
+/* VACUUM keeps a table locked while it goes on to its TOAST table, but waits for no lockers. */
+static void
+note_vacuum(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT)
+		was_vacuum = (MyProc->statusFlags & PROC_IN_VACUUM) != 0;
+}
+
+static void
+after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
+{
+	static bool will_unlist_at_exit;
+	static LOCKTAG relations[MAX_LISTED];
+	int count;
+
+	if (phase != RESOURCE_RELEASE_AFTER_LOCKS ||
+		CurrentResourceOwner != TopTransactionResourceOwner)
+		return;
+
+	/* An abort has released the session's locks on relations too. */
+	count = is_commit && !was_vacuum ? find_kept_relations(relations, MAX_LISTED) : 0;
+	if (count > 0 || is_listed)
+		list_relations(relations, count);
+	if (count == 0)
+		return;
+
+	if (!will_unlist_at_exit)
+		on_shmem_exit(unlist_at_exit, 0);
+	will_unlist_at_exit = true;
+	placeholder_wait_for_current();
+}
+
+void
+session_locks_install(void)
+{
+	RegisterXactCallback(note_vacuum, NULL);
+	RegisterResourceReleaseCallback(after_transaction, NULL);
+}

@@ -1,0 +1,156 @@
+/*-------------------------------------------------------------------------
+ *
+ * unpatched.c
+ *	  A server without the core hook.
+ *
+ * This folder holds all that relies on internals of core in place of the hook:
+ *
+ * callbacks.c takes a commit, between two transaction callbacks.
+ * placeholder.c keeps that commit invisible until it is durable.
+ * session_locks.c keeps it out of the way of CREATE INDEX CONCURRENTLY.
+ * wal_buffers.c finds the WAL buffers, and reads them.
+ *
+ * Such a server tells nvwal of no drain and no checkpoint, nor of the end of recovery.  So this
+ * file polls for them.  docs/unpatched.md says why all this is safe.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog_internal.h"
+#include "lifecycle/lifecycle.h"
+#include "port/compat.h"
+#include "port/shmem.h"
+#include "settings/settings.h"
+#include "start/start.h"
+#include "unpatched/callbacks.h"
+#include "unpatched/placeholder.h"
+#include "unpatched/session_locks.h"
+#include "unpatched/unpatched.h"
+#include "unpatched/wal_buffers.h"
+
+/* Only the watchdog writes this.  It is shared so that it outlasts a restart of that process. */
+static struct
+{
+	bool has_seen_end_of_recovery;
+	XLogRecPtr checkpoint;	/* the last that it has seen */
+	pg_atomic_uint32 proof; /* a BufferProof */
+} * shared;
+
+static const ControlFileData *control_file;
+static void (*core_xlog_redo)(XLogReaderState *record);
+static bool callback_runs_last;
+
+/* After a promotion, it matters whether the old primary had full_page_writes on. */
+static void
+watch_xlog_redo(XLogReaderState *record)
+{
+	hints_before_replay(record);
+	core_xlog_redo(record);
+}
+
+/* Even without a ring, the watchdog has to finish what a start has begun with an old one. */
+static void
+install(void)
+{
+	if (IsPostmasterEnvironment)
+		watchdog_register();
+	callback_runs_last = callbacks_install(settings.wants_ring);
+	if (!settings.wants_ring)
+		return;
+
+	session_locks_install();
+	core_xlog_redo = RmgrTable[RM_XLOG_ID].rm_redo;
+	RmgrTable[RM_XLOG_ID].rm_redo = watch_xlog_redo;
+}
+
+static void
+share(void)
+{
+	shared = shmem_share("nvwal polling", sizeof(*shared));
+	placeholder_share(nvwal_ring.writer != NULL);
+	session_locks_share();
+	if (shared == NULL)
+		return;
+	control_file = startup_control_file();
+	if (settings.wants_ring)
+		wal_buffers_locate();
+}
+
+static const char *
+obstacle(bool is_primary)
+{
+	if (!is_primary)
+		return "a standby's ring needs the core hook";
+	if (!callback_runs_last)
+		return "this server's list of transaction callbacks is not as expected";
+	if (placeholder_count() == 0)
+		return "max_connections leaves no room for placeholders";
+
+	switch (pg_atomic_read_u32(&shared->proof))
+	{
+		case PROOF_PASSED:
+			return NULL;
+		case PROOF_FAILED:
+			return "this server's WAL buffers do not match pg_wal";
+		default:
+			return "the watchdog has yet to check the WAL buffers";
+	}
+}
+
+static void
+poll_checkpoint(void)
+{
+	XLogRecPtr checkpoint;
+
+	/* A checkpoint holds this lock while it syncs pg_control. */
+	if (!LWLockConditionalAcquire(ControlFileLock, LW_SHARED))
+		return;
+	checkpoint = control_file->checkPoint;
+	LWLockRelease(ControlFileLock);
+
+	drain_catch_up();
+	if (checkpoint != shared->checkpoint)
+		lifecycle_checkpoint();
+	shared->checkpoint = checkpoint;
+}
+
+static void
+prove_buffers(void)
+{
+	const BufferProof proof = wal_buffers_prove();
+
+	if (proof == PROOF_FAILED)
+		ereport(WARNING,
+				errmsg("nvwal's ring is not active, because the WAL buffers do not match pg_wal"),
+				errdetail(
+					"This server may encrypt its WAL, or lay out its shared memory in another way.  Commits wait for fsync."),
+				errhint("Use a build of community PostgreSQL, or a server with the core hook."));
+	pg_atomic_write_u32(&shared->proof, proof);
+}
+
+static bool
+poll_events(void)
+{
+	/* A standby may stay one for years, and has a second's delay at its promotion. */
+	if (RecoveryInProgress())
+		return GetRecoveryState() != RECOVERY_STATE_ARCHIVE;
+
+	if (!shared->has_seen_end_of_recovery)
+		startup_recovery_ended(GetWALInsertionTimeLine());
+	shared->has_seen_end_of_recovery = true;
+	if (nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == PROOF_PENDING)
+		prove_buffers();
+	poll_checkpoint();
+	return false;
+}
+
+const Server unpatched_server = {
+	.install = install,
+	.share = share,
+	.obstacle = obstacle,
+	.await_insertions = wal_buffers_await,
+	.read_page = wal_buffers_read_page,
+	.poll_drained = drain_catch_up,
+	.poll_events = poll_events,
+};

@@ -1,0 +1,98 @@
+/*-------------------------------------------------------------------------
+ *
+ * wal_buffers.c
+ *	  Find core's WAL buffers, and read them.
+ *
+ * Their place is private to xlog.c, so the ring is not used until they have been compared with a
+ * segment file.  That also keeps nvwal off a server that encrypts its WAL as it writes it, where a
+ * ring would hold the WAL in the clear.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "port/compat.h"
+#include "segment/segread.h"
+#include "storage/shmem.h"
+#include "unpatched/wal_buffers.h"
+
+static const char *buffers; /* NULL if they were not found */
+
+/*
+ * They are the last part of "XLOG Ctl", and aligned to a page.  XLOGShmemSize() allows a whole
+ * page for that, and a cache line for aligning the insertion locks.  Without the cache line, the
+ * rounding below would be a page off whenever those locks end at a page boundary.
+ */
+void
+wal_buffers_locate(void)
+{
+	const Size size = XLOGShmemSize();
+	bool found;
+	const char *control = ShmemInitStruct("XLOG Ctl", size, &found);
+	const char *latest = control + size - (Size) XLOGbuffers * XLOG_BLCKSZ - PG_CACHE_LINE_SIZE;
+
+	buffers = found ? latest - (uintptr_t) latest % XLOG_BLCKSZ : NULL;
+}
+
+/*
+ * An insertion holds one of the insertion locks from before it reserves its place until it is
+ * copied.  GetLastImportantRecPtr() takes each of those locks in turn.
+ */
+XLogRecPtr
+wal_buffers_await(XLogRecPtr upto)
+{
+	const XLogRecPtr reserved = GetXLogInsertEndRecPtr();
+
+	(void) GetLastImportantRecPtr();
+	return reserved;
+}
+
+/*
+ * Copy part of a page, and its header.  This needs no lock: core reuses a buffer only after it has
+ * published that the whole page is written.  So the copy is good if this returns true, which says
+ * that the page was still not written after the copy.
+ */
+static bool
+copy_unwritten(char *buf, XLogRecPtr lsn, size_t count, XLogPageHeaderData *header)
+{
+	const char *page = buffers + lsn / XLOG_BLCKSZ % XLOGbuffers * XLOG_BLCKSZ;
+
+	memcpy(header, page, sizeof(*header));
+	memcpy(buf, page + lsn % XLOG_BLCKSZ, count);
+	pg_read_barrier();
+	return GetXLogWriteRecPtr() < lsn - lsn % XLOG_BLCKSZ + XLOG_BLCKSZ;
+}
+
+bool
+wal_buffers_read_page(char *buf, XLogRecPtr lsn, size_t count, TimeLineID timeline)
+{
+	XLogPageHeaderData header;
+
+	return copy_unwritten(buf, lsn, count, &header) ? segread_header_matches(&header, lsn) :
+													  segread_page(buf, lsn, count, timeline);
+}
+
+/* Compare the newest page of WAL with its segment.  If it has left the buffers, try again later. */
+BufferProof
+wal_buffers_prove(void)
+{
+	const XLogRecPtr end = wal_buffers_await(InvalidXLogRecPtr);
+	const size_t count = end % XLOG_BLCKSZ;
+	XLogPageHeaderData header;
+	PGAlignedXLogBlock in_buffer;
+	PGAlignedXLogBlock in_file;
+
+	if (buffers == NULL)
+		return PROOF_FAILED;
+	if (count == 0 || !copy_unwritten(in_buffer.data, end - count, count, &header))
+		return PROOF_PENDING;
+
+	XLogFlush(end);
+	if (segread_page(in_file.data, end - count, count, GetWALInsertionTimeLine()) &&
+		memcmp(in_buffer.data, in_file.data, count) == 0)
+		return PROOF_PASSED;
+
+	/* A checkpoint may have recycled the segment meanwhile. */
+	return GetRedoRecPtr() / wal_segment_size > end / wal_segment_size ? PROOF_PENDING :
+																		 PROOF_FAILED;
+}
