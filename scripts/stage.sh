@@ -24,6 +24,7 @@
 # $NVWAL_CALLER_DIR is where the caller was, for results that are to be kept.
 
 source "$(dirname "$0")/lib.sh"
+source "$scripts/apt.sh"
 
 source_dir=$checkout
 flavour=assert
@@ -107,12 +108,42 @@ build_server() {
 
 # An installation finds its parts relative to its programs, so the copy keeps their paths.
 copy_server() {
-	local part
-	mkdir "$stage/postgres"
-	for part in bindir pkglibdir sharedir includedir-server; do
-		cp --archive --reflink=auto --parents "$("$1" "--$part")" "$stage/postgres"
+	local part original libdir
+	original=$("$1" --bindir 2>/dev/null) && [[ -x $original/postgres ]] ||
+		die "SERVER \"$1\" is not the pg_config of an installed server" \
+			"Set it to one such as /usr/lib/postgresql/15/bin/pg_config."
+	for part in "$original" "$("$1" --pkglibdir)" "$("$1" --sharedir)" "$("$1" --includedir-server)"; do
+		mkdir -p "$stage/postgres$part"
+		[[ ! -d $part ]] || cp --archive --reflink=auto "$part/." "$stage/postgres$part"
 	done
-	pg_config=$stage/postgres$("$1" --bindir)/pg_config
+	pg_config=$stage/postgres$original/pg_config
+
+	# This may be the whole system's directory, so take only what pg_nvwal is linked with.
+	libdir=$("$1" --libdir)
+	for part in "$libdir"/libpg{common,port}*.a; do
+		install -D -m 644 "$part" "$stage/postgres$part"
+	done
+	export LD_LIBRARY_PATH=$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+
+	# Or "make install" would change the original.
+	for part in "$("$pg_config" --bindir)" "$("$pg_config" --pkglibdir)" "$("$pg_config" --sharedir)/extension"; do
+		[[ $(realpath -m -- "$part") == "$stage"/* ]] ||
+			die "a copy of the server in \"$original\" still uses \"$part\"" "Set SERVER to another installation."
+	done
+	[[ -f $("$pg_config" --includedir-server)/postgres.h ]] || add_headers "$original/postgres"
+}
+
+# Debian packages the headers apart, and installing them could upgrade the machine's server.
+# Without them, the build says what is missing.
+add_headers() {
+	local owner package log=$stage/tmp/headers.log private_apt=()
+	owner=$(dpkg-query --search "$1" 2>/dev/null) || return 0
+	package=postgresql-server-dev-$(major_of "$pg_config")=$(dpkg-query --show --showformat '${Version}' "${owner%%:*}")
+	say "Unpacking $package into a copy of the server"
+	{
+		extract_packages "$stage/postgres" "$package" ||
+			{ open_private_apt "$stage/tmp/apt" deb "$(machine_suite)" && extract_packages "$stage/postgres" "$package"; }
+	} >"$log" 2>&1 || tail -n 3 "$log" >&2
 }
 
 add_other_server() {
