@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 MAJOR = int(os.environ["PG_MAJOR"])
+HAS_HOOK = os.environ.get("HOOK") != "no"  # of the server on PATH
 
 
 @dataclass(frozen=True)
@@ -18,17 +19,28 @@ class Node:
     wal: Literal["disk", "device", "slow"] = "disk"
     settings: Mapping[str, str] = field(default_factory=dict)
     data: Literal["disk", "slow"] = "disk"
+    unpatched: bool = False  # on a build without the patches
 
 
 @dataclass(frozen=True)
 class Variant:
-    """A primary, perhaps with a synchronous standby or a subscriber, and its baselines."""
+    """A primary, perhaps with a standby or a subscriber, and its baselines."""
 
     description: str
     primary: Node
     standby: Node | None = None
     baselines: tuple[str, ...] = ()
     subscriber: Literal["asynchronous", "synchronous"] | None = None  # a node like the primary
+    standby_is_synchronous: bool = True
+
+
+@dataclass(frozen=True)
+class Beside:
+    """More clients, at a fixed rate, whose figures are not reported."""
+
+    script: str | None  # None is pgbench's default script
+    rate: int  # scripts a second
+    clients: int = 1
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,8 @@ class Workload:
 
     description: str
     clients: tuple[int, ...]
-    script: str | None = None  # None is pgbench's default script
+    script: str | None = None  # None is the built-in one
+    builtin: Literal["tpcb-like", "select-only"] = "tpcb-like"
     commits_per_script: int = 1
     scale: int | None = None  # of pgbench's own tables, if it needs them
     setup: tuple[str, ...] = ()
@@ -45,8 +58,9 @@ class Workload:
     is_bulk: bool = False  # its commits may be too large for a ring
     rate: int | None = None  # scripts a second; None is as many as there can be
     lag: str | None = None  # a subscriber's query for microseconds, to report as the latency
+    standby_lag: str | None = None  # an asynchronous standby's, which watches for {seconds}
     sysbench: str | None = None  # its test, to run in place of pgbench
-    beside: tuple[str, int] | None = None  # one more client's script, and how many a second
+    beside: Beside | None = None
     settings: Mapping[str, str] = field(default_factory=dict)  # the servers restart for these
     length: int = 1  # of a round, in units of --seconds
 
@@ -62,6 +76,9 @@ class Suite:
     rounds: int = 9
     apart: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # variants of one workload
     repeats: Mapping[str, int] = field(default_factory=dict)  # multiples of rounds, for a noisy one
+    clients_of: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # one workload's
+    iops: int = 0  # the simulated disk's limits; 0 is none
+    megabytes: int = 0
 
 
 # On every server.  The baselines get WAL buffers as large as the default ring,
@@ -102,6 +119,10 @@ SYNC_SLOW = Node(wal="slow", settings=LOADED)
 REPLICATED = Node(ring="replicated")
 REPLICATED_SLOW = Node(ring="replicated", wal="slow")
 SYNC_DEVICE = Node(wal="device", settings=LOADED)
+UNPATCHED = Node(ring="block", wal="slow", data="slow", unpatched=True)
+UNPATCHED_STOCK = replace(UNPATCHED, ring=None)
+# On the local disk, so that it takes no share of the simulated disk's limits.
+UNPATCHED_STANDBY = Node(unpatched=True)
 
 
 def publishers(ours: str, stock: str, our_node: Node, stock_node: Node) -> dict[str, Variant]:
@@ -122,6 +143,19 @@ def publishers(ours: str, stock: str, our_node: Node, stock_node: Node) -> dict[
             None,
             (f"pub-sync-{stock}",),
             "synchronous",
+        ),
+    }
+
+
+def with_and_without_ring(prefix: str, variant: Variant) -> dict[str, Variant]:
+    """A variant whose primary is unpatched, and its baseline, which does not load nvwal."""
+    stock = f"{prefix}-stock"
+    return {
+        stock: replace(
+            variant, description=f"stock, {variant.description}", primary=UNPATCHED_STOCK
+        ),
+        f"{prefix}-unpatched": replace(
+            variant, description=f"unpatched, {variant.description}", baselines=(stock,)
         ),
     }
 
@@ -232,8 +266,12 @@ VARIANTS = {
     "cloud-block": Variant(
         "the cluster on the simulated disk, and a block ring on disk",
         Node(ring="block", wal="slow", data="slow"),
-        baselines=("cloud", "cloud-peer", "cloud-async"),
+        baselines=("cloud", "cloud-peer", "cloud-async", "stock"),
     ),
+    "unpatched": Variant(
+        "as cloud-block, on an unpatched server", UNPATCHED, baselines=("cloud-block", "stock")
+    ),
+    "stock": Variant("as cloud, on an unpatched server", UNPATCHED_STOCK),
     "cloud-peer": Variant(
         "the cluster on the simulated disk, and pg_wal on disk",
         Node(data="slow"),
@@ -246,6 +284,21 @@ VARIANTS = {
     ),
     **publishers("ring", "disk", RING, SYNC_DISK),
     **publishers("block", "slow", Node(ring="block", wal="slow"), SYNC_SLOW),
+    **with_and_without_ring(
+        "standby",
+        Variant(
+            "with an asynchronous standby",
+            UNPATCHED,
+            UNPATCHED_STANDBY,
+            standby_is_synchronous=False,
+        ),
+    ),
+    **with_and_without_ring(
+        "pub", Variant("with a subscriber", UNPATCHED, subscriber="asynchronous")
+    ),
+    **with_and_without_ring(
+        "sync", Variant("with a synchronous standby", UNPATCHED, UNPATCHED_STANDBY)
+    ),
 }
 
 
@@ -289,11 +342,27 @@ def beside_bulk(description: str, recycle: str) -> Workload:
         before_round=("TRUNCATE small_rows, bulk_rows", "SELECT pg_switch_wal()", "CHECKPOINT"),
         is_bulk=True,
         rate=600,
-        beside=(bulk, 5),
+        beside=Beside(bulk, 5),
         settings={"wal_recycle": recycle},
         length=4,
     )
 
+
+# pg_stat_replication's lag starts at the flush of pg_wal, so it would miss the wait for the drain.
+# Looking once a millisecond adds about half of one, to every variant alike.
+WATCH_LAG = """CREATE FUNCTION watch_lag(seconds float) RETURNS SETOF int LANGUAGE plpgsql AS $$
+    DECLARE
+        newest timestamptz := now();
+        sent_at timestamptz;
+    BEGIN
+        WHILE clock_timestamp() < now() + make_interval(secs => seconds) LOOP
+            FOR sent_at IN SELECT sent FROM lag_rows WHERE sent > newest ORDER BY sent LOOP
+                RETURN NEXT extract(epoch FROM clock_timestamp() - sent_at) * 1e6;
+                newest := sent_at;
+            END LOOP;
+            PERFORM pg_sleep(0.001);
+        END LOOP;
+    END $$"""
 
 WORKLOADS = {
     "loop": Workload(
@@ -337,13 +406,14 @@ WORKLOADS = {
         before_round=("VACUUM pgbench_branches, pgbench_tellers",),
     ),
     "lag": Workload(
-        "200 inserts a second; the latency is from the insert to the subscriber's",
+        "200 inserts a second; the latency is until a subscriber or standby has the row",
         clients=(2,),
         script="INSERT INTO lag_rows VALUES (clock_timestamp());",
-        setup=("CREATE TABLE lag_rows (sent timestamptz)",),
+        setup=("CREATE TABLE lag_rows (sent timestamptz)", WATCH_LAG),
         before_round=("TRUNCATE lag_rows", "CHECKPOINT"),
         rate=200,
         lag="SELECT (extract(epoch FROM arrived - sent) * 1e6)::int FROM lag_rows",
+        standby_lag="SELECT watch_lag({seconds})",
     ),
     "insert-24": inserts(24),
     "insert-328": inserts(328),
@@ -377,13 +447,35 @@ WORKLOADS = {
         scale=21,
         setup=("CHECKPOINT",),
         before_round=("VACUUM pgbench_branches, pgbench_tellers",),
-        beside=("CHECKPOINT;", 1),
+        beside=Beside("CHECKPOINT;", 1),
         settings={"shared_buffers": "32MB"},
         length=3,
     ),
 }
+WORKLOADS["selects"] = replace(
+    WORKLOADS["pgbench"], description="pgbench's selects", clients=(2,), builtin="select-only"
+)
+# At a rate that stock can keep up, so that every variant has the same writes to do.
+WORKLOADS["selects-beside"] = replace(
+    WORKLOADS["selects"],
+    description="pgbench's selects, beside 1,000 of its default script a second",
+    beside=Beside(None, 1000, clients=8),
+    length=2,
+)
+SELECTS = ("selects", "selects-beside")
 MIXES = ("bulk-burst", "bulk-steady", "read-write", "write-only", "checkpoints")
 CLOUD = tuple(name for name in VARIANTS if name.startswith("cloud"))
+WITHOUT_HOOK = tuple(name for name, variant in VARIANTS.items() if variant.primary.unpatched)
+WITH_HOOK = tuple(name for name in VARIANTS if name not in WITHOUT_HOOK)
+# The variants of each workload, in the suite "unpatched".
+UNPATCHED_PLAN = {
+    **dict.fromkeys(
+        ("loop", "pgbench", "read-write", "write-only"), ("cloud-block", "unpatched", "stock")
+    ),
+    **dict.fromkeys(SELECTS, ("unpatched", "stock")),
+    "lag": ("standby-stock", "standby-unpatched", "pub-stock", "pub-unpatched"),
+    "insert-24": ("sync-stock", "sync-unpatched"),
+}
 
 RINGS = ("disk", "device", "ring", "async", "staged")
 SUITES = {
@@ -391,7 +483,7 @@ SUITES = {
     "full": Suite(
         "every workload, with 1 to 128 clients",
         RINGS,
-        tuple(name for name in WORKLOADS if name not in ("two-phase", "lag", *MIXES)),
+        tuple(name for name in WORKLOADS if name not in ("two-phase", "lag", *MIXES, *SELECTS)),
         (1, 2, 8, 32, 128),
         5,
     ),
@@ -402,6 +494,17 @@ SUITES = {
         rounds=5,
         apart={"loop": ("ring", "async")},
         repeats={"loop": 9},
+    ),
+    "unpatched": Suite(
+        "an unpatched server against the hook and stock, on a simulated cloud volume, as root",
+        ("cloud-block", *WITHOUT_HOOK),
+        tuple(UNPATCHED_PLAN),
+        rounds=7,
+        apart=UNPATCHED_PLAN,
+        repeats=dict.fromkeys((*SELECTS, "insert-24"), 2),
+        clients_of={"pgbench": (2, 8, 128)},
+        iops=3000,
+        megabytes=125,
     ),
     "standby": Suite(
         "synchronous replication", ("sync-disk", "sync-ring", "sync-device"), ("loop",)
@@ -414,7 +517,7 @@ SUITES = {
     ),
     "logical": Suite(
         "a subscriber's lag, a synchronous one's commit rate, and what a slot costs, as root",
-        ("ring", "block", *(name for name in VARIANTS if name.startswith("pub-"))),
+        ("ring", "block", *(name for name in WITH_HOOK if name.startswith("pub-"))),
         ("lag", "insert-24"),
         rounds=5,
     ),
@@ -429,7 +532,7 @@ SUITES = {
         "the other media, and the write methods",
         tuple(
             name
-            for name in VARIANTS
+            for name in WITH_HOOK
             if name != "ring" and not name.startswith(("device", "sync-", "pub-", "cloud"))
         ),
         ("loop",),

@@ -78,7 +78,7 @@ def chart(
     return figure
 
 
-def write(results: Sequence[Result], beside: Path, medium: str) -> list[str]:
+def write(results: Sequence[Result], beside: Path, medium: str | None) -> list[str]:
     """Write both charts beside the JSON file, and return their names."""
     note = ", with emulated persistent memory" if medium == "emulated" else ""
     figures = {

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from catalog import Workload
@@ -21,6 +21,7 @@ class Load:
     commits: float
     commits_per_second: float
     latencies_us: list[int]  # at a fixed rate, from when each script was due
+    commits_beside: float = 0
 
 
 def figure(output: str, label: str) -> float:
@@ -78,7 +79,7 @@ def run_pgbench(server: Server, workload: Workload, clients: int, common: list[s
             *([f"--rate={workload.rate}"] if workload.rate else []),
             "--log",
             f"--log-prefix={logs}/log",
-            "--file=-" if workload.script else "--builtin=tpcb-like",
+            "--file=-" if workload.script else f"--builtin={workload.builtin}",
             stdin=workload.script or "",
         )
         latencies = [
@@ -100,9 +101,10 @@ def run_round(server: Server, workload: Workload, clients: int, seconds: int, se
     common = ["--no-vacuum", "--protocol=prepared", f"--time={seconds}", f"--random-seed={seed}"]
     if not workload.beside:
         return run_pgbench(server, workload, clients, common)
-    script, rate = workload.beside
+    beside = workload.beside
+    options = [f"--rate={beside.rate}", f"--client={beside.clients}"]
+    options.append("--file=-" if beside.script else "--builtin=tpcb-like")
     with ThreadPoolExecutor() as pool:
-        other = pool.submit(server.pgbench, *common, f"--rate={rate}", "--file=-", stdin=script)
+        other = pool.submit(server.pgbench, *common, *options, stdin=beside.script or "")
         load = run_pgbench(server, workload, clients, common)
-        other.result()
-    return load
+    return replace(load, commits_beside=figure(other.result(), "actually processed:"))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 
 import clients
 import machine
@@ -21,11 +23,14 @@ MIN_RING_SHARE = 0.9
 # More clients get a longer round, or it would mostly show their new backends warming up.
 CLIENTS_PER_SECOND = 32
 STANDBY_TIMEOUT_SECONDS = 120
+# A standby is watched for this much longer than the clients run.
+WATCH_MARGIN_SECONDS = 0.3
 
 
 class Cluster:
     def __init__(self, name: str, variant: Variant, site: Site) -> None:
         self.name = name
+        self.is_synchronous = bool(variant.standby) and variant.standby_is_synchronous
         self.primary = Server(name, variant.primary, site)
         self.standby = Server(f"{name}-standby", variant.standby, site) if variant.standby else None
         self.subscriber = Subscriber(self.primary, variant) if variant.subscriber else None
@@ -45,6 +50,7 @@ class Cluster:
             )
             self.standby.create(self.primary, link)
             self.standby.start(overrides)
+        if self.is_synchronous:
             self.primary.sql(
                 "ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()"
             )
@@ -61,9 +67,11 @@ class Cluster:
 
     def measure(self, workload: Workload, count: int, seconds: int, seed: int) -> Round:
         self.primary.sql(*workload.before_round)
+        if self.standby and not self.is_synchronous:
+            self._settle()
         before = self._counters()
         seconds *= workload.length * max(1, count // CLIENTS_PER_SECOND)
-        load = clients.run_round(self.primary, workload, count, seconds, seed)
+        load = self._run_round(workload, count, seconds, seed)
         commits, latencies = load.commits, sorted(load.latencies_us)
         if not latencies:
             raise BenchError(
@@ -78,8 +86,9 @@ class Cluster:
 
         may_fall_back = workload.is_bulk or (self.subscriber and self.subscriber.is_synchronous)
         offered = in_ring + fallbacks if may_fall_back else in_ring
-        if self.primary.node.ring and offered < MIN_RING_SHARE * commits:
-            raise self._refusal(self.primary, f"it took {in_ring:.0f} of {commits:.0f} commits")
+        due = self._commits_for_ring(workload, load)
+        if offered < MIN_RING_SHARE * due:
+            raise self._refusal(self.primary, f"it took {in_ring:.0f} of {due:.0f} commits")
         p50, p99, p999 = (latencies[int(share * len(latencies))] for share in (0.5, 0.99, 0.999))
         return Round(
             load.commits_per_second,
@@ -91,7 +100,31 @@ class Cluster:
             fallbacks / commits,
             writes / commits,
             written / commits,
+            load.commits_beside / seconds,
         )
+
+    def _run_round(self, workload: Workload, count: int, seconds: int, seed: int) -> clients.Load:
+        """With an asynchronous standby, its lag may take the place of the latency."""
+        if not (workload.standby_lag and self.standby) or self.is_synchronous:
+            return clients.run_round(self.primary, workload, count, seconds, seed)
+        watch = workload.standby_lag.format(seconds=seconds + WATCH_MARGIN_SECONDS)
+        with ThreadPoolExecutor() as pool:
+            lags = pool.submit(self.standby.sql, watch)
+            load = clients.run_round(self.primary, workload, count, seconds, seed)
+        seen = [int(lag) for lag in lags.result().split()]
+        if len(seen) < load.commits / 2:
+            raise BenchError(
+                f'"{self.standby.name}" saw only {len(seen)} of {load.commits:.0f} rows in time',
+                "Make the rounds longer, with --seconds.",
+            )
+        return replace(load, latencies_us=seen)
+
+    def _commits_for_ring(self, workload: Workload, load: clients.Load) -> float:
+        """An unpatched server leaves a commit to core if it waits for a standby."""
+        node = self.primary.node
+        if not node.ring or (node.unpatched and self.is_synchronous):
+            return 0
+        return load.commits_beside if workload.builtin == "select-only" else load.commits
 
     def _counters(self) -> list[float]:
         """CPU, device writes and bytes, WAL calls, ring commits and fallbacks, once idle."""
@@ -115,30 +148,30 @@ class Cluster:
 
     def _settle(self) -> None:
         """Leave no replay to run into a rival's round, and check that the rings are active."""
-        if self.standby:
-            self._wait_for_standby()
+        if self.is_synchronous:
+            ready = "SELECT sync_state = 'sync' FROM pg_stat_replication"
+            if self.primary.node.ring == "replicated":
+                ready += ", nvwal_status WHERE inactive_reason IS NULL"
+            self._wait_for_standby(self.primary, ready)
             # A commit that waits for its own replay waits for all that came before.
             self.primary.sql(
                 "SET synchronous_commit = remote_apply",
                 "SELECT pg_logical_emit_message(true, 'bench', '')",
             )
+        elif self.standby:
+            end = self.primary.sql("SELECT pg_logical_emit_message(true, 'bench', '')")
+            self._wait_for_standby(self.standby, f"SELECT pg_last_wal_replay_lsn() >= '{end}'")
         if self.subscriber:
             self.subscriber.catch_up()
         for server in (self.primary, self.standby):
-            if server and server.node.ring:
-                status = server.sql("SELECT active, inactive_reason FROM nvwal_status")
-                active, _, reason = status.partition("|")
-                if active != "t":
-                    raise self._refusal(server, reason)
+            if server and server.node.ring and (reason := server.why_ring_is_unused()) is not None:
+                raise self._refusal(server, reason)
 
-    def _wait_for_standby(self) -> None:
+    def _wait_for_standby(self, server: Server, ready: str) -> None:
         deadline = time.monotonic() + STANDBY_TIMEOUT_SECONDS
-        ready = "SELECT sync_state FROM pg_stat_replication"
-        if self.primary.node.ring == "replicated":
-            ready += ", nvwal_status WHERE inactive_reason IS NULL"
-        while self.primary.sql(ready) != "sync":
+        while server.sql(ready) != "t":
             if time.monotonic() > deadline:
-                raise BenchError(f'the standby of "{self.name}" is not synchronous', "See its log.")
+                raise BenchError(f'the standby of "{self.name}" is not ready', "See its log.")
             time.sleep(0.02)
 
     def _refusal(self, server: Server, reason: str) -> BenchError:

@@ -1,6 +1,8 @@
 """Show nvwal on a throwaway cluster: the speed, a crash, a dying device, and a failover.
 
 Usage: scripts/stage.sh --ring python3 bench/demo.py [SECONDS-PER-RUN]
+
+On an unpatched server it shows only the speed.
 """
 
 from __future__ import annotations
@@ -16,10 +18,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import places
-from catalog import REPLICATED, RING, Node
+from catalog import HAS_HOOK, REPLICATED, RING, Node
 from clients import figure
 from failure import BenchError, run_main
 from server import Server, Site, run
@@ -81,6 +84,8 @@ def set_up(server: Server, cleanup: ExitStack) -> Server:
         "CREATE EXTENSION nvwal",
         "CHECKPOINT",
     )
+    if server.node.ring and (reason := server.why_ring_is_unused()) is not None:
+        raise BenchError(f"the ring was not in use: {reason}", "See the server's log.")
     return server
 
 
@@ -165,11 +170,26 @@ def show_crash(primary: Server) -> None:
     say("Every acknowledged commit came back.")
 
 
+def show_unpatched(site: Site, seconds: str, cleanup: ExitStack) -> None:
+    heading(f"An unpatched server: {run('pg_config', '--version')}")
+    say("nvwal is loaded like any other extension, with nvwal.allow_unpatched = on.")
+    try:
+        places.mount_slow_disk(site, cleanup)
+        say('pg_wal is on a SIMULATED cloud volume of 1 ms, and a "block" ring on this disk.')
+        node = Node(ring="block", wal="slow", unpatched=True)
+    except BenchError as error:
+        say(f"pg_wal is on this disk: {error.cause}.")
+        introduce(site)
+        node = replace(RING, unpatched=True)
+    stock = set_up(Server("stock", replace(node, ring=None), site), cleanup)
+    compare(stock, set_up(Server("unpatched", node, site), cleanup), seconds)
+
+
 def show_cloud(site: Site, seconds: str) -> None:
     heading('Medium "block": pg_wal on a SIMULATED cloud volume of 1 ms, and the ring on this disk')
     with ExitStack() as cleanup:
         try:
-            places.mount_slow_disk(site, 0, cleanup)
+            places.mount_slow_disk(site, cleanup)
         except BenchError as error:
             say(f"Not shown, and nor is a dying device: {error.cause}.")
             return
@@ -257,6 +277,9 @@ def main() -> None:
     seconds = sys.argv[1] if len(sys.argv) > 1 else "2"
     with ExitStack() as cleanup:
         site = places.find_site(cleanup)
+        if not HAS_HOOK:
+            show_unpatched(site, seconds, cleanup)
+            return
         primary, standby = Server("primary", RING, site), Server("standby", RING, site)
         show_cloud(site, seconds)
         introduce(site)

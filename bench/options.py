@@ -76,12 +76,13 @@ def parse() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("--suite", choices=SUITES, default="quick", help="sets the next four; default: quick")
+    add("--suite", choices=SUITES, default="quick", help="sets the next six; default: quick")
     add("--variants", type=names_from(VARIANTS), metavar="A,B", help='as listed below, or "all"')
     add("--workloads", type=names_from(WORKLOADS), metavar="A,B", help='as listed below, or "all"')
     add("--clients", type=positives, metavar="N,M")
     add("--rounds", type=positive, metavar="N")
     add("--iops", type=positive, default=0, metavar="N", help="cap the simulated disk's writes")
+    add("--megabytes", type=positive, default=0, metavar="N", help="and its MB a second")
     add("--round-trip", type=positive, default=0, metavar="US", help="delay standbys by this")
     add("--server-node", type=numa_node, metavar="N", help="pin the servers to this NUMA node")
     add("--client-node", type=numa_node, metavar="N", help="pin pgbench to this NUMA node")
@@ -108,6 +109,6 @@ def parse() -> argparse.Namespace:
         help="where every round is written, with the charts beside it; default: %(default)s",
     )
     args = parser.parse_args()
-    for name in ("variants", "workloads", "clients", "rounds"):
+    for name in ("variants", "workloads", "clients", "rounds", "iops", "megabytes"):
         setattr(args, name, getattr(args, name) or getattr(SUITES[args.suite], name))
     return args

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+from catalog import HAS_HOOK
 from failure import BenchError
 from server import Server, Site, run
 
@@ -45,9 +46,23 @@ def find_site(
         medium,
         give_to_servers(Path(memory)),
         work / "slow-disk",
+        stage / "other" if HAS_HOOK else None,
         server_node,
         client_node,
     )
+
+
+def install_unpatched(prefix: Path) -> None:
+    """Put a build without the patches there, and give it the very same nvwal."""
+    script = Path(__file__).resolve().parents[1] / "scripts/postgres.sh"
+    build = [str(script), "--copy-to", str(prefix), "stock"]
+    if subprocess.run(build, cwd=os.environ["NVWAL_CALLER_DIR"]).returncode != 0:
+        raise BenchError("could not build an unpatched server", "Choose variants without one.")
+    for part in ("--pkglibdir", "--sharedir"):
+        ours = Path(run("pg_config", part))
+        theirs = Path(run(prefix / "bin/pg_config", part))
+        for file in ours.rglob("nvwal*"):
+            shutil.copy(file, theirs / file.relative_to(ours))
 
 
 def enter_private_mounts() -> None:
@@ -60,14 +75,14 @@ def enter_private_mounts() -> None:
     run("mount", "--make-rprivate", "/")
 
 
-def serve_slow_image(site: Site, iops: int, cleanup: ExitStack) -> Path:
+def serve_slow_image(site: Site, iops: int, megabytes: int, cleanup: ExitStack) -> Path:
     program = site.disk / "slowdisk"
     place = site.disk / "slow-image"
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "fuse3"))
     run("cc", "-O2", "-pthread", "-o", program, Path(__file__).with_name("slowdisk.c"), *flags)
     place.mkdir()
     # Ahead of the servers for the CPU, as a real disk does not wait for one.
-    geometry = map(str, (SLOW_GIGABYTES, SLOW_MICROSECONDS, iops))
+    geometry = map(str, (SLOW_GIGABYTES, SLOW_MICROSECONDS, iops, megabytes))
     daemon = subprocess.Popen(["nice", "--adjustment=-20", program, place, *geometry])
     cleanup.callback(daemon.wait)
     cleanup.callback(daemon.terminate)
@@ -82,16 +97,16 @@ def serve_slow_image(site: Site, iops: int, cleanup: ExitStack) -> Path:
     return place / "disk"
 
 
-def mount_slow_disk(site: Site, iops: int, cleanup: ExitStack) -> None:
+def mount_slow_disk(site: Site, cleanup: ExitStack, iops: int = 0, megabytes: int = 0) -> None:
     """Put site.slow on a simulated network volume: no cache, and any number of writes at once."""
     enter_private_mounts()
-    image = serve_slow_image(site, iops, cleanup)
+    image = serve_slow_image(site, iops, megabytes, cleanup)
     device = run("losetup", "--find", "--show", "--direct-io=on", image)
     cleanup.callback(run, "losetup", "--detach", device)
     cache = Path("/sys/block", Path(device).name, "queue/write_cache")
     cleanup.callback(cache.write_text, cache.read_text())  # the setting outlives the device
     cache.write_text("write through")
-    run("mkfs.ext4", "-q", "-N", "10000", "-E", "nodiscard,assume_storage_prezeroed=1", device)
+    run("mkfs.ext4", "-q", "-N", "50000", "-E", "nodiscard,assume_storage_prezeroed=1", device)
     site.slow.mkdir()
     run("mount", device, site.slow)
     cleanup.callback(run, "umount", site.slow)

@@ -22,6 +22,7 @@ class Round:
     fallback_share: float
     device_writes_per_commit: float
     device_bytes_per_commit: float
+    commits_beside_per_second: float
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Ratio:
     p50_median: float
     p99_median: float
     p999_median: float
+    p50_difference_us: float
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,13 @@ def paired_ratio(variant: str, baseline: str, rounds: dict[str, list[Round]]) ->
     lower, median, upper = (
         statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
     )
-    latencies = (
+    p50, p99, p999 = (
         statistics.median(getattr(ours, name) / getattr(theirs, name) for ours, theirs in pairs)
         for name in ("p50_us", "p99_us", "p999_us")
     )
-    return Ratio(variant, baseline, median, lower, upper, min(ratios), max(ratios), *latencies)
+    difference = statistics.median(ours.p50_us - theirs.p50_us for ours, theirs in pairs)
+    spread = (lower, upper, min(ratios), max(ratios))
+    return Ratio(variant, baseline, median, *spread, p50, p99, p999, difference)
 
 
 def summarise(workload: str, clients: int, rounds: dict[str, list[Round]]) -> Result:
@@ -72,6 +76,23 @@ def summarise(workload: str, clients: int, rounds: dict[str, list[Round]]) -> Re
 
 def median_round(rounds: Sequence[Round]) -> Round:
     return Round(*(statistics.median(column) for column in zip(*map(astuple, rounds))))
+
+
+def remarks(result: Result) -> list[str]:
+    """What only some workloads have: a difference in lag, and the rate of writers beside them."""
+    workload = WORKLOADS[result.workload]
+    if workload.lag:
+        return [
+            f"  {ratio.variant} - {ratio.baseline}, paired, at the median:"
+            f" {ratio.p50_difference_us / 1000:+.2f} ms"
+            for ratio in result.ratios
+        ]
+    if workload.beside and workload.beside.clients > 1:
+        return [
+            f"  beside {name}: {median_round(rounds).commits_beside_per_second:.0f} commits/s"
+            for name, rounds in result.rounds.items()
+        ]
+    return []
 
 
 def table(results: Sequence[Result]) -> str:
@@ -100,6 +121,7 @@ def table(results: Sequence[Result]) -> str:
                 f"  {pair:<36}{ratio.median:>7.2f}  {spread:<17}{ratio.p50_median:.2f}"
                 f"{ratio.p99_median:>7.2f}{ratio.p999_median:>7.2f}"
             )
+        lines += remarks(result)
     lines.append(
         "\nLatency is per script; CPU and WAL calls are the primary's, per commit."
         "\nWrites and bytes are what the disks received, per commit, the drain's included."

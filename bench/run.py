@@ -59,6 +59,12 @@ def uses_slow_disk(variants: Sequence[str]) -> bool:
     )
 
 
+def uses_device(variants: Sequence[str]) -> bool:
+    return any(
+        "device" in (VARIANTS[name].primary.ring, VARIANTS[name].primary.wal) for name in variants
+    )
+
+
 class Progress:
     def __init__(self, rounds: int) -> None:
         self.total = rounds
@@ -102,17 +108,23 @@ def clusters_for(workload: str, clusters: Sequence[Cluster], suite: Suite) -> Se
 
 def measure_all(site: Site, args: argparse.Namespace, cleanup: ExitStack) -> list[report.Result]:
     clusters = [Cluster(name, VARIANTS[name], site) for name in args.variants]
-    series = {name: args.clients or WORKLOADS[name].clients for name in args.workloads}
+    suite = SUITES[args.suite]
+    series = {
+        name: args.clients or suite.clients_of.get(name, WORKLOADS[name].clients)
+        for name in args.workloads
+    }
     results = []
+    if site.unpatched and any(cluster.primary.node.unpatched for cluster in clusters):
+        places.install_unpatched(site.unpatched)
     if uses_slow_disk(args.variants):
-        places.mount_slow_disk(site, args.iops, cleanup)
+        places.mount_slow_disk(site, cleanup, args.iops, args.megabytes)
     say(f"==> Starting the servers: {', '.join(args.variants)}")
     for cluster in clusters:
         cluster.start(dict(args.set), cleanup, args.round_trip)
     progress = Progress(sum(len(series[name]) * (round_count(name, args) + 1) for name in series))
     for name, client_counts in series.items():
         say(f"==> Preparing {name}")
-        chosen = clusters_for(name, clusters, SUITES[args.suite])
+        chosen = clusters_for(name, clusters, suite)
         for cluster in chosen:
             cluster.prepare(WORKLOADS[name])
         # Or the kernel would write the set-up back during somebody's round.
@@ -136,6 +148,7 @@ def main() -> None:
         "rounds": args.rounds,
         "seconds_per_round": args.seconds,
         "simulated_disk_iops": args.iops,
+        "simulated_disk_megabytes_per_second": args.megabytes,
         "simulated_round_trip_us": args.round_trip,
         "numa_nodes": {"server": args.server_node, "clients": args.client_node},
         "settings": {**COMMON_SETTINGS, **dict(args.set)},
@@ -143,14 +156,17 @@ def main() -> None:
         "results": [asdict(result) for result in results],
     }
     args.json.write_text(json.dumps(document, indent=2) + "\n")
-    drawn = charts.write(results, args.json, site.medium)
+    medium = site.medium if uses_device(args.variants) else None
+    drawn = charts.write(results, args.json, medium)
 
     print(f"\n{facts['server']}, {facts['cpu']}; {args.rounds} rounds of {args.seconds} s")
-    print(f"Disk: {facts['disk_filesystem']}.  Ring: {site.medium}, on {facts['ring_filesystem']}.")
-    if site.medium == "emulated":
+    ring = f"  Ring: {medium}, on {facts['ring_filesystem']}." if medium else ""
+    print(f"Disk: {facts['disk_filesystem']}.{ring}")
+    if medium == "emulated":
         print("Persistent memory was emulated; real devices may be slower.")
     if uses_slow_disk(args.variants):
         cap = f", and {args.iops} writes a second" if args.iops else ""
+        cap += f", and {args.megabytes}MB a second" if args.megabytes else ""
         print(f"The slow disk was simulated, with 1 ms a write{cap}.")
     if args.round_trip:
         print(f"A simulated network added {args.round_trip} us to each round trip to a standby.")

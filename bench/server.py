@@ -18,6 +18,7 @@ from failure import BenchError
 
 # These only name the sockets; nothing listens on TCP.
 PORTS = itertools.count(5432)
+ACTIVATION_TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Site:
     medium: str
     memory: Path  # on tmpfs, for rings in memory
     slow: Path  # where the simulated disk is mounted, if a variant needs it
+    unpatched: Path | None  # where an unpatched server goes, unless the one on PATH is such
     server_node: int | None = None  # NUMA nodes to pin to
     client_node: int | None = None
 
@@ -79,6 +81,10 @@ class Server:
         self.log = site.logs / f"bench-{name}.log"
         self.address = ("--host", str(site.disk), "--port", self.port, "--username", "bench")
 
+    def program(self, name: str) -> str:
+        prefix = self.site.unpatched
+        return str(prefix / "bin" / name) if self.node.unpatched and prefix else name
+
     def create(self, primary: Server | None = None, sockets: Path | None = None) -> None:
         """Make a new cluster, or a standby that reaches the given one through these sockets."""
         options = ["--pgdata", str(self.data), "--no-sync"]
@@ -88,7 +94,7 @@ class Server:
             options += [*primary.address, "--write-recovery-conf", "--checkpoint=fast"]
         else:
             options += ["--username=bench", "--auth=trust", "--locale=C", "--encoding=UTF8"]
-        run("pg_basebackup" if primary else "initdb", *options, as_owner=True)
+        run(self.program("pg_basebackup" if primary else "initdb"), *options, as_owner=True)
         if primary and sockets:
             conninfo = f"host={sockets} port={primary.port} user=bench"
             (self.data / "postgresql.auto.conf").write_text(f"primary_conninfo = {quote(conninfo)}")
@@ -112,6 +118,8 @@ class Server:
             settings["shared_preload_libraries"] = "nvwal"
             settings["nvwal.directory"] = str(directory)
             settings["nvwal.medium"] = medium
+            if self.node.unpatched:
+                settings["nvwal.allow_unpatched"] = "on"
         self.overrides = overrides
         settings.update({**self.node.settings, **self.workload_settings, **overrides})
         (self.data / "postgresql.conf").write_text(
@@ -120,7 +128,7 @@ class Server:
             errors="surrogateescape",
         )
         try:
-            pg_ctl = [*pinned(self.site.server_node), "pg_ctl", "start"]
+            pg_ctl = [*pinned(self.site.server_node), self.program("pg_ctl"), "start"]
             run(*pg_ctl, "--pgdata", self.data, "--log", self.log, as_owner=True)
         except BenchError:
             last_lines = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
@@ -128,6 +136,20 @@ class Server:
                 f'server "{self.name}" did not start:\n{last_lines}',
                 "Check that NVWAL_DIR is on the medium that NVWAL_MEDIUM names, and any --set.",
             ) from None
+
+    def why_ring_is_unused(self) -> str | None:
+        """An unpatched server activates its ring only a moment after the start."""
+        deadline = time.monotonic() + (ACTIVATION_TIMEOUT_SECONDS if self.node.unpatched else 0)
+        while True:
+            status = self.sql("SELECT core_hook, active, inactive_reason FROM nvwal_status")
+            core_hook, active, reason = status.split("|", 2)
+            if self.node.unpatched and core_hook == "t":
+                return "the server should be unpatched, but has the core hook"
+            if active == "t":
+                return None
+            if time.monotonic() >= deadline:
+                return reason
+            time.sleep(0.05)
 
     def restart_with(self, workload_settings: Mapping[str, str]) -> None:
         if workload_settings != self.workload_settings:

@@ -3,7 +3,10 @@
  * time however many are in flight.  Under a direct-I/O loop device it behaves
  * like network block storage.  places.py sets that up.
  *
- * usage: slowdisk MOUNTPOINT GIGABYTES MICROSECONDS [WRITES_PER_SECOND]
+ * With a limit on writes or on throughput, writes queue in order, and idle time earns no burst.
+ * A limit of 0 is none.  Reads are never slowed.
+ *
+ * usage: slowdisk MOUNTPOINT GIGABYTES MICROSECONDS WRITES_PER_SECOND MEGABYTES_PER_SECOND
  */
 #define FUSE_USE_VERSION 34
 
@@ -20,6 +23,7 @@
 
 #define DISK_INODE 2
 #define NANOS 1000000000LL
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 typedef struct Reply
 {
@@ -31,7 +35,8 @@ typedef struct Reply
 static char *disk;
 static off_t disk_size;
 static int64_t latency;
-static int64_t spacing;
+static int64_t writes_per_second;
+static int64_t bytes_per_second;
 static int replies[2]; /* a pipe of Reply, in the order they fall due */
 
 static struct stat
@@ -80,6 +85,13 @@ on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
 	fuse_reply_buf(request, disk + offset, offset + (off_t) size > disk_size ? 0 : size);
 }
 
+/* How long this much work takes at that limit. */
+static int64_t
+nanos_for(int64_t amount, int64_t per_second)
+{
+	return per_second > 0 ? amount * NANOS / per_second : 0;
+}
+
 static void
 on_write(fuse_req_t request, fuse_ino_t inode, const char *data, size_t size, off_t offset,
 		 struct fuse_file_info *file)
@@ -87,6 +99,7 @@ on_write(fuse_req_t request, fuse_ino_t inode, const char *data, size_t size, of
 	static int64_t next_turn;
 	struct timespec now;
 	int64_t begin;
+	int64_t due;
 
 	if (offset + (off_t) size > disk_size)
 	{
@@ -94,12 +107,11 @@ on_write(fuse_req_t request, fuse_ino_t inode, const char *data, size_t size, of
 		return;
 	}
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	begin = now.tv_sec * NANOS + now.tv_nsec;
-	if (begin < next_turn)
-		begin = next_turn;
-	next_turn = begin + spacing;
+	begin = MAX(now.tv_sec * NANOS + now.tv_nsec, next_turn);
+	next_turn = begin + MAX(nanos_for(1, writes_per_second), nanos_for(size, bytes_per_second));
+	due = MAX(begin + latency, next_turn);
 	memcpy(disk + offset, data, size);
-	if (write(replies[1], &(Reply){request, size, begin + latency}, sizeof(Reply)) < 0)
+	if (write(replies[1], &(Reply){request, size, due}, sizeof(Reply)) < 0)
 		abort();
 }
 
@@ -130,11 +142,12 @@ main(int argc, char **argv)
 	struct fuse_session *session;
 	pthread_t replier;
 
-	if (argc < 4)
+	if (argc != 6)
 		return 2;
 	disk_size = atoll(argv[2]) << 30;
 	latency = atoll(argv[3]) * 1000;
-	spacing = argc > 4 && atoll(argv[4]) > 0 ? NANOS / atoll(argv[4]) : 0;
+	writes_per_second = atoll(argv[4]);
+	bytes_per_second = atoll(argv[5]) << 20;
 	disk = mmap(NULL, disk_size, PROT_READ | PROT_WRITE,
 				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	session = fuse_session_new(&args, &operations, sizeof(operations), NULL);
