@@ -1,8 +1,9 @@
 # The targets that PGXS lacks.  "make help" shows each that has a "##" comment.
 
-demo: ## show the speed, a crash, a dying device, the statistics and a failover on a throwaway cluster
+demo: ## show the speed without the hook and with it, a crash, a dying device, the statistics and a failover on a throwaway cluster
 	@$(srcdir)/scripts/deps.sh build demo $$(test "$$(id -u)" != 0 || echo demo-disks)
-	@$(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh --flavour optimised --ring \
+	@$(srcdir)/scripts/demo-unpatched.sh
+	@HOOK=yes SERVER= $(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh --flavour optimised --ring \
 		python3 bench/demo.py
 
 # Building

@@ -15,6 +15,34 @@ mkdir $device;
 delete $ENV{NVWAL_KEEP};
 @ENV{qw(NVWAL_TMPDIR NVWAL_DIR NVWAL_MEDIUM)} = ($top, $device, 'emulated');
 
+# The demo begins on a copy of an installed server, if that is an unpatched one.
+{
+	local @ENV{qw(SERVER CCACHE_DISABLE)} = ('pg_config', 1);
+	my @first_part = ('scripts/demo-unpatched.sh');
+
+	if ($ENV{HOOK} eq 'no')
+	{
+		command_checks_all(
+			\@first_part,
+			0,
+			[
+				qr/An unpatched server: PostgreSQL \d+/,
+				qr/EMULATED/,
+				qr/one INSERT +stock +\d+ commits.* times/
+			],
+			[qr/Building nvwal\n==> The rest of the demo/],
+			'demo on an unpatched server');
+
+		# All the rest needs the hook.
+		done_testing();
+		exit;
+	}
+	command_checks_all(
+		\@first_part, 0, [qr/\A\z/],
+		[qr/Found no unpatched PostgreSQL/],
+		'demo goes on without an unpatched server');
+}
+
 my @stage = qw(scripts/stage.sh --installed pg_config --ring);
 my @bench =
   (@stage, qw(bench/run.py --workloads loop --rounds 2), '--json', $json);
