@@ -162,8 +162,15 @@ class Server:
 
     def pause_wal_writer(self) -> None:
         """From now on, commits stay in the ring until it is full."""
-        pid = self.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")
-        os.kill(int(pid), signal.SIGSTOP)
+        wal_writer = "FROM pg_stat_activity WHERE backend_type = 'walwriter'"
+        pid = int(self.sql(f"SELECT pid {wal_writer}"))
+        while True:
+            os.kill(pid, signal.SIGSTOP)
+            # In the middle of a write it holds a lock, which would block every fsync of WAL.
+            if self.sql(f"SELECT wait_event {wal_writer}") == "WalWriterMain":
+                return
+            os.kill(pid, signal.SIGCONT)
+            time.sleep(0.01)
 
     def crash(self) -> None:
         """Kill the postmaster and all its children, leaving none a chance to write."""
