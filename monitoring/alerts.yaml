@@ -23,11 +23,11 @@ groups:
           summary: The ring's device on {{ $labels.instance }} is stalled, or has just been.
           description: New commits wait for an fsync until it answers. If it may not come back, turn nvwal.enabled off.
 
-      # Unless the operator has chosen so, or one of the above says why.
+      # Unless the operator has chosen so, this standby cannot have one, or one of the above says why.
       - alert: NvwalRingNotActive
         expr: |
           nvwal_ring_active{
-            inactive_reason!~"a standby does not use a volatile ring|nvwal.enabled is off|the ring's device (failed.*|is stalled)"} == 0
+            inactive_reason!~"a standby does not use a volatile ring|a standby's ring needs the core hook|nvwal.enabled is off|the ring's device (failed.*|is stalled)"} == 0
         for: 5m
         labels:
           severity: warning
@@ -79,7 +79,7 @@ groups:
           (
             rate(nvwal_fallback_commits_total[5m]) - (
               sum without (reason) (rate(nvwal_fallbacks_commits_total{
-                reason=~"disabled|use_ring_off|local_commit|changes_files|two_phase|row_locks"}[5m]))
+                reason=~"disabled|use_ring_off|local_commit|changes_files|two_phase|row_locks|needs_hook|concurrent_ddl"}[5m]))
               or 0 * rate(nvwal_fallback_commits_total[5m])
             )
           ) / (rate(nvwal_fallback_commits_total[5m]) + rate(nvwal_ring_commits_total[5m])) > 0.1

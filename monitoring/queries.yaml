@@ -1,6 +1,6 @@
 # nvwal's metrics for postgres_exporter: --extend.query-path=queries.yaml
 #
-# The exporter's database needs version 1.2 of the extension, and its role pg_monitor.
+# The exporter's database needs version 1.3 of the extension, and its role pg_monitor.
 
 nvwal_ring:
   master: true
@@ -20,7 +20,7 @@ nvwal_status:
     SELECT coalesce(size_bytes, 0) AS size_bytes, used_bytes, undrained_bytes,
            coalesce(persisted_lsn - '0/0', 0)::float8 AS persisted_lsn_bytes,
            coalesce(drained_lsn - '0/0', 0)::float8 AS drained_lsn_bytes,
-           recovered_bytes, discarded_nonce IS NOT NULL AS discarded
+           recovered_bytes, discarded_nonce IS NOT NULL AS discarded, core_hook
     FROM nvwal_status
   metrics:
     - size_bytes: {usage: GAUGE, description: How much WAL the ring can hold}
@@ -30,6 +30,7 @@ nvwal_status:
     - drained_lsn_bytes: {usage: GAUGE, description: WAL before this position is synced in pg_wal}
     - recovered_bytes: {usage: GAUGE, description: WAL that the last start restored from a ring}
     - discarded: {usage: GAUGE, description: Whether the last start discarded a ring}
+    - core_hook: {usage: GAUGE, description: Whether the server has the core hook}
 
 nvwal_undrained:
   master: true
@@ -61,6 +62,7 @@ nvwal_commit:
     - path: {usage: LABEL, description: ring or pg_wal}
     - wait_seconds: {usage: HISTOGRAM, description: How long commits waited to be durable}
 
+# Only a server with the core hook counts reads.  Without it they are null, here and below.
 nvwal:
   master: true
   query: |
