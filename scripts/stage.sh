@@ -10,8 +10,9 @@
 #                          in NVWAL_DIR as pmem, else in /dev/shm as emulated
 #
 # With HOOK=no the server is an unpatched one: a copy of the installation whose
-# pg_config is SERVER, or else a build of the same flavour.  Beside such a build,
-# $NVWAL_OTHER_SERVER is an installation with the hook, and the very same nvwal.
+# pg_config is SERVER, conda-forge's build if SERVER is a major such as 16, or else
+# a build of the same flavour.  Beside such a build, $NVWAL_OTHER_SERVER is an
+# installation with the hook, and the very same nvwal.
 #
 # COMMAND runs as the caller, in a copy of the source, with the server's
 # programs first on PATH and $NVWAL_STAGE laid out as:
@@ -146,6 +147,17 @@ add_headers() {
 	} >"$log" 2>&1 || tail -n 3 "$log" >&2
 }
 
+# A copy of such a server would still use the original's directories, so each stage installs its own.
+fetch_server() {
+	command -v micromamba >/dev/null ||
+		die "PostgreSQL $1 comes from conda-forge, and micromamba is missing" \
+			"Install it, or set SERVER to the pg_config of your own server."
+	open_cache
+	micromamba create --quiet --yes --root-prefix "$cache/mamba" --prefix "$stage/postgres" \
+		--override-channels --channel conda-forge "postgresql=$1" >&2
+	pg_config=$stage/postgres/bin/pg_config
+}
+
 add_other_server() {
 	"$scripts/postgres.sh" --patches "$source_dir/patches" --copy-to "$stage/other" assert
 	(cd "$stage/postgres" && find . -name '*nvwal*' -print0 | xargs -0 cp --parents --target-directory "$stage/other")
@@ -178,6 +190,9 @@ copy_source
 
 if [[ -n $pg_config ]]; then
 	:
+elif [[ ${SERVER:-} =~ ^[0-9]+$ ]]; then
+	fetch_server "$SERVER"
+	build_module
 elif [[ -n ${SERVER:-} ]]; then
 	copy_server "$SERVER"
 	build_module

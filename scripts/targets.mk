@@ -38,6 +38,9 @@ test: ## run the quick tests, or only TESTS='t/ring/301_x.pl sql/y.sql'
 	@$(srcdir)/scripts/deps.sh build test
 	@$(srcdir)/scripts/any-major.sh $(srcdir)/scripts/stage.sh scripts/test.sh $(TESTS)
 
+test-unpatched: ## run them on each major without the hook, or only on MAJORS='16 18'
+	@$(srcdir)/scripts/each-unpatched.sh test
+
 test-install: ## install from the archive and from a clone, delete those, and run the server
 	@$(srcdir)/scripts/deps.sh build test install
 	@$(srcdir)/t/install/run.sh
@@ -88,11 +91,20 @@ TORTURE_TESTS = t/power/701_power_cut_root.pl t/power/702_power_cut_ring_lost_ro
 	t/power/705_power_cut_matrix_root.pl t/power/706_power_cut_volatile_root.pl \
 	t/power/707_switching_root.pl t/power/713_cluster_root.pl t/power/712_device_torture_root.pl \
 	t/recovery/110_consent_root.pl
+UNPATCHED_TORTURE_TESTS = t/unpatched/006_torture.pl t/unpatched/007_power_cuts_root.pl
 
 torture: ## cut the power over 1,000 times, and fail the ring's device 300 times, as root; NVWAL_SEED repeats a run, NVWAL_MEDIUM=block uses that ring
 	@test "$$(id -u)" = 0 || { echo 'error: power cuts need loop mounts, and so root' >&2; exit 1; }
 	@$(srcdir)/scripts/deps.sh build test
+ifeq ($(HOOK),no)
+	@NVWAL_TORTURE=1 PACKAGES=pg-repack $(srcdir)/scripts/stage.sh t/ha/add_extensions.sh \
+		scripts/test.sh $(or $(TESTS),$(UNPATCHED_TORTURE_TESTS))
+else
 	@NVWAL_TORTURE=1 $(srcdir)/scripts/stage.sh scripts/test.sh $(or $(TESTS),$(TORTURE_TESTS))
+endif
+
+torture-unpatched: ## on each major without the hook: ten minutes of pauses within commits, and 400 power cuts
+	@$(srcdir)/scripts/each-unpatched.sh torture
 
 # Measuring
 
@@ -129,6 +141,6 @@ help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1 /p' $(srcdir)/scripts/targets.mk | \
 		while read -r target text; do printf '%-19s %s\n' "$$target" "$$text"; done
 
-.PHONY: demo postgres print-pg-config check-patch check-newest branches patches dist deb test test-series test-install test-deb test-dax \
+.PHONY: demo postgres print-pg-config check-patch check-newest branches patches dist deb test test-unpatched torture-unpatched test-series test-install test-deb test-dax \
 	test-aarch64 test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
 	bench-flush test-upgrade test-container lint format help

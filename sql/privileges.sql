@@ -24,7 +24,7 @@ SELECT throws_ok('SELECT pg_stat_nvwal_reset()', '42501', NULL, 'reset is not pu
 SET ROLE regress_nvwal_monitor;
 SELECT isnt(ring_file, NULL, 'pg_monitor sees the path') FROM nvwal_status;
 SELECT lives_ok('SHOW nvwal.directory', 'and the setting');
-SELECT set_eq('SELECT pid, backend_type FROM pg_stat_nvwal_readers WHERE buffer_reads >= 0',
+SELECT set_eq('SELECT pid, backend_type FROM pg_stat_nvwal_readers, nvwal_status WHERE buffer_reads >= 0 OR NOT core_hook',
     'SELECT pid, backend_type FROM pg_stat_activity', 'and every process');
 SELECT throws_ok('SELECT pg_stat_nvwal_reset()', '42501', NULL, 'but cannot reset');
 

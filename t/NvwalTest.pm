@@ -102,7 +102,7 @@ SQL
 	return $self;
 }
 
-# Change settings, for the next start.
+# Change settings, for the next start.  Without the hook, staged stands in for mode mapped.
 sub configure
 {
 	my ($self, %options) = @_;
@@ -111,6 +111,7 @@ sub configure
 		size => '4MB',
 		%{ $self->{nvwal} // {} }, %options
 	};
+	$set->{mode} &&= 'staged' unless HOOK;
 	$set->{ring_dir} //= PostgreSQL::Test::Utils::tempdir('ring');
 	(my $quoted = $set->{ring_dir}) =~ s/(['\\])/$1$1/g;
 	$self->append_conf(
@@ -203,6 +204,19 @@ sub forget_how_far_written
 	return;
 }
 
+# Wait until the marker says how far the ring is written, which tells it from any older copy.
+sub until_recorded_as_written
+{
+	my ($self) = @_;
+	my $persisted = lsn_number($self->status('persisted_lsn'));
+	return eventually(
+		'the marker to say how far the ring is written',
+		sub {
+			unpack('x8 Q', slurp_file($self->marker . '/written')) >=
+			  $persisted;
+		});
+}
+
 # The names in the ring directory.
 sub ring_files
 {
@@ -241,7 +255,7 @@ sub start
 {
 	my ($self, @arguments) = @_;
 	my $started = $self->SUPER::start(@arguments);
-	$self->until_watchdog_has_started if $started;
+	$self->until_watchdog_has_started if $started && $self->{_pid};
 	return $started;
 }
 
@@ -261,8 +275,7 @@ sub promote
 	return $self->until_watchdog_has_started;
 }
 
-# Without the hook, the watchdog activates the ring a moment after recovery has ended.  It checks
-# the WAL buffers first, for which it needs a page of WAL that is not yet full.
+# Without the hook, the watchdog activates the ring a moment after recovery has ended.
 sub until_watchdog_has_started
 {
 	my ($self) = @_;

@@ -89,6 +89,10 @@ void
 hints_end_of_recovery(void)
 {
 	hints_note_checkpoint();
+
+	/* The startup process applies its own value, which the checkpointer may never have had. */
+	if (!fullPageWrites)
+		pg_atomic_monotonic_advance_u64(&images->off_at, GetXLogInsertEndRecPtr());
 	if (fullPageWrites && GetXLogReplayRecPtr(NULL) == InvalidXLogRecPtr)
 		pg_atomic_write_u64(&images->from, control_file->checkPointCopy.redo);
 }

@@ -15,6 +15,7 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/file.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
@@ -49,11 +50,37 @@ char newring_failure[128];
 bool newring_was_stalled;
 
 /*
- * The log collector inherits the ring as all children do, but outlives shared memory.  So it
- * would keep the old ring locked, and its blocks allocated, across the restart after a backend's
- * crash.  This descriptor shares the collector's lock, and lets us undo both.
+ * The log collector inherits the ring as all children do, but outlives shared memory, and even
+ * the postmaster.  So it would keep the old ring locked, and its blocks allocated.
+ *
+ * The first collector closes the ring as it is forked.  Nothing tells the fork of a later one from
+ * any other.  For that, this descriptor shares the collector's lock, and lets us undo both.
  */
 static int collector_fd = -1;
+static bool collector_was_forked;
+
+/* Core creates the collector's pipe just before it forks the first collector. */
+static void
+note_fork(void)
+{
+	collector_was_forked = syslogPipe[0] >= 0 || collector_was_forked;
+}
+
+static void
+close_ring(void)
+{
+	nvwal_ring.writer->close(&nvwal_ring);
+	nvwal_ring.writer = NULL;
+	ringfile_close(&nvwal_file);
+}
+
+static void
+close_ring_in_first_collector(void)
+{
+	if (!collector_was_forked && syslogPipe[0] >= 0 && nvwal_ring.writer != NULL)
+		close_ring();
+	note_fork();
+}
 
 /* Is no other process left that could write to the ring?  The log collector has detached. */
 static bool
@@ -138,9 +165,7 @@ release_ring(int code, Datum arg)
 	if (Logging_collector && is_last_process())
 		collector_fd = fcntl(nvwal_file.fd, F_DUPFD_CLOEXEC, 0);
 	unlock_for_collector(0);
-	nvwal_ring.writer->close(&nvwal_ring);
-	nvwal_ring.writer = NULL;
-	ringfile_close(&nvwal_file);
+	close_ring();
 
 	unbind_after_clean_stop();
 	has_marker = marker_exists();
@@ -183,6 +208,8 @@ create_ring(const char *directory, const ControlFileData *control)
 	nvwal_ring = ring;
 	segment_setup.ring_path = settings.writer->is_buffers ? nvwal_file.path : NULL;
 	on_shmem_exit(release_ring, 0);
+	if (Logging_collector && syslogPipe[0] < 0)
+		(void) pthread_atfork(NULL, note_fork, close_ring_in_first_collector);
 	sigbus_watch(MAPPING_RING, nvwal_ring.base, nvwal_ring.length, nvwal_file.path);
 
 	ereport(LOG, errmsg("nvwal uses ring file \"%s\": %d MB, medium %s, mode %s", nvwal_file.path,

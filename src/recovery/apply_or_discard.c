@@ -249,7 +249,7 @@ warn_of_discard(const Binding *binding, const char *slots)
 					"Go on with this server only if the cluster has no other primary.  Promoting a standby that is past that point loses less."));
 }
 
-/* The note comes first: from then on, every start finishes the discard. */
+/* A note comes first, so that no later start can apply this ring. */
 static void
 discard(Binding *binding)
 {

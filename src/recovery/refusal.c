@@ -208,8 +208,8 @@ binding_refuse(const Binding *binding, int elevel)
 		ereport(elevel, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("recovery from the loss of this ring needs a server with the core hook"),
 				errdetail("The ring was used with the hook, so other servers may have its WAL.  This node needs %s.",
-						  binding_leaves_fork(binding) ? "a new timeline" :
-														 "a repair by streaming"),
+						  decide(*evidence) == ACTION_REPAIR ? "a repair by streaming" :
+															   "a new timeline"),
 				errhint(
 					"Start it once with such a server, or rebuild it from another node or a backup."));
 	else if (binding->veto == VETO_NONE && binding->repair.magic != 0 &&

@@ -56,6 +56,7 @@ deletes_files(void)
 /*
  * Snapshots leave out the XID of VACUUM and of logical decoding, so a placeholder for it would move
  * their xmin backwards.  A replication origin's position is shown before our second callback.
+ * ON COMMIT actions run after our first, and any use of a temporary table may bring some.
  */
 static bool
 needs_hook(void)
@@ -95,7 +96,6 @@ make_durable(XLogRecPtr upto)
 	if (syncrep_is_expected())
 		XLogFlush(upto);
 	commit_persist(upto, true);
-	compat_lxid(MyProc) = InvalidLocalTransactionId;
 }
 
 static void
@@ -111,6 +111,8 @@ after_commit(XactEvent event, void *arg)
 		if (event == XACT_EVENT_COMMIT)
 			make_durable(XactLastCommitEnd);
 		placeholder_release();
+		if (event == XACT_EVENT_COMMIT)
+			compat_lxid(MyProc) = InvalidLocalTransactionId;
 	}
 	else if (event == XACT_EVENT_COMMIT)
 		stats_count_commit(commit.reason, commit.began);
@@ -147,6 +149,7 @@ before_commit(XactEvent event, void *arg)
  *
  * Core has no function for that, and does not export its list.  But the new entry takes the memory
  * that was freed last, which we check, and from there we can walk to the end of the list.
+ * The entry that we add there is static, so it must never be unregistered.
  */
 bool
 callbacks_install(bool wants_ring)

@@ -23,6 +23,7 @@
 #include "port/shmem.h"
 #include "port/timer.h"
 #include "storage/condition_variable.h"
+#include "storage/latch.h"
 #include "unpatched/placeholder.h"
 
 #define MAX_PLACEHOLDERS 16
@@ -150,7 +151,10 @@ placeholder_release(void)
 	ConditionVariableSignal(&shared->released);
 }
 
-/* Wait until each placeholder that is in use now has been released. */
+/*
+ * Wait until each placeholder that is in use now has been released.  Interrupts are held, so this
+ * just returns when the command is cancelled.  It then fails before it has read a page of a table.
+ */
 void
 placeholder_wait_for_current(void)
 {
@@ -158,8 +162,9 @@ placeholder_wait_for_current(void)
 	{
 		const uint32 uses = pg_atomic_read_u32(&shared->all[i].uses);
 
-		while (uses % 2 == 1 && pg_atomic_read_u32(&shared->all[i].uses) == uses)
-			pg_usleep(1000L);
+		while (uses % 2 == 1 && pg_atomic_read_u32(&shared->all[i].uses) == uses &&
+			   !QueryCancelPending && !ProcDiePending)
+			(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 1, nvwal_wait.write);
 	}
 	pg_memory_barrier();
 }

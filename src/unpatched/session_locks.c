@@ -13,8 +13,11 @@
  * The process lists its relations here, and then waits for the placeholders that are in use.  A
  * commit claims its placeholder, and then looks at the list.  So one of them sees the other.
  *
- * That wait cannot deadlock.  The only heavyweight lock that a commit takes after its claim is the
- * one that orders notifications, and the holder of that is committing too.
+ * After its claim, a commit takes only the lock that orders notifications, and perhaps weak locks
+ * on catalogs.  A process that waits here holds nothing that conflicts with those.
+ *
+ * DETACH PARTITION CONCURRENTLY waits for lockers with no such lock.  It needs no guard, because it
+ * goes on to lock the partition exclusively.
  *
  *-------------------------------------------------------------------------
  */
@@ -81,7 +84,8 @@ session_locks_conflict(void)
 /*
  * Between transactions, find up to "room" relations that we have locked, and return how many there
  * are.  Nobody adds to our lists then, so an empty one needs no lock.  This misses fast-path
- * locks, which are too weak to keep other DDL away.
+ * locks, which are too weak to keep other DDL away.  It leaves out a relation that we have to
+ * ourselves, as VACUUM FULL does, since a commit keeps its locks longer than its placeholder.
  */
 static int
 find_kept_relations(LOCKTAG *found, int room)
@@ -100,7 +104,8 @@ find_kept_relations(LOCKTAG *found, int room)
 		{
 			const PROCLOCK *entry = (PROCLOCK *) ((char *) iter.cur - offsetof(PROCLOCK, procLink));
 
-			if (entry->tag.myLock->tag.locktag_type == LOCKTAG_RELATION && count++ < room)
+			if (entry->tag.myLock->tag.locktag_type == LOCKTAG_RELATION &&
+				(entry->holdMask & LOCKBIT_ON(AccessExclusiveLock)) == 0 && count++ < room)
 				found[count - 1] = entry->tag.myLock->tag;
 		}
 		LWLockRelease(LockHashPartitionLockByIndex(partition));

@@ -73,6 +73,7 @@ share(void)
 	if (shared == NULL)
 		return;
 	control_file = startup_control_file();
+	shared->checkpoint = control_file->checkPoint;
 	if (settings.wants_ring)
 		wal_buffers_locate();
 }
@@ -98,21 +99,18 @@ obstacle(bool is_primary)
 	}
 }
 
-static void
-poll_checkpoint(void)
+/* Has pg_control named a new checkpoint since the last call? */
+static bool
+has_new_checkpoint(void)
 {
-	XLogRecPtr checkpoint;
+	const XLogRecPtr last_seen = shared->checkpoint;
 
 	/* A checkpoint holds this lock while it syncs pg_control. */
 	if (!LWLockConditionalAcquire(ControlFileLock, LW_SHARED))
-		return;
-	checkpoint = control_file->checkPoint;
+		return false;
+	shared->checkpoint = control_file->checkPoint;
 	LWLockRelease(ControlFileLock);
-
-	drain_catch_up();
-	if (checkpoint != shared->checkpoint)
-		lifecycle_checkpoint();
-	shared->checkpoint = checkpoint;
+	return shared->checkpoint != last_seen;
 }
 
 static void
@@ -132,6 +130,8 @@ prove_buffers(void)
 static bool
 poll_events(void)
 {
+	bool has_checkpointed;
+
 	/* A standby may stay one for years, and has a second's delay at its promotion. */
 	if (RecoveryInProgress())
 		return GetRecoveryState() != RECOVERY_STATE_ARCHIVE;
@@ -141,8 +141,13 @@ poll_events(void)
 	shared->has_seen_end_of_recovery = true;
 	if (nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == PROOF_PENDING)
 		prove_buffers();
-	poll_checkpoint();
-	return false;
+
+	/* In this order, so that the drained position covers the checkpoint. */
+	has_checkpointed = has_new_checkpoint();
+	drain_catch_up();
+	if (has_checkpointed)
+		lifecycle_checkpoint();
+	return nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == PROOF_PENDING;
 }
 
 const Server unpatched_server = {

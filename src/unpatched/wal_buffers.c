@@ -11,6 +11,8 @@
  */
 #include "postgres.h"
 
+#include "access/xloginsert.h"
+#include "catalog/pg_control.h"
 #include "port/compat.h"
 #include "segment/segread.h"
 #include "storage/shmem.h"
@@ -84,6 +86,16 @@ wal_buffers_prove(void)
 
 	if (buffers == NULL)
 		return PROOF_FAILED;
+
+	/* On an idle server, nothing else would begin the next page. */
+	if (count == 0)
+	{
+		static char filler[8];
+
+		XLogBeginInsert();
+		XLogRegisterData(filler, sizeof(filler));
+		(void) XLogInsert(RM_XLOG_ID, XLOG_NOOP);
+	}
 	if (count == 0 || !copy_unwritten(in_buffer.data, end - count, count, &header))
 		return PROOF_PENDING;
 

@@ -53,6 +53,16 @@ sub _process_state
 	  // 'gone';
 }
 
+# Send SQL at which a session stops its own process, and wait for that.  Returns its pid.
+sub run_until_stopped
+{
+	my ($self, $client, $sql) = @_;
+	my $pid = $client->text('SELECT pg_backend_pid()');
+	$client->submit($sql);
+	eventually('the session to stop', sub { _process_state($pid) eq 'T' });
+	return $pid;
+}
+
 # Stop whatever drains the ring, at a moment when it holds no lock: the WAL
 # writer, or on a standby the watchdog.
 sub pause_drain

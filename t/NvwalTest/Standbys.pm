@@ -75,6 +75,7 @@ sub catch_up
 }
 
 # Assert that the ring under test is the one that this standby acknowledges from.
+# Without the hook, that it streams with none.
 sub expect_standby_ring
 {
 	my ($self, $primary) = @_;
@@ -88,6 +89,15 @@ sub expect_standby_ring
 		$self->catch_up($primary);
 	};
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	if (!NvwalTest::HOOK())
+	{
+		$commit->();
+		return is(
+			$self->status('active, inactive_reason'),
+			"f|a standby's ring needs the core hook",
+			$self->name . ' streams without a ring');
+	}
 
 	# It takes an fsync of streamed WAL to activate the ring.
 	eventually(

@@ -234,6 +234,18 @@ sub run_until_cut
 	return;
 }
 
+# Read the clients' counts from another session.  What it sees is as good as acknowledged.
+# Returns how many such commits had not been acknowledged yet.
+sub observe
+{
+	my ($self, $connection) = @_;
+	my @unanswered = grep { !$_->{acknowledged} }
+	  map { $_->[1] ? $self->{history}[ $_->[0] ][ $_->[1] - 1 ] : () }
+	  $connection->rows('SELECT client, n FROM head');
+	$_->{acknowledged} = ++$self->{clock} for @unanswered;
+	return scalar @unanswered;
+}
+
 # Let the running jobs finish.
 sub finish
 {

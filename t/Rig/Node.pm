@@ -15,7 +15,7 @@ use Carp       qw(croak);
 use File::Path qw(remove_tree);
 use IO::Handle;
 use List::Util qw(max min);
-use NvwalTest  qw(eventually lsn_number run_program);
+use NvwalTest  qw(HOOK MODES eventually lsn_number run_program);
 use POSIX      qw(WNOHANG _exit);
 use PostgreSQL::Test::Utils;
 use Rig::Client;
@@ -30,7 +30,7 @@ my %SETTINGS = (
 	# These segments go with the IPC namespace; files in /dev/shm would stay.
 	dynamic_shared_memory_type => 'sysv',
 	shared_buffers => '8MB',
-	max_connections => 20,
+	max_connections => 24,
 	max_prepared_transactions => 8,
 	min_wal_size => '16MB',
 	max_wal_size => '64MB',
@@ -166,6 +166,7 @@ sub configure
 		'block', undef, $ring->{ring_disk} // Rig::Disk->new(megabytes => 64))
 	  if $ON_BLOCK
 	  && ($ring->{medium} eq 'emulated' || $ring->{medium} eq 'block');
+	$ring->{mode} &&= 'staged' unless HOOK;
 	$ring->{ring_dir} //=
 	  $ring->{ring_disk}
 	  ? _ring_directory_on($ring->{ring_disk})
@@ -339,6 +340,7 @@ sub start
 		}
 		$self->{duration}{$stage} = time - $began;
 	}
+	$self->until_watchdog_has_started;
 	return 1;
 }
 
@@ -558,7 +560,7 @@ sub expect_setup
 {
 	my ($self) = @_;
 	my ($medium, $mode) = @{ $self->{nvwal} }{qw(medium mode)};
-	$mode //= $medium eq 'block' ? 'staged' : 'mapped';
+	$mode //= $medium eq 'block' ? 'staged' : (MODES)[0];
 	my $expected = join '|',
 	  $self->{settings}{'nvwal.write_method'}        // 'stock',
 	  $self->{settings}{'nvwal.partial_page_writes'} // 'off',

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(MODES eventually);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -30,7 +30,7 @@ sub archive_has
 }
 
 my ($before, $target, $after);
-for my $mode (qw(staged mapped))
+for my $mode (reverse MODES)
 {
 	$node->stop;
 	$node->configure(mode => $mode);

@@ -13,7 +13,7 @@ $new->init(allows_streaming => 'logical', @checksummed);
 $new->configure(
 	ring_dir => $old->ring_dir,
 	conf =>
-	  "shared_preload_libraries = 'nvwal'\nbgwriter_lru_maxpages = 0\nshared_buffers = 32MB\nautovacuum = off"
+	  "shared_preload_libraries = 'nvwal'\nbgwriter_lru_maxpages = 0\nshared_buffers = 32MB\nautovacuum = off\nnvwal.allow_unpatched = on\nmax_connections = 20"
 );
 
 # pg_upgrade writes scripts to the working directory.

@@ -1,5 +1,6 @@
 # The first WAL after a discard is on a new timeline, so whoever holds WAL of the
 # lost ring ends equal to the primary, or fails loudly and has a way out.
+# Needs the hook, for a new timeline after a discard.
 use strict;
 use warnings FATAL => 'all';
 

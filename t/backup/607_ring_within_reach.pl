@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
-use NvwalTest  qw(patch_file);
+use NvwalTest  qw(needs_hook patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -148,14 +148,18 @@ remove_tree($copy->data_dir . '/pg_replslot', { keep_root => 1 });
 rename $ring, "$ring.away" or die "rename: $!";
 $copy->refuses(qr/ring file "\Q$ring\E" is missing/, 'away from its ring');
 is(($copy->pg_nvwal('status'))[0], 3, 'the tool does not call it clean');
-for my $giving_up (sub { shift->pg_nvwal('discard') },
-	sub { shift->single_user })
+SKIP:
 {
-	my $lost = copy_of($data, ring_dir => $far);
-	$giving_up->($lost);
-	remove_tree($lost->data_dir . '/pg_replslot', { keep_root => 1 });
-	$lost->refuses(qr/is missing/,
-		'one from before a discard or a repair is complete');
+	needs_hook('a discard or a repair that takes more than one step');
+	for my $giving_up (sub { shift->pg_nvwal('discard') },
+		sub { shift->single_user })
+	{
+		my $lost = copy_of($data, ring_dir => $far);
+		$giving_up->($lost);
+		remove_tree($lost->data_dir . '/pg_replslot', { keep_root => 1 });
+		$lost->refuses(qr/is missing/,
+			'one from before a discard or a repair is complete');
+	}
 }
 rename "$ring.away", $ring or die "rename: $!";
 $copy->start;
@@ -194,50 +198,56 @@ $with_ring->stop;
 $without->starts_with(qr/discarded ring/,
 	'without one, on_lost_ring lets it start');
 $without->stop;
-$as_standby->point_at($node);
-$as_standby->start;
-$as_standby->equals($node,
-	"as its source's standby, it is repaired and serves reads");
+SKIP:
+{
+	needs_hook('a repair');
+	$as_standby->point_at($node);
+	$as_standby->start;
+	$as_standby->equals($node,
+		"as its source's standby, it is repaired and serves reads");
 
-note 'pg_rewind on a primary that has lost its ring';
-$node->sql('CHECKPOINT');
-$as_standby->catch_up($node);
-$as_standby->promote;
-$node->sql(
-	"INSERT INTO t (note) VALUES ('past the fork'); SELECT nvwal_drain()");
-$node->commit_in_ring;
-$node->crash_losing_ring;
-my ($status, $messages) = $node->rewind_from($as_standby);
-is($status, 0, 'it works with no start in between') or diag $messages;
-$node->point_at($as_standby);
-$node->start;
-$node->equals($as_standby, 'and the node rejoins');
+	note 'pg_rewind on a primary that has lost its ring';
+	$node->sql('CHECKPOINT');
+	$as_standby->catch_up($node);
+	$as_standby->promote;
+	$node->sql(
+		"INSERT INTO t (note) VALUES ('past the fork'); SELECT nvwal_drain()"
+	);
+	$node->commit_in_ring;
+	$node->crash_losing_ring;
+	my ($status, $messages) = $node->rewind_from($as_standby);
+	is($status, 0, 'it works with no start in between') or diag $messages;
+	$node->point_at($as_standby);
+	$node->start;
+	$node->equals($as_standby, 'and the node rejoins');
 
-note
-  'pg_rewind on a promoted node that has lost its ring before its first checkpoint';
-my $heir = $as_standby->standby('heir');
-$as_standby->stop;
-$heir->stop;
-$heir->point_at($node);
-$heir->start;
-kill 'STOP', $node->pid_of('checkpointer');
-$node->promote;
-$node->sql("INSERT INTO t (note) VALUES ('before the fork')");
-$heir->catch_up($node);
-$heir->promote;
-$node->sql(
-	"INSERT INTO t (note) VALUES ('past the fork'); SELECT nvwal_drain()");
-$node->crash_losing_ring;
-$node->point_at($heir);
-like(
-	$node->start_until_stopped,
-	qr/goes past the fork/,
-	'its repair stops it');
-($status, $messages) = $node->rewind_from($heir);
-is($status, 0, 'pg_rewind finds the fork') or diag $messages;
-$node->point_at($heir);
-$node->start;
-$node->equals($heir, 'and the node rejoins');
-$_->stop for $node, $heir;
+	note
+	  'pg_rewind on a promoted node that has lost its ring before its first checkpoint';
+	my $heir = $as_standby->standby('heir');
+	$as_standby->stop;
+	$heir->stop;
+	$heir->point_at($node);
+	$heir->start;
+	kill 'STOP', $node->pid_of('checkpointer');
+	$node->promote;
+	$node->sql("INSERT INTO t (note) VALUES ('before the fork')");
+	$heir->catch_up($node);
+	$heir->promote;
+	$node->sql(
+		"INSERT INTO t (note) VALUES ('past the fork'); SELECT nvwal_drain()"
+	);
+	$node->crash_losing_ring;
+	$node->point_at($heir);
+	like(
+		$node->start_until_stopped,
+		qr/goes past the fork/,
+		'its repair stops it');
+	($status, $messages) = $node->rewind_from($heir);
+	is($status, 0, 'pg_rewind finds the fork') or diag $messages;
+	$node->point_at($heir);
+	$node->start;
+	$node->equals($heir, 'and the node rejoins');
+	$_->stop for $node, $heir;
+}
 
 done_testing();

@@ -1,5 +1,6 @@
 # pg_rewind, where a server has changed timeline since its last checkpoint.  Only
 # minRecoveryPointTLI in its control file then names the timeline that it is on.
+# Needs the hook, and the fixes that come with it.
 use strict;
 use warnings FATAL => 'all';
 

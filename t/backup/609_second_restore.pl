@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
-use NvwalTest;
+use NvwalTest  qw(HOOK needs_hook);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -108,37 +108,43 @@ for my $case (
 	$second->stop;
 }
 
-note 'two rings, and a gap before the second';
-my $node = new_primary();
-my $kept = PostgreSQL::Test::Utils::tempdir();
-$node->sql("INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
-my (undef, $early) = $node->crash_with_commits;
-system_or_bail('cp', $early, $kept);
-$node->append_conf('postgresql.conf', 'archive_mode = off');
-$node->start;
-my $missing =
-  $node->sql(
-	"SELECT pg_switch_wal() \\gset\nINSERT INTO t DEFAULT VALUES; SELECT pg_walfile_name(pg_switch_wal())"
-  );
-$node->sql("INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
-my (undef, $late) = $node->crash_with_commits;
-
-# Rings are found in the order of their names.
-for my $nonce ('0' x 16, 'f' x 16)
+SKIP:
 {
-	my $other = $late =~ s/\w{16}\.ring$/$nonce.ring/r;
-	system_or_bail('cp', glob("$kept/*"), $other);
-	my $copy =
-	  restore($node,
-		grep { !/$missing/ } glob $node->data_dir . '/pg_wal/0*');
-	$copy->append_conf('postgresql.conf', 'archive_mode = off');
-	finish($copy);
-	like(
-		slurp_file($copy->logfile),
-		qr/(nvwal restored.*){2}WARNING:  recovery ends at/s,
-		'the restore warns, whichever ring it finds first');
-	$copy->stop;
-	unlink $other;
+	needs_hook('a check of where recovery ends');
+	note 'two rings, and a gap before the second';
+	my $node = new_primary();
+	my $kept = PostgreSQL::Test::Utils::tempdir();
+	$node->sql(
+		"INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
+	my (undef, $early) = $node->crash_with_commits;
+	system_or_bail('cp', $early, $kept);
+	$node->append_conf('postgresql.conf', 'archive_mode = off');
+	$node->start;
+	my $missing =
+	  $node->sql(
+		"SELECT pg_switch_wal() \\gset\nINSERT INTO t DEFAULT VALUES; SELECT pg_walfile_name(pg_switch_wal())"
+	  );
+	$node->sql(
+		"INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
+	my (undef, $late) = $node->crash_with_commits;
+
+	# Rings are found in the order of their names.
+	for my $nonce ('0' x 16, 'f' x 16)
+	{
+		my $other = $late =~ s/\w{16}\.ring$/$nonce.ring/r;
+		system_or_bail('cp', glob("$kept/*"), $other);
+		my $copy =
+		  restore($node,
+			grep { !/$missing/ } glob $node->data_dir . '/pg_wal/0*');
+		$copy->append_conf('postgresql.conf', 'archive_mode = off');
+		finish($copy);
+		like(
+			slurp_file($copy->logfile),
+			qr/(nvwal restored.*){2}WARNING:  recovery ends at/s,
+			'the restore warns, whichever ring it finds first');
+		$copy->stop;
+		unlink $other;
+	}
 }
 
 done_testing();

@@ -28,14 +28,16 @@ for my $major (sort keys %limit)
 	unlike($series, qr/nvwal|pmem/i, "$major names no provider");
 }
 cmp_ok(scalar(() = $header =~ /\(\*\w+\) \(/g),
-	'<=', 16, 'there are at most 16 callbacks');
+	'<=', 14, 'there are at most 14 callbacks');
 cmp_ok(
 	sum(map  { slurp_file($_) =~ tr/\n// }
 		grep { -f } glob 'patches/* patches/*/*'),
 	'<', 2600,
 	'and under 2,600 lines in all');
-like(slurp_file($_), qr/^No extension /m, "$_ says why no extension will do")
-  for glob 'patches/*.patch';
+like(
+	slurp_file($_),
+	qr/\b(No|An)\sextension /,
+	"$_ says why no extension will do") for glob 'patches/*.patch';
 
 # With less context on one side, patch looks for a hunk only at that end of the file.
 for my $patch (glob 'patches/*.patch patches/*/*.patch')

@@ -1,5 +1,6 @@
 # A provider may leave out any callback, and the module exports no name that
 # could collide with another library's.
+# Needs the hook, which it tests.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Add repmgr, pg_auto_failover and pglogical to the stage's server, and run a command.
+# PACKAGES names others instead: pg-repack.
 #
 # Each has a server module, which Debian ships for one major only.  So they are built
 # from Debian's source packages, once for each release of PostgreSQL.
@@ -13,7 +14,7 @@ require_stage test-ha
 server=$NVWAL_STAGE/postgres
 
 # For each, the first suite of Debian whose version compiles with PostgreSQL 18.
-declare -A suites=([repmgr]=trixie [pg-auto-failover]=trixie [pglogical]=sid)
+declare -A suites=([repmgr]=trixie [pg-auto-failover]=trixie [pglogical]=sid [pg-repack]=sid)
 
 # build_PACKAGE DESTDIR, in the source directory.
 build_repmgr() {
@@ -29,6 +30,10 @@ build_pg-auto-failover() {
 
 build_pglogical() {
 	make -j "$(nproc)" COPT=-O0 && make install DESTDIR="$1"
+}
+
+build_pg-repack() {
+	make -j "$(nproc)" COPT=-O0 CC=gcc && make install DESTDIR="$1"
 }
 
 # fetch PACKAGE: unpack its source into the directory "tree".  pglogical needs none of Debian's patches.
@@ -63,7 +68,7 @@ add_package() (
 )
 
 open_cache
-add_package repmgr
-add_package pg-auto-failover
-add_package pglogical
+for package in ${PACKAGES:-repmgr pg-auto-failover pglogical}; do
+	add_package "$package"
+done
 exec "$@"

@@ -46,3 +46,14 @@ git clone --quiet "file://$checkout" clone
 check "make uninstall" make --directory clone uninstall "PREFIX=$prefix"
 check "leaves just the server" diff server-files <(find other | sort)
 check "a second time, it says so" refuses 'is not installed' make --directory clone uninstall "PREFIX=$prefix"
+
+say "Like any extension"
+prefix=$top/unpatched
+"$scripts/postgres.sh" --copy-to "$prefix" stock-assert
+check "make" env "PATH=$prefix/bin:$PATH" make --directory clone
+check "make install" env "PATH=$prefix/bin:$PATH" make --directory clone install
+check "it commits to an emulated ring without the hook" \
+	"$scripts/stage.sh" --installed "$prefix/bin/pg_config" scripts/test.sh t/install/installed.pl
+rm -r "$("$prefix/bin/pg_config" --includedir-server)"
+check "without the server's headers, it names their package" \
+	refuses postgresql-server-dev env "PATH=$prefix/bin:$PATH" make --directory clone

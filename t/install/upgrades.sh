@@ -55,21 +55,23 @@ upgrade_from() {
 	check "with that version" prints "$2" sql "SELECT extversion FROM pg_extension WHERE extname = 'nvwal'"
 	commit_rows
 
-	say "From nvwal $2 to 1.2"
+	say "From nvwal $2 to 1.3"
 	git -C clone checkout --quiet "$(git -C "$checkout" rev-parse HEAD)"
 	check "make postgres install" make --directory clone postgres install "PREFIX=$prefix"
 	check "the old server still commits" commit_rows
 	check "restart" control restart
-	check "the log names the version" grep 'starting nvwal 1.2' work/log
+	check "the log names the version" grep 'starting nvwal 1.3' work/log
 	check "the views of $2 work" prints t sql 'SELECT active FROM nvwal_status'
 	sql 'ALTER EXTENSION nvwal UPDATE'
-	check "and then those of 1.2" prints 't|200' \
-		sql 'SELECT active, (SELECT count(*) FROM t) FROM mine WHERE EXISTS (SELECT FROM pg_stat_nvwal_latency)'
+	check "and then those of 1.3" prints 't|200' \
+		sql 'SELECT active AND (SELECT core_hook FROM nvwal_status), (SELECT count(*) FROM t) FROM mine WHERE EXISTS (SELECT FROM pg_stat_nvwal_latency)'
 }
 
 upgrade_from 9086287 1.0
 check "stop" control stop
 upgrade_from 2e8bf94 1.1
+check "stop" control stop
+upgrade_from 8cbbdaa 1.2
 
 say "To PostgreSQL $later"
 mkdir -p "download/v$later"

@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Temp;
-use NvwalTest;
+use NvwalTest qw(needs_hook);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -57,10 +57,14 @@ refused_with(
 refused_with(
 	"nvwal.medium = block\nnvwal.mode = mapped",
 	qr/mode "mapped" cannot be used with medium "block"/);
-refused_with(
-	"nvwal.write_method = $_\nwal_init_zero = off",
-	qr/write method "$_" cannot be used.*wal_init_zero/s
-) for qw(open_direct mmap);
+SKIP:
+{
+	needs_hook('write methods');
+	refused_with(
+		"nvwal.write_method = $_\nwal_init_zero = off",
+		qr/write method "$_" cannot be used.*wal_init_zero/s
+	) for qw(open_direct mmap);
+}
 {
 	local $ENV{PMEM_NO_FLUSH} = 1;
 	refused_with('# PMEM_NO_FLUSH=1',

@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
-use NvwalTest  qw(HOOK MODES needs_hook);
+use NvwalTest  qw(HOOK needs_hook);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -41,18 +41,22 @@ my $began = $node->sql('SELECT now()');
 $node->sql($insert);
 my $between = $node->sql('SELECT now()');
 $node->sql("BEGIN; $insert ROLLBACK;" . $insert x 299);
-$standby->catch_up($node);
+$standby->catch_up($node) if HOOK;
 is( $_->status(
 		"undrained_commits, undrained_age BETWEEN now() - '$between' AND clock_timestamp() - '$began'"
 	),
 	'300|t',
 	$_->name . ' counts its commits, and dates the first'
-) for $node, $standby;
-is( $node->sql(
-		'SELECT buffer_reads + file_reads FROM nvwal_status, pg_stat_nvwal_readers WHERE pid = pg_backend_pid() AND undrained_commits > 0'
-	),
-	0,
-	'which is no read for the statistics');
+) for $node, HOOK ? $standby : ();
+SKIP:
+{
+	needs_hook('counts of reads');
+	is( $node->sql(
+			'SELECT buffer_reads + file_reads FROM nvwal_status, pg_stat_nvwal_readers WHERE pid = pg_backend_pid() AND undrained_commits > 0'
+		),
+		0,
+		'which is no read for the statistics');
+}
 $standby->resume_drain;
 
 note 'each commit is counted once';
@@ -65,12 +69,19 @@ for my $case (
 	[ "SET synchronous_commit = off; $insert", '0 ' ],
 	[ 'CREATE TABLE gone (); DROP TABLE gone', '1 changes_files=1' ],
 	[ 'TRUNCATE t', '0 changes_files=1' ],
-	[ 'CREATE DATABASE other', '0 changes_files=1' ],
-	[ "BEGIN; $insert PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'", '2 ' ],
-	[
-		"BEGIN; TRUNCATE t; PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'",
-		'1 changes_files=1'
-	])
+
+	# Without the hook, nvwal hears neither that core has flushed these, nor of two phases.
+	!HOOK
+	? ()
+	: ( [ 'CREATE DATABASE other', '0 changes_files=1' ],
+		[
+			"BEGIN; $insert PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'",
+			'2 '
+		],
+		[
+			"BEGIN; TRUNCATE t; PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'",
+			'1 changes_files=1'
+		]))
 {
 	my ($sql, $expected) = @$case;
 	$node->take_fallbacks;
@@ -86,44 +97,48 @@ $node->sql(
 ok($node->pg_wal_has('a-payment'),
 	'any user can make a commit wait for pg_wal');
 
-note 'two-phase commit';
-$node->sql(
-	"BEGIN; INSERT INTO t (note) VALUES ('phases-$_'); PREPARE TRANSACTION '$_'"
-) for qw(a b);
-$node->sql("COMMIT PREPARED 'a'");
-ok(!$node->pg_wal_has('phases-'), 'it is only in the ring');
-$node->crash;
-like(
-	join('', $node->pg_nvwal(qw(discard --force --dry-run))),
-	qr/prepared transactions may be forgotten/,
-	'a discard warns of that');
-$node->start;
-is( $node->count_of('phases-a')
-	  . $node->sql('SELECT gid FROM pg_prepared_xacts'),
-	'1b',
-	'and survives a crash');
-$node->sql("COMMIT PREPARED 'b'");
+SKIP:
+{
+	needs_hook('two-phase commit');
+	note 'two-phase commit';
+	$node->sql(
+		"BEGIN; INSERT INTO t (note) VALUES ('phases-$_'); PREPARE TRANSACTION '$_'"
+	) for qw(a b);
+	$node->sql("COMMIT PREPARED 'a'");
+	ok(!$node->pg_wal_has('phases-'), 'it is only in the ring');
+	$node->crash;
+	like(
+		join('', $node->pg_nvwal(qw(discard --force --dry-run))),
+		qr/prepared transactions may be forgotten/,
+		'a discard warns of that');
+	$node->start;
+	is( $node->count_of('phases-a')
+		  . $node->sql('SELECT gid FROM pg_prepared_xacts'),
+		'1b',
+		'and survives a crash');
+	$node->sql("COMMIT PREPARED 'b'");
 
-is($node->take_fallbacks, 'row_locks=1',
-	'after a restart, nothing is known of its row locks');
+	is($node->take_fallbacks, 'row_locks=1',
+		'after a restart, nothing is known of its row locks');
 
-# Were its commit lost, it would be prepared again without the lock on its parent.
-$node->sql(
-	'CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1); CREATE TABLE child (id int REFERENCES parent)'
-);
-$node->pause_drain;
-$node->sql(
-	"BEGIN; INSERT INTO child VALUES (1); PREPARE TRANSACTION 'c'; SELECT nvwal_drain(); COMMIT PREPARED 'c'"
-);
-$node->crash_losing_ring;
-$node->pg_nvwal('discard');
-$node->start;
-is( $node->sql(
-		'SELECT count(*) FROM child; SELECT gid FROM pg_prepared_xacts'),
-	1,
-	'the commit of one that has locked a row is not lost with the ring');
-$standby->stop;
-$standby = $node->standby('second');
+	# Were its commit lost, it would be prepared again without the lock on its parent.
+	$node->sql(
+		'CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1); CREATE TABLE child (id int REFERENCES parent)'
+	);
+	$node->pause_drain;
+	$node->sql(
+		"BEGIN; INSERT INTO child VALUES (1); PREPARE TRANSACTION 'c'; SELECT nvwal_drain(); COMMIT PREPARED 'c'"
+	);
+	$node->crash_losing_ring;
+	$node->pg_nvwal('discard');
+	$node->start;
+	is( $node->sql(
+			'SELECT count(*) FROM child; SELECT gid FROM pg_prepared_xacts'),
+		1,
+		'the commit of one that has locked a row is not lost with the ring');
+	$standby->stop;
+	$standby = $node->standby('second');
+}
 
 note 'switching off and on';
 for
@@ -158,19 +173,23 @@ for
 }
 $standby->equals($node, 'the standby has it all');
 
-# The walreceiver can be busy, and take up a reload later than the watchdog.
-$standby->expect_standby_ring($node);
-$standby->sql('ALTER SYSTEM SET nvwal.enabled = off');
-my $offset = -s $standby->logfile;
-kill 'HUP', $standby->children(qr/nvwal watchdog/);
-$standby->wait_for_log(qr/nvwal is switched off/, $offset);
-$standby->pause_drain;
-$node->sql($insert);
-$standby->catch_up($node);
-ok(!-e $standby->marker, 'a standby that says that it is off stays off');
-$standby->resume_drain;
-$standby->reload_with('nvwal.enabled', 'on');
-$standby->expect_standby_ring($node);
+SKIP:
+{
+	needs_hook("a standby's ring");
+	# The walreceiver can be busy, and take up a reload later than the watchdog.
+	$standby->expect_standby_ring($node);
+	$standby->sql('ALTER SYSTEM SET nvwal.enabled = off');
+	my $offset = -s $standby->logfile;
+	kill 'HUP', $standby->children(qr/nvwal watchdog/);
+	$standby->wait_for_log(qr/nvwal is switched off/, $offset);
+	$standby->pause_drain;
+	$node->sql($insert);
+	$standby->catch_up($node);
+	ok(!-e $standby->marker, 'a standby that says that it is off stays off');
+	$standby->resume_drain;
+	$standby->reload_with('nvwal.enabled', 'on');
+	$standby->expect_standby_ring($node);
+}
 
 my $note = $node->commit_in_ring;
 $standby->catch_up($node);

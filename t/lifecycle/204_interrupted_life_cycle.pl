@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(HOOK eventually);
 use NvwalUnit qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -62,11 +62,14 @@ do
 	$node->append_conf('postgresql.conf',
 		"nvwal.discard_ring = '" . $node->crash_losing_ring . "'");
 
-	# Without this, the discard has a slot to drop.
+	# With the hook, the discard then has a slot to drop.
 	unlink $node->marker . '/decodes-drained-wal' or die "unlink: $!";
+	my $offset = -s $node->logfile;
 	dies_at(++$step);
 	$died =
-	  -e $node->marker || -e $node->data_dir . '/pg_replslot/NVWAL-discard';
+	  HOOK
+	  ? -e $node->marker || -e $node->data_dir . '/pg_replslot/NVWAL-discard'
+	  : slurp_file($node->logfile, $offset) !~ /discarded ring/;
 
 	# Once it has begun, the discard holds without the setting.
 	$node->append_conf('postgresql.conf', "nvwal.discard_ring = ''")
@@ -74,10 +77,13 @@ do
 	$node->start;
 	is( $node->count_of($note) . '|'
 		  . $node->sql('SELECT count(*) FROM pg_replication_slots'),
-		'0|0',
+		HOOK ? '0|0' : '0|1',
 		"step $step: the discard is finished");
-	cmp_ok($node->control("Latest checkpoint's TimeLineID"),
-		'>', $timeline, "step $step: on a new timeline");
+	cmp_ok(
+		$node->control("Latest checkpoint's TimeLineID"),
+		HOOK ? '>' : '==',
+		$timeline, "step $step: on a new timeline only with the hook");
+	$node->sql("SELECT pg_drop_replication_slot('ahead')") unless HOOK;
 } while ($died);
 cmp_ok($step, '>', 8, 'there were many steps');
 $node->stop;

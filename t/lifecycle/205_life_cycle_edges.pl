@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
-use NvwalTest  qw(eventually);
+use NvwalTest  qw(HOOK eventually);
 use NvwalUnit  qw(trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -105,7 +105,7 @@ sub other_server_has_written
 	$node->append_conf('postgresql.conf',
 		"shared_preload_libraries = 'nvwal'");
 	$node->refuses(
-		$medium eq 'block' || $hide_checkpoints
+		$medium eq 'block' || $hide_checkpoints || !HOOK
 		? qr/pg_wal has a valid record at \S+ that differs from the ring's/
 		: qr/older than the last checkpoint/,
 		"$name: a ring that disagrees with pg_wal");

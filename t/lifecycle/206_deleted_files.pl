@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
-use NvwalTest;
+use NvwalTest  qw(needs_hook);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -52,20 +52,24 @@ for my $case (
 		11, 'a crash then loses nothing');
 }
 
-# Cutting the file short is the one way to a SIGBUS without real hardware.
-$node->configure(mode => 'mapped');
-$node->restart;
-$node->pause_drain;
-my $ring = $node->status('ring_file');
-my $offset = -s $node->logfile;
-truncate $ring, 8192;
-$node->psql('postgres', "INSERT INTO t (note) VALUES ('bus error')");
-$node->resume_drain;
-$node->wait_for_log(qr/FATAL:  ring file .* is damaged/, $offset);
-like(
-	slurp_file($node->logfile, $offset),
-	qr/nvwal: bus error at offset \d+ of ring file "\Q$ring\E".*terminated by signal 7/s,
-	'a SIGBUS names the ring');
-$node->stop('immediate', fail_ok => 1);
+SKIP:
+{
+	needs_hook('mode mapped');
+	# Cutting the file short is the one way to a SIGBUS without real hardware.
+	$node->configure(mode => 'mapped');
+	$node->restart;
+	$node->pause_drain;
+	my $ring = $node->status('ring_file');
+	my $offset = -s $node->logfile;
+	truncate $ring, 8192;
+	$node->psql('postgres', "INSERT INTO t (note) VALUES ('bus error')");
+	$node->resume_drain;
+	$node->wait_for_log(qr/FATAL:  ring file .* is damaged/, $offset);
+	like(
+		slurp_file($node->logfile, $offset),
+		qr/nvwal: bus error at offset \d+ of ring file "\Q$ring\E".*terminated by signal 7/s,
+		'a SIGBUS names the ring');
+	$node->stop('immediate', fail_ok => 1);
+}
 
 done_testing();

@@ -1,5 +1,6 @@
 # Each sync that durability rests on is made, in its place, even with fsync off.
 # No power cut shows them all: a journalling filesystem orders much by itself.
+# Needs the hook, whose callbacks fix the order of the steps.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,4 +1,5 @@
 # The syncs of the rarer paths are made too, in their place.
+# Needs the hook, whose callbacks fix the order of the steps.
 use strict;
 use warnings FATAL => 'all';
 

@@ -18,7 +18,7 @@ my $calls = join '|', qw(
   fsync fdatasync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
   pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
   ring_drained nvwal_ring.writer->drained drain_note drain_received drain_received_upto drain_standby drain_wait
-  XLogFlush XLogFlushPersisted XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received
+  XLogFlush XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received
   WalProvider->flush_received);
 
 my $major = $ENV{PG_MAJOR} || 18;
@@ -40,6 +40,7 @@ my %tests_for = (
 	'src/recovery/restore.c' => [ '207', '208' ],
 	'src/lifecycle/drain_request.c' => ['518'],
 	'src/lifecycle/stuck_receiver.c' => ['714'],
+	'src/unpatched/callbacks.c' => ['003'],
 	'src/views/functions.c' => ['207'],
 	'src/pg_nvwal/measure.c' => ['208'],
 	map({ $_ => [ '207', '507', '301' ] } @series),
@@ -193,17 +194,17 @@ my @rewrites = (
 		'306'
 	],
 	[
-		'src/lifecycle/lifecycle.c',
+		'src/lifecycle/page_images.c',
 		'no drain before page images stop',
-		qr/(?<=images_off\(lsn\);\n\t)lifecycle_deactivate\(\w+\)/,
+		qr/lifecycle_images_off\(true\)/,
 		'(void) 0',
 		'111'
 	],
 	[
 		'src/lifecycle/page_images.c',
 		'a ring before a checkpoint with page images',
-		qr/pg_atomic_read_u64\(&images->from\) >/,
-		'PG_UINT64_MAX >',
+		qr/(?<=from = )pg_atomic_read_u64\(&images->from\)/,
+		'PG_UINT64_MAX',
 		'111'
 	],
 	[
@@ -292,10 +293,49 @@ my @rewrites = (
 		'609'
 	],
 	[
-		'nvwal.c',
+		'src/start/start.c',
 		'earlier segments that are not archived',
-		qr/startup_archive_replayed_segments\(\)/,
-		'(void) 0', '609'
+		qr/archive_replayed_segments\(timeline\)/,
+		'if (0) archive_replayed_segments(timeline)',
+		'609'
+	],
+	[
+		'src/unpatched/callbacks.c', 'no guard for WaitForLockers()',
+		qr/session_locks_conflict\(\)/, 'false',
+		'006'
+	],
+	[
+		'src/unpatched/callbacks.c', 'an empty placeholder',
+		qr/placeholder_show_transaction\(\)/, '(void) 0',
+		'003'
+	],
+	[
+		'src/unpatched/callbacks.c',
+		'an empty placeholder, and a power cut',
+		qr/placeholder_show_transaction\(\)/,
+		'(void) 0',
+		'007'
+	],
+	[
+		'src/unpatched/callbacks.c',
+		'a commit that is never made durable',
+		qr/commit_persist\(upto, true\)/,
+		'(void) 0',
+		'001'
+	],
+	[
+		'src/unpatched/callbacks.c',
+		"our commit callback after another extension's",
+		qr/UnregisterXactCallback\(after_commit, NULL\);/,
+		'static int calls; if (calls++ == 0)',
+		'002'
+	],
+	[
+		'src/recovery/walscan.c',
+		'a restore that applies a discarded ring',
+		qr/ring->end - 1 - \(ring->end - 1\)/,
+		'ring->start - 1 - (ring->start - 1)',
+		'005'
 	],
 	map({ [
 				$_->[0],
@@ -372,6 +412,7 @@ sub fails
 		DIR => $ENV{NVWAL_TMPDIR} // '/var/tmp',
 		CLEANUP => 1);
 	local @ENV{qw(PG_TEST_TIMEOUT_DEFAULT NVWAL_FAIL_FAST)} = (60, 1);
+	local $ENV{HOOK} = $test =~ /^0/ ? 'no' : 'yes';    # t/unpatched
 	chmod oct 755, $ENV{NVWAL_TMPDIR};
 	my $passed = run(
 		[

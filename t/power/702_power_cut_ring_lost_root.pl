@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 use Rig::Node;
 
 use File::Path qw(remove_tree);
-use NvwalTest  qw(SUMMARIZE eventually lsn_number run_program);
+use NvwalTest qw(HOOK SUMMARIZE eventually lsn_number needs_hook run_program);
 use PostgreSQL::Test::Utils;
 use Rig::Cycles qw(chance cycles pick repeat tally);
 use Rig::Decoder;
@@ -128,10 +128,14 @@ $node->sql("SELECT pg_drop_replication_slot('decoder')");
 $node->set(shared_buffers => '32MB', wal_buffers => undef);
 $node->restart;
 
-unless (SUMMARIZE)
+unless (SUMMARIZE && HOOK)
 {
 	$node->stop;
-  SKIP: { skip 'PostgreSQL 15 has no incremental backups', 1 }
+  SKIP:
+	{
+		needs_hook('a summary of undrained WAL');
+		skip 'PostgreSQL 15 has no incremental backups', 1;
+	}
 	done_testing();
 	exit;
 }

@@ -1,5 +1,6 @@
 # What a synchronous standby has acknowledged from its ring survives a power cut:
 # with the primary destroyed, the promoted standby has every commit.
+# Needs the hook, for a standby's ring.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,6 +1,7 @@
 # A standby that loses its ring with the power has no file that is ahead of its
 # pg_wal.  Streaming repairs it with no discard, and until then it takes no query
 # and cannot leave standby mode.
+# Needs the hook, for a standby's ring.
 use strict;
 use warnings FATAL => 'all';
 

@@ -10,6 +10,7 @@ use Rig::Node;
 
 use Rig::Cycles qw(chance repeat tally);
 use Rig::Ledger;
+use NvwalTest qw(HOOK);
 use Test::More;
 
 # Medium pmem needs DAX; medium emulated runs the same code.
@@ -21,9 +22,9 @@ my @RINGS = (
 my @setups;
 for my $ring (@RINGS)
 {
-	for my $method (qw(stock direct open_direct mmap))
+	for my $method (HOOK ? qw(stock direct open_direct mmap) : 'stock')
 	{
-		push @setups, map { [ $method, $_, @$ring ] } qw(off on);
+		push @setups, map { [ $method, $_, @$ring ] } 'off', HOOK ? 'on' : ();
 	}
 }
 

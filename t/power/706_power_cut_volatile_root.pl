@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use Rig::Node;
 
 use File::Path qw(remove_tree);
-use NvwalTest  qw(eventually lsn_number);
+use NvwalTest  qw(eventually lsn_number needs_hook);
 use PostgreSQL::Test::Utils;
 use Rig::Cycles qw(cycles pick repeat tally);
 use Rig::Decoder;
@@ -119,16 +119,20 @@ commit_in_ring_only();
 $node->set(max_wal_senders => undef);
 is(cut_and_check(), 20, 'they are lost');
 
-note 'commits that the followers ask for';
-commit_in_ring_only();
-my $heads = $node->client->text('TABLE head ORDER BY 1');
-for my $follower ($standby->client, $subscription)
+SKIP:
 {
-	eventually(
-		'a follower to get them without the WAL writer',
-		sub { $follower->text('TABLE head ORDER BY 1') eq $heads });
+	needs_hook('walsenders that drain');
+	note 'commits that the followers ask for';
+	commit_in_ring_only();
+	my $heads = $node->client->text('TABLE head ORDER BY 1');
+	for my $follower ($standby->client, $subscription)
+	{
+		eventually(
+			'a follower to get them without the WAL writer',
+			sub { $follower->text('TABLE head ORDER BY 1') eq $heads });
+	}
+	is(cut_and_check(), 0, 'what a follower has seen is not lost');
 }
-is(cut_and_check(), 0, 'what a follower has seen is not lost');
 
 note 'commits that wait for a standby';
 $node->set(synchronous_standby_names => 'standby');

@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use NvwalTest;
+use NvwalTest qw(HOOK);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -26,7 +26,7 @@ sub start_with
 {
 	my ($mode, $method) = @_;
 	$node->configure(mode => $mode);
-	$node->set('nvwal.write_method' => $method);
+	$node->set('nvwal.write_method' => HOOK ? $method : 'stock');
 	$node->restart;
 	return;
 }

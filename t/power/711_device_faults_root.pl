@@ -4,7 +4,7 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(eventually needs_hook);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -204,46 +204,51 @@ unlike($log, qr/ndctl|bad block|Mount its/, 'and guesses at no cause');
 $node->stop;
 $disk->power_on;
 
-note 'a standby';
-$node->start;
-my $standby = Rig::Node->new('standby');
-my $standby_disk = Rig::Disk->new(megabytes => 64);
-$standby->configure(medium => 'block', ring_disk => $standby_disk);
-$standby->use_disk(Rig::Disk->new);
-$standby->follow($node);
-$standby->start;
-$node->wait_for_standbys('*');
-$standby->expect_standby_ring($node);
-$stuck = stick('standby', $standby);
-$standby->until_true(
-	"(SELECT inactive_reason LIKE '%stalled' FROM nvwal_status)");
-$standby->reload_with('nvwal.enabled', 'off');
-$standby->until_active(0);
-ok(!-e $standby->marker, 'it is switched off while its walreceiver is stuck');
-$standby->take_fallbacks;
-$standby_disk->thaw;
-$stuck->await;
-is($standby->counter('ring_commits'),
-	0, 'and acknowledges nothing from the late write');
-$standby->reload_with('nvwal.enabled', 'on');
-$standby->expect_standby_ring($node);
+SKIP:
+{
+	needs_hook("a standby's ring");
+	note 'a standby';
+	$node->start;
+	my $standby = Rig::Node->new('standby');
+	my $standby_disk = Rig::Disk->new(megabytes => 64);
+	$standby->configure(medium => 'block', ring_disk => $standby_disk);
+	$standby->use_disk(Rig::Disk->new);
+	$standby->follow($node);
+	$standby->start;
+	$node->wait_for_standbys('*');
+	$standby->expect_standby_ring($node);
+	$stuck = stick('standby', $standby);
+	$standby->until_true(
+		"(SELECT inactive_reason LIKE '%stalled' FROM nvwal_status)");
+	$standby->reload_with('nvwal.enabled', 'off');
+	$standby->until_active(0);
+	ok(!-e $standby->marker,
+		'it is switched off while its walreceiver is stuck');
+	$standby->take_fallbacks;
+	$standby_disk->thaw;
+	$stuck->await;
+	is($standby->counter('ring_commits'),
+		0, 'and acknowledges nothing from the late write');
+	$standby->reload_with('nvwal.enabled', 'on');
+	$standby->expect_standby_ring($node);
 
-$standby->pause_drain;
-$node->sql(insert('standby'));
-$standby_disk->fail_device;
-$node->sql(insert('standby'));
-like(
-	$standby->status('active, inactive_reason'),
-	qr/^f\|the ring's device failed/,
-	'a failed write gives its ring up');
-like($standby->take_fallbacks, qr/device_failed=/, 'and is counted');
-$standby->cut_power;
-$node->crash;
-$standby->lose_ring;
-$standby->launch;
-$standby->try_promote or die $standby->new_log;
-is($standby->count_of('standby'),
-	3, 'after a power cut it has all that it acknowledged, with no ring');
-$standby->stop;
+	$standby->pause_drain;
+	$node->sql(insert('standby'));
+	$standby_disk->fail_device;
+	$node->sql(insert('standby'));
+	like(
+		$standby->status('active, inactive_reason'),
+		qr/^f\|the ring's device failed/,
+		'a failed write gives its ring up');
+	like($standby->take_fallbacks, qr/device_failed=/, 'and is counted');
+	$standby->cut_power;
+	$node->crash;
+	$standby->lose_ring;
+	$standby->launch;
+	$standby->try_promote or die $standby->new_log;
+	is($standby->count_of('standby'),
+		3, 'after a power cut it has all that it acknowledged, with no ring');
+	$standby->stop;
+}
 
 done_testing();

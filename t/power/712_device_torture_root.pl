@@ -8,7 +8,7 @@ use Rig::Node;
 
 use File::Path qw(remove_tree);
 use IO::Select;
-use NvwalTest   qw(eventually);
+use NvwalTest   qw(eventually needs_hook);
 use Rig::Cycles qw(chance cycles pick repeat tally);
 use Rig::Ledger;
 use Test::More;
@@ -200,29 +200,33 @@ repeat(
 			$extra_rows, 'and the commits from the hangs');
 	});
 
-$_->set(synchronous_standby_names => '*') for $primary, $standby;
-$primary->restart;
+SKIP:
+{
+	needs_hook("a standby's ring");
+	$_->set(synchronous_standby_names => '*') for $primary, $standby;
+	$primary->restart;
 
-# The primary is destroyed, so the two nodes swap roles in each cycle.
-repeat(
-	'device faults on a standby',
-	cycles(5, 100),
-	sub {
-		my ($fault, $disk) = plan_fault($standby, shift);
-		$standby->follow($primary);
-		$standby->start;
-		$primary->await_synchronous_standby;
-		$ledger->run_until_cut($primary, $standby);
-		my $is_gone = $fault->($standby, $disk);
-		$standby->cut_power;
-		$primary->crash;
-		$primary->lose_ring;
-		withhold_ring($standby) if $is_gone;
-		$standby->launch;
-		$standby->try_promote or die $standby->new_log;
-		$ledger->check_recovery($standby);
-		($primary, $standby) = ($standby, $primary);
-	});
+	# The primary is destroyed, so the two nodes swap roles in each cycle.
+	repeat(
+		'device faults on a standby',
+		cycles(5, 100),
+		sub {
+			my ($fault, $disk) = plan_fault($standby, shift);
+			$standby->follow($primary);
+			$standby->start;
+			$primary->await_synchronous_standby;
+			$ledger->run_until_cut($primary, $standby);
+			my $is_gone = $fault->($standby, $disk);
+			$standby->cut_power;
+			$primary->crash;
+			$primary->lose_ring;
+			withhold_ring($standby) if $is_gone;
+			$standby->launch;
+			$standby->try_promote or die $standby->new_log;
+			$ledger->check_recovery($standby);
+			($primary, $standby) = ($standby, $primary);
+		});
+}
 $ledger->check_copy($primary, 'the whole database is intact');
 $primary->stop;
 

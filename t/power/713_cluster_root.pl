@@ -2,6 +2,7 @@
 # wiped rings, discards, promotions, rewinds, snapshots and restores.  After each fault every
 # copy has the rows of the primary and is intact.  No acknowledged commit is missing unless a
 # discard gave it up.
+# Needs the hook, for repairs and new timelines.
 use strict;
 use warnings FATAL => 'all';
 

@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(HOOK eventually needs_hook);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -35,7 +35,7 @@ sub children_of
 }
 
 note 'a commit that is stuck';
-for my $commit (qw(COMMIT PREPARED))
+for my $commit ('COMMIT', HOOK ? 'PREPARED' : ())
 {
 	my $client = $node->client;
 	$node->until_active(1);
@@ -147,64 +147,68 @@ $node->set(wal_writer_delay => '10s');
 $node->restart;
 $client = $node->client;
 
-note "a standby's data volume is full, and its stream reconnects";
-my $standby = Rig::Node->new('standby');
-my $standby_ring = Rig::Disk->new(megabytes => 64);
-$standby->configure(medium => 'block', ring_disk => $standby_ring);
-$standby->use_disk(Rig::Disk->new(megabytes => 100));
-$standby->set(wal_keep_size => '16MB');
-$standby->follow($node);
-$standby->start;
-$node->wait_for_standbys('*');
-$node->sql(insert('before'));
-$standby->expect_standby_ring($node);
-my ($receiver) = $standby->children(qr/walreceiver/);
-$standby->sql('CHECKPOINT');
-kill 'STOP', $node->{_pid};
-kill 'TERM', $receiver;
-$standby->until_active(0);
-my $ballast = $standby->{disk}->fill;
-kill 'CONT', $node->{_pid};
-$node->sql(insert('full')) for 1 .. 3;
-$standby->catch_up($node);
-is($standby->count_of('full'), 3, 'it streams');
-like(
-	$standby->status('active, inactive_reason'),
-	qr/^f\|the marker could not be made: No space left/,
-	'without a ring, and says why');
-is(scalar(() = $standby->new_log =~ /could not create marker/g),
-	1, 'once in its log');
-unlink $ballast;
-$standby->{disk}->sync;
-$standby->expect_standby_ring($node);
+SKIP:
+{
+	needs_hook("a standby's ring");
+	note "a standby's data volume is full, and its stream reconnects";
+	my $standby = Rig::Node->new('standby');
+	my $standby_ring = Rig::Disk->new(megabytes => 64);
+	$standby->configure(medium => 'block', ring_disk => $standby_ring);
+	$standby->use_disk(Rig::Disk->new(megabytes => 100));
+	$standby->set(wal_keep_size => '16MB');
+	$standby->follow($node);
+	$standby->start;
+	$node->wait_for_standbys('*');
+	$node->sql(insert('before'));
+	$standby->expect_standby_ring($node);
+	my ($receiver) = $standby->children(qr/walreceiver/);
+	$standby->sql('CHECKPOINT');
+	kill 'STOP', $node->{_pid};
+	kill 'TERM', $receiver;
+	$standby->until_active(0);
+	my $ballast = $standby->{disk}->fill;
+	kill 'CONT', $node->{_pid};
+	$node->sql(insert('full')) for 1 .. 3;
+	$standby->catch_up($node);
+	is($standby->count_of('full'), 3, 'it streams');
+	like(
+		$standby->status('active, inactive_reason'),
+		qr/^f\|the marker could not be made: No space left/,
+		'without a ring, and says why');
+	is(scalar(() = $standby->new_log =~ /could not create marker/g),
+		1, 'once in its log');
+	unlink $ballast;
+	$standby->{disk}->sync;
+	$standby->expect_standby_ring($node);
 
-note 'a promotion while the walreceiver is stuck';
-$node->sql(insert('acknowledged'));
-$standby->drain;
-$standby->pause_drain;
-$standby_ring->freeze;
-$client->submit(insert('stuck-in-receiver'));
-await_stall($standby);
-$node->crash;
-$standby->resume_drain;
-($receiver) = $standby->children(qr/walreceiver/);
-ok($standby->try_promote, 'the standby is promoted');
-$standby->reload_with(synchronous_standby_names => '');
-$standby->sql(insert('promoted'));
-$standby_ring->thaw;
-eventually('the walreceiver to exit', sub { !-e "/proc/$receiver" });
-$standby->until_active(1);
-my $note = $standby->commit_in_ring;
-$standby->cut_power;
-$standby->start;
-is( join(
-		' ', map { $standby->count_of($_) } qw(acknowledged promoted), $note),
-	'1 1 10',
-	'its late write does no harm, and no commit is lost');
-ok( (   grep { slurp_file($_) =~ /stuck-in-receiver/ }
-		  glob $standby->data_dir . '/pg_wal/00000001*'),
-	'what it had received was synced before the promotion');
-$standby->stop;
+	note 'a promotion while the walreceiver is stuck';
+	$node->sql(insert('acknowledged'));
+	$standby->drain;
+	$standby->pause_drain;
+	$standby_ring->freeze;
+	$client->submit(insert('stuck-in-receiver'));
+	await_stall($standby);
+	$node->crash;
+	$standby->resume_drain;
+	($receiver) = $standby->children(qr/walreceiver/);
+	ok($standby->try_promote, 'the standby is promoted');
+	$standby->reload_with(synchronous_standby_names => '');
+	$standby->sql(insert('promoted'));
+	$standby_ring->thaw;
+	eventually('the walreceiver to exit', sub { !-e "/proc/$receiver" });
+	$standby->until_active(1);
+	my $note = $standby->commit_in_ring;
+	$standby->cut_power;
+	$standby->start;
+	is( join(' ',
+			map { $standby->count_of($_) } qw(acknowledged promoted), $note),
+		'1 1 10',
+		'its late write does no harm, and no commit is lost');
+	ok( (   grep { slurp_file($_) =~ /stuck-in-receiver/ }
+			  glob $standby->data_dir . '/pg_wal/00000001*'),
+		'what it had received was synced before the promotion');
+	$standby->stop;
+}
 
 note 'the ring is given up while the data volume has no inode left';
 $node = Rig::Node->create(

@@ -3,14 +3,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use IPC::Run;
-use NvwalTest qw(run_program);
+use NvwalTest qw(MODES eventually run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = NvwalTest->create('main', conf => 'fsync = on');
 like(
 	slurp_file($node->logfile),
-	qr/nvwal uses ring file ".*\.ring": 4 MB, medium emulated, mode mapped/,
+	qr/nvwal uses ring file ".*\.ring": 4 MB, medium emulated, mode ${\ (MODES)[0]}/,
 	'the start is logged');
 $node->load_pgtap;
 
@@ -36,14 +36,25 @@ is($node->count_of($note) . '|' . $node->count_of('open'),
 note 'a backend crash, with the log collector outliving it';
 $node->append_conf('postgresql.conf', 'logging_collector = on');
 $node->restart;
+
+sub find_collector { return ($node->children(qr/logger/))[0] }
+
+# Or it would keep the ring locked after a SIGKILL of the postmaster.
+my $collector = find_collector();
+unlike(
+	slurp_file("/proc/$collector/maps")
+	  . join(' ', map { readlink($_) // '' } glob "/proc/$collector/fd/*"),
+	qr/\.ring/,
+	'the first log collector does not have the ring');
+kill 'KILL', $collector;
+eventually('another log collector',
+	sub { (find_collector() // $collector) != $collector });
+$collector = find_collector();
+
 for my $round (1, 2)
 {
 	$note = $node->commit_in_ring;
 	my $nonce = $node->status('nonce');
-	my ($collector) = grep {
-		grep { (readlink($_) // '') =~ m{/log/postgresql} }
-		  glob "/proc/$_/fd/*"
-	} $node->children;
 	kill 'KILL', delete $node->{paused};
 	$node->until_true("nonce <> '$nonce' FROM nvwal_status");
 	is($node->status('active'), 't', "restart $round has a new ring");

@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
 use Fcntl      qw(:flock);
-use NvwalTest  qw(MARKER lsn_number patch_file);
+use NvwalTest  qw(HOOK MARKER lsn_number patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -22,7 +22,12 @@ $node->restart;
 copy($node->status('ring_file'), "$spare/stale") or die "copy: $!";
 $node->sql('CHECKPOINT');
 $node->sql("INSERT INTO t (note) VALUES ('drained'); SELECT nvwal_drain()");
-my ($note, $ring, $nonce) = $node->crash_with_commits;
+my $note = $node->commit_in_ring;
+my ($ring, $nonce) = split /\|/, $node->status('ring_file, nonce');
+
+# Without the hook, a ring may not have heard of the last checkpoint, so that tells nothing.
+$node->until_recorded_as_written unless HOOK;
+$node->crash;
 my $binding = $node->marker . '/binding';
 my ($start, $end) = unpack '@4096 Q @4224 Q', slurp_file($ring);
 my $discard = qr/nvwal.discard_ring = '$nonce'/;
@@ -96,7 +101,9 @@ refused_after(
 	'old copy of the ring',
 	$ring,
 	sub { copy("$spare/stale", $ring) },
-	qr/does not continue the WAL.*older than the last checkpoint/s);
+	HOOK
+	? qr/does not continue the WAL.*older than the last checkpoint/s
+	: qr/does not continue the WAL.*an old copy of it/s);
 refused_after(
 	'ring of another cluster',
 	$ring,

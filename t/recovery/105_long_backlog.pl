@@ -1,8 +1,9 @@
 # A start reads little of a long backlog, yet damage in it loses nothing unnoticed.
+# Without the hook, it has to read all of it.
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(patch_file);
+use NvwalTest qw(HOOK patch_file);
 use NvwalUnit qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -30,7 +31,7 @@ my ($note, $nonce, $early) = crash_with_backlog();
 	my @calls = grep { $_->{caller} eq 'nvwal' } read_trace();
 	my %read =
 	  map { $_->{path} => 1 } grep { $_->{step} eq 'sync SEGMENT' } @calls;
-	ok(keys %read > 1 && keys %read < 40,
+	ok( HOOK ? keys %read > 1 && keys %read < 40 : keys %read >= 100,
 		'the scan goes through ' . keys(%read) . ' segments of 100');
 	is($node->count_of($note), 10, 'the commits are there');
 	$node->stop;
@@ -55,7 +56,9 @@ for my $time (qw(first second))
 	my ($started, $log) = $node->try_start;
 	like(
 		$started ? 'it started' : $log,
-		qr/FATAL:  pg_wal is broken at .*discard_ring = '$nonce'/s,
+		HOOK
+		? qr/FATAL:  pg_wal is broken at .*discard_ring = '$nonce'/s
+		: qr/FATAL:  .*does not continue the WAL.*discard_ring = '$nonce'/s,
 		"recovery stops at it, the $time time");
 }
 patch_file($early, 0, $intact);
@@ -68,7 +71,9 @@ patch_file($early, 500_000, '????');
 $node->try_start;
 $node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
 $node->starts_with(
-	qr/more is lost than the ring held.*selected new timeline/s,
+	HOOK
+	? qr/more is lost than the ring held.*selected new timeline/s
+	: qr/more is lost than the ring held/,
 	'otherwise a discard goes on, and warns');
 $node->stop;
 

@@ -10,6 +10,9 @@ use NvwalUnit qw(compile stored_cluster);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
+plan skip_all => 'PostgreSQL 16 had no earlier release of nvwal'
+  if $ENV{PG_MAJOR} == 16;
+
 for my $case ([ 1, 'emulated' ], [ 2, 'block' ])
 {
 	my ($format, $medium) = @$case;

@@ -3,88 +3,96 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
-use NvwalTest  qw(SUMMARIZE eventually lsn_number patch_file);
+use NvwalTest  qw(HOOK SUMMARIZE eventually lsn_number needs_hook patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = NvwalTest->create('main', logical => 1, conf => SUMMARIZE);
 my $data = $node->data_dir;
-$node->load_pgtap;
-$node->sql(<<'SQL');
+my ($note, $ring, $nonce);
+SKIP:
+{
+	needs_hook('slots that are ahead of pg_wal');
+	$node->load_pgtap;
+	$node->sql(<<'SQL');
 SELECT pg_create_logical_replication_slot(name, 'test_decoding') FROM unnest('{behind,ahead}'::text[]) name;
 SELECT pg_create_physical_replication_slot('physical_behind', true);
 INSERT INTO t (note) VALUES ('drained');
 CHECKPOINT;
 SQL
-eventually('a summary',
-	sub { $node->sql('SELECT count(*) FROM pg_available_wal_summaries()') })
-  if SUMMARIZE;
-my @summaries = glob "$data/pg_wal/summaries/*.summary";
+	eventually(
+		'a summary',
+		sub {
+			$node->sql('SELECT count(*) FROM pg_available_wal_summaries()');
+		}) if SUMMARIZE;
+	my @summaries = glob "$data/pg_wal/summaries/*.summary";
 
-# Decoding past a running-transactions record saves the slot and a snapshot.
-# It drains too, which is undone below, as a release that decoded the ring left it.
-my $note = $node->commit_in_ring;
-my $drained = $node->status('drained_lsn');
-my $last_segment =
-  "$data/pg_wal/" . $node->sql("SELECT pg_walfile_name('$drained')");
-my $synced = slurp_file($last_segment);
-$node->sql(<<'SQL');
+	# Decoding past a running-transactions record saves the slot and a snapshot.
+	# It drains too, which is undone below, as a release that decoded the ring left it.
+	$note = $node->commit_in_ring;
+	my $drained = $node->status('drained_lsn');
+	my $last_segment =
+	  "$data/pg_wal/" . $node->sql("SELECT pg_walfile_name('$drained')");
+	my $synced = slurp_file($last_segment);
+	$node->sql(<<'SQL');
 SELECT pg_log_standby_snapshot();
 INSERT INTO t (note) VALUES ('last');
 SELECT count(*) FROM pg_logical_slot_get_changes('ahead', NULL, NULL);
 SQL
-my ($ring, $nonce, $persisted) = split /\|/,
-  $node->status('ring_file, nonce, persisted_lsn');
-$node->crash;
-patch_file($last_segment, 0, $synced);
-unlink $node->marker . '/decodes-drained-wal' or die "unlink: $!";
+	($ring, $nonce, my $persisted) = split /\|/,
+	  $node->status('ring_file, nonce, persisted_lsn');
+	$node->crash;
+	patch_file($last_segment, 0, $synced);
+	unlink $node->marker . '/decodes-drained-wal' or die "unlink: $!";
 
-sub snapshots_past
-{
-	return grep {
-		m{/(\w+)-(\w+)\.snap$} && lsn_number("$1/$2") >= lsn_number($drained)
-	} glob "$data/pg_logical/snapshots/*";
-}
-ok(snapshots_past(), 'a logical snapshot is past the end of pg_wal');
+	my $snapshots_past = sub {
+		return grep {
+			m{/(\w+)-(\w+)\.snap$}
+			  && lsn_number("$1/$2") >= lsn_number($drained)
+		} glob "$data/pg_logical/snapshots/*";
+	};
+	ok($snapshots_past->(), 'a logical snapshot is past the end of pg_wal');
 
-# The summarizer's timing is not ours to steer, so its file is made by hand.
-my $summary = sprintf "$data/pg_wal/summaries/%08X%016X%016X.summary", 1,
-  map { lsn_number($_) } $drained, $persisted;
-append_to_file($summary, '') if SUMMARIZE;
+	# The summarizer's timing is not ours to steer, so its file is made by hand.
+	my $summary = sprintf "$data/pg_wal/summaries/%08X%016X%016X.summary", 1,
+	  map { lsn_number($_) } $drained, $persisted;
+	append_to_file($summary, '') if SUMMARIZE;
 
-unlink $ring;
-$node->append_conf('postgresql.conf', "nvwal.discard_ring = ' \U$nonce\E '");
-rename "$data/pg_wal", "$data/unmounted" or die "rename: $!";
-mkdir "$data/pg_wal";
-$node->refuses(
-	qr/cannot discard the ring, because pg_wal lacks the last checkpoint/,
-	'a discard without pg_wal');
-rename "$data/unmounted", "$data/pg_wal" or die "rename: $!";
+	unlink $ring;
+	$node->append_conf('postgresql.conf',
+		"nvwal.discard_ring = ' \U$nonce\E '");
+	rename "$data/pg_wal", "$data/unmounted" or die "rename: $!";
+	mkdir "$data/pg_wal";
+	$node->refuses(
+		qr/cannot discard the ring, because pg_wal lacks the last checkpoint/,
+		'a discard without pg_wal');
+	rename "$data/unmounted", "$data/pg_wal" or die "rename: $!";
 
-my $log = $node->starts_with(
-	qr/WARNING:  discarded ring $nonce, and any commits after $drained.*must be rebuilt.*Promoting a standby/s,
-	'the discard is announced');
-like(
-	$log,
-	qr/dropping replication slot "ahead".*Rebuild the subscriber/s,
-	'so is the slot that goes');
-like(
-	$log,
-	qr/dropping replication slot "behind", whose subscriber may be past/,
-	'and the one whose file may lag its subscriber');
-like(
-	$log,
-	qr/Check the users of these slots: "physical_behind"/,
-	'and the one that stays');
-$node->pgtap('recovery_discard', nonce => $nonce);
-ok(!snapshots_past(), 'the snapshot past the end is gone');
-SKIP:
-{
-	skip 'PostgreSQL 15 has no WAL summarizer', 2 unless SUMMARIZE;
-	ok(!-e $summary, 'so is the summary');
-	is( scalar(grep { -e } @summaries),
-		scalar @summaries,
-		'earlier summaries stay');
+	my $log = $node->starts_with(
+		qr/WARNING:  discarded ring $nonce, and any commits after $drained.*must be rebuilt.*Promoting a standby/s,
+		'the discard is announced');
+	like(
+		$log,
+		qr/dropping replication slot "ahead".*Rebuild the subscriber/s,
+		'so is the slot that goes');
+	like(
+		$log,
+		qr/dropping replication slot "behind", whose subscriber may be past/,
+		'and the one whose file may lag its subscriber');
+	like(
+		$log,
+		qr/Check the users of these slots: "physical_behind"/,
+		'and the one that stays');
+	$node->pgtap('recovery_discard', nonce => $nonce);
+	ok(!$snapshots_past->(), 'the snapshot past the end is gone');
+  SKIP:
+	{
+		skip 'PostgreSQL 15 has no WAL summarizer', 2 unless SUMMARIZE;
+		ok(!-e $summary, 'so is the summary');
+		is( scalar(grep { -e } @summaries),
+			scalar @summaries,
+			'earlier summaries stay');
+	}
 }
 
 note 'the setting, forgotten, does not discard the next ring';
@@ -136,7 +144,9 @@ unlink $node->marker . '/decodes-drained-wal' or die "unlink: $!";
 $before = $node->fingerprint;
 like(
 	join('|', $node->pg_nvwal('discard', '--dry-run')),
-	qr/^0\|A discard would give up ring $nonce.*drop replication slot "doomed".*new timeline.*Nothing was changed/s,
+	HOOK
+	? qr/^0\|A discard would give up ring $nonce.*drop replication slot "doomed".*new timeline.*Nothing was changed/s
+	: qr/^0\|A discard would give up ring $nonce.*\nNothing was changed/,
 	'a dry run says what would go');
 is($node->fingerprint, $before, 'and changes nothing');
 $node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");

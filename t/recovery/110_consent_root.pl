@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use Rig::Node;
 
 use IPC::Run;
-use NvwalTest;
+use NvwalTest   qw(HOOK needs_hook);
 use Rig::Cycles qw(chance cycles repeat tally);
 use Rig::Root   qw(root_run);
 use Test::More;
@@ -72,27 +72,35 @@ like(
 $node->start;
 is($node->count_of($note), 10, 'nothing is lost');
 
-($note) = $node->crash_with_commits;
-unmount();
-$node->single_user;
-like(
-	join('|', $node->pg_nvwal('discard')),
-	qr/^1\|.*hint: Mount the device/s,
-	'the device is still asked for once a repair has begun');
-mount();
-$node->start;
-is($node->count_of($note), 10, 'and its ring ends the repair');
+SKIP:
+{
+	needs_hook('a repair');
+	($note) = $node->crash_with_commits;
+	unmount();
+	$node->single_user;
+	like(
+		join('|', $node->pg_nvwal('discard')),
+		qr/^1\|.*hint: Mount the device/s,
+		'the device is still asked for once a repair has begun');
+	mount();
+	$node->start;
+	is($node->count_of($note), 10, 'and its ring ends the repair');
+}
 
 $node->crash_with_commits;
 unmount();
 is(($node->pg_nvwal('discard', '--accept-loss'))[0],
 	0, '--accept-loss discards');
 mount();
-$node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
-my ($started, $log) = $node->try_start;
-ok( !$started && $log =~ /NVWAL-DISCARD/,
-	'a server without nvwal does not start then');
-$node->append_conf('postgresql.conf', 'shared_preload_libraries = nvwal');
+SKIP:
+{
+	needs_hook('a new timeline');
+	$node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
+	my ($started, $log) = $node->try_start;
+	ok( !$started && $log =~ /NVWAL-DISCARD/,
+		'a server without nvwal does not start then');
+	$node->append_conf('postgresql.conf', 'shared_preload_libraries = nvwal');
+}
 $node->starts_with(qr/set the ring aside/,
 	'a discarded ring that turns up is kept, and not applied');
 $nonce = $node->crash_losing_ring;
@@ -105,11 +113,16 @@ $node->restart;
 is($node->status('discarded_nonce'), '', 'until the next start');
 
 note 'on_lost_ring = discard';
-$node->take_fallbacks;
-$node->sql(
-	"BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'"
-);
-is($node->take_fallbacks, 'two_phase=2', 'two-phase commit waits for pg_wal');
+SKIP:
+{
+	needs_hook('two-phase commit');
+	$node->take_fallbacks;
+	$node->sql(
+		"BEGIN; INSERT INTO t DEFAULT VALUES; PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'"
+	);
+	is($node->take_fallbacks, 'two_phase=2',
+		'two-phase commit waits for pg_wal');
+}
 ($note, $ring) = $node->crash_with_commits;
 chmod 0, $ring;
 $node->refuses(qr/is not accessible/, 'an inaccessible ring');
@@ -141,47 +154,52 @@ repeat(
 			'commits are lost only with the ring, and that is reported');
 	});
 
-note 'commits that waited for a standby';
-my $standby = $node->standby('standby');
-$node->wait_for_standbys('standby');
-$standby->expect_standby_ring($node);
-$standby->pause_drain;
-$note = $node->commit_in_ring;
-$standby->crash_losing_ring;
-$nonce = $node->crash_losing_ring;
-is_guarded('Promote a synchronous standby', 'a synchronous standby');
-is_guarded_by_pg_wal('Promote a synchronous standby',
-	'a synchronous standby');
-$node->single_user;
-like(
-	join('|', $node->pg_nvwal('discard')),
-	qr/^1\|.*synchronous standbys have/s,
-	'also once a repair has begun');
-is(($standby->pg_nvwal('discard'))[0],
-	0, "a standby's own discard is not guarded");
-$node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
-$node->starts_with(qr/discarded ring $nonce/, 'the nonce is consent');
+SKIP:
+{
+	needs_hook('commits that wait for a standby');
+	note 'commits that waited for a standby';
+	my $standby = $node->standby('standby');
+	$node->wait_for_standbys('standby');
+	$standby->expect_standby_ring($node);
+	$standby->pause_drain;
+	$note = $node->commit_in_ring;
+	$standby->crash_losing_ring;
+	$nonce = $node->crash_losing_ring;
+	is_guarded('Promote a synchronous standby', 'a synchronous standby');
+	is_guarded_by_pg_wal('Promote a synchronous standby',
+		'a synchronous standby');
+	$node->single_user;
+	like(
+		join('|', $node->pg_nvwal('discard')),
+		qr/^1\|.*synchronous standbys have/s,
+		'also once a repair has begun');
+	is(($standby->pg_nvwal('discard'))[0],
+		0, "a standby's own discard is not guarded");
+	$node->append_conf('postgresql.conf', "nvwal.discard_ring = '$nonce'");
+	$node->starts_with(qr/discarded ring $nonce/, 'the nonce is consent');
 
-note "commits that waited for an archiver, and the runbook's steps";
-my $received = PostgreSQL::Test::Utils::tempdir();
-my $receiver = IPC::Run::start(
-	[
-		qw(pg_receivewal --synchronous --no-loop -D), $received,
-		'-d', $node->connstr
-	],
-	'>&',
-	\my $ignored);
-$node->wait_for_standbys('*');
-$note = $node->commit_in_ring;
-$node->crash_losing_ring;
-$receiver->finish;
-is_guarded('Promote a synchronous standby', 'an archiver');
-PostgreSQL::Test::Utils::system_or_bail('cp', "$received/$_",
-	$node->data_dir . '/pg_wal/' . s/\.partial$//r)
-  for grep { /^\w{24}/ } PostgreSQL::Test::Utils::slurp_dir($received);
-$node->pg_nvwal('discard', '--accept-loss');
-$node->start;
-is($node->count_of($note), 10, "the archiver's files bring the commits back");
+	note "commits that waited for an archiver, and the runbook's steps";
+	my $received = PostgreSQL::Test::Utils::tempdir();
+	my $receiver = IPC::Run::start(
+		[
+			qw(pg_receivewal --synchronous --no-loop -D), $received,
+			'-d', $node->connstr
+		],
+		'>&',
+		\my $ignored);
+	$node->wait_for_standbys('*');
+	$note = $node->commit_in_ring;
+	$node->crash_losing_ring;
+	$receiver->finish;
+	is_guarded('Promote a synchronous standby', 'an archiver');
+	PostgreSQL::Test::Utils::system_or_bail('cp', "$received/$_",
+		$node->data_dir . '/pg_wal/' . s/\.partial$//r)
+	  for grep { /^\w{24}/ } PostgreSQL::Test::Utils::slurp_dir($received);
+	$node->pg_nvwal('discard', '--accept-loss');
+	$node->start;
+	is($node->count_of($note),
+		10, "the archiver's files bring the commits back");
+}
 $node->stop;
 
 done_testing();

@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest;
+use NvwalTest qw(HOOK);
 use Test::More;
 
 my $node = NvwalTest->create(
@@ -108,12 +108,17 @@ $standby->reload_with('full_page_writes', 'off');
 $standby->expect_standby_ring($node);
 $standby->reload_with('full_page_writes', 'on');
 change_without_images();
+$standby->until_true(
+	"inactive_reason LIKE '%off on the primary%' FROM nvwal_status");
 is_inactive($standby, qr/off on the primary/, 'it follows its primary');
 $node->reload_with('full_page_writes', 'on');
 $node->sql('CHECKPOINT');
 $node->until_active(1);
 $standby->catch_up($node);
 $standby->sql('CHECKPOINT');
+$standby->until_true(
+	"inactive_reason IS NULL OR inactive_reason NOT LIKE '%off on the primary%' FROM nvwal_status"
+);
 $standby->expect_standby_ring($node);
 
 # The checkpoint that a promotion asks for is spread out.

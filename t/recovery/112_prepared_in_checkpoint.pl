@@ -1,5 +1,6 @@
 # A prepared transaction survives a crash in a checkpoint that has written its
 # state file, and not yet pg_control.  This needs the patch in patches/fixes/.
+# Needs the hook, and the fixes that come with it.
 use strict;
 use warnings FATAL => 'all';
 

@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 
 use Rig::Disk;
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(eventually needs_hook);
 use Rig::Root qw(root_run);
 use Test::More;
 
@@ -91,17 +91,22 @@ bind_mount($disk->path, $mount);
 bind_mount($rings, $rings);
 has_all($note);
 
-note 'the device comes late, once single-user mode has removed the marker';
-($note, my $ring) = $node->crash_with_commits;
-unmount($rings, $mount);
-$node->single_user;
-bind_mount($disk->path, $mount);
-bind_mount($rings, $rings);
-$node->configure(ring_dir => $beneath);
-$node->refuses(qr/under repair.*"\Q$ring\E" may be there again/s,
-	'with nvwal.directory changed');
-$node->configure(ring_dir => $rings);
-has_all($note);
+SKIP:
+{
+	needs_hook('a repair');
+	note
+	  'the device comes late, once single-user mode has removed the marker';
+	($note, my $ring) = $node->crash_with_commits;
+	unmount($rings, $mount);
+	$node->single_user;
+	bind_mount($disk->path, $mount);
+	bind_mount($rings, $rings);
+	$node->configure(ring_dir => $beneath);
+	$node->refuses(qr/under repair.*"\Q$ring\E" may be there again/s,
+		'with nvwal.directory changed');
+	$node->configure(ring_dir => $rings);
+	has_all($note);
+}
 
 note 'a snapshot of the device, from before the ring was made';
 $node->stop;
@@ -143,33 +148,42 @@ is_hidden(qr/filesystem at "\Q$mount\E" is not a new one/, 'an older device');
 unmount($mount);
 is_hidden(qr/Nothing is mounted at "\Q$mount\E"/, 'no device');
 
-note 'a start script runs single-user mode first, and twice';
-is(($node->single_user)[0], 0, 'single-user mode ends well') for 1, 2;
-$node->refuses(qr/under repair.*Mount the device/s, 'with no device still');
+SKIP:
+{
+	needs_hook('a repair');
+	note 'a start script runs single-user mode first, and twice';
+	is(($node->single_user)[0], 0, 'single-user mode ends well') for 1, 2;
+	$node->refuses(qr/under repair.*Mount the device/s,
+		'with no device still');
+}
 bind_mount(disk_made_later()->path, $mount);
 $node->starts_with(qr/discarded ring $nonce/, 'a new ext4 is proof');
 is($node->count_of($note) . ' ' . $node->status('discarded_nonce'),
 	"0 $nonce", 'and the loss is reported');
 
-note 'single-user mode, and then a start as a standby';
-my $standby = $node->standby('standby');
-$standby->expect_standby_ring($node);
-$standby->crash;
-$nonce = $node->crash_losing_ring;
-$node->single_user;
-$node->point_at($standby);
-$node->start_until(qr/waiting for WAL to become available/);
-$node->stop;
-unlink $node->data_dir . '/standby.signal';
-$node->refuses(qr/under repair/, 'the setting no longer applies');
+SKIP:
+{
+	needs_hook("a repair, and a standby's ring");
+	note 'single-user mode, and then a start as a standby';
+	my $standby = $node->standby('standby');
+	$standby->expect_standby_ring($node);
+	$standby->crash;
+	$nonce = $node->crash_losing_ring;
+	$node->single_user;
+	$node->point_at($standby);
+	$node->start_until(qr/waiting for WAL to become available/);
+	$node->stop;
+	unlink $node->data_dir . '/standby.signal';
+	$node->refuses(qr/under repair/, 'the setting no longer applies');
 
-note "a standby's ring";
-unmount($mount);
-like(
-	join('|', $standby->pg_nvwal('discard')),
-	qr/^1\|.*Nothing is mounted/s,
-	'it needs proof too');
-is(($standby->pg_nvwal('discard', '--accept-loss'))[0],
-	0, 'unless the loss is accepted');
+	note "a standby's ring";
+	unmount($mount);
+	like(
+		join('|', $standby->pg_nvwal('discard')),
+		qr/^1\|.*Nothing is mounted/s,
+		'it needs proof too');
+	is(($standby->pg_nvwal('discard', '--accept-loss'))[0],
+		0, 'unless the loss is accepted');
+}
 
 done_testing();

@@ -4,22 +4,10 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
-use NvwalTest  qw(eventually lsn_number patch_file);
+use NvwalTest  qw(HOOK eventually needs_hook patch_file);
 use NvwalUnit  qw(read_trace steps trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
-
-sub await_record
-{
-	my ($node) = @_;
-	my $persisted = lsn_number($node->status('persisted_lsn'));
-	return eventually(
-		'the marker to say how far the ring is written',
-		sub {
-			unpack('x8 Q', slurp_file($node->marker . '/written')) >=
-			  $persisted;
-		});
-}
 
 for my $medium (qw(block emulated))
 {
@@ -35,7 +23,7 @@ for my $medium (qw(block emulated))
 	my ($old, $standby_old) = map { slurp_file($_) } $ring, $standby_ring;
 	my $note = $node->commit_in_ring;
 	$standby->catch_up($node);
-	await_record($_) for $node, $standby;
+	$_->until_recorded_as_written for $node, HOOK ? $standby : ();
 	$standby->crash;
 	$node->crash;
 
@@ -45,21 +33,29 @@ for my $medium (qw(block emulated))
 		qr/had been written up to .* an old copy/,
 		"$medium: a copy from before the last commits");
 
-	# A repair removes the marker, and the ring would end it.
-	rename $ring, "$ring.away" or die "rename: $!";
-	$node->single_user;
-	rename "$ring.away", $ring or die "rename: $!";
-	$node->refuses(qr/under repair/,
-		"$medium: nor does that copy end a repair");
+  SKIP:
+	{
+		needs_hook('a repair');
+		# A repair removes the marker, and the ring would end it.
+		rename $ring, "$ring.away" or die "rename: $!";
+		$node->single_user;
+		rename "$ring.away", $ring or die "rename: $!";
+		$node->refuses(qr/under repair/,
+			"$medium: nor does that copy end a repair");
+	}
 	patch_file($ring, 0, $intact);
 	$node->start;
 	is($node->count_of($note), 10, "$medium: the ring itself has them");
 
-	patch_file($standby_ring, 0, $standby_old);
-	$standby->starts_with(
-		qr/under repair by streaming.*repair of ring \w+ is complete/s,
-		"$medium: a standby with such a copy is repaired");
-	$standby->equals($node, "$medium: to the same rows");
+  SKIP:
+	{
+		needs_hook("a standby's ring");
+		patch_file($standby_ring, 0, $standby_old);
+		$standby->starts_with(
+			qr/under repair by streaming.*repair of ring \w+ is complete/s,
+			"$medium: a standby with such a copy is repaired");
+		$standby->equals($node, "$medium: to the same rows");
+	}
 	$_->stop for $standby, $node;
 }
 

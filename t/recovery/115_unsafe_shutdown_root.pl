@@ -8,7 +8,7 @@ use warnings FATAL => 'all';
 use Rig::Disk;
 
 use File::Path qw(make_path);
-use NvwalTest;
+use NvwalTest  qw(needs_hook);
 use PostgreSQL::Test::Utils;
 use Rig::Root qw(root_run);
 use Test::More;
@@ -67,10 +67,14 @@ set_count($_, $_) for 0, 1;
 is(($node->pg_nvwal('discard'))[0], 0, 'a discard is the way on');
 $node->start;
 is($node->count_of($note), 0, 'without the commits of that ring');
-$standby->starts_with(qr/repair of ring \w+ is complete/,
-	'a standby is repaired');
-$standby->equals($node, 'to the same rows');
-$standby->stop;
+SKIP:
+{
+	needs_hook("a standby's ring");
+	$standby->starts_with(qr/repair of ring \w+ is complete/,
+		'a standby is repaired');
+	$standby->equals($node, 'to the same rows');
+	$standby->stop;
+}
 
 note
   'the next ring goes by the new count, also on a volume made of that device';

@@ -1,4 +1,5 @@
 # A standby acknowledges WAL from its own ring, and has it back after a crash.
+# Needs the hook, for a standby's ring.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,4 +1,5 @@
 # A standby whose ring or marker is deleted as it runs goes back to fsync.
+# Needs the hook, for a standby's ring.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,4 +1,5 @@
 # Promotion, cascading and timeline switches, with a ring on every node.
+# Needs the hook, for a standby's ring.
 use strict;
 use warnings FATAL => 'all';
 

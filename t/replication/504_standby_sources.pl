@@ -1,4 +1,5 @@
 # Standbys that do not start with a stream, or do not start with any WAL.
+# Needs the hook, for a standby's ring.
 use strict;
 use warnings FATAL => 'all';
 

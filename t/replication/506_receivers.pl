@@ -1,4 +1,5 @@
 # pg_receivewal is served from the ring, and each walsender's hits are shown.
+# Needs the hook, which serves WAL readers.
 use strict;
 use warnings FATAL => 'all';
 

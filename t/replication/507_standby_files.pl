@@ -1,5 +1,6 @@
 # A standby's files never run ahead of its pg_wal, so losing its ring leaves a
 # consistent cluster.
+# Needs the hook, for a standby's ring.
 use strict;
 use warnings FATAL => 'all';
 

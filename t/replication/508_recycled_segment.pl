@@ -1,5 +1,6 @@
 # What a power cut leaves of a standby's recycled segment is not taken for WAL
 # that disagrees with the ring, and a spent ring of the last timeline is not kept.
+# Needs the hook, for a standby's ring.
 use strict;
 use warnings FATAL => 'all';
 

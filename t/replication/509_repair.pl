@@ -1,5 +1,6 @@
 # A node that has lost its ring rejoins as a standby, and passes for whole only
 # once it is.
+# Needs the hook, for a repair.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,4 +1,5 @@
 # A standby under repair keeps its logical slots only if it gets the same WAL again.
+# Needs the hook, for a repair.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,5 +1,6 @@
 # A commit on a replicated ring returns, or is seen, only once a synchronous
 # physical standby has it or it is in pg_wal.
+# Needs the hook, for medium replicated.
 use strict;
 use warnings FATAL => 'all';
 

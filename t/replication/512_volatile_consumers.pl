@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use File::Path qw(rmtree);
 use File::Temp;
 use IPC::Run;
-use NvwalTest qw(eventually);
+use NvwalTest qw(eventually needs_hook);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -69,33 +69,39 @@ for (1 .. 5)
 }
 is($arrived, 50, 'it gets every change');
 
-note 'a synchronous subscriber, with volatile rings on both sides';
-my $subscriber = create('subscriber');
-$publisher->resume_drain;
-$publisher->sql('CREATE PUBLICATION everything FOR TABLE t');
-$subscriber->sql(
-	"CREATE SUBSCRIPTION everything CONNECTION '@{[ $publisher->connstr ]} dbname=postgres' PUBLICATION everything WITH (synchronous_commit = local)"
-);
-$subscriber->wait_for_subscription_sync($publisher, 'everything');
-$_->pause_drain for $publisher, $subscriber;
-$publisher->sql("INSERT INTO t (note) VALUES ('not waited for')");
-$subscriber->until_true("count(*) = 1 FROM t WHERE note = 'not waited for'");
-ok($publisher->pg_wal_has('not waited for'), 'what is sent has been drained');
+SKIP:
+{
+	needs_hook('walsenders that drain');
+	note 'a synchronous subscriber, with volatile rings on both sides';
+	my $subscriber = create('subscriber');
+	$publisher->resume_drain;
+	$publisher->sql('CREATE PUBLICATION everything FOR TABLE t');
+	$subscriber->sql(
+		"CREATE SUBSCRIPTION everything CONNECTION '@{[ $publisher->connstr ]} dbname=postgres' PUBLICATION everything WITH (synchronous_commit = local)"
+	);
+	$subscriber->wait_for_subscription_sync($publisher, 'everything');
+	$_->pause_drain for $publisher, $subscriber;
+	$publisher->sql("INSERT INTO t (note) VALUES ('not waited for')");
+	$subscriber->until_true(
+		"count(*) = 1 FROM t WHERE note = 'not waited for'");
+	ok($publisher->pg_wal_has('not waited for'),
+		'what is sent has been drained');
 
-$publisher->wait_for_standbys('everything');
-$publisher->psql(
-	'postgres',
-	"INSERT INTO t (note) VALUES ('confirmed');\n" x 20,
-	timeout => $PostgreSQL::Test::Utils::timeout_default);
-reboot($_) for $publisher, $subscriber;
-is($subscriber->count_of('confirmed'),
-	20, 'what is confirmed survives a reboot');
-$publisher->wait_for_standbys('everything');
-$publisher->sql("INSERT INTO t (note) VALUES ('afterwards')");
-is($subscriber->rows_digest, $publisher->rows_digest,
-	'replication goes on, to the same rows');
-$subscriber->stop;
-$publisher->wait_for_standbys('');
+	$publisher->wait_for_standbys('everything');
+	$publisher->psql(
+		'postgres',
+		"INSERT INTO t (note) VALUES ('confirmed');\n" x 20,
+		timeout => $PostgreSQL::Test::Utils::timeout_default);
+	reboot($_) for $publisher, $subscriber;
+	is($subscriber->count_of('confirmed'),
+		20, 'what is confirmed survives a reboot');
+	$publisher->wait_for_standbys('everything');
+	$publisher->sql("INSERT INTO t (note) VALUES ('afterwards')");
+	is($subscriber->rows_digest, $publisher->rows_digest,
+		'replication goes on, to the same rows');
+	$subscriber->stop;
+	$publisher->wait_for_standbys('');
+}
 
 note 'a stop that something holds up, and that is cut short';
 for my $culprit (qw(pg_recvlogical backend))

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(run_program);
+use NvwalTest qw(HOOK needs_hook run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -56,11 +56,15 @@ $publisher->sql("INSERT INTO t (note) VALUES ('$note');\n" x 10);
 is($publisher->take_fallbacks,
 	'waits_for_standby=10', 'commits that wait for it alone skip the ring');
 is($subscriber->count_of($note), 10, 'the commits are applied');
-cmp_ok(
-	$subscriber->counter('ring_commits'),
-	'>=',
-	$commits + 10,
-	'through the ring');
+SKIP:
+{
+	needs_hook('commits with a replication origin');
+	cmp_ok(
+		$subscriber->counter('ring_commits'),
+		'>=',
+		$commits + 10,
+		'through the ring');
+}
 ok($subscriber->pg_wal_has($note), 'and drained before they are confirmed');
 
 note 'both sides crash';

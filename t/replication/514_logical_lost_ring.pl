@@ -1,5 +1,6 @@
 # Logical replication depends on no undrained WAL, so it goes on after a discard
 # on either side, with no gap and no phantom.
+# Needs the hook, without which nobody sees undrained WAL.
 use strict;
 use warnings FATAL => 'all';
 

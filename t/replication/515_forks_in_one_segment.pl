@@ -1,5 +1,6 @@
 # A standby that was down follows several new timelines that began in one segment.  With
 # archiving on, each renames the file of the one before.
+# Needs the hook, and the fixes that come with it.
 use strict;
 use warnings FATAL => 'all';
 

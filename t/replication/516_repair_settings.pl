@@ -1,5 +1,6 @@
 # A node under repair that its own settings keep from finishing names the setting.  If
 # only a restart can change that, the node stops, in a state that is right for pg_rewind.
+# Needs the hook, for a repair.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,5 +1,6 @@
 # A standby's WAL ends with a segment, inside a record that its primary then loses.  The new
 # timeline begins where that record did, in a segment that the standby has already read.
+# Needs the hook, and the fixes that come with it.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,4 +1,5 @@
 # Undrained WAL is shown only to those who are known to be safe with it.
+# Needs the hook, which shows undrained WAL.
 use strict;
 use warnings FATAL => 'all';
 

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(lsn_number patch_file run_program);
+use NvwalTest qw(MODES lsn_number patch_file run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -21,7 +21,7 @@ DECLARE
 	overhead numeric := 200;
 BEGIN
 	LOOP
-		position := pg_current_wal_lsn() - '0/0';
+		position := (SELECT persisted_lsn FROM nvwal_get_status()) - '0/0';
 		remaining := $boundary - position % $boundary;
 		IF remaining > 4000 OR remaining < 700 THEN
 			PERFORM pg_logical_emit_message(true, '', repeat('x', greatest(1000, (remaining - 3000) / 2)::int));
@@ -30,8 +30,8 @@ BEGIN
 			INSERT INTO edge VALUES ($boundary);
 			PERFORM pg_logical_emit_message(true, '', repeat('x', CASE WHEN overhead = 200 THEN 304 ELSE remaining - overhead END::int));
 			COMMIT;
-			EXIT WHEN (pg_current_wal_lsn() - '0/0') % $boundary = 0;
-			overhead := pg_current_wal_lsn() - '0/0' - position - CASE WHEN overhead = 200 THEN 304 ELSE remaining - overhead END;
+			EXIT WHEN ((SELECT persisted_lsn FROM nvwal_get_status()) - '0/0') % $boundary = 0;
+			overhead := (SELECT persisted_lsn FROM nvwal_get_status()) - '0/0' - position - CASE WHEN overhead = 200 THEN 304 ELSE remaining - overhead END;
 		END IF;
 	END LOOP;
 END \$\$
@@ -68,7 +68,7 @@ sub survives
 	return $log;
 }
 
-for my $mode (qw(mapped staged))
+for my $mode (MODES)
 {
 	$node = NvwalTest->create(
 		$mode,
@@ -99,7 +99,8 @@ for my $mode (qw(mapped staged))
 
 	# The ring alone holds segments that do not exist yet.
 	$note = $node->commit_in_ring;
-	my $first = $node->sql('SELECT pg_walfile_name(pg_current_wal_lsn())');
+	my $first =
+	  $node->sql('SELECT pg_walfile_name(pg_current_wal_insert_lsn())');
 	$node->sql(
 		"SELECT pg_logical_emit_message(true, '', repeat('x', 2200000))");
 	my $remove = sub {

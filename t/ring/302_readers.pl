@@ -1,5 +1,6 @@
 # Every WAL reader sees commits that are only in the ring, and is served from
 # the buffers when it keeps up.
+# Needs the hook, which serves WAL readers.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,5 +1,6 @@
 # A read of the WAL buffers takes no lock, yet never returns a page that is being
 # reused.  On PostgreSQL 15 that is the patch's doing.
+# Needs the hook, for its reads of the buffers.
 use strict;
 use warnings FATAL => 'all';
 

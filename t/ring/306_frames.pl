@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
-use NvwalTest  qw(patch_file);
+use NvwalTest  qw(HOOK eventually patch_file);
 use NvwalUnit  qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -21,6 +21,16 @@ sub message
 {
 	my ($bytes) = @_;
 	return "SELECT pg_logical_emit_message(true, '', repeat('x', $bytes));";
+}
+
+# Without the hook, the watchdog records a checkpoint a moment later.
+sub checkpoint
+{
+	my ($before) = glob $node->marker . '/reached-*';
+	$node->sql('CHECKPOINT');
+	return if HOOK;
+	eventually('its record', sub { !-e $before });
+	return $node->drain;
 }
 
 sub steps
@@ -44,11 +54,12 @@ sub steps
 note 'the writes';
 {
 	my ($frame, $state) = map { "write_dsync NONCE.ring $_" } qw(frame state);
+	my $stamp = HOOK ? '' : 'write NONCE.ring, sync NONCE.ring, ';
 	local %ENV = trace_environment();
 	$node->restart;
 	like(
 		steps(),
-		qr/sync NONCE.ring, $frame, sync RING_DIR, .*$frame, $state, $state, mkdir MARKER.tmp/,
+		qr/sync NONCE.ring, $frame, ${stamp}sync RING_DIR, .*$frame, $state, $state, mkdir MARKER.tmp/,
 		'an activation writes a frame, then both states, then the marker');
 	$node->pause_drain;
 	my $session = $node->background_psql('postgres');
@@ -60,7 +71,7 @@ note 'the writes';
 	is(steps($pid), "$frame, $frame", 'a commit is one durable write');
 	$session->query_safe('SELECT nvwal_drain()');
 	unlike(steps($pid), qr/NONCE/, 'a drain writes nothing to the ring');
-	$session->query_safe('CHECKPOINT');
+	checkpoint();
 	like(
 		steps(),
 		qr/^$state, rename reached-\w+, sync MARKER$/,
@@ -216,7 +227,7 @@ is($node->count_of('lap'), 1500, 'and wraps without a loss');
 my $copy = PostgreSQL::Test::Utils::tempdir() . '/copy';
 $node->commit_in_ring;
 copy($node->status('ring_file'), $copy) or die "copy: $!";
-$node->sql('CHECKPOINT');
+checkpoint();
 ($note, $ring) = $node->crash_with_commits;
 $intact = slurp_file($ring);
 patch_file($ring, 0, slurp_file($copy));

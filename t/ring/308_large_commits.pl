@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(HOOK eventually needs_hook);
 use NvwalUnit qw(read_trace trace_environment);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -67,18 +67,23 @@ cmp_ok($node->counter('persist_bytes'),
 	'>', 10_000_000, 'the frames before its fallback are counted');
 is($node->take_fallbacks, 'ring_full=1', 'and it goes to pg_wal');
 
-note 'the ring on a slow disk';
-restart_with(TRACE_SLOW => '.ring');
-eventually(
-	'a commit that goes to pg_wal',
-	sub {
-		$node->sql(large('warm') . 'SELECT nvwal_drain()');
-		$node->take_fallbacks eq 'too_large=1';
-	});
-$node->sql(large('fsynced'));
-ok($node->take_fallbacks eq 'too_large=1' && $node->pg_wal_has('fsynced'),
-	'bulk WAL goes to pg_wal');
-$node->commit_in_ring;
+SKIP:
+{
+	needs_hook('timing the drains');
+	note 'the ring on a slow disk';
+	restart_with(TRACE_SLOW => '.ring');
+	eventually(
+		'a commit that goes to pg_wal',
+		sub {
+			$node->sql(large('warm') . 'SELECT nvwal_drain()');
+			$node->take_fallbacks eq 'too_large=1';
+		});
+	$node->sql(large('fsynced'));
+	ok( $node->take_fallbacks eq 'too_large=1'
+		  && $node->pg_wal_has('fsynced'),
+		'bulk WAL goes to pg_wal');
+	$node->commit_in_ring;
+}
 
 note 'a crash between the frames of a commit';
 for my $frame (2 .. 4)
@@ -99,7 +104,7 @@ for my $frame (2 .. 4)
 	my $end = $node->status('persisted_lsn');
 	is($node->sql("SELECT ('$end'::pg_lsn - '0/0') % 8192"),
 		0, "frame $frame: the ring ends with a page");
-	$standby->until_true("pg_last_wal_receive_lsn() >= '$end'");
+	$standby->until_true("pg_last_wal_receive_lsn() >= '$end'") if HOOK;
 	$node->crash;
 	$client->finish;
 	$node->start;

@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest;
+use NvwalTest qw(needs_hook);
 use Test::More;
 
 my $node = NvwalTest->create('main', medium => 'block', version => '1.1');
@@ -44,15 +44,20 @@ SQL
 $node->take_fallbacks;
 is(waits($node), 'pg_wal=0 ring=0', 'a reset zeroes them');
 
-my $standby = $node->standby('standby');
-$standby->expect_standby_ring($node);
-$node->stop;
-is( waits($standby),
-	$standby->counter(
-		"'pg_wal=' || fallback_commits || ' ring=' || ring_commits"),
-	"a standby's flushes are timed");
-$standby->until_active(0);
-is($standby->status('used_bytes'), 0, 'a ring that is not active is free');
-$standby->stop;
+SKIP:
+{
+	needs_hook("a standby's ring");
+	my $standby = $node->standby('standby');
+	$standby->expect_standby_ring($node);
+	$node->stop;
+	is( waits($standby),
+		$standby->counter(
+			"'pg_wal=' || fallback_commits || ' ring=' || ring_commits"),
+		"a standby's flushes are timed");
+	$standby->until_active(0);
+	is($standby->status('used_bytes'), 0,
+		'a ring that is not active is free');
+	$standby->stop;
+}
 
 done_testing();

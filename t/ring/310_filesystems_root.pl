@@ -4,7 +4,7 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(eventually needs_hook);
 use NvwalUnit qw(trace_environment);
 use PostgreSQL::Test::Utils;
 use Rig::Root qw(root_run);
@@ -72,61 +72,68 @@ $node->configure(medium => 'emulated', ring_dir => $memory);
 }
 $node->stop;
 
-note 'tmpfs, where a store does not change the time of a file';
-$node->move_wal_to(Rig::Disk->in_memory('tmpfs'));
-$node->set('nvwal.write_method' => 'mmap');
-$node->start;
-my $session = $node->client;
-my $commit =
-  "SELECT pg_logical_emit_message(true, '', ''); COMMIT; SELECT nvwal_drain()";
-$session->rows("SELECT pg_switch_wal(); $commit");
-my %files = (
-	segment => $node->data_dir
-	  . '/pg_wal/'
-	  . $session->text('SELECT pg_walfile_name(pg_current_wal_lsn())'),
-	ring => $node->status('ring_file'));
-
-for my $kind (sort keys %files)
+SKIP:
 {
-	my $now = Time::HiRes::time() + 0.02;
-	$session->rows('SELECT pg_sleep(0.05)');
-	$session->rows($commit);
-	ok( eventually(
-			"the time of the $kind",
-			sub { (stat $files{$kind})[9] > $now }),
-		"rsync can tell that the $kind has changed");
-}
-$node->stop;
+	needs_hook('write methods');
+	note 'tmpfs, where a store does not change the time of a file';
+	$node->move_wal_to(Rig::Disk->in_memory('tmpfs'));
+	$node->set('nvwal.write_method' => 'mmap');
+	$node->start;
+	my $session = $node->client;
+	my $commit =
+	  "SELECT pg_logical_emit_message(true, '', ''); COMMIT; SELECT nvwal_drain()";
+	$session->rows("SELECT pg_switch_wal(); $commit");
+	my %files = (
+		segment => $node->data_dir
+		  . '/pg_wal/'
+		  . $session->text('SELECT pg_walfile_name(pg_current_wal_lsn())'),
+		ring => $node->status('ring_file'));
 
-note 'a device-mapper volume, simulated in sysfs';
-my $disk = Rig::Disk->new;
-$node->move_wal_to($disk);
-$node->set(
-	'nvwal.write_method' => 'open_direct',
-	'nvwal.assume_persistent_cache' => 'on');
-my $device = (stat $disk->path)[0];
-my $number =
-  ($device >> 8 & 0xFFF) . ':' . ($device & 0xFF | $device >> 12 & 0xFFF00);
-
-for my $attribute ('size', 'dm/name', 'slaves/dm-0/dm/name')
-{
-	my $sysfs = Rig::Disk::directory();
-	system_or_bail('install', '-D', '/dev/null', "$sysfs/$number/$attribute");
-	root_run(qw(mount --bind), $sysfs, '/sys/dev/block');
-	my (undef, $log) = $node->try_start;
-	root_run('umount', '/sys/dev/block');
-	$session = $node->client;
-	$session->rows($commit);
-	is( join(
-			'|',
-			scalar(
-				$log =~ /WARNING:  "nvwal.assume_persistent_cache" is ignored/
-			  )
-			  || 0,
-			scalar grep { $_ & 0x1000 } $node->segment_flags),
-		$attribute eq 'size' ? '0|0' : '1|1',
-		"with $attribute: a warning and O_DSYNC, only for the device mapper");
+	for my $kind (sort keys %files)
+	{
+		my $now = Time::HiRes::time() + 0.02;
+		$session->rows('SELECT pg_sleep(0.05)');
+		$session->rows($commit);
+		ok( eventually(
+				"the time of the $kind",
+				sub { (stat $files{$kind})[9] > $now }),
+			"rsync can tell that the $kind has changed");
+	}
 	$node->stop;
+
+	note 'a device-mapper volume, simulated in sysfs';
+	my $disk = Rig::Disk->new;
+	$node->move_wal_to($disk);
+	$node->set(
+		'nvwal.write_method' => 'open_direct',
+		'nvwal.assume_persistent_cache' => 'on');
+	my $device = (stat $disk->path)[0];
+	my $number =
+		($device >> 8 & 0xFFF) . ':'
+	  . ($device & 0xFF | $device >> 12 & 0xFFF00);
+
+	for my $attribute ('size', 'dm/name', 'slaves/dm-0/dm/name')
+	{
+		my $sysfs = Rig::Disk::directory();
+		system_or_bail('install', '-D', '/dev/null',
+			"$sysfs/$number/$attribute");
+		root_run(qw(mount --bind), $sysfs, '/sys/dev/block');
+		my (undef, $log) = $node->try_start;
+		root_run('umount', '/sys/dev/block');
+		$session = $node->client;
+		$session->rows($commit);
+		is( join(
+				'|',
+				scalar(
+					$log =~
+					  /WARNING:  "nvwal.assume_persistent_cache" is ignored/)
+				  || 0,
+				scalar grep { $_ & 0x1000 } $node->segment_flags),
+			$attribute eq 'size' ? '0|0' : '1|1',
+			"with $attribute: a warning and O_DSYNC, only for the device mapper"
+		);
+		$node->stop;
+	}
 }
 
 done_testing();

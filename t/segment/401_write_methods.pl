@@ -1,5 +1,6 @@
 # The system calls of each write method.  A power cut of a filesystem
 # cannot see a missing sync after O_DIRECT, so they are checked here.
+# Needs the hook, for write methods.
 use strict;
 use warnings FATAL => 'all';
 

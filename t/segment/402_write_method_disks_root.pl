@@ -1,5 +1,6 @@
 # A write method is used only where pg_wal's filesystem and device let it keep
 # its promise, and stops the start with the cause and a hint anywhere else.
+# Needs the hook, for write methods.
 use strict;
 use warnings FATAL => 'all';
 

@@ -1,5 +1,6 @@
 # With partial page writes, a small commit sends at least 45% fewer bytes to a
 # device with 4096-byte sectors.  There is no ring, so each commit is a write.
+# Needs the hook, for write methods.
 use strict;
 use warnings FATAL => 'all';
 

@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 use File::Temp;
 use JSON::PP qw(decode_json);
 use IPC::Run;
-use NvwalTest qw(patch_file run_program);
+use NvwalTest qw(HOOK patch_file run_program);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -162,7 +162,9 @@ like(
 	'the old ring cannot overwrite the new WAL');
 like(
 	($node->pg_nvwal('discard'))[2],
-	qr/discarded ring $nonce.*must be rebuilt/s,
+	HOOK
+	? qr/discarded ring $nonce.*must be rebuilt/s
+	: qr/discarded ring $nonce.*All of them can go on/s,
 	'discard says what to rebuild');
 $node->append_conf('postgresql.conf', "shared_preload_libraries = 'nvwal'");
 $node->start;

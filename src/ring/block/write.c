@@ -337,7 +337,7 @@ gather(const Ring *ring)
 	}
 }
 
-/* Write a planned frame, unless its WAL has left the buffers.  Lets go of the lock meanwhile. */
+/* Write a planned frame, unless its WAL cannot be read.  Lets go of the lock meanwhile. */
 static void
 send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 {

@@ -13,7 +13,7 @@
 #include "ring/flat/persist.h"
 #include "ring/flat/staged.h"
 
-/* Copy what is not durable yet from the WAL buffers, if they still have it. */
+/* Copy what is not durable yet to the ring, and persist it. */
 static RingOutcome
 copy_and_persist(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
