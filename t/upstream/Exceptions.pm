@@ -13,6 +13,11 @@ sub _parse_entry
 	{
 		if    ($line =~ /\Adrain\z/)          { $exception{drain} = 1 }
 		elsif ($line =~ /\Asince: (\d+)\z/)   { $exception{since} = $1 }
+		elsif ($line =~ /\Ahook: (yes|no)\z/) { $exception{hook} = $1 }
+		elsif ($line =~ /\Aconnections: (\d+)\z/)
+		{
+			$exception{connections} = $1;
+		}
 		elsif ($line =~ /\Adiscard: (\w+)\z/) { $exception{discard} = $1 }
 		elsif ($line =~ /\Askip wait: (\S.*)\z/)
 		{
@@ -31,7 +36,7 @@ sub _parse_entry
 	return ($test, \%exception);
 }
 
-# Returns {test => {drain, discard, skip_wait, fails => [text...], reason}}.
+# Returns {test => {connections, drain, discard, skip_wait, fails => [text...], reason}}.
 sub read_file
 {
 	my ($path) = @_;
@@ -44,6 +49,7 @@ sub read_file
 	{
 		my ($test, $exception) = _parse_entry($entry);
 		next if ($exception->{since} // 0) > $ENV{PG_MAJOR};
+		next if ($exception->{hook} // $ENV{HOOK}) ne $ENV{HOOK};
 		die "error: there are two exceptions for $test\n"
 		  if $exceptions{$test};
 		$exceptions{$test} = $exception;

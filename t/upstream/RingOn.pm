@@ -1,14 +1,16 @@
 # Loaded into each of PostgreSQL's tests for the half with the ring on.
 #
 # TEMP_CONFIG gives every cluster its ring.  This keeps a test from unloading
-# nvwal again, and notes whether any WAL was persisted in a ring.  It sends the
-# server nothing, since a query would change what the tests count.
+# nvwal again, waits for the ring to be active, and notes whether any WAL was
+# persisted in a ring.  It sends the server nothing, since a query would change
+# what the tests count.
 package RingOn;
 
 use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Cluster;
+use Time::HiRes qw(sleep);
 
 # As in src/ring.  Once a ring is active, it is persists that change "end", or on
 # medium block the frame after the first.
@@ -69,6 +71,39 @@ for my $method (qw(_update_pid stop restart kill9))
 		});
 }
 
+# Without the hook, the watchdog activates the ring a moment after recovery has
+# ended, and a short test could be over by then.  It logs what came of that.
+sub _await_watchdog
+{
+	my ($node, $log_offset) = @_;
+	return
+	  if !defined $node->{_pid}
+	  || grep { -e $node->data_dir . "/$_.signal" } qw(standby recovery);
+	for (1 .. 500)
+	{
+		return
+		  if PostgreSQL::Test::Utils::slurp_file($node->logfile, $log_offset)
+		  =~ /nvwal's ring is (not )?active/;
+		sleep 0.02;
+	}
+	print "# nvwal's watchdog has said nothing of the ring\n";
+	return;
+}
+
+for my $method ($ENV{HOOK} eq 'no' ? qw(start restart promote) : ())
+{
+	_wrap(
+		$method => sub {
+			my ($original, $node, @options) = @_;
+			my $log_offset = -s $node->logfile || 0;
+			my $result = $original->($node, @options);
+			return $result if $method eq 'start' && !$result;
+			_await_watchdog($node, $log_offset);
+			_note_persists();
+			return $result;
+		});
+}
+
 # The rest is what exceptions.txt can grant a test, so that it gets to its end.
 _wrap(
 	stop => sub {
@@ -91,6 +126,13 @@ _wrap(
 		  if $node->name eq $ENV{UPSTREAM_DISCARD};
 		return $original->($node, @options);
 	}) if $ENV{UPSTREAM_DISCARD};
+
+_wrap(
+	adjust_conf => sub {
+		my ($original, $node, $file, $setting, $value, @rest) = @_;
+		$value = $ENV{UPSTREAM_CONNECTIONS} if $setting eq 'max_connections';
+		return $original->($node, $file, $setting, $value, @rest);
+	}) if $ENV{UPSTREAM_CONNECTIONS};
 
 _wrap(
 	poll_query_until => sub {

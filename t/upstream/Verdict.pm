@@ -20,11 +20,12 @@ sub _read_tap
 {
 	my ($logs, $status) = @_;
 	my $parser = TAP::Parser->new({ tap => _slurp("$logs/tap") . "\n" });
-	my (@failures, $bailout);
+	my (@failures, $bailout, $commits);
 	while (my $line = $parser->next)
 	{
 		push @failures, $line->raw if $line->is_test && !$line->is_ok;
 		$bailout //= $line->raw if $line->is_bailout;
+		$commits = $1 if $line->raw =~ /^# (commits: .*)/;
 	}
 
 	# Test::More exits with the number of failures, unless the test died.
@@ -36,6 +37,7 @@ sub _read_tap
 	}
 	return (
 		assertions => $parser->tests_run,
+		commits => $commits,
 		skipped => $parser->skip_all,
 		failures => \@failures);
 }
@@ -76,7 +78,8 @@ sub judge
 	  "$result{with_ring} of $result{starts} server starts had a ring"
 	  if $result{with_ring} != ($ring_on ? $result{starts} : 0);
 	my $helped =
-	  $exception && grep { $exception->{$_} } qw(drain discard skip_wait);
+	  $exception && grep { $exception->{$_} }
+	  qw(connections drain discard skip_wait);
 	$result{unexpected} = \@unexpected;
 	$result{verdict} =
 		@unexpected                       ? 'FAILED'

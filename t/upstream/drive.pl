@@ -67,5 +67,18 @@ while ($output =~ /$result/g)
 }
 die "$program failed by itself:\n$output" unless $passed || $failures;
 
+# Not before the tests, which would see the extension's objects.
+if ($ENV{UPSTREAM_RINGS})
+{
+	my ($to_ring, $to_pg_wal) = split /\|/,
+	  $node->safe_psql('postgres', <<'SQL');
+SET nvwal.use_ring = off;
+CREATE EXTENSION nvwal;
+SELECT ring_commits, fallback_commits FROM pg_stat_nvwal;
+SQL
+	note "commits: $to_ring to the ring, $to_pg_wal to pg_wal";
+	die "no commit went to the ring" if $to_ring == 0;
+}
+
 $node->stop;
 done_testing();

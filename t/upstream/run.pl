@@ -51,12 +51,14 @@ nvwal.directory = '$run->{rings}'
 nvwal.medium = $ENV{NVWAL_MEDIUM}
 nvwal.size = 4MB
 CONF
+	print {$conf} "nvwal.allow_unpatched = on\n" if $ENV{HOOK} eq 'no';
 	print {$conf} "include '$ENV{TEMP_CONFIG}'\n" if $ENV{TEMP_CONFIG};
 	close $conf or die "could not write $path: $!\n";
 	my $exception = $exceptions->{ $run->{name} } // {};
 	return (
 		TEMP_CONFIG => $path,
 		UPSTREAM_RINGS => $run->{rings},
+		UPSTREAM_CONNECTIONS => $exception->{connections} // '',
 		UPSTREAM_DRAIN => $exception->{drain} // '',
 		UPSTREAM_DISCARD => $exception->{discard} // '',
 		UPSTREAM_SKIP_WAIT => $exception->{skip_wait} // '');
@@ -103,9 +105,12 @@ sub finish
 	  Verdict::judge($run->{logs}, $status, $half eq 'on', $exception);
 	@$result{qw(suite seconds)} = ($run->{suite}, time - $run->{began});
 
-	printf "ring %-3s  %-52s %-8s %4d s\n", $half, $run->{name},
-	  @$result{qw(verdict seconds)};
-	print "    $_\n" for @{ $result->{unexpected} }, $result->{skipped} || ();
+	printf "ring %-3s  %-52s %-8s %4d s%s\n", $half, $run->{name},
+	  @$result{qw(verdict seconds)},
+	  $result->{persisted} ? '  persisted' : '';
+	print "    $_\n"
+	  for @{ $result->{unexpected} },
+	  grep { $_ } @$result{qw(skipped commits)};
 	print "    $exception->{reason}\n" if $result->{verdict} eq 'excepted';
 	print "    It is listed in exceptions.txt, but passed this time.\n"
 	  if $exception && $result->{verdict} eq 'passed';

@@ -16,9 +16,11 @@ export PERL5LIB=$PWD/t/upstream:$UPSTREAM_TREE/src/test/perl${PERL5LIB:+:$PERL5L
 
 # A copy, because a changed patch rebuilds the cached tree under a long run.
 mkdir "$UPSTREAM_TREE"
+flavour=assert
+[[ $HOOK == yes ]] || flavour=stock-assert
 (
-	lock "$PG_MAJOR/assert"
-	tar --create --directory "$cache/$PG_MAJOR/assert/build" --exclude '*.o' --exclude .deps \
+	lock "$PG_MAJOR/$flavour"
+	tar --create --directory "$cache/$PG_MAJOR/$flavour/build" --exclude '*.o' --exclude .deps \
 		src/Makefile.global src/Makefile.port src/Makefile.shlib src/makefiles src/test src/bin contrib |
 		tar --extract --directory "$UPSTREAM_TREE"
 )
