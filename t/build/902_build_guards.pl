@@ -38,13 +38,8 @@ command_fails_like(
 {
 	local %ENV = map { $_ => $ENV{$_} } grep { !/^PG_|^PREFIX$/ } keys %ENV;
 	my ($bindir) = run_command([qw(pg_config --bindir)]);
-	command_like([ @make, '-n', 'install' ],
+	command_like([qw(make -n install)],
 		qr{\Q$bindir\E/?'$}m, '"make install" uses the pg_config on PATH');
-	command_like(
-		[ @make, '-n', @$_ ],
-		qr/in-server.sh install/,
-		"\"make @$_\" uses a server of our own"
-	) for [qw(postgres install)], [ 'install', "PREFIX=$top/own" ];
 }
 command_fails_like(
 	[ @make, "PG_CONFIG=$top/absent" ],

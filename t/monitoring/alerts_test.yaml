@@ -31,6 +31,7 @@ tests:
       - {series: 'nvwal_ring_active{instance="switched off", inactive_reason="nvwal.enabled is off"}', values: 0x10}
       - {series: 'nvwal_ring_active{instance="reconnected"}', values: 0 0 0 1x7}
       - {series: 'nvwal_ring_active{instance="by design", inactive_reason="a standby does not use a volatile ring"}', values: 0x10}
+      - {series: 'nvwal_ring_active{instance="unpatched", inactive_reason="a standby''s ring needs the core hook"}', values: 0x10}
     alert_rule_test:
       - {eval_time: 4m, alertname: NvwalRingNotActive, exp_alerts: []}
       - eval_time: 6m
@@ -110,6 +111,10 @@ tests:
       - {series: 'nvwal_fallback_commits_total{instance="by choice"}', values: 0+50x20}
       - {series: 'nvwal_fallbacks_commits_total{instance="by choice", reason="use_ring_off"}', values: 0+50x20}
       - {series: 'nvwal_ring_commits_total{instance="by choice"}', values: 0+50x20}
+      - {series: 'nvwal_fallback_commits_total{instance="unpatched"}', values: 0+50x20}
+      - {series: 'nvwal_fallbacks_commits_total{instance="unpatched", reason="needs_hook"}', values: 0+25x20}
+      - {series: 'nvwal_fallbacks_commits_total{instance="unpatched", reason="concurrent_ddl"}', values: 0+25x20}
+      - {series: 'nvwal_ring_commits_total{instance="unpatched"}', values: 0+50x20}
       - {series: 'nvwal_fallback_commits_total{instance="rarely"}', values: 0+5x20}
       - {series: 'nvwal_ring_commits_total{instance="rarely"}', values: 0+95x20}
       - {series: 'nvwal_fallback_commits_total{instance="idle"}', values: 50x20}

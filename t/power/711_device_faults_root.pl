@@ -4,7 +4,7 @@ use warnings FATAL => 'all';
 
 use Rig::Node;
 
-use NvwalTest qw(eventually needs_hook);
+use NvwalTest qw(HOOK eventually needs_hook);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -32,6 +32,16 @@ sub stick
 		"EXISTS (SELECT FROM pg_stat_activity WHERE wait_event IN ('NvwalPersist', 'Extension'))"
 	  );
 	return $client;
+}
+
+# Returns the process that has tried to record the checkpoint in the frozen ring.
+sub checkpoint_and_stall
+{
+	$node->sql('CHECKPOINT');
+	return $node->pid_of('checkpointer') if HOOK;
+	$node->until_true(
+		"(SELECT inactive_reason LIKE '%stalled' FROM nvwal_status)");
+	return ($node->children(qr/nvwal watchdog/))[0];
 }
 
 sub uses_ring_again
@@ -79,14 +89,14 @@ like($node->new_log, qr/answers again/, 'which is logged');
 
 note 'a hang with no commit at the device';
 $disk->freeze;
-$node->sql('CHECKPOINT') for 1 .. 2;
+checkpoint_and_stall() for 1 .. 2;
 $node->sql(insert('new'));
 is($node->take_fallbacks, 'device_stalled=1',
 	'checkpoints work, and spare the next commit');
 $disk->thaw;
 uses_ring_again('the ring is used again after that too');
 $disk->freeze;
-$node->sql('CHECKPOINT');
+checkpoint_and_stall();
 $node->cut_power;
 $node->start;
 is($node->count_of('new') + $node->count_of('again'),
@@ -125,13 +135,11 @@ uses_ring_again('holds nothing up, and is repeated');
 
 note 'an errand that is killed';
 $disk->freeze;
-$node->sql('CHECKPOINT');
-my $checkpointer = $node->pid_of('checkpointer');
+my $recorder = checkpoint_and_stall();
 is( kill('KILL',
-		split ' ',
-		slurp_file("/proc/$checkpointer/task/$checkpointer/children")),
+		split ' ', slurp_file("/proc/$recorder/task/$recorder/children")),
 	1,
-	'the checkpointer has left one behind');
+	'one is left behind');
 $disk->thaw;
 uses_ring_again('the stall ends all the same');
 
@@ -139,7 +147,7 @@ note 'a crash during a hang';
 $note = $node->commit_in_ring;
 $disk->freeze;
 $node->resume_drain;
-$node->sql('CHECKPOINT');
+checkpoint_and_stall();
 $node->crash;
 $node->launch;
 ok($node->await_log(qr/the start waits for the device/), 'the start waits');

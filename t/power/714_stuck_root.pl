@@ -65,7 +65,11 @@ $node->restart;
 note 'a stop while the ring is frozen';
 $disk->freeze;
 $node->sql('CHECKPOINT');
-my @errands = children_of($node->pid_of('checkpointer'));
+await_stall($node);
+my @errands =
+  children_of(HOOK
+	? $node->pid_of('checkpointer')
+	: $node->children(qr/nvwal watchdog/));
 my $postmaster = $node->{_pid};
 kill 'INT', $postmaster;
 push @errands, eventually(
@@ -211,6 +215,7 @@ SKIP:
 }
 
 note 'the ring is given up while the data volume has no inode left';
+$node->stop if !HOOK;
 $node = Rig::Node->create(
 	'no_inode',
 	disk => Rig::Disk->new(type => 'xfs', megabytes => 300),
