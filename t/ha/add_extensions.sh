@@ -14,7 +14,7 @@ require_stage test-ha
 server=$NVWAL_STAGE/postgres
 
 # For each, the first suite of Debian whose version compiles with PostgreSQL 18.
-declare -A suites=([repmgr]=trixie [pg-auto-failover]=trixie [pglogical]=sid [pg-repack]=sid)
+declare -A suites=([repmgr]=trixie [pg-auto-failover]=trixie [pglogical]=sid [pg-repack]=trixie)
 
 # build_PACKAGE DESTDIR, in the source directory.
 build_repmgr() {
