@@ -194,6 +194,8 @@ compat_proc_number(const LocalPgBackendStatus *entry)
 /* What changed in 16 */
 #if PG_MAJORVERSION_NUM >= 16
 
+#define compat_reserved_connections (SuperuserReservedConnections + ReservedConnections)
+
 #include "storage/proclist.h"
 #include "utils/guc_hooks.h"
 
@@ -230,6 +232,8 @@ compat_promote_trigger_file(void)
 }
 
 #else
+
+#define compat_reserved_connections ReservedBackends
 
 #define ASSERTION_PARAMETERS \
 	const char *conditionName, const char *errorType, const char *fileName, int lineNumber

@@ -22,6 +22,7 @@
 #include "port/compat.h"
 #include "port/shmem.h"
 #include "port/timer.h"
+#include "postmaster/postmaster.h"
 #include "storage/condition_variable.h"
 #include "storage/latch.h"
 #include "unpatched/placeholder.h"
@@ -35,6 +36,7 @@ typedef struct Placeholder
 {
 	pg_atomic_uint32 uses; /* raised by each claim and each release, so odd while in use */
 	PGPROC *proc;
+	PGPROC *claimer; /* the last, and only a hint */
 } pg_attribute_aligned(PG_CACHE_LINE_SIZE) Placeholder;
 
 static struct
@@ -59,6 +61,7 @@ placeholder_share(bool has_ring)
 
 	ConditionVariableInit(&shared->released);
 	count = has_ring ? Min(MAX_PLACEHOLDERS, MaxConnections / 4) : 0;
+	count = Min(count, (MaxConnections - compat_reserved_connections) / 2);
 	for (int i = 0; i < count; i++)
 	{
 		PGPROC *proc = shared->all[i].proc = compat_take_free_proc();
@@ -91,7 +94,24 @@ try_to_claim(void)
 		if (uses % 2 == 0 && pg_atomic_compare_exchange_u32(&candidate->uses, &uses, uses + 1))
 			claimed = candidate;
 	}
+	if (claimed != NULL)
+		claimed->claimer = MyProc;
 	return claimed != NULL;
+}
+
+/* Commits with a NOTIFY queue for one lock after their claim, so their placeholders come free late.
+ */
+static bool
+claimers_are_queueing(void)
+{
+	for (int i = 0; i < count; i++)
+	{
+		const PGPROC *claimer = shared->all[i].claimer;
+
+		if (claimer != NULL && claimer->waitLock != NULL)
+			return true;
+	}
+	return false;
 }
 
 /* Returns false if none came free in time.  Otherwise a full barrier.  Can be cancelled. */
@@ -105,7 +125,7 @@ placeholder_claim(void)
 
 	deadline = timer_now() + CLAIM_TIMEOUT_MS * UINT64CONST(1000000);
 	ConditionVariablePrepareToSleep(&shared->released);
-	while (!try_to_claim() && timer_now() < deadline)
+	while (!try_to_claim() && timer_now() < deadline && !claimers_are_queueing())
 		(void) ConditionVariableTimedSleep(&shared->released, CLAIM_TIMEOUT_MS, nvwal_wait.write);
 	ConditionVariableCancelSleep();
 	return claimed != NULL;
@@ -153,7 +173,8 @@ placeholder_release(void)
 
 /*
  * Wait until each placeholder that is in use now has been released.  Interrupts are held, so this
- * just returns when the command is cancelled.  It then fails before it has read a page of a table.
+ * just returns when the command is cancelled, or the postmaster has died.  It then fails before it
+ * has read a page of a table.
  */
 void
 placeholder_wait_for_current(void)
@@ -164,7 +185,9 @@ placeholder_wait_for_current(void)
 
 		while (uses % 2 == 1 && pg_atomic_read_u32(&shared->all[i].uses) == uses &&
 			   !QueryCancelPending && !ProcDiePending)
-			(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 1, nvwal_wait.write);
+			if (WaitLatch(NULL, WL_TIMEOUT | WL_POSTMASTER_DEATH, 1, nvwal_wait.write) &
+				WL_POSTMASTER_DEATH)
+				InterruptPending = ProcDiePending = true;
 	}
 	pg_memory_barrier();
 }

@@ -8,6 +8,7 @@ use Daemon         qw(free_address json_get patiently start_daemon);
 use Exporter       qw(import);
 use File::Basename qw(basename);
 use List::Util     qw(first);
+use NvwalTest      qw(HOOK);
 use PatroniNode;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -95,15 +96,17 @@ sub has_no_leader
 	return is(scalar(grep { $_->is_leader } @nodes), 0, $name);
 }
 
-# Wait for a whole cluster, and assert that every node uses its ring.
+# Wait for a whole cluster, and assert that every node that can use its ring does.
 sub settle
 {
 	$_->wait_until_streaming_from($leader) for replicas();
-	synchronous_replica();
+	synchronous_replica() if HOOK;
 
 	# The checkpoint that follows a promotion would drain the ring.
 	$leader->sql('CHECKPOINT');
+	$leader->until_active(1) if !HOOK;
 	$leader->expect_ring;
+	return if !HOOK;
 	$_->expect_standby_ring($leader) for replicas();
 	return;
 }

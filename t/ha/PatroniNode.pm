@@ -24,6 +24,7 @@ my %CLUSTER_SETTINGS = (
 			shared_preload_libraries => 'nvwal',
 			'nvwal.medium' => 'emulated',
 			'nvwal.size' => '4MB',
+			'nvwal.allow_unpatched' => 'on',
 			shared_buffers => '32MB',
 			wal_keep_size => '256MB',
 			wal_retrieve_retry_interval => '500ms',

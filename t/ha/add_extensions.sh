@@ -33,7 +33,7 @@ build_pglogical() {
 }
 
 build_pg-repack() {
-	make -j "$(nproc)" COPT=-O0 CC=gcc && make install DESTDIR="$1"
+	make -j "$(nproc)" COPT=-O0 CC=gcc AWK=awk && make install DESTDIR="$1"
 }
 
 # fetch PACKAGE: unpack its source into the directory "tree".  pglogical needs none of Debian's patches.

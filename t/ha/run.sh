@@ -43,5 +43,11 @@ install_unpatched
 
 cd "$checkout"
 (($# > 0)) || set -- t/ha/*.pl
-PATH=$etcd:$patroni:$barman:$pgbackrest:$PATH NVWAL_OTHER_SERVER=$unpatched/install \
-	exec "$scripts/stage.sh" t/ha/add_extensions.sh scripts/test.sh "$@"
+export PATH=$etcd:$patroni:$barman:$pgbackrest:$PATH NVWAL_OTHER_SERVER=$unpatched/install
+mapfile -t with_hook < <(grep -L '^# Needs an unpatched server' "$@")
+mapfile -t without_hook < <(grep -l '^# Needs an unpatched server' "$@")
+((${#with_hook[@]} + ${#without_hook[@]} == $#)) || die "not all of these tests exist: $*"
+((${#with_hook[@]} == 0)) ||
+	HOOK=yes "$scripts/stage.sh" t/ha/add_extensions.sh scripts/test.sh "${with_hook[@]}"
+((${#without_hook[@]} == 0)) ||
+	HOOK=no PACKAGES=repmgr "$scripts/stage.sh" --flavour optimised t/ha/add_extensions.sh scripts/test.sh "${without_hook[@]}"

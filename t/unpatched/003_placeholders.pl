@@ -3,8 +3,9 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest;
+use NvwalTest qw(eventually);
 use NvwalUnit qw(compile_module);
+use PostgreSQL::Test::Utils;
 use Rig::Client;
 use Test::More;
 
@@ -175,6 +176,18 @@ is(fallbacks_of(insert('finds none')),
 	'no_placeholder=1', 'one that finds no placeholder free');
 $_->() for @held;
 
+# The first keeps the lock that orders notifications.
+$resume = hold('ended', 'NOTIFY queue; ' . insert('notifies'));
+my @queued = map { Rig::Client->new($node) } 1 .. 5;
+$_->submit('NOTIFY queue; ' . insert('notifies')) for @queued;
+$node->until_true(
+	"count(*) = 5 FROM pg_stat_activity WHERE wait_event = 'object'");
+is(fallbacks_of(insert('beside the queue')),
+	'no_placeholder=1', 'or finds them all queueing to notify');
+$resume->();
+$_->await for @queued;
+@queued = @held = @skewed = ();
+
 note 'DROP DATABASE ... FORCE';
 $node->sql('CREATE DATABASE doomed');
 $resume = hold('ended', 'CREATE TABLE last_words ()', database => 'doomed');
@@ -207,6 +220,24 @@ is($client->await->{error},
 	undef, 'the standby releases it, with no WAL writer');
 is(fallbacks_of(insert('synchronous')),
 	'waits_for_standby=1', 'later commits are left to core');
-$_->stop for $standby, $node;
+$standby->stop;
+
+note 'the postmaster dies during the wait for a placeholder';
+$node->reload_with(synchronous_standby_names => '');
+$node->sql('CHECKPOINT');
+$resume = hold('ended', insert('outlives the postmaster'));
+$builder = Rig::Client->new($node);
+my $pid = $builder->text('SELECT pg_backend_pid()');
+$builder->submit('CREATE INDEX CONCURRENTLY ON t (id)');
+until_waiting("wait_event = 'NvwalWrite'");
+my @children = $node->children;
+$node->kill9;
+eventually(
+	'the build to end',
+	sub {
+		(eval { slurp_file("/proc/$pid/stat") } // ') Z') =~ /\) Z/;
+	});
+unlike(slurp_file($node->logfile), qr/PANIC/, 'the build just exits');
+kill 'KILL', @children;
 
 done_testing();
