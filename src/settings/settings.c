@@ -99,6 +99,7 @@ writer_for(const Medium *row, const char *mode_name)
 {
 	const bool is_auto = pg_strcasecmp(mode_name, "auto") == 0;
 
+	Assert(row->writers[0] != NULL);
 	for (int i = 0; i < MAX_WRITERS && row->writers[i] != NULL; i++)
 		if (is_auto ? server->replaces_wal_io || !row->writers[i]->is_buffers :
 					  pg_strcasecmp(mode_name, row->writers[i]->mode) == 0)

@@ -66,10 +66,8 @@ note 'a stop while the ring is frozen';
 $disk->freeze;
 $node->sql('CHECKPOINT');
 await_stall($node);
-my @errands =
-  children_of(HOOK
-	? $node->pid_of('checkpointer')
-	: $node->children(qr/nvwal watchdog/));
+my ($recorder) = $node->children(HOOK ? qr/checkpointer/ : qr/watchdog/);
+my @errands = children_of($recorder);
 my $postmaster = $node->{_pid};
 kill 'INT', $postmaster;
 push @errands, eventually(
