@@ -50,10 +50,11 @@ check "a second time, it says so" refuses 'is not installed' make --directory cl
 say "Like any extension"
 prefix=$top/unpatched
 "$scripts/postgres.sh" --copy-to "$prefix" stock-assert
-check "make" env "PATH=$prefix/bin:$PATH" make --directory clone
-check "make install" env "PATH=$prefix/bin:$PATH" make --directory clone install
+plain_make=(env -u PG_MAJOR -u PG_LIKE -u PG_RELEASE -u PG_SOURCE "PATH=$prefix/bin:$PATH" make --directory clone)
+check "make" "${plain_make[@]}"
+check "make install" "${plain_make[@]}" install
 check "it commits to an emulated ring without the hook" \
 	"$scripts/stage.sh" --installed "$prefix/bin/pg_config" scripts/test.sh t/install/installed.pl
 rm -r "$("$prefix/bin/pg_config" --includedir-server)"
 check "without the server's headers, it names their package" \
-	refuses postgresql-server-dev env "PATH=$prefix/bin:$PATH" make --directory clone
+	refuses postgresql-server-dev "${plain_make[@]}"
