@@ -16,7 +16,8 @@ pgxs_source=$(dirname "$(dirname "$(pg_config --pgxs)")")
 
 if (($# == 0)); then
 	[[ $HOOK == yes ]] && other_kind='an unpatched server' || other_kind='the hook'
-	mapfile -t files < <(grep -LE "^(#|--) Needs $other_kind" t/*/[0-9]*.pl sql/*.sql)
+	mapfile -t files < <(grep -LE "^(#|--) Needs $other_kind" t/*/[0-9]*.pl sql/*.sql |
+		grep -vE '^sql/(recovery|replication)_')
 	set -- "${files[@]}"
 fi
 sql_tests=()

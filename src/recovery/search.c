@@ -249,11 +249,11 @@ collect_tail(RingFile *ring, const void *context)
 		(from = walscan_join(control, ring)) == InvalidXLogRecPtr)
 		return false;
 	if (ring->is_unpatched && binding->cluster->ring_file == NULL &&
-		!walscan_has_last_segment(control, ring))
+		!walscan_has_segment_before(control, ring))
 	{
 		ereport(WARNING, errmsg("this restore does not use ring file \"%s\"", ring->path),
 				errdetail(
-					"pg_wal lacks the segment in which it ends, so nothing shows whether it was discarded."),
+					"pg_wal lacks the segment in which it begins, so nothing shows whether it was discarded."),
 				errhint(
 					"To get its commits, restore again with that segment in pg_wal, or run \"pg_nvwal drain --ring FILE\" before the start."));
 		return false;

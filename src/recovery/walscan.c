@@ -497,18 +497,18 @@ walscan_join(const ControlFileData *control, RingFile *ring)
 }
 
 /*
- * Does pg_wal itself have the segment in which the ring ends?  After a discard that took no new
+ * Does pg_wal itself have the segment that leads up to the ring?  After a discard that took no new
  * timeline, only the WAL that was written in its place tells that ring from a good one.
  */
 bool
-walscan_has_last_segment(const ControlFileData *control, const RingFile *ring)
+walscan_has_segment_before(const ControlFileData *control, const RingFile *ring)
 {
 	Scan scan = {.control = control, .limit = WALSCAN_NO_LIMIT, .fd = -1};
 	bool found;
 
 	scan.branches = palloc(sizeof(Branch));
 	add_branch(&scan, ring->header.timeline, InvalidXLogRecPtr);
-	scan.position = ring->end - 1 - (ring->end - 1) % control->xlog_seg_size;
+	scan.position = ring->start - 1 - (ring->start - 1) % control->xlog_seg_size;
 	found = enter_page(&scan) == STEP_OK;
 
 	if (scan.fd >= 0)

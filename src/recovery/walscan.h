@@ -29,7 +29,7 @@ extern WalScanResult walscan(const ControlFileData *control, TimeLineID timeline
 							 XLogRecPtr limit, bool quick);
 extern void walscan_extend(const ControlFileData *control, RingFile *ring, bool quick);
 extern XLogRecPtr walscan_join(const ControlFileData *control, RingFile *ring);
-extern bool walscan_has_last_segment(const ControlFileData *control, const RingFile *ring);
+extern bool walscan_has_segment_before(const ControlFileData *control, const RingFile *ring);
 extern bool walscan_covers(const ControlFileData *control, TimeLineID timeline, XLogRecPtr upto);
 
 #endif

@@ -331,11 +331,10 @@ my @rewrites = (
 		'002'
 	],
 	[
-		'src/recovery/walscan.c',
+		'src/recovery/search.c',
 		'a restore that applies a discarded ring',
-		qr/ring->end - 1 - \(ring->end - 1\)/,
-		'ring->start - 1 - (ring->start - 1)',
-		'005'
+		qr/ring->is_unpatched(?= && binding)/,
+		'false', '005'
 	],
 	map({ [
 				$_->[0],

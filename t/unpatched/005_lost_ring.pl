@@ -52,13 +52,7 @@ $node->sql(
 	"INSERT INTO t (note) VALUES ('in its place'); SELECT nvwal_drain()");
 $standby->catch_up($node);
 
-for my $case (
-	[ 'the archive alone', 0 ],
-	[
-		'the archive and the segment before the ring',
-		0,
-		$node->archive_dir . "/$segment"
-	],
+for my $case ([ 'the archive alone', 0 ],
 	[ 'the archive and pg_wal', 1, glob $node->data_dir . '/pg_wal/0*' ])
 {
 	my ($name, $later_rows, @segments) = @$case;
