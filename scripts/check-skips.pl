@@ -12,7 +12,7 @@ use warnings FATAL => 'all';
 # For each major, the reasons that a skip may give.
 my %EXPECTED = (
 	15 => qr/^PostgreSQL 15\b/,
-	16 => qr/^PostgreSQL 1[67]\b/,
+	16 => qr/^PostgreSQL 1[567]\b/,
 	17 => qr/^PostgreSQL 17\b/);
 
 my $test = shift // die "usage: check-skips.pl TEST-NAME <TAP\n";

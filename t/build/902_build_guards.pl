@@ -48,6 +48,7 @@ command_fails_like(
 
 {
 	local $ENV{NVWAL_CACHE} = "$top/cache";
+	local $ENV{PG_MAJOR} = 18;
 	command_like(
 		[ @make, '-s', 'print-pg-config' ],
 		qr{\A\Q$top\E/cache/\d+/optimised/install/bin/pg_config\n\z},

@@ -8,6 +8,9 @@ use JSON::PP;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
+plan skip_all => 'PostgreSQL 16 of conda-forge cannot be copied for a demo'
+  if ($ENV{SERVER} // '') eq '16';
+
 my $top = PostgreSQL::Test::Utils::tempdir_short();
 my $device = "$top/Zoë's device";
 my $json = "$top/résults 1.json";

@@ -327,7 +327,7 @@ my @rewrites = (
 		'src/unpatched/callbacks.c',
 		"our commit callback after another extension's",
 		qr/UnregisterXactCallback\(after_commit, NULL\);/,
-		'static int calls; if (calls++ == 0)',
+		'if (commit.lxid == 0)',
 		'002'
 	],
 	[
