@@ -9,6 +9,14 @@ use Test::More;
 my $node = NvwalTest->create('main');
 my $data = $node->data_dir;
 
+# Those of these features that this server was built without.
+sub lacking
+{
+	my (@features) = @_;
+	my ($configure) = run_command([qw(pg_config --configure)]);
+	return [ grep { $configure !~ /'$_'/ } @features ];
+}
+
 sub check { return join '|', $node->pg_nvwal('check') }
 
 like(
@@ -29,7 +37,7 @@ CREATE VIEW pg_catalog.pg_config AS SELECT 'CONFIGURE' AS name, '--with-llvm --w
 );
 is_deeply(
 	[ check() =~ /last server was built (\S+),/g ],
-	[qw(--with-llvm --with-tcl)],
+	lacking(qw(--with-lz4 --with-llvm --with-tcl)),
 	'each feature that a switch would lose is listed');
 $node->sql(
 	'SET allow_system_table_mods = on; DROP VIEW pg_config; ALTER VIEW pg_config_real RENAME TO pg_config'
@@ -87,8 +95,10 @@ chmod oct 755, "$other/pg_config";
 my $arguments = slurp_file("$data/postmaster.opts") =~ s/^[^"]*//r;
 unlink "$data/postmaster.opts";
 append_to_file("$data/postmaster.opts", "$other/postgres $arguments");
-is_deeply([ check() =~ /last server was built (\S+),/g ],
-	['--with-bsd-auth'], 'but compares this build with its last server');
+is_deeply(
+	[ check() =~ /last server was built (\S+),/g ],
+	lacking(qw(--with-lz4 --with-bsd-auth)),
+	'but compares this build with its last server');
 
 $node->append_conf('postgresql.conf',
 	"bonjour = on\nwal_compression = nonesuch");
