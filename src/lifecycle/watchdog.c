@@ -126,6 +126,9 @@ nvwal_watchdog_main(Datum arg)
 		}
 	}
 
+	/* Recovery may have just ended, and left segments that the archiver has yet to hear of. */
+	(void) server->poll_events();
+
 	/* Now, because a stop waits for every backend and walsender, and may be cut short. */
 	if (server_is_stopping)
 		lifecycle_deactivate(STATE_STOPPED);
