@@ -32,7 +32,7 @@
 typedef struct Images
 {
 	pg_atomic_uint64 from;	 /* the redo pointer of a checkpoint that began with them, or invalid */
-	pg_atomic_uint64 off_at; /* where replayed WAL last turned them off */
+	pg_atomic_uint64 off_at; /* where replay, or its end, last turned them off */
 	pg_atomic_uint64 own_off_until; /* where this server's own setting was last off */
 } Images;
 

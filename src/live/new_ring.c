@@ -59,7 +59,10 @@ bool newring_was_stalled;
 static int collector_fd = -1;
 static bool collector_was_forked;
 
-/* Core creates the collector's pipe just before it forks the first collector. */
+/*
+ * This runs after each fork().  Core creates the collector's pipe just before it forks the first
+ * collector, so the first child that inherits the pipe is that collector.
+ */
 static void
 note_fork(void)
 {
@@ -107,7 +110,7 @@ unlock_for_collector(int patience_ms)
 	(void) flock(collector_fd, LOCK_UN);
 }
 
-/* Once the old ring is settled. */
+/* Once the old ring is applied and unlinked, free the blocks that a collector keeps allocated. */
 static void
 free_space_for_collector(void)
 {

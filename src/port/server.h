@@ -15,7 +15,7 @@
 
 typedef struct Server
 {
-	bool has_hook;			  /* for users to see, and for the marker and the ring to record */
+	bool has_hook;			  /* shown to users, recorded on disk, and checked by the settings */
 	bool replaces_wal_io;	  /* nvwal can supply the WAL buffers, write segments, serve readers */
 	bool shows_undrained_wal; /* the flush position, and so walsenders, include the ring */
 	bool steers_recovery;	  /* recovery can be held for a repair, or end on a new timeline */

@@ -38,7 +38,8 @@ wal_buffers_locate(void)
 
 /*
  * An insertion holds one of the insertion locks from before it reserves its place until it is
- * copied.  GetLastImportantRecPtr() takes each of those locks in turn.
+ * copied.  GetLastImportantRecPtr() takes each of those locks in turn.  So this waits for every
+ * insertion that has begun, and has no use for "upto".
  */
 XLogRecPtr
 wal_buffers_await(XLogRecPtr upto)
