@@ -40,7 +40,7 @@ commit_share(void)
 static void
 wake_walsenders(void)
 {
-	if (max_wal_senders > 0 && server->shows_undrained_wal)
+	if (max_wal_senders > 0 && server->has_hook)
 		compat_wake_walsenders();
 }
 
@@ -68,7 +68,7 @@ why_inactive(void)
 static bool
 may_wait_for_standbys(void)
 {
-	return server->shows_undrained_wal && settings.medium->audience != AUDIENCE_NOBODY &&
+	return server->has_hook && settings.medium->audience != AUDIENCE_NOBODY &&
 		   !syncrep_has_only_subscribers() && lifecycle_note_waiting();
 }
 
@@ -189,7 +189,7 @@ commit_persist(XLogRecPtr upto, bool wait_for_standbys)
 	Fallback reason;
 
 	START_CRIT_SECTION();
-	if (ring_is_on_disk() && server->shows_undrained_wal)
+	if (ring_is_on_disk() && server->has_hook)
 		logical_announce(upto);
 	reason = write_to_ring(upto);
 	if (reason != FALLBACK_NONE)

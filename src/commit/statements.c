@@ -50,7 +50,7 @@ needs_drain(Oid function)
 		case F_PG_LOGICAL_SLOT_PEEK_CHANGES:
 		case F_PG_LOGICAL_SLOT_PEEK_BINARY_CHANGES:
 		case F_PG_REPLICATION_SLOT_ADVANCE:
-			return !server->shows_undrained_wal;
+			return !server->has_hook;
 		default:
 			return false;
 	}

@@ -74,6 +74,14 @@ drain_catch_up(void)
 	LWLockRelease(nvwal_drained_lock);
 }
 
+/* How far pg_wal is synced just now. */
+XLogRecPtr
+drain_position(void)
+{
+	server->poll_drained();
+	return pg_atomic_read_u64(&nvwal_shared->positions.drained);
+}
+
 /* Sync all WAL that has been inserted, and return its end. */
 XLogRecPtr
 drain_inserted(void)

@@ -330,20 +330,24 @@ lifecycle_record_written(void)
 {
 	const RingWriter *writer = nvwal_ring.writer;
 	XLogRecPtr upto = InvalidXLogRecPtr;
-	int fd = -1;
+	WrittenFiles files;
 
 	if (!ring_is_active() || !LWLockConditionalAcquire(nvwal_state_lock, LW_EXCLUSIVE))
 		return;
 	if (ring_is_active())
 		upto = writer->written != NULL ? writer->written(&nvwal_ring) :
 										 pg_atomic_read_u64(&nvwal_shared->positions.persisted);
-	if (upto > activation->marker_says_written && (fd = marker_open_written()) >= 0)
-		activation->marker_says_written = upto;
+	if (upto <= activation->marker_says_written)
+	{
+		LWLockRelease(nvwal_state_lock);
+		return;
+	}
+	activation->marker_says_written = upto;
+	files = marker_open_written();
 	LWLockRelease(nvwal_state_lock);
 
 	/* Without the lock, which a standby's replay may need meanwhile. */
-	if (fd >= 0)
-		marker_record_written(fd, nvwal_file.header.nonce, upto);
+	marker_record_written(files, nvwal_file.header.nonce, upto);
 }
 
 /* Have the ring follow the settings, its device, and the standbys that it may need. */

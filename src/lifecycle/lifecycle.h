@@ -33,6 +33,7 @@ extern void lifecycle_check(void);
 extern void drain_flushed(XLogRecPtr upto, instr_time began);
 extern void drain_note(XLogRecPtr upto);
 extern void drain_catch_up(void);
+extern XLogRecPtr drain_position(void);
 extern XLogRecPtr drain_inserted(void);
 extern void drain_received_upto(XLogRecPtr upto);
 extern void drain_received(void);

@@ -105,7 +105,7 @@ nvwal_watchdog_main(Datum arg)
 		if (now_ms >= tend_at_ms)
 		{
 			tend_ring();
-			if (server->replaces_wal_io && !RecoveryInProgress())
+			if (server->has_hook && !RecoveryInProgress())
 				segwrite_prefault();
 			pgstat_report_stat(false);
 			tend_at_ms = now_ms + INTERVAL_MS;
@@ -126,7 +126,7 @@ nvwal_watchdog_main(Datum arg)
 		}
 	}
 
-	/* Recovery may have just ended, and left segments that the archiver has yet to hear of. */
+	/* Recovery may have just ended, and left notes that are no longer needed. */
 	(void) server->poll_events();
 
 	/* Now, because a stop waits for every backend and walsender, and may be cut short. */

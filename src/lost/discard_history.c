@@ -16,6 +16,7 @@
 #include "common/string.h"
 #include "lib/stringinfo.h"
 #include "lost/discard_history.h"
+#include "lost/lost.h"
 #include "port/fileops.h"
 #include "storage/fd.h"
 
@@ -85,14 +86,10 @@ history_check_restore(TimeLineID timeline)
 
 /* Where a segment of the target timeline is missing, core takes the old timeline's. */
 void
-history_check_end(XLogRecPtr end)
+history_check_end(XLogRecPtr end, TimeLineID timeline)
 {
-	TimeLineID timeline;
-	Fork fork;
+	const Fork fork = history_fork(history_read(recoveryTargetTLI), timeline);
 
-	if (!ArchiveRecoveryRequested || GetXLogReplayRecPtr(&timeline) == InvalidXLogRecPtr)
-		return;
-	fork = history_fork(history_read(recoveryTargetTLI), timeline);
 	if (fork.has_discard && end > fork.lsn)
 		ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("recovery has replayed WAL that is not in the history of timeline %u",

@@ -23,6 +23,5 @@ typedef struct Fork
 extern char *history_read(TimeLineID timeline);
 extern Fork history_fork(const char *history, TimeLineID timeline);
 extern void history_check_restore(TimeLineID timeline);
-extern void history_check_end(XLogRecPtr end);
 
 #endif

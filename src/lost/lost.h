@@ -13,12 +13,15 @@
 
 /* repair.c */
 extern void repair_share(void);
-extern void repair_begin(ControlFileData *control, XLogRecPtr restored);
+extern void repair_begin(ControlFileData *control);
 extern bool repair_holds_recovery(void);
 extern char *repair_end_recovery(XLogRecPtr end);
 extern void repair_recovery_ended(void);
 extern bool repair_bars_ring(void);
 extern bool repair_upstream_is_standby(void);
+
+/* discard_history.c */
+extern void history_check_end(XLogRecPtr end, TimeLineID timeline);
 
 /* check_upstream.c */
 extern void upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeline,

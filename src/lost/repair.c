@@ -44,7 +44,6 @@
 static Note repair;
 static Note discard;
 static Note applied;
-static XLogRecPtr restored_from; /* where the WAL begins that came out of a ring */
 static bool on_own_timeline;
 
 static struct
@@ -177,16 +176,15 @@ check_end_covers_ring(XLogRecPtr end)
 
 /* Take up the notes, once the old ring is settled. */
 void
-repair_begin(ControlFileData *control, XLogRecPtr restored)
+repair_begin(ControlFileData *control)
 {
-	restored_from = restored;
 	history_check_restore(control_timeline(control));
 	repair = note_read(NOTE_REPAIR, control_timeline(control));
 	discard = note_read(NOTE_DISCARD, control_timeline(control));
 	applied = note_read(NOTE_APPLIED, control_timeline(control));
 
 	/* This server will not tell us where recovery ends, so find that out now. */
-	if (applied.magic != 0 && !server->steers_recovery)
+	if (applied.magic != 0 && !server->has_hook)
 		check_end_covers_ring(
 			walscan(control, control_timeline(control), NULL, WALSCAN_NO_LIMIT, false)
 				.last_record_end);
@@ -397,13 +395,6 @@ repair_end_recovery(XLogRecPtr end)
 		ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("recovery cannot end while this node is under repair"));
 	check_end_covers_ring(end);
-	history_check_end(end);
-	if (ArchiveRecoveryRequested && recoveryTarget == RECOVERY_TARGET_UNSET && end < restored_from)
-		ereport(WARNING,
-				errmsg("recovery ends at %X/%X, before the commits that were restored from the ring",
-					   LSN_FORMAT_ARGS(end)),
-				errhint("To get them, restore again with all the WAL up to %X/%X.",
-						LSN_FORMAT_ARGS(restored_from)));
 	if (discard.magic == 0)
 		return NULL;
 	if (!ArchiveRecoveryRequested)

@@ -115,9 +115,6 @@ poll_events(void)
 
 const Server patched_server = {
 	.has_hook = true,
-	.replaces_wal_io = true,
-	.shows_undrained_wal = true,
-	.steers_recovery = true,
 	.install = install,
 	.share = share,
 	.obstacle = no_obstacle,

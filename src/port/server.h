@@ -15,10 +15,11 @@
 
 typedef struct Server
 {
-	bool has_hook;			  /* shown to users, recorded on disk, and checked by the settings */
-	bool replaces_wal_io;	  /* nvwal can supply the WAL buffers, write segments, serve readers */
-	bool shows_undrained_wal; /* the flush position, and so walsenders, include the ring */
-	bool steers_recovery;	  /* recovery can be held for a repair, or end on a new timeline */
+	/*
+	 * With the hook, nvwal can supply the WAL buffers, write segments and serve WAL readers.  The
+	 * flush position includes the ring, and recovery can be held back or end on a new timeline.
+	 */
+	bool has_hook;
 
 	/* Plug nvwal into the server.  Called from _PG_init(), once the settings are defined. */
 	void (*install)(void);

@@ -13,7 +13,7 @@
  *
  * An offline backup leaves pg_replslot out too, but copies pg_wal.  So a copy of the
  * binding is there for as long as the marker is, and stands in for a missing one.  It has a
- * flag for each MarkerFact.
+ * flag for each MarkerFact, and also says how far the ring has been written.
  *
  * Paths are relative to the data directory, which is the working directory.
  *
@@ -68,6 +68,13 @@ typedef struct Written
 	uint32 unused;
 	pg_crc32c crc; /* of all that precedes it */
 } Written;
+
+/* The copy in pg_wal.  It ends after the binding until the ring has been written. */
+typedef struct CopyFile
+{
+	BindingFile binding;
+	Written written;
+} CopyFile;
 
 StaticAssertDecl(sizeof(BindingFile) == 1160 && sizeof(Written) == 24, "these are stored formats");
 
@@ -371,27 +378,34 @@ marker_find_unsafe_shutdown(uint64 nonce)
 					then->unsafe_shutdowns, now.unsafe_shutdowns);
 }
 
-/* Returns -1 on failure.  Once the marker is removed, a write to this file changes no later one. */
-int
+/* Once the marker is removed, a write to these files changes no later one. */
+WrittenFiles
 marker_open_written(void)
 {
-	return open(MARKER_DIR WRITTEN, O_WRONLY | O_CLOEXEC);
+	return (WrittenFiles){.in_marker = open(MARKER_DIR WRITTEN, O_WRONLY | O_CLOEXEC),
+						  .in_copy = open(MARKER_COPY, O_WRONLY | O_CLOEXEC)};
 }
 
 /*
- * Durably record that the ring's file has the WAL up to here, and close "fd".  This overwrites
- * one sector, so that it needs no commit of the filesystem's journal.  The old value stays true,
- * so a failure does no harm.
+ * Record that the ring's file has the WAL up to here, and close the files.  This overwrites one
+ * sector of each, so that it needs no commit of the filesystem's journal.  The old value stays
+ * true, so a failure does no harm.  The copy is only for backups, and is left to the kernel to
+ * sync.
  */
 void
-marker_record_written(int fd, uint64 nonce, XLogRecPtr upto)
+marker_record_written(WrittenFiles files, uint64 nonce, XLogRecPtr upto)
 {
 	Written written = {.nonce = nonce, .upto = upto};
 
 	written.crc = stored_crc(&written, offsetof(Written, crc));
-	if (pwrite(fd, &written, sizeof(written), 0) == sizeof(written))
-		(void) fdatasync(fd);
-	close(fd);
+	if (pwrite(files.in_copy, &written, sizeof(written), offsetof(CopyFile, written)) < 0)
+		elog(DEBUG1, "could not write to file \"%s\": %m", MARKER_COPY);
+	if (pwrite(files.in_marker, &written, sizeof(written), 0) == sizeof(written))
+		(void) fdatasync(files.in_marker);
+	if (files.in_marker >= 0)
+		close(files.in_marker);
+	if (files.in_copy >= 0)
+		close(files.in_copy);
 }
 
 /* How far this ring is known to have been written, or invalid.  A file with less is an old copy. */
@@ -399,11 +413,17 @@ XLogRecPtr
 marker_written(uint64 nonce)
 {
 	Note kept = note_read(NOTE_WRITTEN, 0);
+	CopyFile copy;
 	Written written;
 
 	if (kept.nonce == nonce)
 		return kept.end_of_wal;
 	read_file(MARKER_DIR WRITTEN, &written, sizeof(written));
+	if (marker_is_only_in_wal())
+	{
+		read_file(MARKER_COPY, &copy, sizeof(copy));
+		written = copy.written;
+	}
 	return written.nonce == nonce && written.crc == stored_crc(&written, offsetof(Written, crc)) ?
 			   written.upto :
 			   InvalidXLogRecPtr;

@@ -46,12 +46,19 @@ typedef enum MarkerFact
 	MARKER_UNPATCHED,		/* the server had no core hook, so everyone saw only drained WAL */
 } MarkerFact;
 
+/* The two files that say how far the ring has been written; -1 if one could not be opened. */
+typedef struct WrittenFiles
+{
+	int in_marker;
+	int in_copy;
+} WrittenFiles;
+
 extern bool marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline,
 						  bool cascaded, XLogRecPtr reached);
 extern XLogRecPtr marker_reached(void);
 extern void marker_advance(XLogRecPtr reached);
-extern int marker_open_written(void);
-extern void marker_record_written(int fd, uint64 nonce, XLogRecPtr upto);
+extern WrittenFiles marker_open_written(void);
+extern void marker_record_written(WrittenFiles files, uint64 nonce, XLogRecPtr upto);
 extern XLogRecPtr marker_written(uint64 nonce);
 extern MarkerCondition marker_read(Marker *marker);
 extern bool marker_names(const char *data_directory, uint64 nonce);

@@ -78,8 +78,18 @@ typedef enum Step
 static void
 add_branch(Scan *scan, TimeLineID timeline, XLogRecPtr begin)
 {
-	scan->branches = repalloc(scan->branches, (scan->nbranches + 1) * sizeof(Branch));
+	const Size size = (scan->nbranches + 1) * sizeof(Branch);
+
+	scan->branches = scan->branches == NULL ? palloc(size) : repalloc(scan->branches, size);
 	scan->branches[scan->nbranches++] = (Branch){timeline, begin};
+}
+
+static void
+end_scan(Scan *scan)
+{
+	if (scan->fd >= 0)
+		close(scan->fd);
+	pfree(scan->branches);
 }
 
 /* Each line of a history file names an ancestor, and where it was left. */
@@ -95,7 +105,6 @@ read_history(Scan *scan, TimeLineID timeline)
 	file = fopen(path, "re");
 	if (file == NULL && errno != ENOENT)
 		file_error("open file", path);
-	scan->branches = palloc(sizeof(Branch));
 	while (file != NULL && fgets(line, sizeof(line), file) != NULL)
 	{
 		TimeLineID ancestor;
@@ -436,9 +445,7 @@ walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLo
 							   ring->condition == RING_OK;
 	}
 
-	if (scan.fd >= 0)
-		close(scan.fd);
-	pfree(scan.branches);
+	end_scan(&scan);
 	return result;
 }
 
@@ -477,7 +484,6 @@ walscan_join(const ControlFileData *control, RingFile *ring)
 	XLogRecPtr from = ring->start - ring->start % segment_size;
 	WalScanResult result;
 
-	scan.branches = palloc(sizeof(Branch));
 	add_branch(&scan, ring->header.timeline, InvalidXLogRecPtr);
 	scan.position = from;
 	if (enter_page(&scan) != STEP_OK)
@@ -490,9 +496,7 @@ walscan_join(const ControlFileData *control, RingFile *ring)
 		find_contradiction(&scan) != InvalidXLogRecPtr || ring->condition != RING_OK)
 		from = InvalidXLogRecPtr;
 
-	if (scan.fd >= 0)
-		close(scan.fd);
-	pfree(scan.branches);
+	end_scan(&scan);
 	return from;
 }
 
@@ -506,14 +510,11 @@ walscan_has_segment_before(const ControlFileData *control, const RingFile *ring)
 	Scan scan = {.control = control, .limit = WALSCAN_NO_LIMIT, .fd = -1};
 	bool found;
 
-	scan.branches = palloc(sizeof(Branch));
 	add_branch(&scan, ring->header.timeline, InvalidXLogRecPtr);
 	scan.position = ring->start - 1 - (ring->start - 1) % control->xlog_seg_size;
 	found = enter_page(&scan) == STEP_OK;
 
-	if (scan.fd >= 0)
-		close(scan.fd);
-	pfree(scan.branches);
+	end_scan(&scan);
 	return found;
 }
 

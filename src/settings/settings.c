@@ -101,7 +101,7 @@ writer_for(const Medium *row, const char *mode_name)
 
 	Assert(row->writers[0] != NULL);
 	for (int i = 0; i < MAX_WRITERS && row->writers[i] != NULL; i++)
-		if (is_auto ? server->replaces_wal_io || !row->writers[i]->is_buffers :
+		if (is_auto ? server->has_hook || !row->writers[i]->is_buffers :
 					  pg_strcasecmp(mode_name, row->writers[i]->mode) == 0)
 			return row->writers[i];
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -112,17 +112,19 @@ writer_for(const Medium *row, const char *mode_name)
 static const char *
 find_need_for_hook(void)
 {
-	if (!server->replaces_wal_io && segment_setup.method != WRITE_STOCK)
+	if (server->has_hook)
+		return NULL;
+	if (segment_setup.method != WRITE_STOCK)
 		return "nvwal.write_method needs the core hook";
-	if (!server->replaces_wal_io && segment_setup.partial_page_writes)
+	if (segment_setup.partial_page_writes)
 		return "nvwal.partial_page_writes needs the core hook";
 	if (settings.directory[0] == '\0')
 		return NULL;
-	if (!server->replaces_wal_io && settings.writer->is_buffers)
+	if (settings.writer->is_buffers)
 		return "nvwal.mode = mapped needs the core hook";
-	if (!server->shows_undrained_wal && medium_needs_standby(settings.medium))
+	if (medium_needs_standby(settings.medium))
 		return "nvwal.medium = replicated needs the core hook";
-	if (!server->has_hook && !settings.allow_unpatched)
+	if (!settings.allow_unpatched)
 		return "this server lacks the core hook, and nvwal.allow_unpatched is off";
 	return NULL;
 }

@@ -7,15 +7,12 @@
  */
 #include "postgres.h"
 
-#include "access/timeline.h"
-#include "access/xlog_internal.h"
-#include "access/xlogarchive.h"
+#include "access/xlog.h"
 #include "access/xlogrecovery.h"
 #include "lifecycle/lifecycle.h"
 #include "live/live.h"
 #include "lost/lost.h"
 #include "miscadmin.h"
-#include "port/fileops.h"
 #include "port/server.h"
 #include "port/version.h"
 #include "recovery/apply_or_discard.h"
@@ -23,13 +20,11 @@
 #include "segment/segcheck.h"
 #include "settings/settings.h"
 #include "start/early_log.h"
+#include "start/replay_end.h"
 #include "start/start.h"
 #include "storage/shmem.h"
 
 StartReport nvwal_start_report;
-
-/* In a restore to the end of the WAL, the redo pointer of its backup.  Otherwise invalid. */
-static XLogRecPtr restore_began_at;
 
 /* The view shows all that was restored, however many rings that took. */
 static void
@@ -107,7 +102,7 @@ startup_settle_rings(void)
 	Cluster cluster = {
 		.control = control,
 		.starting = true,
-		.cannot_steer_recovery = !server->steers_recovery,
+		.cannot_steer_recovery = !server->has_hook,
 		.single_user = !IsPostmasterEnvironment,
 		.has_conninfo = PrimaryConnInfo[0] != '\0',
 		.has_target = recoveryTarget != RECOVERY_TARGET_UNSET,
@@ -141,16 +136,17 @@ startup_settle_rings(void)
 		binding_refuse(&binding, FATAL);
 	if (settings.wants_ring && !newring_was_stalled)
 		directory = newring_directory();
-	if (server->replaces_wal_io)
+	if (server->has_hook)
 		segcheck_settings(&segment_setup);
 
 	binding_settle(&binding);
 	binding_close(&binding);
 	free(unconstify(char *, cluster.ring_directory));
 	report_outcome(&binding);
-	restore_began_at = binding_restores_to_end(&binding) ? control->checkPointCopy.redo :
-														   InvalidXLogRecPtr;
-	repair_begin(control, last_ring_start(&binding));
+	replay_end_prepare(binding_restores_to_end(&binding) ? control->checkPointCopy.redo :
+														   InvalidXLogRecPtr,
+					   last_ring_start(&binding));
+	repair_begin(control);
 
 	if (directory != NULL)
 	{
@@ -160,44 +156,10 @@ startup_settle_rings(void)
 	earlylog_record(false);
 }
 
-/*
- * A restore to the end of the WAL has ended.  The segments that the operator copied to pg_wal,
- * which come before any ring, may not be in the archive either, and the next restore would stop
- * there.  Core would archive them only as it recycles them.  Those that came from the archive
- * are marked as done.
- */
-static void
-archive_replayed_segments(TimeLineID timeline)
-{
-	const XLogSegNo end = GetXLogReplayRecPtr(NULL) / wal_segment_size;
-	const bool was_requested = ArchiveRecoveryRequested;
-	List *history;
-
-	if (restore_began_at == InvalidXLogRecPtr || !XLogArchivingActive())
-		return;
-
-	/* The history file is our own new one, so keep core from looking for it in the archive. */
-	ArchiveRecoveryRequested = false;
-	history = readTimeLineHistory(timeline);
-	ArchiveRecoveryRequested = was_requested;
-	for (XLogSegNo segment = restore_began_at / wal_segment_size; segment < end; segment++)
-	{
-		char name[MAXFNAMELEN];
-		char path[MAXPGPATH];
-
-		XLogFileName(name, tliOfPointInHistory((segment + 1) * wal_segment_size - 1, history),
-					 segment, wal_segment_size);
-		snprintf(path, sizeof(path), XLOGDIR "/%s", name);
-		if (path_exists(path) && !XLogArchiveIsReadyOrDone(name))
-			XLogArchiveNotify(name);
-	}
-}
-
 /* Recovery is over, and new WAL is on this timeline. */
 void
 startup_recovery_ended(TimeLineID timeline)
 {
-	archive_replayed_segments(timeline);
 	repair_recovery_ended();
 	lifecycle_end_of_recovery(timeline);
 }

@@ -55,9 +55,6 @@ require_preload(void)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("nvwal must be loaded via \"shared_preload_libraries\""),
 				errhint("Add nvwal to \"shared_preload_libraries\" and restart the server."));
-
-	/* The caller may show or return how far the ring is drained. */
-	server->poll_drained();
 }
 
 static void
@@ -118,7 +115,7 @@ put_reads(Row *row, bool present, const uint64 *values)
 {
 	uint64 bytes = values[STAT_BUFFER_READ_BYTES] + values[STAT_FILE_READ_BYTES];
 
-	present = present && server->replaces_wal_io;
+	present = present && server->has_hook;
 	put_count(row, present, values[STAT_BUFFER_READS]);
 	put_count(row, present, values[STAT_BUFFER_READ_BYTES]);
 	put_milliseconds(row, present, values[STAT_BUFFER_READ_TIME]);
@@ -312,7 +309,7 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 	RingState state = settled_state();
 	bool has_ring = state != STATE_NO_RING;
 	bool sees_paths = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS);
-	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	XLogRecPtr drained = drain_position();
 	XLogRecPtr persisted = ring_durable_upto(&nvwal_ring);
 	Row row = {0};
 
@@ -361,13 +358,13 @@ nvwal_get_used(PG_FUNCTION_ARGS)
 	require_preload();
 	if (!ring_is_bound())
 		PG_RETURN_INT64(0);
+	drained = drain_position();
 	if (ring->writer->used != NULL)
 		PG_RETURN_INT64(ring->writer->used(ring));
 
 	/* A ring that is the WAL buffers also holds what is yet to be committed. */
 	end = ring->writer->is_buffers && !RecoveryInProgress() ? GetXLogInsertEndRecPtr() :
 															  ring_durable_upto(ring);
-	drained = pg_atomic_read_u64(&ring->positions->drained);
 	PG_RETURN_INT64(Min(end - Min(drained, end), ring->size));
 }
 

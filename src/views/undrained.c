@@ -13,7 +13,7 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "access/xlogreader.h"
-#include "live/live.h"
+#include "lifecycle/lifecycle.h"
 #include "miscadmin.h"
 #include "port/server.h"
 #include "views/undrained.h"
@@ -62,8 +62,7 @@ undrained_count(void)
 	XLogRecPtr from;
 	char *error;
 
-	server->poll_drained();
-	range.drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	range.drained = drain_position();
 	range.persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
 	if (!ring_is_bound() || range.persisted <= range.drained)
 		return result;

@@ -1,9 +1,10 @@
-# After a restore has applied a ring, every segment reaches the archive.
+# After a restore has applied a ring, every segment reaches the archive.  A restore that ends
+# in the wrong place says so.
 use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
-use NvwalTest  qw(HOOK needs_hook);
+use NvwalTest  qw(eventually);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -68,11 +69,26 @@ sub finish
 	return rows_of($copy);
 }
 
+# Core runs this command once the restore cannot be repeated, and before it takes connections.
+sub crash_as_restore_ends
+{
+	my ($copy) = @_;
+	my $ended = $copy->basedir . '/ended';
+	$copy->append_conf('postgresql.conf',
+		"recovery_end_command = 'touch $ended; kill -STOP \$PPID'");
+	$copy->start_until(qr/selected new timeline/);
+	eventually('the end of the restore', sub { -e $ended });
+	$copy->crash;
+	$copy->append_conf('postgresql.conf', "recovery_end_command = ''");
+	return;
+}
+
 for my $case (
 	[ 'the archiver is caught up', 1500 ],
 	[ 'pg_nvwal applies the ring', 1500, 'tool' ],
 	[ 'a server without nvwal follows', 1500, 'tool stock' ],
 	[ 'the archiver is behind', 3000, 'behind' ],
+	[ 'a crash as the restore ends', 3000, 'behind crash' ],
 	[ 'pg_nvwal, and an archiver that is behind', 3000, 'tool behind' ])
 {
 	my ($name, $rows, $how) = (@$case, '');
@@ -95,6 +111,7 @@ for my $case (
 	$first->pg_nvwal('drain') if $how =~ /tool/;
 	$first->append_conf('postgresql.conf', "shared_preload_libraries = ''")
 	  if $how =~ /stock/;
+	crash_as_restore_ends($first) if $how =~ /crash/;
 	is(finish($first), $rows, "$name: the restore has every row");
 	archive_all($first);
 	$first->stop;
@@ -108,9 +125,7 @@ for my $case (
 	$second->stop;
 }
 
-SKIP:
 {
-	needs_hook('a check of where recovery ends');
 	note 'two rings, and a gap before the second';
 	my $node = new_primary();
 	my $kept = PostgreSQL::Test::Utils::tempdir();
@@ -145,6 +160,23 @@ SKIP:
 		$copy->stop;
 		unlink $other;
 	}
+}
+
+{
+	note
+	  'an archive that has WAL past the fork of a discard, and none of the new timeline';
+	my $node = new_primary();
+	my $fork =
+	  $node->sql('INSERT INTO t DEFAULT VALUES; SELECT nvwal_drain()');
+	commit_rows($node, 'discarded');
+	archive_all($node);
+	$node->stop;
+	append_to_file($node->archive_dir . '/00000002.history',
+		"1\t$fork\tnvwal discarded ring a000000000000001\n");
+	like(
+		restore($node)->start_until_stopped,
+		qr/FATAL:  recovery has replayed WAL that is not in the history of timeline 2/,
+		'the restore is refused');
 }
 
 done_testing();

@@ -42,6 +42,7 @@ my %tests_for = (
 	'src/lifecycle/stuck_receiver.c' => ['714'],
 	'src/unpatched/callbacks.c' => ['003'],
 	'src/views/functions.c' => ['207'],
+	'src/start/replay_end.c' => ['609'],
 	'src/pg_nvwal/measure.c' => ['208'],
 	map({ $_ => [ '207', '507', '301' ] } @series),
 	'patches/4-standby.patch' => [ '907', '207', '507' ],
@@ -293,10 +294,10 @@ my @rewrites = (
 		'609'
 	],
 	[
-		'src/start/start.c',
+		'src/start/replay_end.c',
 		'earlier segments that are not archived',
-		qr/archive_replayed_segments\(timeline\)/,
-		'if (0) archive_replayed_segments(timeline)',
+		qr/archive_replayed_segments\(end, timeline\)/,
+		'if (0) archive_replayed_segments(end, timeline)',
 		'609'
 	],
 	[

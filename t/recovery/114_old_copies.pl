@@ -33,6 +33,12 @@ for my $medium (qw(block emulated))
 		qr/had been written up to .* an old copy/,
 		"$medium: a copy from before the last commits");
 
+	my $away = $node->basedir . '/marker';
+	rename $node->marker, $away or die "rename: $!";
+	$node->refuses(qr/had been written up to .* an old copy/,
+		"$medium: so it is in an offline backup, which lacks pg_replslot");
+	rename $away, $node->marker or die "rename: $!";
+
   SKIP:
 	{
 		needs_hook('a repair');

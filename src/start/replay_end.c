@@ -1,0 +1,79 @@
+/*-------------------------------------------------------------------------
+ *
+ * replay_end.c
+ *	  Check and finish a restore, as soon as it has replayed its last record.
+ *
+ * Core calls the cleanup function of each resource manager at that point, before it writes any WAL
+ * or accepts any write.  That of the XLOG resource manager is free, with or without the hook.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/timeline.h"
+#include "access/xlog.h"
+#include "access/xlog_internal.h"
+#include "access/xlogarchive.h"
+#include "access/xlogrecovery.h"
+#include "lost/lost.h"
+#include "port/fileops.h"
+#include "start/replay_end.h"
+
+/* In a restore to the end of the WAL, the redo pointer of its backup.  Otherwise invalid. */
+static XLogRecPtr restore_began_at;
+
+/* Where the WAL begins that came out of a ring.  Recovery should get at least that far. */
+static XLogRecPtr restored_from;
+
+/*
+ * The segments that the operator copied to pg_wal, which come before any ring, may not be in the
+ * archive, and the next restore would stop there.  Core would archive them only as it recycles
+ * them.  Those that came from the archive are marked as done.
+ */
+static void
+archive_replayed_segments(XLogRecPtr end, TimeLineID timeline)
+{
+	List *history = readTimeLineHistory(timeline);
+
+	for (XLogSegNo segment = restore_began_at / wal_segment_size; segment < end / wal_segment_size;
+		 segment++)
+	{
+		char name[MAXFNAMELEN];
+		char path[MAXPGPATH];
+
+		XLogFileName(name, tliOfPointInHistory((segment + 1) * wal_segment_size - 1, history),
+					 segment, wal_segment_size);
+		snprintf(path, sizeof(path), XLOGDIR "/%s", name);
+		if (path_exists(path) && !XLogArchiveIsReadyOrDone(name))
+			XLogArchiveNotify(name);
+	}
+	sync_directory(XLOGDIR "/archive_status");
+}
+
+static void
+after_replay(void)
+{
+	TimeLineID timeline;
+	const XLogRecPtr end = GetXLogReplayRecPtr(&timeline);
+
+	if (!ArchiveRecoveryRequested)
+		return;
+	history_check_end(end, timeline);
+	if (recoveryTarget == RECOVERY_TARGET_UNSET && end < restored_from)
+		ereport(WARNING,
+				errmsg("recovery ends at %X/%X, before the commits that were restored from the ring",
+					   LSN_FORMAT_ARGS(end)),
+				errhint("To get them, restore again with all the WAL up to %X/%X.",
+						LSN_FORMAT_ARGS(restored_from)));
+	if (restore_began_at != InvalidXLogRecPtr && XLogArchivingActive())
+		archive_replayed_segments(end, timeline);
+}
+
+/* Called before the startup process is forked. */
+void
+replay_end_prepare(XLogRecPtr restore_redo, XLogRecPtr ring_start)
+{
+	restore_began_at = restore_redo;
+	restored_from = ring_start;
+	RmgrTable[RM_XLOG_ID].rm_cleanup = after_replay;
+}
