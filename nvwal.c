@@ -33,7 +33,6 @@ static shmem_startup_hook_type next_startup_hook;
 static void
 share_memory(void)
 {
-	live_share();
 	lifecycle_share();
 	commit_share();
 	repair_share();
@@ -46,6 +45,7 @@ request_memory(void)
 {
 	if (next_request_hook != NULL)
 		next_request_hook();
+	live_share();
 	share_memory();
 }
 
@@ -53,6 +53,7 @@ request_memory(void)
 static void
 start_up(void)
 {
+	live_share();
 	startup_settle_rings();
 	share_memory();
 	if (next_startup_hook != NULL)

@@ -48,6 +48,7 @@ restart_after_crash = on
 wal_retrieve_retry_interval = 100ms
 log_statement = none
 nvwal.allow_unpatched = on
+nvwal.max_undrained_age = 0
 max_connections = 24
 CONF
 

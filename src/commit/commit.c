@@ -53,7 +53,7 @@ why_inactive(void)
 		return FALLBACK_DISABLED;
 	if (state == STATE_NO_RING)
 		return FALLBACK_NO_RING;
-	if (ring_error(&nvwal_ring) != 0)
+	if (health_write_fault() == STATE_DEVICE_FAILED)
 		return FALLBACK_DEVICE_FAILED;
 	if (state >= STATE_STOPPED || hints_obstacle(true) != NULL)
 		return FALLBACK_RING_INACTIVE;
@@ -87,7 +87,9 @@ commit_find_obstacle(void)
 		return FALLBACK_WAITS_FOR_STANDBY;
 	if (medium_needs_standby(medium) && !syncrep_is_expected())
 		return FALLBACK_LOCAL_COMMIT;
-	return health_is_stalled() ? FALLBACK_DEVICE_STALLED : FALLBACK_NONE;
+	if (health_is_stalled())
+		return FALLBACK_DEVICE_STALLED;
+	return drain_age_is_over_limit() ? FALLBACK_DRAIN_TOO_SLOW : FALLBACK_NONE;
 }
 
 static Fallback
@@ -113,8 +115,7 @@ write_to_ring(XLogRecPtr upto)
 	if (outcome == RING_DECLINED)
 	{
 		/* At once: until the drain, acknowledged commits may be only in memory. */
-		if (ring_error(&nvwal_ring) != 0)
-			lifecycle_deactivate(STATE_DEVICE_FAILED);
+		lifecycle_note_failed_write();
 		return ring_is_active() ? FALLBACK_TOO_LARGE : why_inactive();
 	}
 	wake_walsenders();

@@ -56,7 +56,7 @@ read_undamaged(char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
 				return done;
 			warned = true;
 			ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("ring file \"%s\" is damaged at %X/%X", nvwal_file.path,
+					errmsg("ring file \"%s\" is damaged at %X/%X", nvwal_file->path,
 						   LSN_FORMAT_ARGS(first)),
 					errdetail("That WAL is read from pg_wal instead."),
 					errhint("Find what writes to the ring directory, and check its device."));

@@ -36,11 +36,14 @@
 
 Activation *activation;
 
+static void unbind_ring(RingState next);
+
 void
 lifecycle_share(void)
 {
 	activation = shmem_share("nvwal activation", sizeof(Activation));
 	hints_share();
+	drain_age_share();
 	drain_request_share();
 	stuck_receiver_share();
 }
@@ -76,6 +79,13 @@ lifecycle_obstacle(bool is_primary)
 	if (!is_primary && settings.medium->audience == AUDIENCE_NOBODY)
 		return "a standby does not use a volatile ring";
 	return server->obstacle(is_primary);
+}
+
+/* Is there a ring that is in use, or could be? */
+static bool
+has_usable_ring(void)
+{
+	return ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED;
 }
 
 /* The errno with which the last activation failed to make the marker, or 0. */
@@ -115,6 +125,7 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 	LWLockRelease(WALWriteLock);
 	activation->streaming = streaming;
 	nvwal_shared->timeline = timeline;
+	drain_age_reset();
 	activation->marker_says_waited = false;
 	activation->marker_says_written = Max(lsn,
 										  pg_atomic_read_u64(&nvwal_shared->positions.persisted));
@@ -127,8 +138,8 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 		return;
 	}
 	pgstat_report_wait_start(nvwal_wait.marker);
-	note_forget_spent(nvwal_file.header.nonce);
-	if (marker_create(&nvwal_file, settings.medium, timeline, cascaded,
+	note_forget_spent(nvwal_file->header.nonce);
+	if (marker_create(nvwal_file, settings.medium, timeline, cascaded,
 					  writer->record_start != NULL ? lsn : InvalidXLogRecPtr))
 		activation->marker_error = 0;
 	else
@@ -147,18 +158,22 @@ lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded)
 {
 	bool streaming = received != InvalidXLogRecPtr;
 	XLogRecPtr lsn = streaming ? received : pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	const uint64 nonce = ring_nonce();
 	RingState verdict;
 
 	if (timer_now() < activation->marker_retry_at)
 		return;
-	verdict = health_renew(timeline, lsn);
-	if (state_is_fault(verdict))
-		lifecycle_deactivate(verdict);
-	if (verdict != STATE_ACTIVE)
+	verdict = health_renew(nonce, timeline, lsn);
+	if (verdict == STATE_WAITING)
 		return;
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	if (ring_state() == STATE_WAITING)
-		bind_ring(timeline, lsn, streaming, cascaded);
+	if (ring_state() == STATE_WAITING && ring_nonce() == nonce)
+	{
+		if (state_is_fault(verdict))
+			unbind_ring(verdict);
+		else
+			bind_ring(timeline, lsn, streaming, cascaded);
+	}
 	LWLockRelease(nvwal_state_lock);
 }
 
@@ -167,6 +182,9 @@ static void
 unbind_ring(RingState next)
 {
 	bool was_bound = ring_is_bound();
+
+	if (ring_error(&nvwal_ring) != 0)
+		next = health_write_fault();
 
 	/*
 	 * A commit that still saw the ring active had inserted its record by then, so this drain
@@ -181,11 +199,11 @@ unbind_ring(RingState next)
 			drain_inserted();
 	}
 
-	/* Only a sound flat ring is now empty by its own account. */
+	/* A block ring, or a faulty one, may still seem to hold WAL.  Record that it is obsolete. */
 	pgstat_report_wait_start(nvwal_wait.marker);
 	if (next == STATE_RING_DAMAGED || next == STATE_DEVICE_FAILED ||
 		(was_bound && nvwal_ring.writer->renew != NULL))
-		note_spent(nvwal_file.header.nonce);
+		note_spent(nvwal_file->header.nonce);
 	if (was_bound)
 		marker_remove();
 	pgstat_report_wait_end();
@@ -199,8 +217,35 @@ void
 lifecycle_deactivate(RingState next)
 {
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED)
-		unbind_ring(ring_error(&nvwal_ring) != 0 ? STATE_DEVICE_FAILED : next);
+	if (has_usable_ring())
+		unbind_ring(next);
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* The same, if a write has failed.  The ring that it went to may have been replaced since. */
+void
+lifecycle_note_failed_write(void)
+{
+	if (ring_error(&nvwal_ring) == 0)
+		return;
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (has_usable_ring() && ring_error(&nvwal_ring) != 0)
+		unbind_ring(STATE_DEVICE_FAILED);
+	LWLockRelease(nvwal_state_lock);
+}
+
+/* The settings ask for another ring, or for none.  Give this one up, and forget any fault. */
+void
+lifecycle_give_up_ring(void)
+{
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	if (has_usable_ring())
+		unbind_ring(STATE_NO_RING);
+	if (state_is_fault(ring_state()))
+		set_state(STATE_NO_RING);
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	nvwal_shared->failure[0] = '\0';
+	LWLockRelease(nvwal_copy_lock);
 	LWLockRelease(nvwal_state_lock);
 }
 
@@ -293,7 +338,7 @@ lifecycle_images_off(bool is_primary)
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
 	was_active = ring_is_active() && activation->streaming != is_primary;
 	if (ring_is_bound() && activation->streaming != is_primary)
-		unbind_ring(ring_error(&nvwal_ring) != 0 ? STATE_DEVICE_FAILED : STATE_WAITING);
+		unbind_ring(STATE_WAITING);
 	LWLockRelease(nvwal_state_lock);
 	if (was_active)
 		report_obstacle(is_primary, false);
@@ -307,16 +352,16 @@ void
 lifecycle_checkpoint(void)
 {
 	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
+	const uint64 nonce = ring_nonce();
 	RingState verdict;
 
 	hints_note_checkpoint();
 	if (!ring_is_active() || nvwal_ring.writer->record_start == NULL)
 		return;
-	verdict = health_record_start(drained);
-	if (state_is_fault(verdict))
-		lifecycle_deactivate(verdict);
+	verdict = health_record_start(nonce, drained);
+	lifecycle_note_failed_write();
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	if (verdict == STATE_ACTIVE && ring_is_active())
+	if (verdict == STATE_ACTIVE && ring_is_active() && ring_nonce() == nonce)
 		marker_advance(drained);
 	LWLockRelease(nvwal_state_lock);
 }
@@ -347,7 +392,7 @@ lifecycle_record_written(void)
 	LWLockRelease(nvwal_state_lock);
 
 	/* Without the lock, which a standby's replay may need meanwhile. */
-	marker_record_written(files, nvwal_file.header.nonce, upto);
+	marker_record_written(files, nvwal_file->header.nonce, upto);
 }
 
 /* Have the ring follow the settings, its device, and the standbys that it may need. */
@@ -357,22 +402,19 @@ lifecycle_adjust(void)
 	bool is_primary = !RecoveryInProgress();
 	bool wanted;
 
-	if (ring_state() == STATE_NO_RING || ring_state() >= STATE_STOPPED)
-		return;
-
 	/* Before the state changes, for a walreceiver that has yet to take up the reload. */
 	activation->switched_off = !settings.enabled;
 	pg_memory_barrier();
-
 	if (!is_primary)
 		hints_look_for_restartpoint();
+	if (!has_usable_ring())
+		return;
 
 	wanted = lifecycle_obstacle(is_primary) == NULL;
 	health_forget_killed_errand();
 	(void) health_is_stalled();
-	if (ring_error(&nvwal_ring) != 0)
-		lifecycle_deactivate(STATE_DEVICE_FAILED);
-	else if (wanted && is_primary && ring_state() == STATE_WAITING)
+	lifecycle_note_failed_write();
+	if (wanted && is_primary && ring_state() == STATE_WAITING)
 	{
 		lifecycle_activate(GetWALInsertionTimeLine(), InvalidXLogRecPtr, false);
 		if (ring_is_active())
@@ -400,7 +442,7 @@ lifecycle_check(void)
 	pg_read_barrier();
 	if (!ring_is_active())
 		return;
-	verdict = health_check();
+	verdict = health_check(ring_nonce());
 
 	/*
 	 * The check of a ring that has been reset meanwhile means nothing.  Nor do we queue behind

@@ -20,6 +20,8 @@ extern const char *lifecycle_obstacle(bool is_primary);
 extern int lifecycle_marker_error(void);
 extern void lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded);
 extern void lifecycle_deactivate(RingState next);
+extern void lifecycle_note_failed_write(void);
+extern void lifecycle_give_up_ring(void);
 extern bool lifecycle_note_waiting(void);
 extern void lifecycle_finish_switch(void);
 extern void lifecycle_end_of_recovery(TimeLineID timeline);
@@ -41,6 +43,11 @@ extern bool drain_is_due(XLogRecPtr upto);
 extern void drain_standby(XLogRecPtr upto);
 extern void drain_committed(void);
 
+/* drain_age.c */
+extern void drain_age_share(void);
+extern void drain_age_reset(void);
+extern bool drain_age_is_over_limit(void);
+
 /* drain_request.c */
 extern void drain_request_share(void);
 extern void drain_request_listen(void);
@@ -52,6 +59,14 @@ extern void hints_install(void);
 extern void hints_before_replay(XLogReaderState *record);
 extern void hints_begin(const ControlFileData *control);
 extern const char *hints_obstacle(bool is_primary);
+
+/* next_segments.c */
+extern bool segments_prepare_next(void);
+extern void segments_abandon_next(void);
+
+/* replace.c */
+extern bool replace_adjust(void);
+extern void replace_retry_soon(void);
 
 /* stuck_receiver.c */
 extern void stuck_receiver_share(void);
@@ -70,6 +85,7 @@ extern void syncrep_wait_for_flush(bool for_flush);
 /* watchdog.c */
 extern PGDLLEXPORT void nvwal_watchdog_main(Datum arg);
 extern void watchdog_register(void);
+extern bool watchdog_sees_stop(void);
 extern void watchdog_require(void);
 
 #endif

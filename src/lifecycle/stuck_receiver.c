@@ -29,26 +29,33 @@ typedef enum ReceiverWrite
 	RECEIVER_LEFT_BEHIND,
 } ReceiverWrite;
 
-static pg_atomic_uint32 *receiver_write; /* a ReceiverWrite, in shared memory */
+static struct
+{
+	pg_atomic_uint32 write; /* a ReceiverWrite */
+	pg_atomic_uint64 nonce; /* of the ring that it goes to */
+} * shared;
+
 static bool was_left_behind;
 
 void
 stuck_receiver_share(void)
 {
-	receiver_write = shmem_share("nvwal walreceiver", sizeof(*receiver_write));
+	shared = shmem_share("nvwal walreceiver", sizeof(*shared));
 }
 
 /* The walreceiver calls this and the next around each write to the ring. */
 void
 stuck_receiver_begin_write(void)
 {
-	pg_atomic_write_u32(receiver_write, RECEIVER_WRITING);
+	pg_atomic_write_u64(&shared->nonce, ring_nonce());
+	pg_write_barrier();
+	pg_atomic_write_u32(&shared->write, RECEIVER_WRITING);
 }
 
 void
 stuck_receiver_end_write(void)
 {
-	if (pg_atomic_exchange_u32(receiver_write, RECEIVER_NOT_WRITING) != RECEIVER_LEFT_BEHIND)
+	if (pg_atomic_exchange_u32(&shared->write, RECEIVER_NOT_WRITING) != RECEIVER_LEFT_BEHIND)
 		return;
 	was_left_behind = true;
 
@@ -73,13 +80,17 @@ stuck_receiver_leave_behind(void)
 	uint32 writing = RECEIVER_WRITING;
 	bool is_stuck;
 
-	if (pg_atomic_read_u32(receiver_write) != RECEIVER_WRITING || !ring_is_stalled(&nvwal_ring))
+	if (pg_atomic_read_u32(&shared->write) != RECEIVER_WRITING)
+		return;
+
+	/* A new ring knows nothing of a write to the old one. */
+	if (!ring_is_stalled(&nvwal_ring) && pg_atomic_read_u64(&shared->nonce) == ring_nonce())
 		return;
 
 	/* While it is in that write, its stream cannot end, and the ring's timeline cannot change. */
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
 	is_stuck = WalRcv->walRcvState == WALRCV_STOPPING &&
-			   pg_atomic_read_u32(receiver_write) == RECEIVER_WRITING;
+			   pg_atomic_read_u32(&shared->write) == RECEIVER_WRITING;
 	if (is_stuck)
 		drain_received_upto(GetWalRcvWriteRecPtr());
 	LWLockRelease(nvwal_state_lock);
@@ -89,7 +100,7 @@ stuck_receiver_leave_behind(void)
 
 	SpinLockAcquire(&WalRcv->mutex);
 	is_stuck = WalRcv->walRcvState == WALRCV_STOPPING &&
-			   pg_atomic_compare_exchange_u32(receiver_write, &writing, RECEIVER_LEFT_BEHIND);
+			   pg_atomic_compare_exchange_u32(&shared->write, &writing, RECEIVER_LEFT_BEHIND);
 	if (is_stuck)
 		WalRcv->walRcvState = WALRCV_STOPPED;
 	SpinLockRelease(&WalRcv->mutex);

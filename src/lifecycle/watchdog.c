@@ -3,11 +3,11 @@
  * watchdog.c
  *	  A background worker that looks after the ring.
  *
- * It switches the ring on and off.  Once a second it notices when the ring file or the marker
- * is deleted or damaged, and when a smart stop has begun, and has the marker say how far the
- * ring has been written.  It drains a standby's ring, where there is no WAL writer, and reads
- * mapped segments ahead.  It also drains for queries: see drain_request.c.  It never waits long
- * for the ring's device: see health.c.
+ * It switches the ring on and off, and replaces it: see replace.c.  Once a second it notices when
+ *the ring file or the marker is deleted or damaged, and when a smart stop has begun, and has the
+ *marker say how far the ring has been written.  It drains a standby's ring, where there is no WAL
+ *writer, and gets the next segments ready.  It also drains for queries: see drain_request.c.  It
+ *never waits long for the ring's device: see health.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -54,8 +54,8 @@ on_sigterm(int signal, siginfo_t *info, void *context)
 }
 
 /* A smart stop sends no signal until the last session has left, which may be never. */
-static bool
-stop_has_begun(void)
+bool
+watchdog_sees_stop(void)
 {
 	FILE *file = AllocateFile("postmaster.pid", "r");
 	char line[MAXPGPATH + 1];
@@ -73,7 +73,7 @@ stop_has_begun(void)
 static void
 tend_ring(void)
 {
-	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED && stop_has_begun())
+	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED && watchdog_sees_stop())
 		lifecycle_deactivate(STATE_STOPPED);
 	lifecycle_check();
 	lifecycle_record_written();
@@ -97,6 +97,7 @@ nvwal_watchdog_main(Datum arg)
 		uint64 now_ms = timer_now() / 1000000;
 		bool minds_standby = medium_needs_standby(settings.medium) && !RecoveryInProgress();
 		bool polls_soon = server->poll_events();
+		long timeout_ms;
 
 		drain_request_serve();
 		lifecycle_finish_switch();
@@ -110,11 +111,15 @@ nvwal_watchdog_main(Datum arg)
 			pgstat_report_stat(false);
 			tend_at_ms = now_ms + INTERVAL_MS;
 		}
+		polls_soon = replace_adjust() || polls_soon;
 
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 polls_soon	   ? POLL_INTERVAL_MS :
-						 minds_standby ? STANDBY_INTERVAL_MS :
-										 (long) (tend_at_ms - now_ms),
+		if (segments_prepare_next())
+			timeout_ms = 0;
+		else if (polls_soon)
+			timeout_ms = POLL_INTERVAL_MS;
+		else
+			timeout_ms = minds_standby ? STANDBY_INTERVAL_MS : (long) (tend_at_ms - now_ms);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms,
 						 PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
@@ -123,8 +128,11 @@ nvwal_watchdog_main(Datum arg)
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 			tend_at_ms = 0;
+			replace_retry_soon();
 		}
 	}
+	nextring_cancel();
+	segments_abandon_next();
 
 	/* Recovery may have just ended, and left notes that are no longer needed. */
 	(void) server->poll_events();

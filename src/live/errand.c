@@ -7,9 +7,12 @@
  * must not make it.  A background worker would do, but may find no free slot, and the
  * postmaster would wait for it at a stop.
  *
- * A job is no process of the server: it takes no LWLock, and raises no error.  If it gets stuck,
- * it outlives the server, so it first lets go of all but the ring.  It has no other open file,
- * its working directory is "/", and it shares only the memory that came from errand_share().
+ * A job is no process of the server: it takes no LWLock, and cannot write to the log.  If it gets
+ * stuck, it outlives the server, so it first lets go of all but the ring.  It has no other open
+ *file, its working directory is "/", and it shares only the memory that came from errand_share().
+ *
+ * A job that takes too long is cancelled with a signal, and so is one whose parent has ended.  The
+ * system call that it is in may still complete, but it then exits without doing anything more.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,6 +23,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -27,13 +31,26 @@
 #include "common/string.h"
 #include "live/errand.h"
 #include "live/live.h"
+#include "live/ring_lock.h"
 #include "miscadmin.h"
+#include "port/fileops.h"
 #include "port/timer.h"
 #include "storage/ipc.h"
 #include "storage/pg_shmem.h"
 #include "utils/ps_status.h"
 
-#define MAX_SHARED 3
+#define MAX_SHARED 4
+
+/* How many cancelled children a process remembers, to collect them once they have ended. */
+#define MAX_CANCELLED 32
+
+/* The postmaster sends most other signals to whole process groups. */
+#define CANCEL_SIGNAL SIGALRM
+
+int errand_ring_fd = -1;
+const char *errand_unfinished_file;
+
+static pid_t cancelled[MAX_CANCELLED];
 
 static struct
 {
@@ -116,8 +133,7 @@ close_server_files(int answer_fd)
 	while (fds != NULL && (de = readdir(fds)) != NULL)
 	{
 		int fd = (int) strtol(de->d_name, NULL, 10);
-		bool is_ring = nvwal_ring.writer != NULL &&
-					   (fd == nvwal_file.fd || fd == nvwal_ring.state_fd);
+		bool is_ring = fd == errand_ring_fd || fd == ringlock_sender();
 
 		if (fd > STDERR_FILENO && fd != answer_fd && fd != dirfd(fds) && !is_ring)
 			close(fd);
@@ -126,12 +142,35 @@ close_server_files(int answer_fd)
 		closedir(fds);
 }
 
-/* Always exits with 0: an orphan can fall to the postmaster, which takes all else for a crash. */
+/* Always exit with 0: an orphan can fall to the postmaster, which takes all else for a crash. */
 static void
-run_child(int (*job)(void), int answer_fd)
+on_cancel(int signal)
+{
+	if (errand_unfinished_file != NULL)
+		(void) unlink(errand_unfinished_file);
+	_exit(0);
+}
+
+static void
+allow_cancel(pid_t parent)
+{
+	const struct sigaction action = {.sa_handler = on_cancel};
+	sigset_t cancel;
+
+	sigemptyset(&cancel);
+	sigaddset(&cancel, CANCEL_SIGNAL);
+	sigaction(CANCEL_SIGNAL, &action, NULL);
+	sigprocmask(SIG_UNBLOCK, &cancel, NULL);
+	if (prctl(PR_SET_PDEATHSIG, CANCEL_SIGNAL) != 0 || getppid() != parent)
+		_exit(0);
+}
+
+static void
+run_child(int (*job)(void), int answer_fd, pid_t parent)
 {
 	int result;
 
+	allow_cancel(parent);
 	if (IsUnderPostmaster)
 		set_ps_display("waiting for the ring's device");
 
@@ -144,15 +183,16 @@ run_child(int (*job)(void), int answer_fd)
 		_exit(0);
 
 	result = job();
+	close_keeping_errno(errand_ring_fd);
 	while (write(answer_fd, &result, sizeof(result)) < 0 && errno == EINTR)
 		continue;
 	_exit(0);
 }
 
 static int
-await_answer(int fd, int seconds)
+await_answer(int fd, int milliseconds)
 {
-	const uint64 until = timer_now() + seconds * UINT64CONST(1000000000);
+	const uint64 until = timer_now() + milliseconds * UINT64CONST(1000000);
 	struct pollfd answer = {.fd = fd, .events = POLLIN};
 	int result;
 	int ready;
@@ -168,40 +208,77 @@ await_answer(int fd, int seconds)
 	return read(fd, &result, sizeof(result)) == sizeof(result) ? result : ERRAND_LOST;
 }
 
-/* Return what the job does, which is not negative.  If no process can be had, it is not run. */
-int
-errand_run(int (*job)(void), int seconds)
+/* Begin a job.  End it with errand_await(), or with errand_cancel() if that finds it stuck. */
+Errand
+errand_start(int (*job)(void))
 {
-	static pid_t stuck;
+	const pid_t parent = getpid();
+	Errand errand = {.pid = -1};
 	sigset_t all;
 	sigset_t before;
 	int ends[2];
-	int result;
-	int status = 0;
-	pid_t pid;
 
-	if (stuck != 0 && waitpid(stuck, NULL, WNOHANG) != 0)
-		stuck = 0;
+	for (int i = 0; i < MAX_CANCELLED; i++)
+		if (cancelled[i] != 0 && waitpid(cancelled[i], NULL, WNOHANG) != 0)
+			cancelled[i] = 0;
 	if (pipe2(ends, O_CLOEXEC) != 0)
-		return ERRAND_LOST;
+		return errand;
+	errand_ring_fd = ringlock_copy();
 
 	/* The server's signal handlers are not for the child. */
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &before);
-	pid = fork();
-	if (pid == 0)
-		run_child(job, ends[1]);
+	errand.pid = fork();
+	if (errand.pid == 0)
+		run_child(job, ends[1], parent);
 	sigprocmask(SIG_SETMASK, &before, NULL);
+
+	close_keeping_errno(errand_ring_fd);
 	close(ends[1]);
-	result = pid < 0 ? ERRAND_LOST : await_answer(ends[0], seconds);
-	close(ends[0]);
+	if (errand.pid < 0)
+		close(ends[0]);
+	errand.answer_fd = ends[0];
+	return errand;
+}
+
+/* Return what the job does, which is not negative.  The errand is over unless it is stuck. */
+int
+errand_await(Errand *errand, int milliseconds)
+{
+	const int result = errand->pid < 0 ? ERRAND_LOST :
+										 await_answer(errand->answer_fd, milliseconds);
+	int status = 0;
+
+	if (errand->pid < 0 || result == ERRAND_STUCK)
+		return result;
+	close(errand->answer_fd);
+	while (waitpid(errand->pid, &status, 0) < 0 && errno == EINTR)
+		continue;
+	return WIFSIGNALED(status) && WTERMSIG(status) == SIGBUS ? ERRAND_BUS_ERROR : result;
+}
+
+void
+errand_cancel(Errand *errand)
+{
+	int unused = 0;
+
+	(void) kill(errand->pid, CANCEL_SIGNAL);
+	close(errand->answer_fd);
+	while (unused < MAX_CANCELLED - 1 && cancelled[unused] != 0)
+		unused++;
+	cancelled[unused] = errand->pid;
+}
+
+/* Run a job, and cancel it if it is stuck.  If no process can be had, it is not run. */
+int
+errand_run(int (*job)(void), int seconds)
+{
+	Errand errand = errand_start(job);
+	const int result = errand_await(&errand, seconds * 1000);
 
 	if (result == ERRAND_STUCK)
-		stuck = pid;
-	else
-		while (pid > 0 && waitpid(pid, &status, 0) < 0 && errno == EINTR)
-			continue;
-	return WIFSIGNALED(status) && WTERMSIG(status) == SIGBUS ? ERRAND_BUS_ERROR : result;
+		errand_cancel(&errand);
+	return result;
 }
 
 /* Has anyone's errand surely ended, even if its parent has yet to notice? */

@@ -8,11 +8,26 @@
 #ifndef NVWAL_ERRAND_H
 #define NVWAL_ERRAND_H
 
-#define ERRAND_STUCK (-1)	  /* it is still running */
+#define ERRAND_STUCK (-1)	  /* it has not answered yet */
 #define ERRAND_LOST (-2)	  /* it was killed, or could not be started */
 #define ERRAND_BUS_ERROR (-3) /* it touched a bad block of a mapping */
 
+typedef struct Errand
+{
+	pid_t pid; /* or -1 if it could not be started */
+	int answer_fd;
+} Errand;
+
+/* In a job: the ring's file, with its lock, or -1 if the server holds none. */
+extern int errand_ring_fd;
+
+/* A job may set this to the path of a file that is to be removed if it is cancelled. */
+extern const char *errand_unfinished_file;
+
 extern void *errand_share(Size size);
+extern Errand errand_start(int (*job)(void));
+extern int errand_await(Errand *errand, int milliseconds);
+extern void errand_cancel(Errand *errand);
 extern int errand_run(int (*job)(void), int seconds);
 extern bool errand_is_dead(pid_t pid);
 

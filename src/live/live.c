@@ -24,15 +24,7 @@ LWLock *nvwal_copy_lock;
 LWLock *nvwal_drained_lock;
 WaitEvents nvwal_wait;
 Ring nvwal_ring;
-RingFile nvwal_file;
-
-static Size
-writer_size(void)
-{
-	return settings.wants_ring && settings.writer->shared_size != NULL ?
-			   CACHELINEALIGN(settings.writer->shared_size((uint64) settings.size_mb << 20)) :
-			   0;
-}
+RingFile *nvwal_file;
 
 static void
 unmap_buffers(int code, Datum pages)
@@ -63,8 +55,10 @@ void
 live_share(void)
 {
 	nvwal_shared = errand_share(sizeof(LiveRing));
-	if (writer_size() > 0)
-		nvwal_ring.shared = errand_share(writer_size());
+	if (settings.wants_ring && settings.writer->shared_size > 0)
+		nvwal_ring.shared = errand_share(settings.writer->shared_size);
+	if (settings.ring_is_replaceable)
+		nextring_share();
 	health_share();
 	ring_host_share();
 	if (process_shmem_requests_in_progress)
@@ -76,7 +70,9 @@ live_share(void)
 		return;
 	}
 
-	pg_atomic_init_u32(&nvwal_shared->state, nvwal_ring.writer ? STATE_WAITING : STATE_NO_RING);
+	nvwal_file = &nvwal_shared->file;
+	nvwal_ring.host = &ring_host;
+	nvwal_ring.store = settings.medium->store;
 	nvwal_ring.positions = &nvwal_shared->positions;
 	nvwal_ring.health = &nvwal_shared->health;
 	nvwal_state_lock = &GetNamedLWLockTranche("NvwalState")->lock;

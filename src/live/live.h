@@ -18,9 +18,9 @@ typedef enum RingState
 	STATE_NO_RING,
 	STATE_WAITING, /* for recovery to end, a stream, the device, or an obstacle to go */
 	STATE_ACTIVE,
-	STATE_SWITCHING,	/* not active, but the marker may be there */
-	STATE_STOPPED,		/* this and the rest are final */
-	STATE_RING_DELETED, /* this and the rest are faults */
+	STATE_SWITCHING, /* not active, but the marker may be there */
+	STATE_STOPPED,
+	STATE_RING_DELETED, /* this and the rest are faults, which last until there is a new ring */
 	STATE_MARKER_DELETED,
 	STATE_RING_DAMAGED,
 	STATE_DEVICE_FAILED,
@@ -36,6 +36,15 @@ typedef struct LiveRing
 	char more_padding[PG_CACHE_LINE_SIZE];
 	RingHealth health;
 	DeviceSpeed drain_speed; /* written under WALWriteLock; only a hint, so read without */
+
+	/* These change only while the ring is not in use, and under the copy lock. */
+	pg_atomic_uint64 nonce; /* of "file", or 0 if that has been let go of */
+	RingFile file;
+	char failure[128]; /* why no ring could be made, or empty */
+
+	/* For the watchdog: the settings with which a ring was last made or tried for. */
+	char directory[MAXPGPATH]; /* empty if nvwal was switched off */
+	int size_mb;
 } LiveRing;
 
 typedef struct WaitEvents
@@ -53,8 +62,8 @@ extern LWLock *nvwal_drained_lock; /* keeps a reset of the ring from drain_catch
 extern WaitEvents nvwal_wait;
 
 /* Set in the postmaster, and inherited by its children. */
-extern Ring nvwal_ring; /* its writer is NULL if there is none */
-extern RingFile nvwal_file;
+extern Ring nvwal_ring;		 /* its writer is NULL if there can be none until a restart */
+extern RingFile *nvwal_file; /* in nvwal_shared */
 
 extern void live_share(void);
 extern char *live_mapped_buffers(void);
@@ -63,6 +72,13 @@ static inline RingState
 ring_state(void)
 {
 	return pg_atomic_read_u32(&nvwal_shared->state);
+}
+
+/* Tells the ring from earlier and later ones. */
+static inline uint64
+ring_nonce(void)
+{
+	return pg_atomic_read_u64(&nvwal_shared->nonce);
 }
 
 static inline bool
@@ -94,8 +110,6 @@ state_is_fault(RingState state)
 }
 
 /* new_ring.c */
-/* Why there is no ring, though one was wanted.  For everyone to see, so with no path. */
-extern char newring_failure[128];
 extern bool newring_was_stalled;
 
 extern bool newring_device_answers(void);
@@ -103,15 +117,37 @@ extern bool newring_directory_is_readable(void);
 extern char *newring_directory(void);
 extern void newring_create(const char *directory, const ControlFileData *control);
 
+/* next_ring.c */
+typedef enum NextRing
+{
+	NEXT_RING_NONE,
+	NEXT_RING_BEING_MADE,
+	NEXT_RING_READY,
+} NextRing;
+
+extern void nextring_share(void);
+extern bool nextring_settings_have_changed(void);
+extern void nextring_note_settings(void);
+extern void nextring_remove_old(void);
+extern void nextring_begin(void);
+extern NextRing nextring_poll(void);
+extern void nextring_cancel(void);
+extern bool nextring_adopt(void);
+
 /* health.c */
-/* These return STATE_ACTIVE if all is well, STATE_WAITING for no answer, or else the fault. */
-extern RingState health_check(void);
-extern RingState health_renew(TimeLineID timeline, XLogRecPtr lsn);
-extern RingState health_record_start(XLogRecPtr lsn);
+/*
+ * These return STATE_ACTIVE if all is well, or else the fault.  STATE_WAITING means that there
+ * was no answer, or that the ring no longer has this nonce.
+ */
+extern RingState health_check(uint64 nonce);
+extern RingState health_renew(uint64 nonce, TimeLineID timeline, XLogRecPtr lsn);
+extern RingState health_record_start(uint64 nonce, XLogRecPtr lsn);
 
 extern void health_share(void);
-extern pid_t health_last_errand;
 extern void health_forget_killed_errand(void);
+extern bool health_block_errands(void);
+extern void health_allow_errands(void);
+extern RingState health_write_fault(void);
 extern bool health_is_stalled(void);
 extern void health_report_fault(RingState fault);
 

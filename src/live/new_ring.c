@@ -1,128 +1,47 @@
 /*-------------------------------------------------------------------------
  *
  * new_ring.c
- *	  Make this run's ring, or do without, and let go of it at the end.
+ *	  Make the first ring of a run, or do without, and let go of the last at the end.
  *
- * There is one ring per lifetime of shared memory.  The postmaster maps it, and
- * its children inherit the mapping and with it the flock, which is therefore
- * held for exactly as long as anyone could still store to the ring.
+ * The postmaster does both, once for each lifetime of shared memory.  Its children inherit the
+ * ring's lock, and the mapping of a flat ring.
  *
- * Only a wrong setting stops the start for the new ring's sake.  If its device is full,
- * failing or stalled, the server runs without one.
+ * Only a value that is wrong by itself stops the start for the new ring's sake.  If the directory
+ * is missing or on the wrong medium, or its device is full, failing or stalled, the server runs
+ * without a ring.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include <fcntl.h>
-#include <pthread.h>
-#include <sys/file.h>
-#include <sys/shm.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/controldata_utils.h"
+#include "live/collector.h"
 #include "live/errand.h"
 #include "live/live.h"
-#include "live/writer_support.h"
+#include "live/make_ring.h"
+#include "live/ring_lock.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
-#include "port/server.h"
 #include "port/sigbus.h"
-#include "postmaster/syslogger.h"
 #include "recovery/marker.h"
 #include "recovery/pending_notes.h"
 #include "recovery/unused_rings.h"
 #include "ring/contents.h"
-#include "ring/create.h"
 #include "segment/segcheck.h"
 #include "settings/settings.h"
 #include "storage/ipc.h"
-#include "storage/pg_shmem.h"
 
 /* How long a start or a stop waits for the ring's device to answer. */
 #define PATIENCE_SECONDS 10
 
-#define WITHOUT_RING \
-	"The server starts without a ring, so commits wait for fsync until it is restarted."
-
-char newring_failure[128];
 bool newring_was_stalled;
 
-/*
- * The log collector inherits the ring as all children do, but outlives shared memory, and even
- * the postmaster.  So it would keep the old ring locked, and its blocks allocated.
- *
- * The first collector closes the ring as it is forked.  Nothing tells the fork of a later one from
- * any other.  For that, this descriptor shares the collector's lock, and lets us undo both.
- */
-static int collector_fd = -1;
-static bool collector_was_forked;
-
-/*
- * This runs after each fork().  Core creates the collector's pipe just before it forks the first
- * collector, so the first child that inherits the pipe is that collector.
- */
-static void
-note_fork(void)
-{
-	collector_was_forked = syslogPipe[0] >= 0 || collector_was_forked;
-}
-
-static void
-close_ring(void)
-{
-	nvwal_ring.writer->close(&nvwal_ring);
-	nvwal_ring.writer = NULL;
-	ringfile_close(&nvwal_file);
-}
-
-static void
-close_ring_in_first_collector(void)
-{
-	if (!collector_was_forked && syslogPipe[0] >= 0 && nvwal_ring.writer != NULL)
-		close_ring();
-	note_fork();
-}
-
-/* Is no other process left that could write to the ring?  The log collector has detached. */
-static bool
-is_last_process(void)
-{
-	struct shmid_ds segment;
-
-	return shmctl(shmget((key_t) UsedShmemSegID, 0, 0), IPC_STAT, &segment) == 0 &&
-		   segment.shm_nattch == 1;
-}
-
-/* An errand that was left behind shares the lock too, and may write until it has ended. */
-static void
-unlock_for_collector(int patience_ms)
-{
-	if (collector_fd < 0)
-		return;
-	for (; health_last_errand != 0 && !errand_is_dead(health_last_errand); patience_ms -= 10)
-	{
-		if (patience_ms <= 0)
-			return;
-		pg_usleep(10000L);
-	}
-	(void) flock(collector_fd, LOCK_UN);
-}
-
-/* Once the old ring is applied and unlinked, free the blocks that a collector keeps allocated. */
-static void
-free_space_for_collector(void)
-{
-	struct stat st;
-
-	if (collector_fd < 0)
-		return;
-	if (fstat(collector_fd, &st) == 0 && st.st_nlink == 0 && ftruncate(collector_fd, 0) != 0)
-		ereport(LOG, errcode_for_file_access(), errmsg("could not truncate the old ring file: %m"));
-	close(collector_fd);
-	collector_fd = -1;
-}
+/* Has the server been running?  Then a bad value came with a reload, and stops nothing. */
+static bool is_restart;
 
 /* The watchdog removes the marker at a clean stop, unless it was being restarted just then. */
 static void
@@ -130,10 +49,10 @@ unbind_after_clean_stop(void)
 {
 	bool crc_ok;
 
-	if (!marker_names(".", nvwal_file.header.nonce) ||
+	if (!marker_names(".", nvwal_file->header.nonce) ||
 		get_controlfile(".", &crc_ok)->state != DB_SHUTDOWNED || !crc_ok)
 		return;
-	note_spent(nvwal_file.header.nonce);
+	note_spent(nvwal_file->header.nonce);
 	marker_remove();
 }
 
@@ -144,16 +63,18 @@ static bool ring_is_spent;
 static int
 remove_ring(void)
 {
-	ringfile_open(&nvwal_file, pstrdup(nvwal_file.path));
-	touch_file(nvwal_file.fd);
+	RingFile file;
+
+	ringfile_open(&file, nvwal_file->path);
+	touch_file(file.fd);
 	if (ring_is_spent)
-		return unlink(nvwal_file.path) == 0 && ringfile_sync_name(&nvwal_file) ? 0 : errno;
+		return unlink(file.path) == 0 && ringfile_sync_name(&file) ? 0 : errno;
 	if (has_marker)
 		return EEXIST;
-	ringfile_lock(&nvwal_file, true);
-	if (!ringfile_is_empty(&nvwal_file))
+	ringfile_lock(&file, true);
+	if (!ringfile_is_empty(&file))
 		return EEXIST;
-	return unlink(nvwal_file.path) == 0 ? 0 : errno;
+	return unlink(file.path) == 0 ? 0 : errno;
 }
 
 /*
@@ -165,61 +86,27 @@ release_ring(int code, Datum arg)
 {
 	int result;
 
-	if (Logging_collector && is_last_process())
-		collector_fd = fcntl(nvwal_file.fd, F_DUPFD_CLOEXEC, 0);
-	unlock_for_collector(0);
-	close_ring();
+	collector_take_ring_away();
+	ringlock_close();
+	if (nvwal_ring.writer != NULL)
+		nvwal_ring.writer->close(&nvwal_ring);
+	nvwal_ring.writer = NULL;
+	if (ring_nonce() == 0)
+		return;
 
 	unbind_after_clean_stop();
 	has_marker = marker_exists();
-	ring_is_spent = !has_marker && note_is_spent(nvwal_file.header.nonce);
+	ring_is_spent = !has_marker && note_is_spent(ring_nonce());
 	result = errand_run(remove_ring, PATIENCE_SECONDS);
 	errno = result;
 	if (result == 0 && ring_is_spent)
-		note_forget_spent(nvwal_file.header.nonce);
+		note_forget_spent(ring_nonce());
 	else if (result > 0 && result != EEXIST && result != ENOENT)
 		ereport(WARNING, errcode_for_file_access(),
-				errmsg("could not remove ring file \"%s\": %m", nvwal_file.path));
+				errmsg("could not remove ring file \"%s\": %m", nvwal_file->path));
 }
 
-static void
-create_ring(const char *directory, const ControlFileData *control)
-{
-	RingHeader header = {
-		.system_identifier = control->system_identifier,
-		.size = (uint64) settings.size_mb << 20,
-		.page_size = XLOG_BLCKSZ,
-		.segment_size = control->xlog_seg_size,
-	};
-	Ring ring = {.store = settings.medium->store,
-				 .writer = settings.writer,
-				 .host = &ring_host,
-				 .size = header.size};
-
-	if (!ring_owner_of(".", &header.owner))
-		file_error("stat", DataDir);
-	if (!pg_strong_random(&header.nonce, sizeof(header.nonce)))
-		ereport(FATAL, errcode(ERRCODE_INTERNAL_ERROR),
-				errmsg("could not generate a nonce for the ring"));
-
-	/* Have it begin with a letter, so that it needs no quotes in postgresql.conf. */
-	header.nonce |= UINT64CONST(0xA) << 60;
-
-	leftovers_tidy(directory, control);
-	free_space_for_collector();
-	ringfile_create(&nvwal_file, directory, &header, &ring, !server->has_hook);
-	nvwal_ring = ring;
-	segment_setup.ring_path = settings.writer->is_buffers ? nvwal_file.path : NULL;
-	on_shmem_exit(release_ring, 0);
-	if (Logging_collector && syslogPipe[0] < 0)
-		(void) pthread_atfork(NULL, note_fork, close_ring_in_first_collector);
-	sigbus_watch(MAPPING_RING, nvwal_ring.base, nvwal_ring.length, nvwal_file.path);
-
-	ereport(LOG, errmsg("nvwal uses ring file \"%s\": %d MB, medium %s, mode %s", nvwal_file.path,
-						settings.size_mb, settings.medium->name, settings.writer->mode));
-}
-
-/* Whether the write works is for later. */
+/* This only tests that the device answers.  Errors are reported when the ring is created. */
 static bool
 write_in(const char *directory)
 {
@@ -229,14 +116,6 @@ write_in(const char *directory)
 	if (fd >= 0)
 		close(fd);
 	return written;
-}
-
-/* For an errand, whose working directory is not the data directory. */
-static const char *
-absolute_directory(void)
-{
-	return is_absolute_path(settings.directory) ? settings.directory :
-												  psprintf("%s/%s", DataDir, settings.directory);
 }
 
 /*
@@ -255,7 +134,7 @@ is_spent(uint64 nonce)
 static int
 try_device(void)
 {
-	return write_in(absolute_directory());
+	return write_in(directory_absolute(settings.directory));
 }
 
 /* A crash has left commits in the marker's ring, and perhaps a write on its way there. */
@@ -280,7 +159,7 @@ static int
 read_rings(void)
 {
 	int count;
-	RingEntry *entries = ringfile_list(absolute_directory(), &count);
+	RingEntry *entries = ringfile_list(directory_absolute(settings.directory), &count);
 
 	for (int i = 0; i < count; i++)
 		if (!entries[i].orphan && !is_spent(entries[i].nonce))
@@ -304,39 +183,19 @@ newring_directory_is_readable(void)
 bool
 newring_device_answers(void)
 {
+	const ErrorData stall = {.message = psprintf("the device of ring directory \"%s\" is stalled",
+												 settings.directory),
+							 .detail = "It has not answered for " CppAsString2(
+								 PATIENCE_SECONDS) " seconds.",
+							 .hint = "Check the device, and whether its filesystem is frozen."};
+
 	if (errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK ||
 		(await_old_ring() && errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK))
-	{
-		unlock_for_collector(PATIENCE_SECONDS * 1000);
 		return true;
-	}
-	ereport(WARNING, errmsg("the device of ring directory \"%s\" is stalled", settings.directory),
-			errdetail("It has not answered for %d seconds.  " WITHOUT_RING, PATIENCE_SECONDS),
-			errhint("Check the device, and whether its filesystem is frozen."));
-	strlcpy(newring_failure, "the ring's device was stalled at the start", sizeof(newring_failure));
+	makering_report_failure(&stall);
+	strlcpy(nvwal_shared->failure, "the ring's device was stalled at the start",
+			sizeof(nvwal_shared->failure));
 	return false;
-}
-
-/* While nvwal is switched off, its device may be missing, and its mount point anyone's. */
-static bool
-stops_start(const ErrorData *error)
-{
-	const bool enabled = settings.enabled;
-
-	switch (error->sqlerrcode)
-	{
-		case ERRCODE_INVALID_PARAMETER_VALUE:
-		case ERRCODE_NAME_TOO_LONG:
-			return true;
-		case ERRCODE_DISK_FULL:
-			return false;
-		case ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE:
-			return enabled;
-		default:
-			return enabled && (error->saved_errno == ENOENT || error->saved_errno == ENOTDIR ||
-							   error->saved_errno == EACCES || error->saved_errno == EPERM ||
-							   error->saved_errno == ELOOP || error->saved_errno == ENAMETOOLONG);
-	}
 }
 
 /* In PG_CATCH(), with no lock held: stop the start, or warn that it goes on without a ring. */
@@ -347,22 +206,12 @@ do_without_ring(MemoryContext context)
 
 	MemoryContextSwitchTo(context);
 	error = CopyErrorData();
-	if (stops_start(error))
+	if (!is_restart && (error->sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE ||
+						error->sqlerrcode == ERRCODE_NAME_TOO_LONG))
 		PG_RE_THROW();
 	FlushErrorState();
-	ereport(WARNING, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
-			errdetail("%s%s" WITHOUT_RING, error->detail ? error->detail : "",
-					  error->detail ? "  " : ""),
-			error->hint ? errhint("%s", error->hint) : 0);
-	if (error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
-		strlcpy(newring_failure, "nvwal.medium could not be used at the start",
-				sizeof(newring_failure));
-	else if (error->saved_errno == ENOENT)
-		strlcpy(newring_failure, "nvwal.directory was missing at the start",
-				sizeof(newring_failure));
-	else
-		snprintf(newring_failure, sizeof(newring_failure),
-				 "the ring could not be made at the start: %s", strerror(error->saved_errno));
+	makering_report_failure(error);
+	makering_describe_failure(error, nvwal_shared->failure, sizeof(nvwal_shared->failure));
 	FreeErrorData(error);
 }
 
@@ -385,19 +234,43 @@ newring_directory(void)
 	return directory;
 }
 
-/* Leaves nvwal_ring without a writer if there is to be none. */
+static void
+create_first_ring(const char *directory, const ControlFileData *control)
+{
+	RingFile file;
+
+	leftovers_tidy(directory, control);
+	collector_free_space();
+	if (settings.ring_is_replaceable && !settings.enabled)
+		return;
+	makering_create(&file, directory, control);
+	makering_publish(&file);
+	segment_setup.ring_path = settings.writer->is_buffers ? nvwal_file->path : NULL;
+	sigbus_watch(MAPPING_RING, nvwal_ring.base, nvwal_ring.length, nvwal_file->path);
+}
+
+/* Called if the settings ask for a ring.  There is none if "directory" is NULL. */
 void
 newring_create(const char *directory, const ControlFileData *control)
 {
 	MemoryContext context = CurrentMemoryContext;
 
+	ringlock_open();
+	on_shmem_exit(release_ring, 0);
+	collector_watch_forks();
+	nextring_note_settings();
+	if (settings.ring_is_replaceable)
+		nvwal_ring.writer = settings.writer;
+
 	PG_TRY();
 	{
-		create_ring(directory, control);
+		if (directory != NULL)
+			create_first_ring(directory, control);
 	}
 	PG_CATCH();
 	{
 		do_without_ring(context);
 	}
 	PG_END_TRY();
+	is_restart = true;
 }

@@ -93,16 +93,17 @@ measure_ring(const char *directory, const Medium *medium, double seconds)
 				 .writer = medium->writers[0],
 				 .host = &host,
 				 .positions = &positions,
-				 .health = &health,
-				 .size = RING_MIN_SIZE};
+				 .health = &health};
+	int fd;
 	uint64 commits = 0;
 	double began;
 	double elapsed;
 
 	store_check_environment(medium->store);
-	if (ring.writer->shared_size != NULL)
-		ring.shared = palloc0(ring.writer->shared_size(ring.size));
-	ringfile_create_scratch(directory, &ring);
+	ring.shared = palloc0(ring.writer->shared_size);
+	fd = ringfile_create_scratch(directory, &ring);
+	if (ring.writer->adopt != NULL)
+		ring.writer->adopt(&ring);
 	if (ring.writer->renew != NULL && !ring.writer->renew(&ring, 1, 0))
 		file_error("write to a ring in", directory);
 	ring.writer->reset(&ring, 1, 0);
@@ -118,8 +119,8 @@ measure_ring(const char *directory, const Medium *medium, double seconds)
 		pg_atomic_write_u64(&positions.drained, lsn + COMMIT_BYTES);
 	} while ((elapsed = now() - began) < seconds);
 	ring.writer->close(&ring);
-	if (ring.shared != NULL)
-		pfree(ring.shared);
+	close(fd);
+	pfree(ring.shared);
 	return elapsed / (double) commits;
 }
 

@@ -109,6 +109,17 @@ touch_file(int fd)
 	(void) futimens(fd, NULL);
 }
 
+/* Does nothing if "fd" is negative. */
+void
+close_keeping_errno(int fd)
+{
+	int saved_errno = errno;
+
+	if (fd >= 0)
+		close(fd);
+	errno = saved_errno;
+}
+
 /* Rename within one directory.  The caller has synced what it renames. */
 void
 rename_durably(const char *from, const char *to)

@@ -18,6 +18,7 @@ extern ssize_t read_at(int fd, void *buf, size_t count, off_t offset);
 extern void write_at(int fd, const char *path, const void *buf, size_t count, off_t offset);
 extern void sync_file(int fd, const char *path);
 extern void sync_directory(const char *path);
+extern void close_keeping_errno(int fd);
 extern void touch_file(int fd);
 extern void rename_durably(const char *from, const char *to);
 extern void remove_tree(const char *path);

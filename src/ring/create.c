@@ -35,6 +35,32 @@ open_locked(RingFile *file)
 	return true;
 }
 
+/* A mapping of the descriptor that has the lock would hold that lock too, so open the file again.
+ */
+static bool
+open_writer(const RingFile *file, Ring *ring)
+{
+	const int fd = open(file->path, O_RDWR | O_CLOEXEC);
+	const bool is_open = fd >= 0 && ring->writer->open(ring, fd, file->path, &file->header);
+
+	close_keeping_errno(fd);
+	return is_open;
+}
+
+/*
+ * The ring's directory may have just been made, and a power cut must not take it away.  We need not
+ * be allowed to read its parent, but then it was not we who made it.
+ */
+static bool
+sync_directory_name(const RingFile *file)
+{
+	RingFile directory;
+
+	path_parent(file->path, directory.path);
+	return filesystem_mount_length(directory.path) == (int) strlen(directory.path) ||
+		   ringfile_sync_name(&directory) || errno == EACCES;
+}
+
 /* One try.  A failure leaves errno set, and the file open but nameless. */
 static bool
 try_create(RingFile *file, Ring *ring)
@@ -43,9 +69,9 @@ try_create(RingFile *file, Ring *ring)
 	int saved_errno;
 
 	file->fd = -1;
-	is_open = open_locked(file) && ring->writer->open(ring, file->fd, file->path, &file->header);
+	is_open = open_locked(file) && open_writer(file, ring);
 	if (is_open && (!file->is_unpatched || ringfile_stamp_unpatched(file)) &&
-		ringfile_sync_name(file))
+		ringfile_sync_name(file) && sync_directory_name(file))
 		return true;
 	saved_errno = errno;
 	if (is_open)
@@ -109,14 +135,14 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 							"Check its device, and the kernel's log."));
 }
 
-/* Open a small ring that has no name, to measure it. */
-void
+/* Open a small ring that has no name, to measure it.  It lasts until the result is closed. */
+int
 ringfile_create_scratch(const char *directory, Ring *ring)
 {
-	RingHeader header = {.size = ring->size};
+	RingHeader header = {.size = RING_MIN_SIZE};
 	int fd = filesystem_scratch_file(directory);
 
 	if (!ring->writer->open(ring, fd, psprintf("/proc/self/fd/%d", fd), &header))
 		file_error("make a ring in", directory);
-	close(fd);
+	return fd;
 }

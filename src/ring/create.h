@@ -13,6 +13,6 @@
 
 extern void ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 							Ring *ring, bool is_unpatched);
-extern void ringfile_create_scratch(const char *directory, Ring *ring);
+extern int ringfile_create_scratch(const char *directory, Ring *ring);
 
 #endif

@@ -191,16 +191,6 @@ ringfile_open(RingFile *file, const char *path)
 		read_header(file);
 }
 
-static void
-close_keeping_errno(int fd)
-{
-	int saved_errno = errno;
-
-	if (fd >= 0)
-		close(fd);
-	errno = saved_errno;
-}
-
 /*
  * This and the next two return false with errno set on failure: a ring's device can
  * be read-only, full or failing, and that must not stop a rescue.

@@ -26,7 +26,7 @@ typedef struct RingHealth
 {
 	/* By the host's clock, from when the writes in flight count as stalled; 0 if there are none. */
 	pg_atomic_uint64 stalled_from;
-	pg_atomic_uint32 error; /* the errno of the first failure, for good */
+	pg_atomic_uint32 error; /* the errno of the first failure, until the file is replaced */
 } RingHealth;
 
 /* What a device's durable writes take, in nanoseconds; 0 until that is known. */
@@ -92,11 +92,10 @@ typedef struct Ring
 	RingPositions *positions;
 	RingHealth *health;
 	void *shared; /* zeroed shared memory, as much as the writer asks for */
-	uint64 size;  /* of the part of the file that holds WAL */
 	Store store;
-	int state_fd; /* the open file that "renew", "record_start" and "is_intact" use, if any */
 
 	/* If the writer maps the file */
+	uint64 size; /* of the part that holds WAL */
 	char *base;
 	size_t length;
 	char *data;
@@ -121,13 +120,18 @@ typedef struct RingWriter
 	const char *mode; /* its name in nvwal.mode */
 	bool is_buffers;  /* ring->data must serve as the WAL buffers */
 	uint32 format;
-
-	/* Optional: how much shared memory a ring of this size needs. */
-	Size (*shared_size)(uint64 size);
+	Size shared_size; /* of the shared memory that it needs, if any */
 
 	/* Make an empty ring of a new file.  Returns false with errno set on failure. */
 	bool (*open)(Ring *ring, int fd, const char *path, const RingHeader *header);
 	void (*close)(Ring *ring);
+
+	/*
+	 * For a writer that keeps no file open, and so can change files while the server runs: turn
+	 * to the one that "open" made last, in whatever process.  The ring is not active, and no
+	 * "renew", "record_start" or "is_intact" is running.  Writes to the old file may be in flight.
+	 */
+	void (*adopt)(const Ring *ring);
 
 	/*
 	 * For a file that a drain does not keep up to date: make it an empty ring that begins at

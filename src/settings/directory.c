@@ -22,52 +22,67 @@
 /* Room for "/<system identifier>-<nonce>.orphan". */
 #define MAX_DIRECTORY_LENGTH (MAXPGPATH - 64)
 
-/* If the directory is missing and would be in memory, return its nearest ancestor. */
+/* The result does not depend on the working directory, which an errand changes. */
+char *
+directory_absolute(const char *setting)
+{
+	char *path = is_absolute_path(setting) ? pstrdup(setting) : psprintf("%s/%s", DataDir, setting);
+
+	/* Not canonicalize_path(), which resolves ".." without regard to symbolic links. */
+	for (size_t end = strlen(path); end > 1 && path[end - 1] == '/'; end--)
+		path[end - 1] = '\0';
+	return path;
+}
+
+/* Is some filesystem mounted at this canonical path, other than the one at "/"? */
+static bool
+is_mount_point(const char *path)
+{
+	struct stat root;
+	struct stat st;
+
+	return filesystem_mount_length(path) == (int) strlen(path) && stat(path, &st) == 0 &&
+		   stat("/", &root) == 0 && st.st_dev != root.st_dev;
+}
+
+/*
+ * If the directory is missing and may be created, return its nearest ancestor.  A reboot takes away
+ * a directory in memory, and can wipe an instance's disk.  But anywhere other than directly under a
+ * mount point, the device may just be absent, and a ring in a container's own files would be lost.
+ */
 static char *
-directory_ancestor_in_memory(const char *setting)
+ancestor_to_create_in(const char *setting, const Medium *medium)
 {
-	char *path = make_absolute_path(setting);
+	const char *path = directory_absolute(setting);
 	char *ancestor = pstrdup(path);
-	struct stat st;
-	bool found;
+	char resolved[PATH_MAX];
+	char data_directory[PATH_MAX];
+	int missing = 0;
 
-	while (stat(ancestor, &st) != 0 && errno == ENOENT)
-		get_parent_directory(ancestor);
-	found = strcmp(ancestor, path) != 0 && filesystem_is_memory(ancestor) &&
-			!path_is_prefix_of_path(DataDir, path);
-	free(path);
-	return found ? ancestor : NULL;
-}
-
-/* What the start found, which saves a running server from writing to its ring's device. */
-static FilesystemProbe known_probe;
-static dev_t known_device;
-
-/* Raise an error unless a ring can be made in the directory, and say what that is on. */
-static FilesystemProbe
-directory_probe(const char *directory)
-{
-	struct stat st;
-	bool has_device = stat(directory, &st) == 0;
-	FilesystemProbe probe;
-
-	if (IsUnderPostmaster && has_device && st.st_dev == known_device &&
-		access(directory, W_OK | X_OK) == 0)
-		return known_probe;
-	probe = filesystem_probe(directory);
-	if (has_device && !IsUnderPostmaster)
+	for (; realpath(ancestor, resolved) == NULL; missing++)
 	{
-		known_probe = probe;
-		known_device = st.st_dev;
+		if (errno != ENOENT)
+			return NULL;
+		get_parent_directory(ancestor);
 	}
-	return probe;
+	if (missing == 0 || realpath(DataDir, data_directory) == NULL ||
+		path_is_prefix_of_path(data_directory, resolved))
+		return NULL;
+	if (filesystem_is_memory(resolved))
+		return medium == NULL || medium->filesystems == FILESYSTEM_MEMORY ? pstrdup(resolved) :
+																			NULL;
+	return missing == 1 && is_mount_point(resolved) ? pstrdup(resolved) : NULL;
 }
+
+/* The device of the ring directory at the start.  ALTER SYSTEM does not write to it, as it may
+ * hang. */
+static dev_t known_device;
 
 /* Raise an error unless the directory is on this medium. */
 static void
 directory_check_medium(const char *directory, const Medium *medium)
 {
-	FilesystemProbe probe = directory_probe(directory);
+	FilesystemProbe probe = filesystem_probe(directory);
 
 	store_check_environment(medium->store);
 	if (!(medium->filesystems & probe.kind))
@@ -99,8 +114,7 @@ directory_resolve(const char *setting)
 	char directory[PATH_MAX];
 	char data_directory[PATH_MAX];
 
-	/* The working directory is the data directory. */
-	if (realpath(psprintf("%s/.", setting), directory) == NULL)
+	if (realpath(psprintf("%s/.", directory_absolute(setting)), directory) == NULL)
 	{
 		int failure = errno;
 
@@ -111,7 +125,7 @@ directory_resolve(const char *setting)
 							"Check its device, and the kernel's log." :
 							"Mount its device, or create it for the user that runs the server.  A relative path starts at the data directory."));
 	}
-	if (realpath(".", data_directory) == NULL)
+	if (realpath(DataDir, data_directory) == NULL)
 		file_error("stat", DataDir);
 	if (path_is_prefix_of_path(data_directory, directory))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -125,24 +139,32 @@ directory_resolve(const char *setting)
 	return pstrdup(directory);
 }
 
-/* Get nvwal.directory ready for a ring, and return its canonical path. */
-char *
-directory_prepare(void)
+static void
+create_directory(const char *ancestor)
 {
-	char *directory = make_absolute_path(settings.directory);
-
-	/* A reboot takes a directory in memory away, so make it again. */
-	if (settings.medium->filesystems == FILESYSTEM_MEMORY &&
-		directory_ancestor_in_memory(settings.directory) != NULL &&
-		pg_mkdir_p(directory, pg_dir_create_mode) != 0)
+	directory_check_medium(ancestor, settings.medium);
+	if (pg_mkdir_p(directory_absolute(settings.directory), pg_dir_create_mode) != 0)
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not create ring directory \"%s\": %m", settings.directory),
 				errhint(
 					"Its parent must have room, and be writable by the user that runs the server."));
-	free(directory);
+}
+
+/* Get nvwal.directory ready for a ring, and return its canonical path. */
+char *
+directory_prepare(void)
+{
+	const char *ancestor = ancestor_to_create_in(settings.directory, settings.medium);
+	char *directory;
+	struct stat st;
+
+	if (ancestor != NULL)
+		create_directory(ancestor);
 	directory = directory_resolve(settings.directory);
 	directory_check_medium(directory, settings.medium);
 	warn_of_risks(directory, settings.medium);
+	if (stat(directory, &st) == 0)
+		known_device = st.st_dev;
 	return directory;
 }
 
@@ -151,12 +173,17 @@ bool
 directory_check_hook(char **value, void **extra, GucSource source)
 {
 	char *directory;
+	struct stat st;
 
 	/* The device of the one in use may hang. */
 	if (ActivePortal == NULL || ActivePortal->commandTag != CMDTAG_ALTER_SYSTEM ||
 		(*value)[0] == '\0' || strcmp(*value, settings.directory) == 0)
 		return true;
-	directory = directory_ancestor_in_memory(*value);
-	(void) directory_probe(directory != NULL ? directory : directory_resolve(*value));
+	directory = ancestor_to_create_in(*value, NULL);
+	if (directory == NULL)
+		directory = directory_resolve(*value);
+	if (stat(directory, &st) != 0 || st.st_dev != known_device ||
+		access(directory, W_OK | X_OK) != 0)
+		(void) filesystem_probe(directory);
 	return true;
 }

@@ -20,8 +20,9 @@
 #define MAX_CHOICES 16
 #define MODE_AUTO 0
 
-/* The default of wal_writer_delay, in milliseconds, with a ring that is not the WAL buffers. */
-#define PROMPT_DRAIN_DELAY 2
+/* Defaults for core's settings, with a ring that is not the WAL buffers. */
+#define PROMPT_DRAIN_DELAY 2 /* milliseconds */
+#define STAGED_WAL_BUFFERS (16 * 1024 * 1024)
 
 Settings settings = {.size_mb = 64, .enabled = true, .use_ring = true};
 
@@ -54,6 +55,7 @@ static const struct
 	{"nvwal.mode", NULL, mode_choices},
 	{"nvwal.max_writes_in_flight",
 	 "Use a number from 1 to " CppAsString2(RING_MAX_WRITES) ", or 0 to let it adapt."},
+	{"nvwal.max_undrained_age", "Use a time such as '5s', or 0 for no limit."},
 	{"nvwal.discard_ring",
 	 "Use the 16 hexadecimal digits that the refusal to start gave, in quotes."},
 	{"nvwal.on_lost_ring", NULL, lost_ring_choices},
@@ -129,12 +131,6 @@ find_need_for_hook(void)
 	return NULL;
 }
 
-static int
-ring_pages(void)
-{
-	return settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ);
-}
-
 /* The operator's own value wins.  If that is removed, a reload goes back to the boot value. */
 static void
 change_default(const char *name, int value)
@@ -147,9 +143,11 @@ change_default(const char *name, int value)
 static void
 change_core_defaults(void)
 {
-	/* While pg_wal's disk stalls, commits stop once the WAL buffers are full. */
-	if (ring_pages() > Min(NBuffers / 32, wal_segment_size / XLOG_BLCKSZ))
-		change_default("wal_buffers", ring_pages());
+	/*
+	 * While pg_wal's disk stalls, commits stop once the WAL buffers are full.  But a bulk writer
+	 * can get that far ahead of pg_wal, and whoever then needs a flush waits for all of it.
+	 */
+	change_default("wal_buffers", STAGED_WAL_BUFFERS / XLOG_BLCKSZ);
 
 	/* A prompt drain keeps little at risk, and whoever is sent only drained WAL close behind. */
 	change_default("wal_writer_delay", PROMPT_DRAIN_DELAY);
@@ -161,6 +159,27 @@ check_discard_ring(char **value, void **extra, GucSource source)
 	uint64 nonce;
 
 	return (*value)[0] == '\0' || parse_nonce(*value, &nonce);
+}
+
+/*
+ * A reload takes these up if the ring can be replaced.  A server that starts with no directory has
+ * not been set up for any ring, so it needs a restart.
+ */
+static void
+define_ring_variables(void)
+{
+	const char *directory = GetConfigOption("nvwal.directory", true, false);
+	const bool is_replaceable = media[medium].writers[0]->adopt != NULL && directory != NULL &&
+								directory[0] != '\0';
+	const GucContext context = is_replaceable ? PGC_SIGHUP : PGC_POSTMASTER;
+
+	DefineCustomStringVariable("nvwal.directory", "Directory for the ring file.",
+							   "If empty, there is no ring.", &settings.directory, "", context,
+							   GUC_SUPERUSER_ONLY, directory_check_hook, NULL, NULL);
+	DefineCustomIntVariable("nvwal.size", "Size of the ring.",
+							"In mode \"mapped\" it takes the place of \"wal_buffers\".",
+							&settings.size_mb, 64, RING_MIN_SIZE >> 20, RING_MAX_SIZE >> 20,
+							context, GUC_UNIT_MB, NULL, NULL, NULL);
 }
 
 static void
@@ -176,16 +195,13 @@ define_variables(void)
 							 "Lets a server without the core hook commit to the ring.",
 							 "That relies on internals of PostgreSQL.", &settings.allow_unpatched,
 							 false, PGC_POSTMASTER, 0, NULL, NULL, NULL);
-	DefineCustomStringVariable("nvwal.directory", "Directory for the ring file.",
-							   "If empty, there is no ring.", &settings.directory, "",
-							   PGC_POSTMASTER, GUC_SUPERUSER_ONLY, directory_check_hook, NULL,
-							   NULL);
 	DefineCustomEnumVariable("nvwal.medium", "What the ring directory must be on.", NULL, &medium,
 							 0, medium_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable("nvwal.size", "Size of the ring.",
-							"In mode \"mapped\" it takes the place of \"wal_buffers\".",
-							&settings.size_mb, 64, RING_MIN_SIZE >> 20, RING_MAX_SIZE >> 20,
-							PGC_POSTMASTER, GUC_UNIT_MB, NULL, NULL, NULL);
+	define_ring_variables();
+	DefineCustomIntVariable("nvwal.max_undrained_age",
+							"Age of the oldest undrained commit at which new commits wait for pg_wal.",
+							"0 means no limit.", &settings.max_undrained_age, 5000, 0, INT_MAX,
+							PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
 	DefineCustomEnumVariable("nvwal.mode",
 							 "Whether the WAL buffers are the ring, or are copied to it.", NULL,
 							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
@@ -260,8 +276,9 @@ settings_define(void)
 	settings.needs_hook = find_need_for_hook();
 	settings.wants_ring = IsPostmasterEnvironment && settings.directory[0] != '\0' &&
 						  settings.needs_hook == NULL;
+	settings.ring_is_replaceable = settings.wants_ring && settings.writer->adopt != NULL;
 	if (settings.wants_ring && settings.writer->is_buffers)
-		settings.mapped_pages = ring_pages();
+		settings.mapped_pages = settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ);
 	else if (settings.wants_ring)
 		change_core_defaults();
 

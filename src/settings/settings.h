@@ -26,12 +26,14 @@ typedef struct Settings
 	int size_mb;
 	int mapped_pages; /* if the ring is to be the WAL buffers, how many; else 0 */
 	int max_writes;
+	int max_undrained_age; /* in milliseconds */
 	int on_lost_ring;
 	bool enabled;
 	bool use_ring;
 	bool allow_unpatched;
 	bool wants_ring;
-	const char *needs_hook; /* why these settings do not work on this server, or NULL */
+	bool ring_is_replaceable; /* it can come and go while the server runs */
+	const char *needs_hook;	  /* why these settings do not work on this server, or NULL */
 	uint64 discard_nonce;
 } Settings;
 
@@ -41,6 +43,7 @@ extern void settings_define(void);
 
 /* directory.c */
 extern bool directory_check_hook(char **value, void **extra, GucSource source);
+extern char *directory_absolute(const char *setting);
 extern char *directory_prepare(void);
 
 #endif

@@ -55,29 +55,21 @@ stage(int fd, XLogRecPtr upto)
 static Fallback
 why_not_persisted(void)
 {
-	if (ring_error(&nvwal_ring) != 0)
+	if (ring_state() != STATE_NO_RING && health_write_fault() == STATE_DEVICE_FAILED)
 		return FALLBACK_DEVICE_FAILED;
 	if (health_is_stalled())
 		return FALLBACK_DEVICE_STALLED;
 	if (ring_is_active())
-		return FALLBACK_RING_FULL;
+		return drain_age_is_over_limit() ? FALLBACK_DRAIN_TOO_SLOW : FALLBACK_RING_FULL;
 	return state_is_fault(ring_state()) ? FALLBACK_RING_INACTIVE : FALLBACK_NONE;
-}
-
-/* An error here would leave a marker that nobody knows of, or skip the rest of an exit. */
-static void
-deactivate(RingState next)
-{
-	START_CRIT_SECTION();
-	lifecycle_deactivate(next);
-	END_CRIT_SECTION();
 }
 
 static bool
 persist(int fd, XLogRecPtr upto)
 {
 	instr_time start = timer_start();
-	bool persisted = ring_is_active() && !health_is_stalled() && stage(fd, upto);
+	bool persisted = ring_is_active() && !health_is_stalled() && !drain_age_is_over_limit() &&
+					 stage(fd, upto);
 
 	if (persisted)
 		stuck_receiver_begin_write();
@@ -94,8 +86,10 @@ persist(int fd, XLogRecPtr upto)
 	LWLockRelease(nvwal_copy_lock);
 	stuck_receiver_end_write();
 
-	if (ring_is_active() && ring_error(&nvwal_ring) != 0)
-		deactivate(STATE_DEVICE_FAILED);
+	/* An error in here would leave a marker that nobody knows of. */
+	START_CRIT_SECTION();
+	lifecycle_note_failed_write();
+	END_CRIT_SECTION();
 	return persisted;
 }
 
@@ -145,6 +139,11 @@ standby_flush(int fd, XLogRecPtr upto, TimeLineID timeline)
 void
 standby_end_of_stream(void)
 {
-	if (!stuck_receiver_was_left_behind())
-		deactivate(STATE_WAITING);
+	if (stuck_receiver_was_left_behind())
+		return;
+
+	/* An error here would leave a marker that nobody knows of, or skip the rest of an exit. */
+	START_CRIT_SECTION();
+	lifecycle_deactivate(STATE_WAITING);
+	END_CRIT_SECTION();
 }

@@ -113,6 +113,7 @@ startup_settle_rings(void)
 						 XLogArchiveMode != ARCHIVE_MODE_OFF,
 	};
 	Binding binding;
+	const bool has_directory = settings.wants_ring && settings.directory[0] != '\0';
 	char *directory = NULL;
 
 	earlylog_record(true);
@@ -124,7 +125,7 @@ startup_settle_rings(void)
 	hints_begin(control);
 
 	/* If it cannot even be read, it is as if it were not mounted. */
-	newring_was_stalled = settings.wants_ring && !newring_device_answers();
+	newring_was_stalled = has_directory && !newring_device_answers();
 	if (settings.directory[0] != '\0' && (!newring_was_stalled || newring_directory_is_readable()))
 		cluster.ring_directory = make_absolute_path(settings.directory);
 
@@ -134,7 +135,7 @@ startup_settle_rings(void)
 	binding_examine(&binding, &cluster);
 	if (binding.action == ACTION_REFUSE)
 		binding_refuse(&binding, FATAL);
-	if (settings.wants_ring && !newring_was_stalled)
+	if (has_directory && !newring_was_stalled)
 		directory = newring_directory();
 	if (server->has_hook)
 		segcheck_settings(&segment_setup);
@@ -148,11 +149,10 @@ startup_settle_rings(void)
 					   last_ring_start(&binding));
 	repair_begin(control);
 
-	if (directory != NULL)
-	{
+	if (settings.wants_ring)
 		newring_create(directory, control);
+	if (directory != NULL)
 		pfree(directory);
-	}
 	earlylog_record(false);
 }
 

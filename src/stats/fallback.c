@@ -29,4 +29,5 @@ const char *const fallback_names[NUM_FALLBACKS] = {
 	[FALLBACK_NEEDS_HOOK] = "needs_hook",
 	[FALLBACK_CONCURRENT_DDL] = "concurrent_ddl",
 	[FALLBACK_NO_PLACEHOLDER] = "no_placeholder",
+	[FALLBACK_DRAIN_TOO_SLOW] = "drain_too_slow",
 };

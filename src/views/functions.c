@@ -261,17 +261,28 @@ why_waiting(void)
 						"in recovery, and no WAL is being streamed";
 }
 
+static const char *
+why_no_ring(const char *failure)
+{
+	if (!IsUnderPostmaster)
+		return "single-user mode";
+	if (settings.directory[0] == '\0')
+		return "nvwal.directory is not set";
+	if (settings.needs_hook != NULL)
+		return settings.needs_hook;
+	if (settings.ring_is_replaceable && !settings.enabled)
+		return "nvwal.enabled is off";
+	return failure[0] != '\0' ? failure : "the watchdog has yet to make a ring";
+}
+
 /* Why commits do not use the ring.  A stalled one still counts as active: a crash would need it. */
 static const char *
-inactive_reason(RingState state)
+inactive_reason(RingState state, const char *failure)
 {
 	switch (state)
 	{
 		case STATE_NO_RING:
-			return !IsUnderPostmaster			 ? "single-user mode" :
-				   settings.directory[0] == '\0' ? "nvwal.directory is not set" :
-				   settings.needs_hook != NULL	 ? settings.needs_hook :
-												   newring_failure;
+			return why_no_ring(failure);
 		case STATE_WAITING:
 			return why_waiting();
 		case STATE_ACTIVE:
@@ -293,12 +304,11 @@ inactive_reason(RingState state)
 }
 
 /* While the marker comes or goes, neither answer is whole.  That is usually over soon. */
-static RingState
-settled_state(void)
+static void
+await_end_of_switch(void)
 {
 	for (int waited_ms = 0; ring_state() == STATE_SWITCHING && waited_ms < 1000; waited_ms++)
 		pg_usleep(1000L);
-	return ring_state();
 }
 
 Datum
@@ -306,21 +316,32 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = begin_result(fcinfo);
 	const StartReport *report = &nvwal_start_report;
-	RingState state = settled_state();
-	bool has_ring = state != STATE_NO_RING;
+	RingState state;
+	char failure[sizeof(nvwal_shared->failure)];
+	RingFile file;
+	bool has_ring;
 	bool sees_paths = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS);
-	XLogRecPtr drained = drain_position();
-	XLogRecPtr persisted = ring_durable_upto(&nvwal_ring);
+	XLogRecPtr drained;
+	XLogRecPtr persisted;
 	Row row = {0};
 
-	persisted = Max(persisted, drained);
+	await_end_of_switch();
+	LWLockAcquire(nvwal_copy_lock, LW_SHARED);
+	state = ring_state();
+	has_ring = ring_nonce() != 0;
+	file = *nvwal_file;
+	strlcpy(failure, nvwal_shared->failure, sizeof(failure));
+	LWLockRelease(nvwal_copy_lock);
+
+	drained = drain_position();
+	persisted = ring_durable_upto(&nvwal_ring);
 	put(&row, true, BoolGetDatum(state == STATE_ACTIVE || state == STATE_SWITCHING));
-	put_text(&row, inactive_reason(state));
-	put_text(&row, has_ring ? settings.medium->name : NULL);
-	put_text(&row, has_ring ? settings.writer->mode : NULL);
-	put_path(&row, has_ring && sees_paths ? nvwal_file.path : NULL);
-	put_nonce(&row, has_ring ? nvwal_file.header.nonce : 0);
-	put_count(&row, has_ring, nvwal_ring.size);
+	put_text(&row, inactive_reason(state, failure));
+	put_text(&row, nvwal_ring.writer != NULL ? settings.medium->name : NULL);
+	put_text(&row, nvwal_ring.writer != NULL ? settings.writer->mode : NULL);
+	put_path(&row, has_ring && sees_paths ? file.path : NULL);
+	put_nonce(&row, has_ring ? file.header.nonce : 0);
+	put_count(&row, has_ring, file.header.size);
 	put_lsn(&row, persisted);
 	put_lsn(&row, drained);
 	put_count(&row, true, persisted - drained);

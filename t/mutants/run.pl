@@ -102,7 +102,7 @@ my @rewrites = (
 	[
 		'src/ring/block/write.c',
 		'no frame at an activation',
-		qr/write_frame\(ring, &log->newest.*CHANNEL\)/,
+		qr/write_frame\(&log->device, &log->newest.*own_unit\)/,
 		'true', '307'
 	],
 	[
@@ -132,8 +132,8 @@ my @rewrites = (
 	[
 		'src/ring/block/write.c',
 		'a failed write that counts',
-		qr/ring_note_error\(ring, errno\);\s+return false/,
-		'return true', '307'
+		qr/(?<=retire\(ring, slot, )written, error/,
+		'is_read, 0', '307'
 	],
 	[
 		'src/ring/block/write.c',
@@ -179,15 +179,15 @@ my @rewrites = (
 	[
 		'src/commit/commit.c',
 		'no drain after a failed write',
-		qr/lifecycle_deactivate\(STATE_DEVICE_FAILED\)/,
-		'(void) 0', '710'
+		qr/lifecycle_note_failed_write\(\)/,
+		'(void) 0',
+		'710'
 	],
 	[
 		'src/standby/receive.c',
 		"no drain after a standby's failed write",
-		qr/\bdeactivate\(STATE_DEVICE_FAILED\)/,
-		'(void) 0',
-		'711'
+		qr/lifecycle_note_failed_write\(\)/,
+		'(void) 0', '711'
 	],
 	[
 		'src/lifecycle/lifecycle.c', 'no note that the ring is spent',
@@ -209,8 +209,10 @@ my @rewrites = (
 		'111'
 	],
 	[
-		'src/lifecycle/watchdog.c', 'a smart stop that keeps the ring',
-		qr/stop_has_begun\(\)(?=\))/, '(stop_has_begun() && false)',
+		'src/lifecycle/watchdog.c',
+		'a smart stop that keeps the ring',
+		qr/watchdog_sees_stop\(\)(?=\))/,
+		'false',
 		'205'
 	],
 	[

@@ -437,9 +437,10 @@ main(int argc, char **argv)
 	ring.host = &host;
 	ring.health = &health;
 	ring.size = header.size;
-	ring.shared = calloc(1, ring.writer->shared_size(ring.size));
+	ring.shared = calloc(1, ring.writer->shared_size);
 	active = false;
 	ringfile_create(&made, argv[1], &header, &ring, false);
+	ring.writer->adopt(&ring);
 	is_made = true;
 	while (images < strtol(argv[3], NULL, 10))
 		run_generation();

@@ -4,10 +4,12 @@
  *	  Durable writes to a ring file of format 2.
  *
  * The file is written in full beforehand, so a write changes no metadata, and with
- * O_DSYNC is durable when it returns.  Linux reports a failed write-back only once for
- * each open file, and some filesystems take O_DIRECT and use the page cache all the same.
- * So each write in flight has an open file of its own, which the postmaster's children
- * inherit.
+ * O_DSYNC is durable when it returns.
+ *
+ * Each write opens the file by its path, and closes it again.  That takes a few microseconds, and
+ * has three advantages.  An idle process holds no file open, so the ring can be replaced and its
+ * device unmounted.  A commit never goes to a file that was deleted or hidden by a mount.  And a
+ * write learns of its own failure, though Linux reports that only once for each open file.
  *
  *-------------------------------------------------------------------------
  */
@@ -57,43 +59,49 @@ choose_unit(int fd)
 	return unit;
 }
 
+/* Returns -1 with errno set on failure.  That is ENOENT if the path leads to another file by now.
+ */
+static int
+open_file(const Device *device)
+{
+	int fd = open(device->path, O_RDWR | O_CLOEXEC | O_DSYNC | (device->is_direct ? O_DIRECT : 0));
+	struct stat st;
+
+	if (fd < 0 ||
+		(fstat(fd, &st) == 0 && st.st_dev == device->filesystem && st.st_ino == device->inode))
+		return fd;
+	close(fd);
+	errno = ENOENT;
+	return -1;
+}
+
 static bool
-open_channels(Device *device)
+try_first_write(const Device *device)
 {
 	static char unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
-	int flags = O_RDWR | O_CLOEXEC | O_DSYNC | (device->is_direct ? O_DIRECT : 0);
-	bool done = true;
-	int saved_errno;
 
-	for (size_t i = 0; i < lengthof(device->fds); i++)
-	{
-		device->fds[i] = done ? open(device->path, flags) : -1;
-		done = device->fds[i] >= 0;
-	}
-	if (done && device_write(device, 0, unit, device->header.unit, FRAME_DATA_OFFSET))
-		return true;
-	saved_errno = errno;
-	device_close(device);
-	errno = saved_errno;
-	return false;
+	return device_write(device, unit, device->header.unit, FRAME_DATA_OFFSET);
 }
 
 /* Lay out a new file, with no state yet.  Returns false with errno set on failure. */
 bool
-device_open(Device *device, int fd, const char *path, const RingHeader *header)
+device_format(Device *device, int fd, const char *path, const RingHeader *header)
 {
 	FrameFileHeader *first = &device->header;
+	struct stat st;
 
 	*first = (FrameFileHeader){.ring = *header, .unit = choose_unit(fd)};
 	strlcpy(device->path, path, sizeof(device->path));
 	device->is_direct = may_be_direct(fd, &first->unit);
-	if (getentropy(&first->seed, sizeof(first->seed)) != 0)
+	if (fstat(fd, &st) != 0 || getentropy(&first->seed, sizeof(first->seed)) != 0)
 		return false;
+	device->filesystem = st.st_dev;
+	device->inode = st.st_ino;
 	first->crc = frame_file_header_crc(first);
 	if (!ring_fill_file(fd, first, sizeof(*first), FRAME_DATA_OFFSET + (off_t) header->size))
 		return false;
 
-	if (device->is_direct && open_channels(device))
+	if (device->is_direct && try_first_write(device))
 	{
 		/* Or each write would have to drop its pages. */
 		(void) posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
@@ -102,41 +110,40 @@ device_open(Device *device, int fd, const char *path, const RingHeader *header)
 	if (device->is_direct && errno != EINVAL)
 		return false;
 	device->is_direct = false;
-	return open_channels(device);
-}
-
-void
-device_close(Device *device)
-{
-	for (size_t i = 0; i < lengthof(device->fds); i++)
-		if (device->fds[i] >= 0)
-			close(device->fds[i]);
+	return try_first_write(device);
 }
 
 /* Write whole units durably.  Returns false with errno set, and must not be tried again. */
 bool
-device_write(const Device *device, int channel, const char *buf, size_t count, off_t offset)
+device_write(const Device *device, const char *buf, size_t count, off_t offset)
 {
-	while (count > 0)
+	const int fd = open_file(device);
+
+	while (fd >= 0 && count > 0)
 	{
 		ssize_t written;
 
 		errno = ENOSPC; /* what a write of no bytes means */
-		written = pwrite(device->fds[channel], buf, count, offset);
+		written = pwrite(fd, buf, count, offset);
 		if (written <= 0 && errno == EINTR)
 			continue;
 		if (written <= 0)
-			return false;
+			break;
 		buf += written;
 		count -= written;
 		offset += written;
 	}
-	return true;
+	close_keeping_errno(fd);
+	return count == 0;
 }
 
 bool
 device_read(const Device *device, char *unit, off_t offset)
 {
-	return read_at(device->fds[STATE_CHANNEL], unit, device->header.unit, offset) ==
-		   device->header.unit;
+	const int fd = open_file(device);
+	const bool is_read = fd >= 0 &&
+						 read_at(fd, unit, device->header.unit, offset) == device->header.unit;
+
+	close_keeping_errno(fd);
+	return is_read;
 }

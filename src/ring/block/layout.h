@@ -56,10 +56,12 @@ typedef struct Frame
 } Frame;
 
 /* The largest frame, with its header and padding. */
+#define FRAME_MAX_LENGTH ((uint64) 512 * 1024)
+
 static inline size_t
 frame_max_length(uint64 ring_size)
 {
-	return Min(ring_size / 8, (uint64) 512 * 1024);
+	return Min(ring_size / 8, FRAME_MAX_LENGTH);
 }
 
 static inline uint64

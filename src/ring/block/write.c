@@ -21,9 +21,12 @@
  * Once a write has failed, or while one is stalled, no frame is issued and nobody waits at
  * a gate.  So only a leader can be stuck at the device.
  *
+ * The file can be replaced while a leader is stuck.  Its slot is then abandoned: nobody else uses
+ * that buffer or gate, and the result of the write is ignored.  A leader takes the file's identity
+ * as it issues its frame, so a late write cannot land in a newer file.
+ *
  * The host's lock protects all of FrameLog, except that a slot's buffer belongs to its
- * leader, and that renew() has the ring to itself.  Nobody holds it over I/O.  Gates are
- * closed under it, and never waited at.
+ * leader, and that renew() has the ring to itself.  Nobody holds it over I/O.
  *
  *-------------------------------------------------------------------------
  */
@@ -40,7 +43,8 @@
 typedef struct Slot
 {
 	bool in_flight;
-	bool is_alone; /* no other write has been in flight with it */
+	bool is_abandoned; /* in flight, but to a file that has been replaced */
+	bool is_alone;	   /* no other write has been in flight with it */
 	uint64 stalled_from;
 	Frame frame;
 	uint32 first_unit;
@@ -49,12 +53,15 @@ typedef struct Slot
 
 typedef struct FrameLog
 {
-	FrameState state; /* as last written; all zeros at first */
+	Device device;
+	Device next_device; /* formatted, but not adopted yet */
+	FrameState state;	/* as last written; all zeros at first */
 	uint32 next_unit;
 	Slot newest; /* the complete frame that reaches furthest */
 
-	Slot slots[RING_MAX_WRITES]; /* each has a gate, a channel and a buffer */
+	Slot slots[RING_MAX_WRITES]; /* each has a gate and a buffer */
 	int in_flight;
+	int abandoned;
 	int last_slot;
 	bool gathering;	   /* the next frame has a leader, in that slot */
 	XLogRecPtr wanted; /* the furthest that its commits need */
@@ -64,59 +71,90 @@ typedef struct FrameLog
 	XLogRecPtr staged_from; /* a standby gathers its next frame in the first buffer */
 
 	/* For each unit of the file, what must be drained before it is overwritten. */
-	XLogRecPtr needed_until[FLEXIBLE_ARRAY_MEMBER];
+	XLogRecPtr needed_until[RING_MAX_SIZE / FRAME_MIN_UNIT];
+
+	/* With room to align them.  The pages that a small ring does not need are never touched. */
+	char buffers[RING_MAX_WRITES * FRAME_MAX_LENGTH + FRAME_MIN_UNIT];
 } FrameLog;
 
-static Device device;
 static char own_unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
 
-static Size
-log_size(uint64 size)
+static const Device *
+device_of(const Ring *ring)
 {
-	return offsetof(FrameLog, needed_until) + size / FRAME_MIN_UNIT * sizeof(XLogRecPtr);
+	return &((FrameLog *) ring->shared)->device;
 }
 
-static Size
-shared_size(uint64 size)
+static uint32
+unit_count(const Device *device)
 {
-	return log_size(size) + FRAME_MIN_UNIT + RING_MAX_WRITES * frame_max_length(size);
+	return device->header.ring.size / device->header.unit;
+}
+
+static size_t
+max_frame(const Ring *ring)
+{
+	return frame_max_length(device_of(ring)->header.ring.size);
 }
 
 static Frame *
 buffer_of(const Ring *ring, int slot)
 {
-	char *after = (char *) ring->shared + log_size(ring->size);
+	char *first = ((FrameLog *) ring->shared)->buffers;
 
-	after += TYPEALIGN(FRAME_MIN_UNIT, after) - (uintptr_t) after;
-	return (Frame *) (after + slot * frame_max_length(ring->size));
+	first += TYPEALIGN(FRAME_MIN_UNIT, first) - (uintptr_t) first;
+	return (Frame *) (first + slot * FRAME_MAX_LENGTH);
 }
 
 static bool
 open_ring(Ring *ring, int fd, const char *path, const RingHeader *header)
 {
-	if (!device_open(&device, fd, path, header))
-		return false;
-	ring->state_fd = device.fds[STATE_CHANNEL];
-	return true;
+	return device_format(&((FrameLog *) ring->shared)->next_device, fd, path, header);
 }
 
 static void
 close_ring(Ring *ring)
 {
-	device_close(&device);
+	/* No file is kept open. */
 }
 
-/* Write the state over its older copy. */
+static void
+adopt(const Ring *ring)
+{
+	FrameLog *log = ring->shared;
+
+	ring->host->lock(true);
+	for (Slot *slot = log->slots; slot < log->slots + RING_MAX_WRITES; slot++)
+	{
+		slot->is_abandoned |= slot->in_flight;
+		slot->in_flight = false;
+	}
+	log->abandoned += log->in_flight;
+	log->in_flight = 0;
+	log->device = log->next_device;
+	log->state = (FrameState){0};
+	log->pace = (Pace){0};
+	pg_atomic_write_u64(&ring->health->stalled_from, 0);
+	pg_atomic_write_u32(&ring->health->error, 0);
+	ring->host->unlock();
+}
+
+/* Write the state over its older copy.  If we are cancelled halfway, that is still the older. */
 static bool
 write_state(FrameLog *log)
 {
-	log->state.magic = FRAME_STATE_MAGIC;
-	log->state.sequence++;
-	log->state.crc = frame_state_crc(&log->state);
-	memset(own_unit, 0, device.header.unit);
-	memcpy(own_unit, &log->state, sizeof(FrameState));
-	return device_write(&device, STATE_CHANNEL, own_unit, device.header.unit,
-						FRAME_STATE_OFFSET(log->state.sequence % 2));
+	const uint32 unit = log->device.header.unit;
+	FrameState state = log->state;
+
+	state.magic = FRAME_STATE_MAGIC;
+	state.sequence++;
+	state.crc = frame_state_crc(&state);
+	memset(own_unit, 0, unit);
+	memcpy(own_unit, &state, sizeof(state));
+	if (!device_write(&log->device, own_unit, unit, FRAME_STATE_OFFSET(state.sequence % 2)))
+		return false;
+	log->state.sequence = state.sequence;
+	return true;
 }
 
 /* For a change that damage to one copy must not undo. */
@@ -133,7 +171,7 @@ write_both_states(FrameLog *log)
 static XLogRecPtr
 frame_end(const Ring *ring, XLogRecPtr upto)
 {
-	XLogRecPtr limit = ring_durable_upto(ring) + frame_max_length(ring->size) - sizeof(Frame);
+	XLogRecPtr limit = ring_durable_upto(ring) + max_frame(ring) - sizeof(Frame);
 
 	return upto <= limit ? upto : limit - limit % XLOG_BLCKSZ;
 }
@@ -145,19 +183,18 @@ plan_frame(const Ring *ring, XLogRecPtr upto, Slot *plan)
 	const FrameLog *log = ring->shared;
 	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
 	XLogRecPtr from = Min(ring_durable_upto(ring), upto);
-	uint64 length = frame_length(device.header.unit, from, upto);
+	uint64 length = frame_length(log->device.header.unit, from, upto);
 
-	if (length > frame_max_length(ring->size))
+	if (length > max_frame(ring))
 		return RING_DECLINED;
 	plan->frame = (Frame){.generation = log->state.generation,
 						  .from = from,
 						  .to = upto,
 						  .drained = drained,
 						  .timeline = log->state.timeline};
-	plan->units = length / device.header.unit;
-	plan->first_unit = log->next_unit + plan->units <= ring->size / device.header.unit ?
-						   log->next_unit :
-						   0;
+	plan->units = length / log->device.header.unit;
+	plan->first_unit = log->next_unit + plan->units <= unit_count(&log->device) ? log->next_unit :
+																				  0;
 	for (uint32 i = 0; i < plan->units; i++)
 		if (log->needed_until[plan->first_unit + i] > drained)
 			return RING_FULL;
@@ -188,22 +225,19 @@ issue(const Ring *ring, Slot *slot)
 		pg_atomic_write_u64(&ring->health->stalled_from, slot->stalled_from);
 }
 
-/* Write a slot's frame from a buffer that has its WAL. */
+/* Write a slot's frame from a buffer that has its WAL.  Returns false with errno set. */
 static bool
-write_frame(const Ring *ring, const Slot *slot, Frame *frame, int channel)
+write_frame(const Device *device, const Slot *slot, Frame *frame)
 {
-	size_t length = (size_t) slot->units * device.header.unit;
+	size_t length = (size_t) slot->units * device->header.unit;
 	size_t used = sizeof(Frame) + (slot->frame.to - slot->frame.from);
 
 	*frame = slot->frame;
 	frame->wal_crc = frame_wal_crc(frame);
-	frame->crc = frame_crc(frame, device.header.seed);
+	frame->crc = frame_crc(frame, device->header.seed);
 	memset((char *) frame + used, 0, length - used);
-	if (device_write(&device, channel, (char *) frame, length,
-					 FRAME_DATA_OFFSET + (off_t) slot->first_unit * device.header.unit))
-		return true;
-	ring_note_error(ring, errno);
-	return false;
+	return device_write(device, (char *) frame, length,
+						FRAME_DATA_OFFSET + (off_t) slot->first_unit * device->header.unit);
 }
 
 /* A write has returned.  A stall lasts until all have.  Under the lock. */
@@ -232,22 +266,35 @@ is_usable(const Ring *ring)
 static RingOutcome
 admit(const Ring *ring)
 {
+	const FrameLog *log = ring->shared;
+
 	if (!is_usable(ring))
 		return RING_DECLINED;
-	return ring_is_stalled(ring) ? RING_STALLED : RING_PERSISTED;
+	return ring_is_stalled(ring) || log->abandoned == RING_MAX_WRITES ? RING_STALLED :
+																		RING_PERSISTED;
 }
 
 /*
- * The slot's write has returned, or was never made.  It counts for nothing if the ring has
- * been given up meanwhile.  Returns the gain.  Under the lock.
+ * The slot's write has returned, perhaps with an "error", or was never made.  It counts for
+ * nothing if the ring has been given up meanwhile.  Returns the gain.  Under the lock.
  */
 static uint64
-retire(const Ring *ring, Slot *slot, bool written)
+retire(const Ring *ring, Slot *slot, bool written, int error)
 {
 	FrameLog *log = ring->shared;
 	XLogRecPtr before = ring_durable_upto(ring);
 	uint64 gain = 0;
 
+	if (slot->is_abandoned)
+	{
+		slot->is_abandoned = false;
+		log->abandoned--;
+		return 0;
+	}
+
+	/* A process that has run out of file descriptors has not touched the device. */
+	if (error != 0 && error != EMFILE && error != ENFILE)
+		ring_note_error(ring, error);
 	slot->in_flight = false;
 	log->in_flight--;
 	if (!written || !is_usable(ring))
@@ -297,7 +344,7 @@ max_writes(const Ring *ring)
 {
 	int limit = ring->host->max_writes();
 
-	if (!device.is_direct)
+	if (!device_of(ring)->is_direct)
 		return 1;
 	return limit > 0 ? limit : pace_limit(&((FrameLog *) ring->shared)->pace);
 }
@@ -323,7 +370,7 @@ gather(const Ring *ring)
 	FrameLog *log = ring->shared;
 
 	while (pace_should_yield(&log->pace) &&
-		   log->wanted < ring_durable_upto(ring) + frame_max_length(ring->size) / 4)
+		   log->wanted < ring_durable_upto(ring) + max_frame(ring) / 4)
 	{
 		uint64 before = log->joined;
 		uint64 began = host->now();
@@ -346,22 +393,26 @@ send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 	Slot *slot = &log->slots[number];
 	Frame *buffer = buffer_of(ring, number);
 	uint64 count = slot->frame.to - slot->frame.from;
+	const Device device = log->device;
 	uint64 time;
+	bool is_read;
 	bool written;
+	int error;
 
 	issue(ring, slot);
 	host->unlock();
-	written = host->read((char *) (buffer + 1), slot->frame.from, count);
+	is_read = host->read((char *) (buffer + 1), slot->frame.from, count);
 	host->begin_persist();
 	time = host->now();
-	written = written && write_frame(ring, slot, buffer, number);
+	written = is_read && write_frame(&device, slot, buffer);
+	error = is_read && !written ? errno : 0;
 	time = host->now() - time;
 	host->lock(true);
 	if (written && time < RING_PATIENCE)
 		pace_note_write(&log->pace, time, slot->is_alone, was_held_back);
 	if (written && slot->is_alone)
 		pace_measure(&log->pace.speed, time, count);
-	*bytes += retire(ring, slot, written);
+	*bytes += retire(ring, slot, written, error);
 }
 
 /* Gather and write the next frame.  Called with the lock, and returns without it. */
@@ -378,7 +429,7 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	/* In turn, so that whoever is late at a gate does not find it closed again. */
 	do
 		number = log->last_slot = (log->last_slot + 1) % RING_MAX_WRITES;
-	while (log->slots[number].in_flight);
+	while (log->slots[number].in_flight || log->slots[number].is_abandoned);
 	frame = &log->slots[number].frame;
 	log->gathering = true;
 	host->close_gate(number);
@@ -434,7 +485,7 @@ take_turn(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 		log->joined++;
 		number = log->last_slot;
 	}
-	else if (number == NO_SLOT && log->in_flight < RING_MAX_WRITES)
+	else if (number == NO_SLOT && log->in_flight + log->abandoned < RING_MAX_WRITES)
 		return lead(ring, upto, bytes);
 	else if (number == NO_SLOT)
 		number = slot_reaching(log, InvalidXLogRecPtr);
@@ -478,7 +529,7 @@ stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
 
 	if (lsn <= ring_durable_upto(ring))
 		log->staged_from = lsn;
-	Assert(sizeof(Frame) + (lsn + count - log->staged_from) <= frame_max_length(ring->size));
+	Assert(sizeof(Frame) + (lsn + count - log->staged_from) <= FRAME_MAX_LENGTH);
 	memcpy((char *) (buffer_of(ring, 0) + 1) + (lsn - log->staged_from), src, count);
 }
 
@@ -488,15 +539,16 @@ persist(const Ring *ring, XLogRecPtr upto)
 {
 	FrameLog *log = ring->shared;
 	Slot *slot = &log->slots[0];
-	bool written;
+	const Device device = log->device;
+	int error;
 
 	if (plan_frame(ring, upto, slot) != RING_PERSISTED || slot->frame.from != log->staged_from)
 		elog(PANIC, "the staged WAL does not fit the next frame");
 	issue(ring, slot);
 	ring->host->unlock();
-	written = write_frame(ring, slot, buffer_of(ring, 0), 0);
+	error = write_frame(&device, slot, buffer_of(ring, 0)) ? 0 : errno;
 	ring->host->lock(true);
-	return retire(ring, slot, written);
+	return retire(ring, slot, error == 0, error);
 }
 
 /*
@@ -524,10 +576,10 @@ renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 								   .timeline = timeline},
 						 .units = 1};
 	log->next_unit = 1;
-	memset(log->needed_until, 0, log_size(ring->size) - offsetof(FrameLog, needed_until));
+	memset(log->needed_until, 0, unit_count(&log->device) * sizeof(XLogRecPtr));
 	keep_until(log, &log->newest, FOR_EVER);
 	time = ring->host->now();
-	if (!write_frame(ring, &log->newest, (Frame *) own_unit, STATE_CHANNEL))
+	if (!write_frame(&log->device, &log->newest, (Frame *) own_unit))
 		return false;
 	pace_measure(&log->pace.speed, ring->host->now() - time, 0);
 	return write_both_states(log);
@@ -581,13 +633,13 @@ used(const Ring *ring)
 {
 	const volatile FrameLog *log = ring->shared;
 	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
-	uint32 units = ring->size / device.header.unit;
+	uint32 units = unit_count(device_of(ring));
 	uint32 next = log->next_unit;
 	uint32 free = 0;
 
 	while (free < units && log->needed_until[(next + free) % units] <= drained)
 		free++;
-	return (uint64) (units - free) * device.header.unit;
+	return (uint64) (units - free) * device_of(ring)->header.unit;
 }
 
 static bool
@@ -596,11 +648,11 @@ is_intact(const Ring *ring, const RingHeader *made)
 	const FrameState *state = (FrameState *) own_unit;
 	const FrameLog *log = ring->shared;
 
-	if (!device_read(&device, own_unit, 0) ||
-		memcmp(own_unit, &device.header, sizeof(device.header)) != 0)
+	if (!device_read(&log->device, own_unit, 0) ||
+		memcmp(own_unit, &log->device.header, sizeof(log->device.header)) != 0)
 		return false;
 	for (int copy = 0; copy < 2 && ring->host->is_active(); copy++)
-		if (device_read(&device, own_unit, FRAME_STATE_OFFSET(copy)) &&
+		if (device_read(&log->device, own_unit, FRAME_STATE_OFFSET(copy)) &&
 			frame_state_is_valid(state) && state->generation == log->state.generation &&
 			!state->sealed)
 			return true;
@@ -610,9 +662,10 @@ is_intact(const Ring *ring, const RingHeader *made)
 const RingWriter framed_writer = {
 	.mode = "staged",
 	.format = RING_FORMAT_FRAMES,
-	.shared_size = shared_size,
+	.shared_size = sizeof(FrameLog),
 	.open = open_ring,
 	.close = close_ring,
+	.adopt = adopt,
 	.renew = renew,
 	.record_start = record_start,
 	.reset = reset,

@@ -47,6 +47,7 @@ word_at(const Ring *ring, size_t offset)
 bool
 ring_open(Ring *ring, int fd, const char *path, const RingHeader *header)
 {
+	ring->size = header->size;
 	ring->length = RING_DATA_OFFSET + ring->size;
 	if (!ring_fill_file(fd, header, sizeof(*header), (off_t) ring->length) ||
 		(ring->base = store_map(ring->store, fd, ring->length)) == NULL)

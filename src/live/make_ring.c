@@ -1,0 +1,106 @@
+/*-------------------------------------------------------------------------
+ *
+ * make_ring.c
+ *	  Make a ring file, and report why that failed.
+ *
+ * The postmaster does this at a start.  For a block ring, an errand of the watchdog does it later
+ *too.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "live/make_ring.h"
+#include "live/ring_lock.h"
+#include "miscadmin.h"
+#include "port/fileops.h"
+#include "port/server.h"
+#include "ring/create.h"
+#include "settings/settings.h"
+
+/* Create an empty ring with a new nonce, and have the server hold its lock. */
+void
+makering_create(RingFile *file, const char *directory, const ControlFileData *control)
+{
+	RingHeader header = {
+		.system_identifier = control->system_identifier,
+		.size = (uint64) settings.size_mb << 20,
+		.page_size = XLOG_BLCKSZ,
+		.segment_size = control->xlog_seg_size,
+	};
+	Ring ring = nvwal_ring;
+
+	if (!ring_owner_of(DataDir, &header.owner))
+		file_error("stat", DataDir);
+
+	/* Not pg_strong_random(), whose state in OpenSSL an errand would share with its parent. */
+	if (getentropy(&header.nonce, sizeof(header.nonce)) != 0)
+		ereport(FATAL, errmsg("could not generate a nonce for the ring: %m"));
+
+	/* Have it begin with a letter, so that it needs no quotes in postgresql.conf. */
+	header.nonce |= UINT64CONST(0xA) << 60;
+
+	ring.writer = settings.writer;
+	ringfile_create(file, directory, &header, &ring, !server->has_hook);
+	if (!ringlock_hold(file->fd))
+	{
+		const int failure = errno;
+
+		ring.writer->close(&ring);
+		(void) unlink(file->path);
+		ringfile_close(file);
+		errno = failure;
+		ereport(ERROR, errcode_for_socket_access(),
+				errmsg("could not hold the lock of ring file \"%s\": %m", file->path));
+	}
+	ringfile_close(file);
+	nvwal_ring = ring;
+}
+
+/* Make that file the server's ring, which is not active yet.  No errand may be running. */
+void
+makering_publish(const RingFile *file)
+{
+	if (nvwal_ring.writer->adopt != NULL)
+		nvwal_ring.writer->adopt(&nvwal_ring);
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	*nvwal_file = *file;
+	nvwal_shared->failure[0] = '\0';
+	pg_write_barrier();
+	pg_atomic_write_u64(&nvwal_shared->nonce, file->header.nonce);
+	pg_atomic_write_membarrier_u32(&nvwal_shared->state, STATE_WAITING);
+	LWLockRelease(nvwal_copy_lock);
+
+	ereport(LOG,
+			errmsg("nvwal uses ring file \"%s\": %d MB, medium %s, mode %s", file->path,
+				   (int) (file->header.size >> 20), settings.medium->name, settings.writer->mode));
+}
+
+/* For nvwal_status.inactive_reason, which everyone can see, so with no path. */
+void
+makering_describe_failure(const ErrorData *error, char *text, size_t size)
+{
+	if (error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+		strlcpy(text, "nvwal.directory is not on nvwal.medium", size);
+	else if (error->sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE ||
+			 error->sqlerrcode == ERRCODE_NAME_TOO_LONG)
+		strlcpy(text, "nvwal.directory is not a valid place for a ring", size);
+	else if (error->saved_errno == ENOENT)
+		strlcpy(text, "nvwal.directory is missing", size);
+	else
+		snprintf(text, size, "the ring could not be made: %s", strerror(error->saved_errno));
+}
+
+/* Warn that the server goes on without a ring. */
+void
+makering_report_failure(const ErrorData *error)
+{
+	ereport(WARNING, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
+			errdetail("%s%sThe server runs without a ring, so commits wait for fsync.  %s",
+					  error->detail ? error->detail : "", error->detail ? "  " : "",
+					  settings.ring_is_replaceable ? "nvwal makes one as soon as it can." :
+													 "It takes a restart to make one."),
+			error->hint ? errhint("%s", error->hint) : 0);
+}

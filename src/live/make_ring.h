@@ -1,0 +1,18 @@
+/*-------------------------------------------------------------------------
+ *
+ * make_ring.h
+ *	  Make a ring file, and report why that failed.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_MAKE_RING_H
+#define NVWAL_MAKE_RING_H
+
+#include "live/live.h"
+
+extern void makering_create(RingFile *file, const char *directory, const ControlFileData *control);
+extern void makering_publish(const RingFile *file);
+extern void makering_describe_failure(const ErrorData *error, char *text, size_t size);
+extern void makering_report_failure(const ErrorData *error);
+
+#endif

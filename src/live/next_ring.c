@@ -1,0 +1,245 @@
+/*-------------------------------------------------------------------------
+ *
+ * next_ring.c
+ *	  Remove a block ring and make the next, while the server runs.
+ *
+ * Only the watchdog does this, and lifecycle/replace.c says when.  Either device may hang, so both
+ * steps are errands.  Making a large ring takes long, so the watchdog goes on meanwhile, and polls.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/controldata_utils.h"
+#include "live/errand.h"
+#include "live/live.h"
+#include "live/make_ring.h"
+#include "live/ring_lock.h"
+#include "miscadmin.h"
+#include "port/fileops.h"
+#include "recovery/pending_notes.h"
+#include "recovery/unused_rings.h"
+#include "settings/settings.h"
+#include "utils/guc.h"
+
+#define MAX_MESSAGES 8
+
+/* What the errand would have logged. */
+typedef struct Message
+{
+	int elevel;
+	int sqlerrcode;
+	int saved_errno;
+	char text[MAXPGPATH + 256];
+	char detail[512];
+	char hint[512];
+} Message;
+
+/* The errand's results. */
+static struct
+{
+	RingFile file;
+	int message_count;
+	Message messages[MAX_MESSAGES];
+} * shared;
+
+static NextRing progress;
+static Errand maker;
+
+void
+nextring_share(void)
+{
+	shared = errand_share(sizeof(*shared));
+}
+
+/* Do the settings ask for another ring than was last tried for? */
+bool
+nextring_settings_have_changed(void)
+{
+	return strcmp(nvwal_shared->directory, settings.enabled ? settings.directory : "") != 0 ||
+		   nvwal_shared->size_mb != settings.size_mb;
+}
+
+void
+nextring_note_settings(void)
+{
+	strlcpy(nvwal_shared->directory, settings.enabled ? settings.directory : "", MAXPGPATH);
+	nvwal_shared->size_mb = settings.size_mb;
+}
+
+/* An errand.  Returns whether the ring is gone for good.  Another file may have its name by now. */
+static int
+remove_file(void)
+{
+	struct stat named;
+	struct stat held;
+
+	return fstat(errand_ring_fd, &held) == 0 && stat(nvwal_file->path, &named) == 0 &&
+		   named.st_dev == held.st_dev && named.st_ino == held.st_ino &&
+		   unlink(nvwal_file->path) == 0 && ringfile_sync_name(nvwal_file);
+}
+
+/*
+ * Let go of a ring that has been given up, and remove its file if that works.  Otherwise the note
+ * that it is spent stays, and the file is removed when a ring is next made beside it.
+ */
+void
+nextring_remove_old(void)
+{
+	Errand errand = errand_start(remove_file);
+	int result;
+
+	/* Closing a deleted file can wait for the device, so let the errand be the last to do that. */
+	ringlock_release();
+	result = errand_await(&errand, 1000);
+	if (result == ERRAND_STUCK)
+		errand_cancel(&errand);
+	if (result == true)
+		note_forget_spent(ring_nonce());
+
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	pg_atomic_write_u64(&nvwal_shared->nonce, 0);
+	LWLockRelease(nvwal_copy_lock);
+}
+
+/* The errand's emit_log_hook.  An error ends the errand, and is always the last message. */
+static void
+keep_message(ErrorData *error)
+{
+	Message *message = &shared->messages[Min(shared->message_count, MAX_MESSAGES - 1)];
+
+	message->elevel = error->elevel;
+	message->sqlerrcode = error->sqlerrcode;
+	message->saved_errno = error->saved_errno;
+	strlcpy(message->text, error->message, sizeof(message->text));
+	strlcpy(message->detail, error->detail ? error->detail : "", sizeof(message->detail));
+	strlcpy(message->hint, error->hint ? error->hint : "", sizeof(message->hint));
+	shared->message_count = (int) (message - shared->messages) + 1;
+	error->output_to_server = false;
+	if (error->elevel >= ERROR)
+		_exit(0);
+}
+
+static ErrorData
+recall_message(Message *message)
+{
+	return (ErrorData){.elevel = message->elevel,
+					   .sqlerrcode = message->sqlerrcode,
+					   .saved_errno = message->saved_errno,
+					   .message = message->text,
+					   .detail = message->detail[0] ? message->detail : NULL,
+					   .hint = message->hint[0] ? message->hint : NULL,
+					   .filename = __FILE__,
+					   .lineno = __LINE__,
+					   .funcname = __func__};
+}
+
+static ControlFileData *control;
+
+/* An errand.  It enters the data directory only once the ring's device has answered. */
+static int
+make_file(void)
+{
+	char *directory;
+
+	HOLD_INTERRUPTS();
+	PG_exception_stack = NULL;
+	log_min_messages = WARNING;
+	emit_log_hook = keep_message;
+
+	directory = directory_prepare();
+	if (chdir(DataDir) != 0)
+		file_error("enter", DataDir);
+	leftovers_tidy(directory, control);
+	if (chdir("/") != 0)
+		file_error("enter", "/");
+
+	errand_unfinished_file = shared->file.path;
+	makering_create(&shared->file, directory, control);
+	return true;
+}
+
+/* There is no ring.  Begin to make one, as the settings say. */
+void
+nextring_begin(void)
+{
+	bool crc_ok;
+
+	/* A cancelled errand may have got as far as handing its ring over. */
+	ringlock_release();
+	memset(shared, 0, sizeof(*shared));
+
+	/* A checkpoint holds this lock while it writes the file. */
+	LWLockAcquire(ControlFileLock, LW_SHARED);
+	control = get_controlfile(DataDir, &crc_ok);
+	LWLockRelease(ControlFileLock);
+	maker = crc_ok ? errand_start(make_file) : (Errand){.pid = -1};
+	pfree(control);
+	progress = NEXT_RING_BEING_MADE;
+}
+
+/* The log hears of a failure only if it has another cause than the last. */
+static void
+report_failure(void)
+{
+	ErrorData error = {.message = "could not run a process to make a ring", .saved_errno = ECHILD};
+	char cause[sizeof(nvwal_shared->failure)];
+
+	if (shared->message_count > 0 && shared->messages[shared->message_count - 1].elevel >= ERROR)
+		error = recall_message(&shared->messages[shared->message_count - 1]);
+	makering_describe_failure(&error, cause, sizeof(cause));
+	if (strcmp(cause, nvwal_shared->failure) == 0)
+		return;
+	makering_report_failure(&error);
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	strlcpy(nvwal_shared->failure, cause, sizeof(cause));
+	LWLockRelease(nvwal_copy_lock);
+}
+
+/* See how the making of a ring is going.  After a failure there is none. */
+NextRing
+nextring_poll(void)
+{
+	int result;
+
+	if (progress != NEXT_RING_BEING_MADE || (result = errand_await(&maker, 0)) == ERRAND_STUCK)
+		return progress;
+	progress = result == true ? NEXT_RING_READY : NEXT_RING_NONE;
+	if (progress == NEXT_RING_NONE)
+		report_failure();
+	for (int i = 0; progress == NEXT_RING_READY && i < shared->message_count; i++)
+	{
+		ErrorData message = recall_message(&shared->messages[i]);
+
+		ThrowErrorData(&message);
+	}
+	return progress;
+}
+
+/* A ring that is left behind is empty, and is removed when one is next made beside it. */
+void
+nextring_cancel(void)
+{
+	if (progress == NEXT_RING_BEING_MADE)
+		errand_cancel(&maker);
+	if (progress != NEXT_RING_NONE)
+		ringlock_release();
+	progress = NEXT_RING_NONE;
+}
+
+/* Turn to the ring that is ready.  Returns false if an errand is still busy with the old one. */
+bool
+nextring_adopt(void)
+{
+	if (!health_block_errands())
+		return false;
+	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
+	makering_publish(&shared->file);
+	LWLockRelease(nvwal_state_lock);
+	health_allow_errands();
+	progress = NEXT_RING_NONE;
+	return true;
+}

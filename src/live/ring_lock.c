@@ -1,0 +1,117 @@
+/*-------------------------------------------------------------------------
+ *
+ * ring_lock.c
+ *	  Hold the lock of the ring's file for all the server's processes.
+ *
+ * The flock tells pg_nvwal and other servers that a ring is in use.  It must be held for as long as
+ * any process could write to the ring, even if the postmaster has been killed.  An inherited
+ * descriptor would do that, but an idle backend cannot be told to close it, or to take another.
+ *
+ * So the processes inherit a pair of sockets instead, and the locked descriptor is a message that
+ * waits in that pair's queue.  The kernel keeps the file open until one process takes the message
+ *out, or until the last has closed the receiving socket.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "live/ring_lock.h"
+
+static int sender = -1;
+static int receiver = -1;
+
+/* A message of one byte, with room for one descriptor. */
+typedef struct Message
+{
+	struct msghdr header;
+	struct iovec data;
+	char byte;
+	union
+	{
+		size_t alignment;
+		char room[CMSG_SPACE(sizeof(int))];
+	} control;
+} Message;
+
+static struct msghdr *
+init_message(Message *message)
+{
+	memset(message, 0, sizeof(*message));
+	message->data = (struct iovec){&message->byte, 1};
+	message->header = (struct msghdr){.msg_iov = &message->data,
+									  .msg_iovlen = 1,
+									  .msg_control = &message->control,
+									  .msg_controllen = sizeof(message->control)};
+	return &message->header;
+}
+
+/* For the postmaster, before it has any child. */
+void
+ringlock_open(void)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0)
+		ereport(FATAL, errcode_for_socket_access(),
+				errmsg("could not create a socket for the ring's lock: %m"));
+	sender = ends[0];
+	receiver = ends[1];
+}
+
+/* This process will not write to any ring. */
+void
+ringlock_close(void)
+{
+	if (sender < 0)
+		return;
+	close(sender);
+	close(receiver);
+	sender = receiver = -1;
+}
+
+/* The descriptor that ringlock_hold() needs, or -1.  It does not keep any ring open. */
+int
+ringlock_sender(void)
+{
+	return sender;
+}
+
+/* Keep this locked file open.  The caller can then close it.  Returns false with errno set. */
+bool
+ringlock_hold(int fd)
+{
+	Message message;
+	struct cmsghdr *control = CMSG_FIRSTHDR(init_message(&message));
+
+	control->cmsg_level = SOL_SOCKET;
+	control->cmsg_type = SCM_RIGHTS;
+	control->cmsg_len = CMSG_LEN(sizeof(fd));
+	memcpy(CMSG_DATA(control), &fd, sizeof(fd));
+	return sendmsg(sender, &message.header, MSG_NOSIGNAL) == 1;
+}
+
+/* Return a descriptor of the ring's file that shares the lock, or -1. */
+int
+ringlock_copy(void)
+{
+	Message message;
+	int fd = -1;
+
+	if (recvmsg(receiver, init_message(&message), MSG_PEEK | MSG_CMSG_CLOEXEC) == 1 &&
+		CMSG_FIRSTHDR(&message.header) != NULL)
+		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message.header)), sizeof(fd));
+	return fd;
+}
+
+/* Close the file for all processes.  It stays locked while anyone has a copy. */
+void
+ringlock_release(void)
+{
+	char byte;
+
+	while (recv(receiver, &byte, 1, 0) == 1)
+		continue;
+}
