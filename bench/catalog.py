@@ -12,6 +12,23 @@ HAS_HOOK = os.environ.get("HOOK") != "no"  # of the server on PATH
 
 
 @dataclass(frozen=True)
+class Volume:
+    """A simulated cloud volume.  A limit of 0 is none."""
+
+    latency_us: int
+    iops: int
+    megabytes: int
+
+    def __str__(self) -> str:
+        writes = f"{self.iops:,}" if self.iops else "unlimited"
+        megabytes = f"{self.megabytes:,}" if self.megabytes else "unlimited"
+        return f"{self.latency_us / 1000:g} ms a write, {writes} writes and {megabytes} MB a second"
+
+
+PROFILES = {"default": Volume(1000, 3000, 125), "premium": Volume(300, 30000, 1250)}
+
+
+@dataclass(frozen=True)
 class Node:
     """One server's storage and settings."""
 
@@ -20,6 +37,11 @@ class Node:
     settings: Mapping[str, str] = field(default_factory=dict)
     data: Literal["disk", "slow"] = "disk"
     unpatched: bool = False  # on a build without the patches
+    tuning: Mapping[str, str] = field(default_factory=dict)  # wins over all other settings
+
+    @property
+    def needs_volume(self) -> bool:
+        return "slow" in (self.ring, self.wal, self.data)
 
 
 @dataclass(frozen=True)
@@ -32,20 +54,22 @@ class Variant:
     baselines: tuple[str, ...] = ()
     subscriber: Literal["asynchronous", "synchronous"] | None = None  # a node like the primary
     standby_is_synchronous: bool = True
+    round_trip_us: int = 0  # to the standby, over a simulated network
 
 
 @dataclass(frozen=True)
 class Beside:
-    """More clients, at a fixed rate, whose figures are not reported."""
+    """More clients, whose figures are not reported."""
 
     script: str | None  # None is pgbench's default script
-    rate: int  # scripts a second
+    rate: int | None = None  # scripts a second; None is as many as there can be
     clients: int = 1
+    once: bool = False  # in each round
 
 
 @dataclass(frozen=True)
 class Workload:
-    """A run of pgbench or sysbench, and the SQL that prepares for it."""
+    """A run of pgbench, sysbench or pg_restore, and the SQL that prepares for it."""
 
     description: str
     clients: tuple[int, ...]
@@ -57,11 +81,14 @@ class Workload:
     before_round: tuple[str, ...] = ()
     is_bulk: bool = False  # its commits may be too large for a ring
     rate: int | None = None  # scripts a second; None is as many as there can be
+    counts_backlog: bool = True  # at a fixed rate, a script's latency runs from when it was due
     lag: str | None = None  # a subscriber's query for microseconds, to report as the latency
     standby_lag: str | None = None  # an asynchronous standby's, which watches for {seconds}
     sysbench: str | None = None  # its test, to run in place of pgbench
+    restores: str | None = None  # a schema to dump, and to give to pg_restore in place of pgbench
     beside: Beside | None = None
-    settings: Mapping[str, str] = field(default_factory=dict)  # the servers restart for these
+    watches_drain: bool = False  # samples the age of the oldest undrained commit
+    settings: Mapping[str, str] = field(default_factory=dict)
     length: int = 1  # of a round, in units of --seconds
 
 
@@ -77,15 +104,11 @@ class Suite:
     apart: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # variants of one workload
     repeats: Mapping[str, int] = field(default_factory=dict)  # multiples of rounds, for a noisy one
     clients_of: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # one workload's
-    iops: int = 0  # the simulated disk's limits; 0 is none
-    megabytes: int = 0
 
 
-# On every server.  The baselines get WAL buffers as large as the default ring,
-# and nothing runs in the background of one server while another is measured.
+# On every server, so that nothing runs in the background of one while another is measured.
 COMMON_SETTINGS = {
     "shared_buffers": "256MB",
-    "wal_buffers": "64MB",
     "max_connections": "200",
     "max_prepared_transactions": "200",
     "autovacuum": "off",
@@ -93,6 +116,8 @@ COMMON_SETTINGS = {
     "min_wal_size": "1GB",
     "max_wal_size": "1GB",
 }
+# WAL buffers as large as the default ring.  A server with a ring keeps nvwal's own default.
+RINGLESS_SETTINGS = {"wal_buffers": "64MB"}
 
 # nvwal without a ring.  The synchronous baselines load it too: a stock
 # walsender can miss a wake-up and stall, which would flatter the ring.
@@ -119,9 +144,10 @@ SYNC_SLOW = Node(wal="slow", settings=LOADED)
 REPLICATED = Node(ring="replicated")
 REPLICATED_SLOW = Node(ring="replicated", wal="slow")
 SYNC_DEVICE = Node(wal="device", settings=LOADED)
-UNPATCHED = Node(ring="block", wal="slow", data="slow", unpatched=True)
+CLOUD_STOCK = Node(wal="slow", data="slow")
+CLOUD_BLOCK = replace(CLOUD_STOCK, ring="block")
+UNPATCHED = replace(CLOUD_BLOCK, unpatched=True)
 UNPATCHED_STOCK = replace(UNPATCHED, ring=None)
-# On the local disk, so that it takes no share of the simulated disk's limits.
 UNPATCHED_STANDBY = Node(unpatched=True)
 
 
@@ -159,6 +185,23 @@ def with_and_without_ring(prefix: str, variant: Variant) -> dict[str, Variant]:
         ),
     }
 
+
+def at_distance(round_trip_us: int) -> dict[str, Variant]:
+    """Stock and replicated rings, with a synchronous standby that far away."""
+    stock, ours = replace(CLOUD_STOCK, settings=LOADED), replace(CLOUD_STOCK, ring="replicated")
+    where = f"on simulated disks, {round_trip_us / 1000:g} ms apart"
+    baseline = f"sync-cloud-{round_trip_us}"
+    return {
+        baseline: Variant(
+            f"synchronous standby, {where}", stock, stock, round_trip_us=round_trip_us
+        ),
+        f"sync-replicated-{round_trip_us}": Variant(
+            f"replicated rings, {where}", ours, ours, (baseline,), round_trip_us=round_trip_us
+        ),
+    }
+
+
+DISTANT = {**at_distance(200), **at_distance(1000)}
 
 # Measured in this order, so a variant sits beside its closest rivals.
 VARIANTS = {
@@ -218,7 +261,7 @@ VARIANTS = {
         Node(ring="slow", wal="slow"),
         baselines=SLOW_STOCK,
     ),
-    "slow": Variant("pg_wal on a simulated disk of 1 ms a write", Node(wal="slow")),
+    "slow": Variant("pg_wal on the simulated disk", Node(wal="slow")),
     "block": Variant(
         "a block ring on disk, and pg_wal on the simulated disk",
         Node(ring="block", wal="slow"),
@@ -257,16 +300,22 @@ VARIANTS = {
         SYNC_SLOW,
         ("sync-slow",),
     ),
+    **DISTANT,
     "cloud-one": Variant(
         "the cluster and a block ring, all on the simulated disk",
         Node(ring="slow", wal="slow", data="slow"),
         baselines=("cloud",),
     ),
-    "cloud": Variant("the cluster on the simulated disk", Node(wal="slow", data="slow")),
+    "cloud": Variant("the cluster on the simulated disk", CLOUD_STOCK),
     "cloud-block": Variant(
         "the cluster on the simulated disk, and a block ring on disk",
-        Node(ring="block", wal="slow", data="slow"),
+        CLOUD_BLOCK,
         baselines=("cloud", "cloud-peer", "cloud-async", "stock"),
+    ),
+    "cloud-block-1gb": Variant(
+        "as cloud-block, with a ring of 1GB",
+        replace(CLOUD_BLOCK, settings={"nvwal.size": "1GB"}),
+        baselines=("cloud",),
     ),
     "unpatched": Variant(
         "as cloud-block, on an unpatched server", UNPATCHED, baselines=("cloud-block", "stock")
@@ -323,26 +372,39 @@ def two_phase_script() -> str:
     return f"\\startpipeline\n{body}\\endpipeline\n" if sync else body
 
 
+# Leave segments for the rounds to write in, as on a server that has run for a while.
+RECYCLE_SEGMENTS = (
+    "SELECT count(pg_logical_emit_message(true, '', repeat('x', 1048576)))"
+    " FROM generate_series(1, 96)",
+    "CHECKPOINT",
+)
+
+
 def sysbench(test: str) -> Workload:
     return Workload(
-        f"sysbench's {test}", clients=(8,), sysbench=test, before_round=("VACUUM",), length=2
+        f"sysbench's {test}",
+        clients=(8,),
+        sysbench=test,
+        setup=("ANALYZE", *RECYCLE_SEGMENTS),
+        before_round=("VACUUM",),
+        length=2,
     )
 
 
+def bulk_insert(width: int) -> str:
+    return f"INSERT INTO bulk_rows SELECT repeat('x', {width}) FROM generate_series(1, 20000);"
+
+
 def beside_bulk(description: str, recycle: str) -> Workload:
-    bulk = "INSERT INTO bulk_rows SELECT repeat('x', 140) FROM generate_series(1, 20000);"
     return Workload(
         f"600 inserts a second, beside 5 of 20,000 rows, {description}",
         clients=(4,),
         script="INSERT INTO small_rows VALUES (1);",
-        setup=(
-            "CREATE TABLE IF NOT EXISTS small_rows (id int)",
-            "CREATE TABLE IF NOT EXISTS bulk_rows (payload text)",
-        ),
+        setup=("CREATE TABLE small_rows (id int)", "CREATE TABLE bulk_rows (payload text)"),
         before_round=("TRUNCATE small_rows, bulk_rows", "SELECT pg_switch_wal()", "CHECKPOINT"),
         is_bulk=True,
         rate=600,
-        beside=Beside(bulk, 5),
+        beside=Beside(bulk_insert(140), 5),
         settings={"wal_recycle": recycle},
         length=4,
     )
@@ -363,6 +425,20 @@ WATCH_LAG = """CREATE FUNCTION watch_lag(seconds float) RETURNS SETOF int LANGUA
             PERFORM pg_sleep(0.001);
         END LOOP;
     END $$"""
+
+ENQUEUE = "INSERT INTO jobs (payload) SELECT repeat('x', 200)"
+JOB_SCRIPT = f"""{ENQUEUE};
+    UPDATE jobs SET is_taken = true
+    WHERE id = (SELECT id FROM jobs WHERE NOT is_taken ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)
+    RETURNING id \\gset
+    DELETE FROM jobs WHERE id = :id;"""
+
+APPLICATION_TABLES = """DO $$ BEGIN FOR n IN 1..40 LOOP
+        EXECUTE format('CREATE TABLE application.t%s
+            (id serial PRIMARY KEY, name text UNIQUE, payload text)', n);
+        EXECUTE format('INSERT INTO application.t%s (name, payload)
+            SELECT md5(i::text), repeat(''x'', 100) FROM generate_series(1, 2500) i', n);
+    END LOOP; END $$"""
 
 WORKLOADS = {
     "loop": Workload(
@@ -397,7 +473,7 @@ WORKLOADS = {
         scale=8,
         # Change every page once, or the first rounds would measure full-page images.
         setup=(
-            "CHECKPOINT",
+            *RECYCLE_SEGMENTS,
             "UPDATE pgbench_accounts SET abalance = 0 WHERE aid % 50 = 0",
             "VACUUM",
             "CREATE EXTENSION IF NOT EXISTS pg_prewarm",
@@ -430,6 +506,31 @@ WORKLOADS = {
         before_round=("TRUNCATE copied", "CHECKPOINT"),
         is_bulk=True,
     ),
+    "restore": Workload(
+        "pg_restore of 40 tables with 2,500 rows and two indexes each",
+        clients=(2,),
+        restores="application",
+        setup=("CREATE SCHEMA application", APPLICATION_TABLES),
+        before_round=("DROP SCHEMA application CASCADE", "CHECKPOINT"),
+        is_bulk=True,
+    ),
+    "queue": Workload(
+        "a job queue: add a job, take one with SKIP LOCKED, and delete it",
+        clients=(8,),
+        script=JOB_SCRIPT,
+        commits_per_script=3,
+        setup=(
+            "CREATE TABLE jobs (id serial PRIMARY KEY, is_taken bool DEFAULT false, payload text)",
+            "CREATE INDEX ON jobs (id) WHERE NOT is_taken",
+        ),
+        # More jobs than clients, so that each always finds one.
+        before_round=(
+            "TRUNCATE jobs",
+            f"{ENQUEUE} FROM generate_series(1, 5000)",
+            "ANALYZE jobs",
+            "CHECKPOINT",
+        ),
+    ),
     "large": Workload(
         "pgbench's default script on 450MB, more than shared_buffers",
         clients=(8,),
@@ -452,6 +553,37 @@ WORKLOADS = {
         length=3,
     ),
 }
+WORKLOADS["fixed-rate"] = replace(
+    WORKLOADS["checkpoints"],
+    description="1,000 of pgbench's default script a second, across a checkpoint",
+    rate=1000,
+    beside=Beside("\\sleep 1 s\nCHECKPOINT;", once=True),
+    settings={"shared_buffers": "128MB"},
+    length=4,
+)
+# Stock cannot keep up this rate, so with its backlog the slowest commit would only show the
+# length of the round.  No checkpoint starts within a round.
+WORKLOADS["outrun"] = replace(
+    WORKLOADS["bulk-steady"],
+    description="200 inserts a second, beside a writer of 20MB transactions at full speed",
+    rate=200,
+    counts_backlog=False,
+    beside=Beside(bulk_insert(1000)),
+    settings={"min_wal_size": "4GB", "max_wal_size": "4GB"},
+)
+WORKLOADS["page-images"] = replace(
+    WORKLOADS["large"],
+    description="pgbench's default script after a checkpoint, when most commits log a whole page",
+    scale=20,
+    setup=RECYCLE_SEGMENTS,
+    settings={"shared_buffers": "512MB"},
+)
+WORKLOADS["undrained"] = replace(
+    WORKLOADS["page-images"],
+    description="as page-images, watching the age of the oldest undrained commit",
+    watches_drain=True,
+    length=2,
+)
 WORKLOADS["selects"] = replace(
     WORKLOADS["pgbench"], description="pgbench's selects", clients=(2,), builtin="select-only"
 )
@@ -464,7 +596,7 @@ WORKLOADS["selects-beside"] = replace(
 )
 SELECTS = ("selects", "selects-beside")
 MIXES = ("bulk-burst", "bulk-steady", "read-write", "write-only", "checkpoints")
-CLOUD = tuple(name for name in VARIANTS if name.startswith("cloud"))
+CLOUD = ("cloud-one", "cloud", "cloud-block", "cloud-peer", "cloud-async")
 WITHOUT_HOOK = tuple(name for name, variant in VARIANTS.items() if variant.primary.unpatched)
 WITH_HOOK = tuple(name for name in VARIANTS if name not in WITHOUT_HOOK)
 # The variants of each workload, in the suite "unpatched".
@@ -481,16 +613,16 @@ RINGS = ("disk", "device", "ring", "async", "staged")
 SUITES = {
     "quick": Suite("the ring against its baselines, in 5 minutes", RINGS, ("loop", "pgbench")),
     "full": Suite(
-        "every workload, with 1 to 128 clients",
+        "the plain workloads, with 1 to 128 clients",
         RINGS,
-        tuple(name for name in WORKLOADS if name not in ("two-phase", "lag", *MIXES, *SELECTS)),
+        ("loop", "pgbench", "insert-24", "insert-328", "insert-1900", "copy", "large"),
         (1, 2, 8, 32, 128),
         5,
     ),
     "mixes": Suite(
         "real mixes on a simulated cloud volume, and the loop on persistent memory, as root",
         ("ring", "async", *CLOUD),
-        ("loop", *MIXES, "copy"),
+        ("loop", *MIXES, "queue", "copy", "restore"),
         rounds=5,
         apart={"loop": ("ring", "async")},
         repeats={"loop": 9},
@@ -503,8 +635,6 @@ SUITES = {
         apart=UNPATCHED_PLAN,
         repeats=dict.fromkeys((*SELECTS, "insert-24"), 2),
         clients_of={"pgbench": (2, 8, 128)},
-        iops=3000,
-        megabytes=125,
     ),
     "standby": Suite(
         "synchronous replication", ("sync-disk", "sync-ring", "sync-device"), ("loop",)
@@ -514,6 +644,13 @@ SUITES = {
         ("sync-disk", "sync-replicated", "sync-slow-both", "sync-slow", "sync-slow-primary"),
         ("loop", "insert-24"),
         rounds=5,
+    ),
+    "distance": Suite(
+        "pgbench on replicated rings, over a simulated network of 0.2 and 1 ms, as root",
+        tuple(DISTANT),
+        ("pgbench",),
+        (2, 8),
+        5,
     ),
     "logical": Suite(
         "a subscriber's lag, a synchronous one's commit rate, and what a slot costs, as root",

@@ -1,15 +1,16 @@
-"""The programs that load a server for a round: pgbench and sysbench."""
+"""The programs that load a server for a round: pgbench, sysbench and pg_restore."""
 
 from __future__ import annotations
 
 import os
 import re
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from catalog import Workload
+from catalog import Beside, Workload
 from failure import BenchError
 from server import Server, pinned, run
 
@@ -20,7 +21,7 @@ class Load:
 
     commits: float
     commits_per_second: float
-    latencies_us: list[int]  # at a fixed rate, from when each script was due
+    latencies_us: list[int]
     commits_beside: float = 0
 
 
@@ -49,12 +50,33 @@ def sysbench(server: Server, test: str, *arguments: str) -> str:
     )
 
 
+def dump_file(server: Server) -> Path:
+    return server.site.disk / f"{server.name}.dump"
+
+
 def prepare(server: Server, workload: Workload) -> None:
     if workload.scale:
         server.pgbench("--initialize", "--init-steps=dtGvp", f"--scale={workload.scale}")
-    if workload.sysbench and not server.sql("SELECT to_regclass('sbtest1')"):
+    if workload.sysbench:
         sysbench(server, workload.sysbench, "prepare")
-    server.sql(*workload.setup or ("ANALYZE",))
+    server.sql(*workload.setup)
+    if workload.restores:
+        options = ["--format=custom", "--compress=0", f"--schema={workload.restores}"]
+        run("pg_dump", *server.address, *options, f"--file={dump_file(server)}", "postgres")
+
+
+def run_restore(server: Server, jobs: int) -> Load:
+    """The round lasts as long as the restore, which is also its one latency."""
+    next_xid = "SELECT pg_snapshot_xmax(pg_current_snapshot())"
+    first = int(server.sql(next_xid))
+    options = ["--dbname=postgres", "--exit-on-error", f"--jobs={jobs}"]
+    started = time.monotonic()
+    run(
+        *pinned(server.site.client_node), "pg_restore", *server.address, *options, dump_file(server)
+    )
+    seconds = time.monotonic() - started
+    commits = int(server.sql(next_xid)) - first
+    return Load(commits, commits / seconds, [round(seconds * 1e6)])
 
 
 def run_sysbench(server: Server, test: str, clients: int, seconds: int) -> Load:
@@ -70,10 +92,22 @@ def run_sysbench(server: Server, test: str, clients: int, seconds: int) -> Load:
     return Load(commits, commits / figure(output, "total time:"), latencies)
 
 
-def run_pgbench(server: Server, workload: Workload, clients: int, common: list[str]) -> Load:
+def latency_us(log_line: str, counts_backlog: bool) -> int:
+    """At a fixed rate, pgbench includes how late the script began, and logs that last."""
+    fields = log_line.split()
+    return int(fields[2]) if counts_backlog else int(fields[2]) - int(fields[6])
+
+
+def pgbench_options(seed: int) -> list[str]:
+    """With the same seed, scripts at a fixed rate are due at the same times."""
+    return ["--no-vacuum", "--protocol=prepared", f"--random-seed={seed}"]
+
+
+def run_pgbench(server: Server, workload: Workload, clients: int, seconds: int, seed: int) -> Load:
     with tempfile.TemporaryDirectory(dir=server.site.memory) as logs:
         output = server.pgbench(
-            *common,
+            *pgbench_options(seed),
+            f"--time={seconds}",
             f"--client={clients}",
             f"--jobs={min(clients, max(1, (os.cpu_count() or 1) // 2))}",
             *([f"--rate={workload.rate}"] if workload.rate else []),
@@ -83,7 +117,7 @@ def run_pgbench(server: Server, workload: Workload, clients: int, common: list[s
             stdin=workload.script or "",
         )
         latencies = [
-            int(line.split()[2])
+            latency_us(line, workload.counts_backlog)
             for log in Path(logs).iterdir()
             for line in log.read_text().splitlines()
         ]
@@ -94,17 +128,27 @@ def run_pgbench(server: Server, workload: Workload, clients: int, common: list[s
     )
 
 
+def run_beside(server: Server, beside: Beside, seconds: int, seed: int) -> float:
+    """Return how many scripts were run."""
+    output = server.pgbench(
+        *pgbench_options(seed),
+        "--transactions=1" if beside.once else f"--time={seconds}",
+        f"--client={beside.clients}",
+        *([f"--rate={beside.rate}"] if beside.rate else []),
+        "--file=-" if beside.script else "--builtin=tpcb-like",
+        stdin=beside.script or "",
+    )
+    return figure(output, "actually processed:")
+
+
 def run_round(server: Server, workload: Workload, clients: int, seconds: int, seed: int) -> Load:
-    """With the same seed, scripts at a fixed rate are due at the same times."""
     if workload.sysbench:
         return run_sysbench(server, workload.sysbench, clients, seconds)
-    common = ["--no-vacuum", "--protocol=prepared", f"--time={seconds}", f"--random-seed={seed}"]
+    if workload.restores:
+        return run_restore(server, clients)
     if not workload.beside:
-        return run_pgbench(server, workload, clients, common)
-    beside = workload.beside
-    options = [f"--rate={beside.rate}", f"--client={beside.clients}"]
-    options.append("--file=-" if beside.script else "--builtin=tpcb-like")
+        return run_pgbench(server, workload, clients, seconds, seed)
     with ThreadPoolExecutor() as pool:
-        other = pool.submit(server.pgbench, *common, *options, stdin=beside.script or "")
-        load = run_pgbench(server, workload, clients, common)
-    return replace(load, commits_beside=figure(other.result(), "actually processed:"))
+        other = pool.submit(run_beside, server, workload.beside, seconds, seed)
+        load = run_pgbench(server, workload, clients, seconds, seed)
+    return replace(load, commits_beside=other.result())

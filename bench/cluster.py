@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
 import clients
+import drain
 import machine
 import places
 from catalog import MAJOR, Variant, Workload
 from failure import BenchError
 from report import Round
-from server import Server, Site
+from server import Server, Site, run
 from subscriber import Subscriber
 
 # A round counts as the ring's only if this share of its commits went there.
@@ -27,24 +28,28 @@ STANDBY_TIMEOUT_SECONDS = 120
 WATCH_MARGIN_SECONDS = 0.3
 
 
+def percentile(values: Sequence[int], share: float) -> int:
+    return sorted(values)[int(share * len(values))] if values else 0
+
+
 class Cluster:
     def __init__(self, name: str, variant: Variant, site: Site) -> None:
         self.name = name
+        self.round_trip_us = variant.round_trip_us
         self.is_synchronous = bool(variant.standby) and variant.standby_is_synchronous
         self.primary = Server(name, variant.primary, site)
         self.standby = Server(f"{name}-standby", variant.standby, site) if variant.standby else None
         self.subscriber = Subscriber(self.primary, variant) if variant.subscriber else None
 
-    def start(
-        self, overrides: Mapping[str, str], cleanup: ExitStack, round_trip_us: int = 0
-    ) -> None:
-        cleanup.callback(self.primary.destroy)
+    def start(self, overrides: Mapping[str, str], cleanup: ExitStack, round_trip_us: int) -> None:
+        round_trip_us = round_trip_us or self.round_trip_us
+        places.provide_for(self.primary, cleanup)
         self.primary.create()
         self.primary.start({"wal_level": "logical", **overrides} if self.subscriber else overrides)
         if self.primary.node.ring or (self.standby and self.standby.node.ring):
             self.primary.sql("CREATE EXTENSION nvwal")
         if self.standby:
-            cleanup.callback(self.standby.destroy)
+            places.provide_for(self.standby, cleanup)
             link = (
                 places.delay_link(self.primary, round_trip_us, cleanup) if round_trip_us else None
             )
@@ -59,11 +64,13 @@ class Cluster:
         self._settle()
 
     def prepare(self, workload: Workload) -> None:
-        self.primary.restart_with(workload.settings)
         clients.prepare(self.primary, workload)
         if self.subscriber:
             self.subscriber.follow_new_tables()
         self._settle()
+        # Or the kernel would write the set-up back during somebody's round.
+        servers = (self.primary, self.standby, self.subscriber.server if self.subscriber else None)
+        run("sync", "--file-system", *(server.data for server in servers if server))
 
     def measure(self, workload: Workload, count: int, seconds: int, seed: int) -> Round:
         self.primary.sql(*workload.before_round)
@@ -71,7 +78,7 @@ class Cluster:
             self._settle()
         before = self._counters()
         seconds *= workload.length * max(1, count // CLIENTS_PER_SECOND)
-        load = self._run_round(workload, count, seconds, seed)
+        load, ages = self._run_and_watch_drain(workload, count, seconds, seed)
         commits, latencies = load.commits, sorted(load.latencies_us)
         if not latencies:
             raise BenchError(
@@ -82,26 +89,46 @@ class Cluster:
         if workload.lag and self.subscriber:
             latencies = sorted(map(int, self.subscriber.server.sql(workload.lag).split()))
         after = self._counters()
-        cpu, writes, written, calls, in_ring, fallbacks = (b - a for a, b in zip(before, after))
+        cpu, writes, written, volume_writes, volume_written, calls, in_ring, fallbacks = (
+            b - a for a, b in zip(before, after)
+        )
 
-        may_fall_back = workload.is_bulk or (self.subscriber and self.subscriber.is_synchronous)
+        # A ring that is no faster than pg_wal leaves its larger commits to pg_wal.
+        may_fall_back = (
+            workload.is_bulk
+            or self.primary.node.ring == "slow"
+            or (self.subscriber and self.subscriber.is_synchronous)
+        )
         offered = in_ring + fallbacks if may_fall_back else in_ring
         due = self._commits_for_ring(workload, load)
         if offered < MIN_RING_SHARE * due:
             raise self._refusal(self.primary, f"it took {in_ring:.0f} of {due:.0f} commits")
-        p50, p99, p999 = (latencies[int(share * len(latencies))] for share in (0.5, 0.99, 0.999))
+        duration = commits / load.commits_per_second
         return Round(
-            load.commits_per_second,
-            p50,
-            p99,
-            p999,
-            cpu * 1e6 / commits,
-            calls / commits,
-            fallbacks / commits,
-            writes / commits,
-            written / commits,
-            load.commits_beside / seconds,
+            commits_per_second=load.commits_per_second,
+            p50_us=percentile(latencies, 0.5),
+            p99_us=percentile(latencies, 0.99),
+            p999_us=percentile(latencies, 0.999),
+            slowest_us=latencies[-1],
+            cpu_us_per_commit=cpu * 1e6 / commits,
+            wal_calls_per_commit=calls / commits,
+            fallback_share=fallbacks / commits,
+            device_writes_per_commit=writes / commits,
+            device_bytes_per_commit=written / commits,
+            volume_writes_per_second=volume_writes / duration,
+            volume_megabytes_per_second=volume_written / 2**20 / duration,
+            commits_beside_per_second=load.commits_beside / seconds,
+            undrained_p90_us=percentile(ages, 0.9),
         )
+
+    def _run_and_watch_drain(
+        self, workload: Workload, count: int, seconds: int, seed: int
+    ) -> tuple[clients.Load, list[int]]:
+        if not (workload.watches_drain and self.primary.node.ring):
+            return self._run_round(workload, count, seconds, seed), []
+        with ThreadPoolExecutor() as pool:
+            ages = pool.submit(drain.sample_ages, self.primary, seconds)
+            return self._run_round(workload, count, seconds, seed), ages.result()
 
     def _run_round(self, workload: Workload, count: int, seconds: int, seed: int) -> clients.Load:
         """With an asynchronous standby, its lag may take the place of the latency."""
@@ -127,7 +154,7 @@ class Cluster:
         return load.commits_beside if workload.builtin == "select-only" else load.commits
 
     def _counters(self) -> list[float]:
-        """CPU, device writes and bytes, WAL calls, ring commits and fallbacks, once idle."""
+        """Once idle: CPU, writes and bytes of all disks and of the volume, WAL calls, commits."""
         others = "SELECT count(*) - 1 FROM pg_stat_activity WHERE backend_type = 'client backend'"
         while self.primary.sql(others) != "0":
             time.sleep(0.01)
@@ -139,10 +166,10 @@ class Cluster:
             if self.primary.node.ring
             else "SELECT 0, 0",
         )
-        site = self.primary.site
         return [
             self.primary.cpu_seconds(),
-            *machine.device_writes(site.disk, site.slow),
+            *machine.device_writes(self.primary.site.disk, self.primary.volume),
+            *machine.device_writes(self.primary.volume),
             *map(float, re.split(r"[|\n]", counts)),
         ]
 

@@ -74,7 +74,7 @@ def compare(stock: Server, ours: Server, seconds: str) -> None:
 
 
 def set_up(server: Server, cleanup: ExitStack) -> Server:
-    cleanup.callback(server.destroy)
+    places.provide_for(server, cleanup)
     server.create()
     server.start(RING_SETTINGS if server.node.ring else SETTINGS)
     server.pgbench("--initialize", "--scale=2")
@@ -174,8 +174,9 @@ def show_unpatched(site: Site, seconds: str, cleanup: ExitStack) -> None:
     heading(f"An unpatched server: {run('pg_config', '--version')}")
     say("nvwal is loaded like any other extension, with nvwal.allow_unpatched = on.")
     try:
-        places.mount_slow_disk(site, cleanup)
-        say('pg_wal is on a SIMULATED cloud volume of 1 ms, and a "block" ring on this disk.')
+        places.enable_volumes(site)
+        say('pg_wal is on a SIMULATED cloud volume, and a "block" ring on this disk.')
+        say(f"The volume takes {site.volume}.")
         node = Node(ring="block", wal="slow", unpatched=True)
     except BenchError as error:
         say(f"pg_wal is on this disk: {error.cause}.")
@@ -186,13 +187,14 @@ def show_unpatched(site: Site, seconds: str, cleanup: ExitStack) -> None:
 
 
 def show_cloud(site: Site, seconds: str) -> None:
-    heading('Medium "block": pg_wal on a SIMULATED cloud volume of 1 ms, and the ring on this disk')
+    heading('Medium "block": pg_wal on a SIMULATED cloud volume, and the ring on this disk')
+    try:
+        places.enable_volumes(site)
+    except BenchError as error:
+        say(f"Not shown, and nor is a dying device: {error.cause}.")
+        return
+    say(f"The volume takes {site.volume}.")
     with ExitStack() as cleanup:
-        try:
-            places.mount_slow_disk(site, cleanup)
-        except BenchError as error:
-            say(f"Not shown, and nor is a dying device: {error.cause}.")
-            return
         stock = set_up(Server("cloud-stock", Node(wal="slow"), site), cleanup)
         ours = set_up(Server("cloud-block", Node(ring="block", wal="slow"), site), cleanup)
         compare(stock, ours, seconds)

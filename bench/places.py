@@ -8,18 +8,19 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from catalog import HAS_HOOK
+from catalog import HAS_HOOK, PROFILES, Volume
 from failure import BenchError
 from server import Server, Site, run
 
 CLONE_NEWNS = 0x20000
 SLOW_GIGABYTES = 16
-SLOW_MICROSECONDS = 1000
+COMPILER_LOCK = threading.Lock()
 
 
 def give_to_servers(path: Path) -> Path:
@@ -29,7 +30,10 @@ def give_to_servers(path: Path) -> Path:
 
 
 def find_site(
-    cleanup: ExitStack, server_node: int | None = None, client_node: int | None = None
+    cleanup: ExitStack,
+    volume: Volume = PROFILES["default"],
+    server_node: int | None = None,
+    client_node: int | None = None,
 ) -> Site:
     try:
         stage = Path(os.environ["NVWAL_STAGE"])
@@ -38,14 +42,13 @@ def find_site(
     except KeyError:
         raise BenchError("this script needs a stage", 'Run "make bench" or "make demo".') from None
     memory = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nvwal.", dir="/dev/shm"))
-    work = stage / "work"
     return Site(
-        work,
+        stage / "work",
         device,
         stage / "logs",
         medium,
         give_to_servers(Path(memory)),
-        work / "slow-disk",
+        volume,
         stage / "other" if HAS_HOOK else None,
         server_node,
         client_node,
@@ -65,24 +68,35 @@ def install_unpatched(prefix: Path) -> None:
             shutil.copy(file, theirs / file.relative_to(ours))
 
 
-def enter_private_mounts() -> None:
-    """From here on, whatever we mount goes away with our processes."""
+def compiled(site: Site, name: str, *flags: str) -> Path:
+    """One of the C programs in this directory.  Several threads may ask for it at once."""
+    program = site.disk / name
+    with COMPILER_LOCK:
+        if not program.exists():
+            source = Path(__file__).with_name(f"{name}.c")
+            run("cc", "-O2", "-pthread", "-o", program, source, *flags)
+    return program
+
+
+def enable_volumes(site: Site) -> None:
+    """See that simulated disks work.  From here on, our mounts go away with our processes."""
     if ctypes.CDLL(None).unshare(CLONE_NEWNS) != 0:
         raise BenchError(
             "the simulated disk needs a loop device and mounts of its own, and so root",
             "Run as root, or choose variants without it.",
         )
     run("mount", "--make-rprivate", "/")
+    with ExitStack() as cleanup:
+        mount_volume(site, site.disk / "trial-volume", cleanup)
 
 
-def serve_slow_image(site: Site, iops: int, megabytes: int, cleanup: ExitStack) -> Path:
-    program = site.disk / "slowdisk"
-    place = site.disk / "slow-image"
+def serve_slow_image(site: Site, place: Path, cleanup: ExitStack) -> Path:
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "fuse3"))
-    run("cc", "-O2", "-pthread", "-o", program, Path(__file__).with_name("slowdisk.c"), *flags)
-    place.mkdir()
+    program = compiled(site, "slowdisk", *flags)
+    place.mkdir(exist_ok=True)
+    volume = site.volume
+    geometry = map(str, (SLOW_GIGABYTES, volume.latency_us, volume.iops, volume.megabytes))
     # Ahead of the servers for the CPU, as a real disk does not wait for one.
-    geometry = map(str, (SLOW_GIGABYTES, SLOW_MICROSECONDS, iops, megabytes))
     daemon = subprocess.Popen(["nice", "--adjustment=-20", program, place, *geometry])
     cleanup.callback(daemon.wait)
     cleanup.callback(daemon.terminate)
@@ -97,28 +111,32 @@ def serve_slow_image(site: Site, iops: int, megabytes: int, cleanup: ExitStack) 
     return place / "disk"
 
 
-def mount_slow_disk(site: Site, cleanup: ExitStack, iops: int = 0, megabytes: int = 0) -> None:
-    """Put site.slow on a simulated network volume: no cache, and any number of writes at once."""
-    enter_private_mounts()
-    image = serve_slow_image(site, iops, megabytes, cleanup)
+def mount_volume(site: Site, place: Path, cleanup: ExitStack) -> None:
+    """Mount a simulated network volume, which has no cache.  Call enable_volumes() first."""
+    image = serve_slow_image(site, place.with_name(f"{place.name}-image"), cleanup)
     device = run("losetup", "--find", "--show", "--direct-io=on", image)
     cleanup.callback(run, "losetup", "--detach", device)
     cache = Path("/sys/block", Path(device).name, "queue/write_cache")
     cleanup.callback(cache.write_text, cache.read_text())  # the setting outlives the device
     cache.write_text("write through")
     run("mkfs.ext4", "-q", "-N", "50000", "-E", "nodiscard,assume_storage_prezeroed=1", device)
-    site.slow.mkdir()
-    run("mount", device, site.slow)
-    cleanup.callback(run, "umount", site.slow)
-    give_to_servers(site.slow)
+    place.mkdir(exist_ok=True)
+    run("mount", device, place)
+    cleanup.callback(run, "umount", place)
+    give_to_servers(place)
+
+
+def provide_for(server: Server, cleanup: ExitStack) -> None:
+    """Give a server its own simulated disk if it needs one, and remove both at the end."""
+    if server.node.needs_volume:
+        mount_volume(server.site, server.volume, cleanup)
+    cleanup.callback(server.destroy)
 
 
 def delay_link(server: Server, round_trip_us: int, cleanup: ExitStack) -> Path:
     """Return a directory with a socket that leads to the server over a simulated network."""
     disk = server.site.disk
-    program = disk / "slowlink"
-    if not program.exists():
-        run("cc", "-O2", "-pthread", "-o", program, Path(__file__).with_name("slowlink.c"))
+    program = compiled(server.site, "slowlink")
     sockets = disk / "far"
     sockets.mkdir(exist_ok=True, mode=0o700)
     name = f".s.PGSQL.{server.port}"

@@ -17,12 +17,16 @@ class Round:
     p50_us: float
     p99_us: float
     p999_us: float
+    slowest_us: float
     cpu_us_per_commit: float
     wal_calls_per_commit: float
     fallback_share: float
     device_writes_per_commit: float
     device_bytes_per_commit: float
+    volume_writes_per_second: float  # on the primary's simulated disk
+    volume_megabytes_per_second: float
     commits_beside_per_second: float
+    undrained_p90_us: float  # 0 unless the workload watches the drain
 
 
 @dataclass(frozen=True)
@@ -48,13 +52,15 @@ class Result:
     ratios: list[Ratio]
 
 
+def quartiles(values: Sequence[float]) -> list[float]:
+    return statistics.quantiles(values, method="inclusive") if len(values) > 1 else [*values] * 3
+
+
 def paired_ratio(variant: str, baseline: str, rounds: dict[str, list[Round]]) -> Ratio:
     """Divide within each round: the machine's speed drifts, and a pair shares the drift."""
     pairs = list(zip(rounds[variant], rounds[baseline]))
     ratios = [ours.commits_per_second / theirs.commits_per_second for ours, theirs in pairs]
-    lower, median, upper = (
-        statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
-    )
+    lower, median, upper = quartiles(ratios)
     p50, p99, p999 = (
         statistics.median(getattr(ours, name) / getattr(theirs, name) for ours, theirs in pairs)
         for name in ("p50_us", "p99_us", "p999_us")
@@ -79,13 +85,20 @@ def median_round(rounds: Sequence[Round]) -> Round:
 
 
 def remarks(result: Result) -> list[str]:
-    """What only some workloads have: a difference in lag, and the rate of writers beside them."""
+    """What only some workloads have: a lag, an age, or the rate of writers beside them."""
     workload = WORKLOADS[result.workload]
     if workload.lag:
         return [
             f"  {ratio.variant} - {ratio.baseline}, paired, at the median:"
             f" {ratio.p50_difference_us / 1000:+.2f} ms"
             for ratio in result.ratios
+        ]
+    if workload.watches_drain:
+        return [
+            f"  oldest undrained commit on {name}, 90th percentile:"
+            f" {median_round(rounds).undrained_p90_us / 1000:.1f} ms"
+            for name, rounds in result.rounds.items()
+            if VARIANTS[name].primary.ring
         ]
     if workload.beside and workload.beside.clients > 1:
         return [
@@ -101,29 +114,33 @@ def table(results: Sequence[Result]) -> str:
         clients = "1 client" if result.clients == 1 else f"{result.clients} clients"
         lines += ["", f"{result.workload}: {WORKLOADS[result.workload].description}, {clients}"]
         lines.append(
-            f"  {'variant':<20}{'commits/s':>10}{'p50 us':>9}{'p99 us':>9}{'p99.9 us':>9}"
-            f"{'CPU us':>9}{'WAL calls':>10}{'fallback':>9}{'writes':>8}{'bytes':>9}"
+            f"  {'variant':<22}{'commits/s':>10}{'p50 us':>9}{'p99 us':>9}{'p99.9 us':>9}"
+            f"{'max us':>9}{'CPU us':>9}{'WAL calls':>10}{'fallback':>9}{'writes':>8}{'bytes':>9}"
+            f"{'vol w/s':>9}{'vol MB/s':>9}"
         )
         for name, rounds in result.rounds.items():
             m = median_round(rounds)
             lines.append(
-                f"  {name:<20}{m.commits_per_second:>10.0f}{m.p50_us:>9.0f}{m.p99_us:>9.0f}"
-                f"{m.p999_us:>9.0f}{m.cpu_us_per_commit:>9.1f}{m.wal_calls_per_commit:>10.3f}"
+                f"  {name:<22}{m.commits_per_second:>10.0f}{m.p50_us:>9.0f}{m.p99_us:>9.0f}"
+                f"{m.p999_us:>9.0f}{m.slowest_us:>9.0f}"
+                f"{m.cpu_us_per_commit:>9.1f}{m.wal_calls_per_commit:>10.3f}"
                 f"{max(r.fallback_share for r in rounds):>9.2%}"
                 f"{m.device_writes_per_commit:>8.3f}{m.device_bytes_per_commit:>9.0f}"
+                f"{m.volume_writes_per_second:>9.0f}{m.volume_megabytes_per_second:>9.1f}"
             )
         if result.ratios:
-            lines.append(f"  {'paired ratio':<36}{'median':>7}  {'quartiles':<18}p50    p99  p99.9")
+            lines.append(f"  {'paired ratio':<40}{'median':>7}  {'quartiles':<18}p50    p99  p99.9")
         for ratio in result.ratios:
             pair = f"{ratio.variant} / {ratio.baseline}"
             spread = f"{ratio.lower_quartile:.2f} to {ratio.upper_quartile:.2f}"
             lines.append(
-                f"  {pair:<36}{ratio.median:>7.2f}  {spread:<17}{ratio.p50_median:.2f}"
+                f"  {pair:<40}{ratio.median:>7.2f}  {spread:<17}{ratio.p50_median:.2f}"
                 f"{ratio.p99_median:>7.2f}{ratio.p999_median:>7.2f}"
             )
         lines += remarks(result)
     lines.append(
         "\nLatency is per script; CPU and WAL calls are the primary's, per commit."
         "\nWrites and bytes are what the disks received, per commit, the drain's included."
+        "\nThe last two columns are what the primary's simulated volume received in a second."
     )
     return "\n".join(lines)

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from catalog import COMMON_SETTINGS, Node
+from catalog import COMMON_SETTINGS, RINGLESS_SETTINGS, Node, Volume
 from failure import BenchError
 
 # These only name the sockets; nothing listens on TCP.
@@ -30,7 +30,7 @@ class Site:
     logs: Path
     medium: str
     memory: Path  # on tmpfs, for rings in memory
-    slow: Path  # where the simulated disk is mounted, if a variant needs it
+    volume: Volume  # each server that needs a simulated disk gets one like this
     unpatched: Path | None  # where an unpatched server goes, unless the one on PATH is such
     server_node: int | None = None  # NUMA nodes to pin to
     client_node: int | None = None
@@ -68,22 +68,22 @@ def process_status(pid: int) -> list[str]:
 
 
 class Server:
-    def __init__(self, name: str, node: Node, site: Site) -> None:
+    def __init__(self, name: str, node: Node, site: Site, prefix: Path | None = None) -> None:
         self.name = name
         self.node = node
         self.site = site
         self.port = str(next(PORTS))
-        places = {"disk": site.disk, "device": site.device, "slow": site.slow}
+        self.prefix = site.unpatched if node.unpatched else prefix  # None is the server on PATH
+        self.volume = site.disk / f"{name}-volume"  # where its simulated disk is mounted, if any
+        places = {"disk": site.disk, "device": site.device, "slow": self.volume}
         self.data = places[node.data] / name
         self.wal = places[node.wal] / f"{name}-wal"
-        self.overrides: Mapping[str, str] = {}
-        self.workload_settings: Mapping[str, str] = {}
+        self.ring_directories: set[Path] = set()
         self.log = site.logs / f"bench-{name}.log"
         self.address = ("--host", str(site.disk), "--port", self.port, "--username", "bench")
 
     def program(self, name: str) -> str:
-        prefix = self.site.unpatched
-        return str(prefix / "bin" / name) if self.node.unpatched and prefix else name
+        return str(self.prefix / "bin" / name) if self.prefix else name
 
     def create(self, primary: Server | None = None, sockets: Path | None = None) -> None:
         """Make a new cluster, or a standby that reaches the given one through these sockets."""
@@ -108,20 +108,24 @@ class Server:
             "unix_socket_permissions": "0700",
         }
         if self.node.ring:
-            directory, medium = {
+            place, medium = {
                 "device": (self.site.device, self.site.medium),
                 "block": (self.site.disk, "block"),
-                "slow": (self.site.slow, "block"),
+                "slow": (self.volume, "block"),
                 "replicated": (self.site.memory, "replicated"),
                 "volatile": (self.site.memory, "volatile"),
             }[self.node.ring]
+            directory = place / f"{self.name}-ring"
+            run("mkdir", "-p", directory, as_owner=True)
+            self.ring_directories.add(directory)
             settings["shared_preload_libraries"] = "nvwal"
             settings["nvwal.directory"] = str(directory)
             settings["nvwal.medium"] = medium
             if self.node.unpatched:
                 settings["nvwal.allow_unpatched"] = "on"
-        self.overrides = overrides
-        settings.update({**self.node.settings, **self.workload_settings, **overrides})
+        else:
+            settings.update(RINGLESS_SETTINGS)
+        settings.update({**self.node.settings, **overrides, **self.node.tuning})
         (self.data / "postgresql.conf").write_text(
             "".join(f"{name} = {quote(value)}\n" for name, value in settings.items()),
             encoding="utf-8",
@@ -150,12 +154,6 @@ class Server:
             if time.monotonic() >= deadline:
                 return reason
             time.sleep(0.05)
-
-    def restart_with(self, workload_settings: Mapping[str, str]) -> None:
-        if workload_settings != self.workload_settings:
-            self.workload_settings = workload_settings
-            self.stop()
-            self.start(self.overrides)
 
     def stop(self, mode: str = "fast") -> None:
         run("pg_ctl", "stop", "--pgdata", self.data, f"--mode={mode}", as_owner=True)
@@ -190,8 +188,8 @@ class Server:
 
     def destroy(self) -> None:
         self.stop_if_running()
-        shutil.rmtree(self.data, ignore_errors=True)
-        shutil.rmtree(self.wal, ignore_errors=True)
+        for directory in (self.data, self.wal, *self.ring_directories):
+            shutil.rmtree(directory, ignore_errors=True)
 
     def psql_command(self, *options: str) -> list[str]:
         return ["psql", "-Xtq", "--set=ON_ERROR_STOP=1", *self.address, *options, "postgres"]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 
+import places
 from catalog import Variant
 from failure import BenchError
 from server import Server, run
@@ -22,7 +23,7 @@ class Subscriber:
         self.is_synchronous = variant.subscriber == "synchronous"
 
     def start(self, overrides: Mapping[str, str], cleanup: ExitStack) -> None:
-        cleanup.callback(self.server.destroy)
+        places.provide_for(self.server, cleanup)
         self.server.create()
         self.server.start({"wal_retrieve_retry_interval": "100ms", **overrides})
         self.publisher.sql("CREATE TABLE beats (id int)", "CREATE PUBLICATION bench FOR ALL TABLES")

@@ -98,4 +98,41 @@ like(
 	qr/^<svg(?=.*<text[^>]*>[^<]*emulated)(?:.*?<g clip-path="[^"]*">\s*<use ){2}/ms,
 	"the $_ chart is drawn, and says emulated") for qw(throughput latency);
 
+# The tests run neither as root nor in a Git repository.
+{
+	local $ENV{NVWAL_CACHE} = "$top/cache";
+
+	command_checks_all(
+		[
+			@stage,
+			qw(bench/run.py --rounds 1 --profile premium --iops 0),
+			'--also' => 'wal_writer_delay=10ms,nvwal.size=16MB',
+			'--json' => $json
+		],
+		0,
+		[
+			qr/simulated.*0\.3 ms a write, unlimited writes and 1,250 MB/,
+			qr/"\+1" has wal_writer_delay=10ms, nvwal.size=16MB/,
+			qr{ring / async .* >= 0\.92 +(met|MISSED)},
+			qr{ring\+1 / async .* >= 0\.92 +(met|MISSED)},
+			qr{cloud-block / moved +NOT RUN: .* and so root},
+			qr/NOT RUN: there is no Git repository with commit/
+		],
+		[qr/Measuring loop/],
+		'bench shows the targets by default, and says which it could not measure'
+	);
+}
+
+command_checks_all(
+	[
+		@stage,
+		qw(bench/run.py --variants ring --rounds 1),
+		'--workloads' => 'restore,queue',
+		'--json' => $json
+	],
+	0,
+	[ qr/restore: .*\n.*\n +ring +[1-9]/, qr/queue: .*\n.*\n +ring +[1-9]/ ],
+	[qr/round 1 of 1/],
+	'bench runs pg_restore and a job queue');
+
 done_testing();
