@@ -562,7 +562,7 @@ WORKLOADS["fixed-rate"] = replace(
     length=4,
 )
 # Stock cannot keep up this rate, so with its backlog the slowest commit would only show the
-# length of the round.  No checkpoint starts within a round.
+# length of the round.  The large max_wal_size keeps checkpoints out of it.
 WORKLOADS["outrun"] = replace(
     WORKLOADS["bulk-steady"],
     description="200 inserts a second, beside a writer of 20MB transactions at full speed",
@@ -570,6 +570,7 @@ WORKLOADS["outrun"] = replace(
     counts_backlog=False,
     beside=Beside(bulk_insert(1000)),
     settings={"min_wal_size": "4GB", "max_wal_size": "4GB"},
+    length=8,  # time to get a whole ring of 1GB ahead
 )
 WORKLOADS["page-images"] = replace(
     WORKLOADS["large"],

@@ -100,9 +100,9 @@ def remarks(result: Result) -> list[str]:
             for name, rounds in result.rounds.items()
             if VARIANTS[name].primary.ring
         ]
-    if workload.beside and workload.beside.clients > 1:
+    if workload.beside and not workload.beside.once:
         return [
-            f"  beside {name}: {median_round(rounds).commits_beside_per_second:.0f} commits/s"
+            f"  beside {name}: {median_round(rounds).commits_beside_per_second:.1f} scripts/s"
             for name, rounds in result.rounds.items()
         ]
     return []
