@@ -9,7 +9,7 @@ declare -A groups=(
 	[build]="build-essential bison flex pkg-config perl patch bzip2 curl ca-certificates ccache
 		libpmem-dev libreadline-dev zlib1g-dev libicu-dev liblz4-dev libzstd-dev libssl-dev
 		libipc-run-perl"
-	[test]="git strace e2fsprogs xfsprogs btrfs-progs clang libclang-rt-dev procps python3 python3-matplotlib
+	[test]="git strace e2fsprogs xfsprogs btrfs-progs clang libclang-rt-dev procps util-linux-extra python3 python3-matplotlib
 		libfile-slurper-perl"
 	[aarch64]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user mmdebstrap"
 	[dax]="qemu-system-x86 busybox-static cpio e2fsprogs xz-utils"

@@ -184,6 +184,26 @@ sub until_active
 		. ' FROM nvwal_status');
 }
 
+# Have the ring given up and then taken into use again, with the same file.
+sub suspend_ring
+{
+	my ($self) = @_;
+	$self->reload_with('full_page_writes', 'off');
+	return $self->until_active(0);
+}
+
+sub resume_ring
+{
+	my ($self) = @_;
+	$self->reload_with('full_page_writes', 'on');
+	return eventually(
+		'a checkpoint with page images',
+		sub {
+			$self->sql('CHECKPOINT; SELECT inactive_reason FROM nvwal_status')
+			  !~ /full_page_writes/;
+		});
+}
+
 sub ring_dir { return shift->{nvwal}{ring_dir} }
 sub marker   { return shift->data_dir . '/' . MARKER }
 

@@ -9,7 +9,7 @@
  *sample: the ring's end at some moment.  Once the drain has passed the sample, so have all commits
  *before it.
  *
- * The age is thus overestimated, by at most the time that a drain takes plus a sixteenth of the
+ * The age is thus overestimated, by at most the time that a drain takes plus an eighth of the
  *limit.
  *
  *-------------------------------------------------------------------------
@@ -95,7 +95,7 @@ drain_age_is_over_limit(void)
 	if (drained >= persisted)
 		drained_before = Max(drained_before, now);
 	pg_atomic_write_u64(&shared->drained_before, drained_before);
-	is_over = now >= drained_before + limit;
+	is_over = now > drained_before + limit - limit / SAMPLES_PER_LIMIT; /* the clock may lag */
 	logs = is_over && now >= shared->next_log_time;
 	if (logs)
 		shared->next_log_time = now + LOG_INTERVAL_MS;

@@ -70,7 +70,7 @@ extern void replace_retry_soon(void);
 
 /* stuck_receiver.c */
 extern void stuck_receiver_share(void);
-extern void stuck_receiver_begin_write(void);
+extern void stuck_receiver_begin_write(uint64 nonce);
 extern void stuck_receiver_end_write(void);
 extern bool stuck_receiver_was_left_behind(void);
 extern void stuck_receiver_leave_behind(void);

@@ -27,10 +27,12 @@ static uint64 interval = FIRST_INTERVAL;
 static uint64 last_try_at;
 static uint64 next_try_at; /* 0 until one is planned */
 
-/* After a reload: the operator may have mended something. */
+/* After a reload: the operator may have mended something, or mounted another device. */
 void
 replace_retry_soon(void)
 {
+	if (nextring_poll() == NEXT_RING_STALLED)
+		nextring_cancel();
 	interval = FIRST_INTERVAL;
 	next_try_at = timer_now();
 }
@@ -58,6 +60,7 @@ is_time_to_try(void)
 bool
 replace_adjust(void)
 {
+	NextRing progress;
 	bool is_new;
 
 	if (!settings.ring_is_replaceable || ring_state() == STATE_STOPPED)
@@ -82,5 +85,6 @@ replace_adjust(void)
 	if (nextring_poll() == NEXT_RING_NONE && settings.enabled && settings.directory[0] != '\0' &&
 		is_time_to_try() && !watchdog_sees_stop())
 		nextring_begin();
-	return nextring_poll() != NEXT_RING_NONE;
+	progress = nextring_poll();
+	return progress == NEXT_RING_BEING_MADE || progress == NEXT_RING_READY;
 }

@@ -45,9 +45,9 @@ stuck_receiver_share(void)
 
 /* The walreceiver calls this and the next around each write to the ring. */
 void
-stuck_receiver_begin_write(void)
+stuck_receiver_begin_write(uint64 nonce)
 {
-	pg_atomic_write_u64(&shared->nonce, ring_nonce());
+	pg_atomic_write_u64(&shared->nonce, nonce);
 	pg_write_barrier();
 	pg_atomic_write_u32(&shared->write, RECEIVER_WRITING);
 }

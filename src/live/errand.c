@@ -48,7 +48,7 @@
 #define CANCEL_SIGNAL SIGALRM
 
 int errand_ring_fd = -1;
-const char *errand_unfinished_file;
+void (*errand_on_cancel)(void);
 
 static pid_t cancelled[MAX_CANCELLED];
 
@@ -97,7 +97,10 @@ job_needs_mapping(const void *address)
 	return address == nvwal_ring.base;
 }
 
-/* Core has no way to unmap dynamic shared memory without detaching from it for our parent too. */
+/*
+ * Core has no way to unmap dynamic shared memory without detaching from it for our parent too.
+ * Read-only mappings stay, since the C library has some.
+ */
 static void
 unmap_server_memory(void)
 {
@@ -109,10 +112,10 @@ unmap_server_memory(void)
 	{
 		char *from;
 		char *to;
-		char sharing;
+		char access[5];
 
-		if (sscanf(line, "%p-%p %*3c%c", (void **) &from, (void **) &to, &sharing) == 3 &&
-			sharing == 's' && !job_needs_mapping(from))
+		if (sscanf(line, "%p-%p %4s", (void **) &from, (void **) &to, access) == 3 &&
+			strcmp(access, "rw-s") == 0 && !job_needs_mapping(from))
 			munmap(from, to - from);
 	}
 	if (maps != NULL)
@@ -146,8 +149,8 @@ close_server_files(int answer_fd)
 static void
 on_cancel(int signal)
 {
-	if (errand_unfinished_file != NULL)
-		(void) unlink(errand_unfinished_file);
+	if (errand_on_cancel != NULL)
+		errand_on_cancel();
 	_exit(0);
 }
 
@@ -166,11 +169,14 @@ allow_cancel(pid_t parent)
 }
 
 static void
-run_child(int (*job)(void), int answer_fd, pid_t parent)
+run_child(int (*job)(void), int answer_fd, pid_t parent, bool takes_ring_away)
 {
 	int result;
 
 	allow_cancel(parent);
+	errand_ring_fd = ringlock_copy();
+	if (takes_ring_away)
+		ringlock_release();
 	if (IsUnderPostmaster)
 		set_ps_display("waiting for the ring's device");
 
@@ -208,9 +214,12 @@ await_answer(int fd, int milliseconds)
 	return read(fd, &result, sizeof(result)) == sizeof(result) ? result : ERRAND_LOST;
 }
 
-/* Begin a job.  End it with errand_await(), or with errand_cancel() if that finds it stuck. */
+/*
+ * Begin a job.  End it with errand_await(), or with errand_cancel() if that finds it stuck.  With
+ * "takes_ring_away", the server lets go of the ring's file, and the job is the last to close it.
+ */
 Errand
-errand_start(int (*job)(void))
+errand_start(int (*job)(void), bool takes_ring_away)
 {
 	const pid_t parent = getpid();
 	Errand errand = {.pid = -1};
@@ -223,17 +232,15 @@ errand_start(int (*job)(void))
 			cancelled[i] = 0;
 	if (pipe2(ends, O_CLOEXEC) != 0)
 		return errand;
-	errand_ring_fd = ringlock_copy();
 
 	/* The server's signal handlers are not for the child. */
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &before);
 	errand.pid = fork();
 	if (errand.pid == 0)
-		run_child(job, ends[1], parent);
+		run_child(job, ends[1], parent, takes_ring_away);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 
-	close_keeping_errno(errand_ring_fd);
 	close(ends[1]);
 	if (errand.pid < 0)
 		close(ends[0]);
@@ -269,16 +276,22 @@ errand_cancel(Errand *errand)
 	cancelled[unused] = errand->pid;
 }
 
-/* Run a job, and cancel it if it is stuck.  If no process can be had, it is not run. */
+/* Wait for the result, and cancel the job if it is stuck. */
 int
-errand_run(int (*job)(void), int seconds)
+errand_finish(Errand errand, int seconds)
 {
-	Errand errand = errand_start(job);
 	const int result = errand_await(&errand, seconds * 1000);
 
 	if (result == ERRAND_STUCK)
 		errand_cancel(&errand);
 	return result;
+}
+
+/* If no process can be had, the job is not run. */
+int
+errand_run(int (*job)(void), int seconds)
+{
+	return errand_finish(errand_start(job, false), seconds);
 }
 
 /* Has anyone's errand surely ended, even if its parent has yet to notice? */

@@ -21,13 +21,15 @@ typedef struct Errand
 /* In a job: the ring's file, with its lock, or -1 if the server holds none. */
 extern int errand_ring_fd;
 
-/* A job may set this to the path of a file that is to be removed if it is cancelled. */
-extern const char *errand_unfinished_file;
+/* A job may set this to tidy up if it is cancelled.  It runs in a signal handler, perhaps much
+ * later. */
+extern void (*errand_on_cancel)(void);
 
 extern void *errand_share(Size size);
-extern Errand errand_start(int (*job)(void));
+extern Errand errand_start(int (*job)(void), bool takes_ring_away);
 extern int errand_await(Errand *errand, int milliseconds);
 extern void errand_cancel(Errand *errand);
+extern int errand_finish(Errand errand, int seconds);
 extern int errand_run(int (*job)(void), int seconds);
 extern bool errand_is_dead(pid_t pid);
 

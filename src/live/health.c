@@ -81,20 +81,29 @@ take_turn(int seconds)
 	}
 }
 
+/* In the errand, once it is no longer at the device.  Its turn may have been taken from it. */
+static void
+end_own_turn(void)
+{
+	uint32 pid = getpid();
+
+	(void) pg_atomic_compare_exchange_u32(&shared->errand_pid, &pid, 0);
+	end_turn(errand.stalled_from);
+}
+
 static int
 do_errand(void)
 {
 	RingState verdict;
 
+	errand_on_cancel = end_own_turn;
 	pg_atomic_write_membarrier_u32(&shared->errand_pid, getpid());
 	verdict = ring_error(&nvwal_ring) == 0 ? errand.job() : STATE_DEVICE_FAILED;
-	pg_atomic_write_membarrier_u32(&shared->errand_pid, 0);
-	end_turn(errand.stalled_from);
+	end_own_turn();
 	return verdict;
 }
 
-/* An errand that is killed or cancelled does not say that it is over, and its parent has gone on.
- */
+/* An errand that is killed does not say that it is over, and its parent may have gone on. */
 void
 health_forget_killed_errand(void)
 {
@@ -113,6 +122,7 @@ health_block_errands(void)
 {
 	const uint64 stalled_from = pg_atomic_read_u64(&shared->errand_stalled_from);
 
+	health_forget_killed_errand();
 	if (stalled_from != 0 && stalled_from == pg_atomic_read_u64(&shared->cancelled_errand))
 		end_turn(stalled_from);
 	if (!take_turn(1))
@@ -156,7 +166,7 @@ send_errand(uint64 nonce, RingState (*job)(void), int seconds)
 	if (result == ERRAND_STUCK)
 		(void) pg_atomic_exchange_u64(&shared->cancelled_errand, errand.stalled_from);
 
-	/* It is not at the device.  Otherwise the watchdog ends its turn, once it has exited. */
+	/* It never got to the device, or is done with it. */
 	if (result < 0 && pg_atomic_read_u32(&shared->errand_pid) == 0)
 		end_turn(errand.stalled_from);
 	if (result == ERRAND_BUS_ERROR)

@@ -26,6 +26,9 @@ typedef enum RingState
 	STATE_DEVICE_FAILED,
 } RingState;
 
+/* For nvwal_status.inactive_reason. */
+#define DEVICE_IS_STALLED "the ring's device is stalled"
+
 typedef struct LiveRing
 {
 	RingPositions positions;
@@ -122,6 +125,7 @@ typedef enum NextRing
 {
 	NEXT_RING_NONE,
 	NEXT_RING_BEING_MADE,
+	NEXT_RING_STALLED, /* being made, but overdue */
 	NEXT_RING_READY,
 } NextRing;
 

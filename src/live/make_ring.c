@@ -78,29 +78,53 @@ makering_publish(const RingFile *file)
 				   (int) (file->header.size >> 20), settings.medium->name, settings.writer->mode));
 }
 
-/* For nvwal_status.inactive_reason, which everyone can see, so with no path. */
-void
-makering_describe_failure(const ErrorData *error, char *text, size_t size)
+/*
+ * Warn that the server goes on without a ring, unless it was doing so for the same cause.  That
+ * is for nvwal_status, which everyone can see, so it has no path.
+ */
+static void
+report(const ErrorData *error, const char *cause)
 {
-	if (error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
-		strlcpy(text, "nvwal.directory is not on nvwal.medium", size);
-	else if (error->sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE ||
-			 error->sqlerrcode == ERRCODE_NAME_TOO_LONG)
-		strlcpy(text, "nvwal.directory is not a valid place for a ring", size);
-	else if (error->saved_errno == ENOENT)
-		strlcpy(text, "nvwal.directory is missing", size);
-	else
-		snprintf(text, size, "the ring could not be made: %s", strerror(error->saved_errno));
-}
-
-/* Warn that the server goes on without a ring. */
-void
-makering_report_failure(const ErrorData *error)
-{
+	if (strcmp(cause, nvwal_shared->failure) == 0)
+		return;
 	ereport(WARNING, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
 			errdetail("%s%sThe server runs without a ring, so commits wait for fsync.  %s",
 					  error->detail ? error->detail : "", error->detail ? "  " : "",
 					  settings.ring_is_replaceable ? "nvwal makes one as soon as it can." :
 													 "It takes a restart to make one."),
 			error->hint ? errhint("%s", error->hint) : 0);
+	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
+	strlcpy(nvwal_shared->failure, cause, sizeof(nvwal_shared->failure));
+	LWLockRelease(nvwal_copy_lock);
+}
+
+void
+makering_report_failure(const ErrorData *error)
+{
+	char cause[sizeof(nvwal_shared->failure)];
+
+	snprintf(cause, sizeof(cause), "the ring could not be made: %s", strerror(error->saved_errno));
+	if (error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+		report(error, "nvwal.directory is not on nvwal.medium");
+	else if (error->sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE ||
+			 error->sqlerrcode == ERRCODE_NAME_TOO_LONG)
+		report(error, "nvwal.directory is not a valid place for a ring");
+	else
+		report(error, error->saved_errno == ENOENT ? "nvwal.directory is missing" : cause);
+}
+
+void
+makering_report_stall(int seconds)
+{
+	char message[MAXPGPATH + 64];
+	char detail[64];
+	const ErrorData error = {.sqlerrcode = ERRCODE_WARNING,
+							 .message = message,
+							 .detail = detail,
+							 .hint = "Check the device, and whether its filesystem is frozen."};
+
+	snprintf(message, sizeof(message), "the device of ring directory \"%s\" is stalled",
+			 settings.directory);
+	snprintf(detail, sizeof(detail), "It has not answered for %d seconds.", seconds);
+	report(&error, DEVICE_IS_STALLED);
 }

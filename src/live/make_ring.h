@@ -12,7 +12,7 @@
 
 extern void makering_create(RingFile *file, const char *directory, const ControlFileData *control);
 extern void makering_publish(const RingFile *file);
-extern void makering_describe_failure(const ErrorData *error, char *text, size_t size);
 extern void makering_report_failure(const ErrorData *error);
+extern void makering_report_stall(int seconds);
 
 #endif

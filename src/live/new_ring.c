@@ -59,12 +59,20 @@ unbind_after_clean_stop(void)
 static bool has_marker;
 static bool ring_is_spent;
 
+static void
+unlink_ring(void)
+{
+	(void) unlink(nvwal_file->path);
+}
+
 /* An errand.  Returns 0 if the ring is gone for good, EEXIST if it is still needed, or an errno. */
 static int
 remove_ring(void)
 {
 	RingFile file;
 
+	if (ring_is_spent)
+		errand_on_cancel = unlink_ring;
 	ringfile_open(&file, nvwal_file->path);
 	touch_file(file.fd);
 	if (ring_is_spent)
@@ -183,18 +191,10 @@ newring_directory_is_readable(void)
 bool
 newring_device_answers(void)
 {
-	const ErrorData stall = {.message = psprintf("the device of ring directory \"%s\" is stalled",
-												 settings.directory),
-							 .detail = "It has not answered for " CppAsString2(
-								 PATIENCE_SECONDS) " seconds.",
-							 .hint = "Check the device, and whether its filesystem is frozen."};
-
 	if (errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK ||
 		(await_old_ring() && errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK))
 		return true;
-	makering_report_failure(&stall);
-	strlcpy(nvwal_shared->failure, "the ring's device was stalled at the start",
-			sizeof(nvwal_shared->failure));
+	makering_report_stall(PATIENCE_SECONDS);
 	return false;
 }
 
@@ -211,7 +211,6 @@ do_without_ring(MemoryContext context)
 		PG_RE_THROW();
 	FlushErrorState();
 	makering_report_failure(error);
-	makering_describe_failure(error, nvwal_shared->failure, sizeof(nvwal_shared->failure));
 	FreeErrorData(error);
 }
 

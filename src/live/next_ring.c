@@ -20,12 +20,17 @@
 #include "live/ring_lock.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
+#include "port/timer.h"
 #include "recovery/pending_notes.h"
 #include "recovery/unused_rings.h"
 #include "settings/settings.h"
 #include "utils/guc.h"
 
 #define MAX_MESSAGES 8
+
+/* How long the device may take to answer at all, and to take a whole ring, without a warning. */
+#define ANSWER_SECONDS 2
+#define FILL_SECONDS(megabytes) (10 + (megabytes) / 16)
 
 /* What the errand would have logged. */
 typedef struct Message
@@ -41,13 +46,19 @@ typedef struct Message
 /* The errand's results. */
 static struct
 {
+	volatile bool has_answered;
 	RingFile file;
 	int message_count;
 	Message messages[MAX_MESSAGES];
 } * shared;
 
+/* The file that an errand works on.  It must be private, as a stuck errand outlasts that ring. */
+static RingFile file;
+
 static NextRing progress;
 static Errand maker;
+static ControlFileData *control;
+static uint64 begun_at;
 
 void
 nextring_share(void)
@@ -70,16 +81,18 @@ nextring_note_settings(void)
 	nvwal_shared->size_mb = settings.size_mb;
 }
 
-/* An errand.  Returns whether the ring is gone for good.  Another file may have its name by now. */
+/* An errand.  Returns 0 if the ring is gone for good, or an errno. */
 static int
 remove_file(void)
 {
 	struct stat named;
 	struct stat held;
 
-	return fstat(errand_ring_fd, &held) == 0 && stat(nvwal_file->path, &named) == 0 &&
-		   named.st_dev == held.st_dev && named.st_ino == held.st_ino &&
-		   unlink(nvwal_file->path) == 0 && ringfile_sync_name(nvwal_file);
+	if (fstat(errand_ring_fd, &held) != 0 || stat(file.path, &named) != 0)
+		return errno;
+	if (named.st_dev != held.st_dev || named.st_ino != held.st_ino)
+		return ENOENT;
+	return unlink(file.path) == 0 && ringfile_sync_name(&file) ? 0 : errno;
 }
 
 /*
@@ -89,16 +102,18 @@ remove_file(void)
 void
 nextring_remove_old(void)
 {
-	Errand errand = errand_start(remove_file);
 	int result;
 
-	/* Closing a deleted file can wait for the device, so let the errand be the last to do that. */
+	file = *nvwal_file;
+	result = errand_finish(errand_start(remove_file, true), 1);
 	ringlock_release();
-	result = errand_await(&errand, 1000);
-	if (result == ERRAND_STUCK)
-		errand_cancel(&errand);
-	if (result == true)
+	errno = result < 0 ? ETIMEDOUT : result;
+	if (result == 0)
 		note_forget_spent(ring_nonce());
+	else if (result != ENOENT)
+		ereport(LOG, errcode_for_file_access(),
+				errmsg("could not remove ring file \"%s\": %m", file.path),
+				errdetail("This cluster no longer needs it, and will ignore it."));
 
 	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
 	pg_atomic_write_u64(&nvwal_shared->nonce, 0);
@@ -137,7 +152,11 @@ recall_message(Message *message)
 					   .funcname = __func__};
 }
 
-static ControlFileData *control;
+static void
+unlink_file(void)
+{
+	(void) unlink(file.path);
+}
 
 /* An errand.  It enters the data directory only once the ring's device has answered. */
 static int
@@ -151,14 +170,17 @@ make_file(void)
 	emit_log_hook = keep_message;
 
 	directory = directory_prepare();
+	shared->has_answered = true;
 	if (chdir(DataDir) != 0)
 		file_error("enter", DataDir);
 	leftovers_tidy(directory, control);
 	if (chdir("/") != 0)
 		file_error("enter", "/");
 
-	errand_unfinished_file = shared->file.path;
-	makering_create(&shared->file, directory, control);
+	file.path[0] = '\0';
+	errand_on_cancel = unlink_file;
+	makering_create(&file, directory, control);
+	shared->file = file;
 	return true;
 }
 
@@ -176,27 +198,32 @@ nextring_begin(void)
 	LWLockAcquire(ControlFileLock, LW_SHARED);
 	control = get_controlfile(DataDir, &crc_ok);
 	LWLockRelease(ControlFileLock);
-	maker = crc_ok ? errand_start(make_file) : (Errand){.pid = -1};
+	maker = crc_ok ? errand_start(make_file, false) : (Errand){.pid = -1};
 	pfree(control);
+	begun_at = timer_now();
 	progress = NEXT_RING_BEING_MADE;
 }
 
-/* The log hears of a failure only if it has another cause than the last. */
 static void
 report_failure(void)
 {
 	ErrorData error = {.message = "could not run a process to make a ring", .saved_errno = ECHILD};
-	char cause[sizeof(nvwal_shared->failure)];
 
 	if (shared->message_count > 0 && shared->messages[shared->message_count - 1].elevel >= ERROR)
 		error = recall_message(&shared->messages[shared->message_count - 1]);
-	makering_describe_failure(&error, cause, sizeof(cause));
-	if (strcmp(cause, nvwal_shared->failure) == 0)
-		return;
 	makering_report_failure(&error);
-	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
-	strlcpy(nvwal_shared->failure, cause, sizeof(cause));
-	LWLockRelease(nvwal_copy_lock);
+}
+
+/* Returns whether it is.  The errand is left to go on, since the next would only get stuck too. */
+static bool
+report_if_overdue(void)
+{
+	const int seconds = shared->has_answered ? FILL_SECONDS(settings.size_mb) : ANSWER_SECONDS;
+
+	if (timer_now() - begun_at < seconds * UINT64CONST(1000000000))
+		return false;
+	makering_report_stall(seconds);
+	return true;
 }
 
 /* See how the making of a ring is going.  After a failure there is none. */
@@ -205,8 +232,11 @@ nextring_poll(void)
 {
 	int result;
 
-	if (progress != NEXT_RING_BEING_MADE || (result = errand_await(&maker, 0)) == ERRAND_STUCK)
+	if (progress != NEXT_RING_BEING_MADE)
 		return progress;
+	result = errand_await(&maker, 0);
+	if (result == ERRAND_STUCK)
+		return report_if_overdue() ? NEXT_RING_STALLED : progress;
 	progress = result == true ? NEXT_RING_READY : NEXT_RING_NONE;
 	if (progress == NEXT_RING_NONE)
 		report_failure();

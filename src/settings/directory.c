@@ -74,10 +74,6 @@ ancestor_to_create_in(const char *setting, const Medium *medium)
 	return missing == 1 && is_mount_point(resolved) ? pstrdup(resolved) : NULL;
 }
 
-/* The device of the ring directory at the start.  ALTER SYSTEM does not write to it, as it may
- * hang. */
-static dev_t known_device;
-
 /* Raise an error unless the directory is on this medium. */
 static void
 directory_check_medium(const char *directory, const Medium *medium)
@@ -156,15 +152,12 @@ directory_prepare(void)
 {
 	const char *ancestor = ancestor_to_create_in(settings.directory, settings.medium);
 	char *directory;
-	struct stat st;
 
 	if (ancestor != NULL)
 		create_directory(ancestor);
 	directory = directory_resolve(settings.directory);
 	directory_check_medium(directory, settings.medium);
 	warn_of_risks(directory, settings.medium);
-	if (stat(directory, &st) == 0)
-		known_device = st.st_dev;
 	return directory;
 }
 
@@ -173,17 +166,18 @@ bool
 directory_check_hook(char **value, void **extra, GucSource source)
 {
 	char *directory;
+	struct stat current;
 	struct stat st;
 
-	/* The device of the one in use may hang. */
+	/* The device of the one in use may hang, so nothing is written to that. */
 	if (ActivePortal == NULL || ActivePortal->commandTag != CMDTAG_ALTER_SYSTEM ||
 		(*value)[0] == '\0' || strcmp(*value, settings.directory) == 0)
 		return true;
 	directory = ancestor_to_create_in(*value, NULL);
 	if (directory == NULL)
 		directory = directory_resolve(*value);
-	if (stat(directory, &st) != 0 || st.st_dev != known_device ||
-		access(directory, W_OK | X_OK) != 0)
+	if (stat(directory, &st) != 0 || stat(settings.directory, &current) != 0 ||
+		st.st_dev != current.st_dev || access(directory, W_OK | X_OK) != 0)
 		(void) filesystem_probe(directory);
 	return true;
 }

@@ -68,13 +68,17 @@ static bool
 persist(int fd, XLogRecPtr upto)
 {
 	instr_time start = timer_start();
+	const uint64 nonce = ring_nonce();
 	bool persisted = ring_is_active() && !health_is_stalled() && !drain_age_is_over_limit() &&
 					 stage(fd, upto);
 
 	if (persisted)
-		stuck_receiver_begin_write();
+		stuck_receiver_begin_write(nonce);
 	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
-	persisted = persisted && ring_is_active() && ring_error(&nvwal_ring) == 0;
+
+	/* If we have been left behind, the ring that is active now may be a primary's. */
+	persisted = persisted && ring_is_active() && ring_nonce() == nonce &&
+				ring_error(&nvwal_ring) == 0;
 	if (persisted)
 	{
 		pgstat_report_wait_start(nvwal_wait.persist);

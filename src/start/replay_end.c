@@ -22,9 +22,6 @@
 /* In a restore to the end of the WAL, the redo pointer of its backup.  Otherwise invalid. */
 static XLogRecPtr restore_began_at;
 
-/* Where the WAL begins that came out of a ring.  Recovery should get at least that far. */
-static XLogRecPtr restored_from;
-
 /*
  * The segments that the operator copied to pg_wal, which come before any ring, may not be in the
  * archive, and the next restore would stop there.  Core would archive them only as it recycles
@@ -59,21 +56,14 @@ after_replay(void)
 	if (!ArchiveRecoveryRequested)
 		return;
 	history_check_end(end, timeline);
-	if (recoveryTarget == RECOVERY_TARGET_UNSET && end < restored_from)
-		ereport(WARNING,
-				errmsg("recovery ends at %X/%X, before the commits that were restored from the ring",
-					   LSN_FORMAT_ARGS(end)),
-				errhint("To get them, restore again with all the WAL up to %X/%X.",
-						LSN_FORMAT_ARGS(restored_from)));
 	if (restore_began_at != InvalidXLogRecPtr && XLogArchivingActive())
 		archive_replayed_segments(end, timeline);
 }
 
 /* Called before the startup process is forked. */
 void
-replay_end_prepare(XLogRecPtr restore_redo, XLogRecPtr ring_start)
+replay_end_prepare(XLogRecPtr restore_redo)
 {
 	restore_began_at = restore_redo;
-	restored_from = ring_start;
 	RmgrTable[RM_XLOG_ID].rm_cleanup = after_replay;
 }

@@ -10,6 +10,6 @@
 
 #include "access/xlogdefs.h"
 
-extern void replay_end_prepare(XLogRecPtr restore_redo, XLogRecPtr ring_start);
+extern void replay_end_prepare(XLogRecPtr restore_redo);
 
 #endif

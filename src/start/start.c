@@ -26,6 +26,9 @@
 
 StartReport nvwal_start_report;
 
+/* Where the WAL begins that came out of a ring. */
+static XLogRecPtr restored_from;
+
 /* The view shows all that was restored, however many rings that took. */
 static void
 report_applied(const RingFile *ring)
@@ -145,8 +148,8 @@ startup_settle_rings(void)
 	free(unconstify(char *, cluster.ring_directory));
 	report_outcome(&binding);
 	replay_end_prepare(binding_restores_to_end(&binding) ? control->checkPointCopy.redo :
-														   InvalidXLogRecPtr,
-					   last_ring_start(&binding));
+														   InvalidXLogRecPtr);
+	restored_from = last_ring_start(&binding);
 	repair_begin(control);
 
 	if (settings.wants_ring)
@@ -160,6 +163,14 @@ startup_settle_rings(void)
 void
 startup_recovery_ended(TimeLineID timeline)
 {
+	const XLogRecPtr end = GetXLogReplayRecPtr(NULL);
+
+	if (recoveryTarget == RECOVERY_TARGET_UNSET && end < restored_from)
+		ereport(WARNING,
+				errmsg("recovery ends at %X/%X, before the commits that were restored from the ring",
+					   LSN_FORMAT_ARGS(end)),
+				errhint("To get them, restore again with all the WAL up to %X/%X.",
+						LSN_FORMAT_ARGS(restored_from)));
 	repair_recovery_ended();
 	lifecycle_end_of_recovery(timeline);
 }

@@ -243,8 +243,6 @@ nvwal_get_readers(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-#define STALLED "the ring's device is stalled"
-
 static const char *
 why_waiting(void)
 {
@@ -254,7 +252,7 @@ why_waiting(void)
 	if (obstacle != NULL)
 		return obstacle;
 	if (health_is_stalled())
-		return STALLED;
+		return DEVICE_IS_STALLED;
 	if (lifecycle_marker_error() != 0)
 		return psprintf("the marker could not be made: %s", strerror(lifecycle_marker_error()));
 	return is_primary ? "the watchdog has yet to activate it" :
@@ -286,9 +284,9 @@ inactive_reason(RingState state, const char *failure)
 		case STATE_WAITING:
 			return why_waiting();
 		case STATE_ACTIVE:
-			return health_is_stalled() ? STALLED : NULL;
+			return health_is_stalled() ? DEVICE_IS_STALLED : NULL;
 		case STATE_SWITCHING:
-			return health_is_stalled() ? STALLED : "it is being switched on or off";
+			return health_is_stalled() ? DEVICE_IS_STALLED : "it is being switched on or off";
 		case STATE_STOPPED:
 			return "shutting down";
 		case STATE_RING_DELETED:

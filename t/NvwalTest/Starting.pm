@@ -9,7 +9,7 @@ use Digest::SHA;
 use Fcntl                   qw(:flock);
 use File::Find              qw(find);
 use NvwalTest::Util         qw(eventually run_program);
-use PostgreSQL::Test::Utils qw(slurp_file);
+use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 use Test::More;
 
 # Start a server that may never take connections, and wait until it logs this.
@@ -17,6 +17,7 @@ use Test::More;
 sub start_until
 {
 	my ($self, $pattern) = @_;
+	append_to_file($self->logfile, '');
 	my $offset = -s $self->logfile;
 	my $launched = system(
 		'pg_ctl', 'start', '--no-wait', '--silent',

@@ -153,6 +153,7 @@ for my $case (
 			grep { !/$missing/ } glob $node->data_dir . '/pg_wal/0*');
 		$copy->append_conf('postgresql.conf', 'archive_mode = off');
 		finish($copy);
+		$copy->wait_for_log(qr/recovery ends at/);
 		like(
 			slurp_file($copy->logfile),
 			qr/(nvwal restored.*){2}WARNING:  recovery ends at/s,

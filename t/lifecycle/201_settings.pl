@@ -1,4 +1,5 @@
 # Bad settings stop the start with the cause and a hint, and leave no file.
+# A directory that cannot be used gets the same as a warning.
 # Paths work as people write them.
 use strict;
 use warnings FATAL => 'all';
@@ -33,11 +34,26 @@ sub refused_with
 	return;
 }
 
-refused_with("nvwal.directory = '$disk/absent'",
+sub warns_with
+{
+	my ($conf, $pattern) = @_;
+	append_to_file($auto, "$conf\n");
+	$node->starts_with(qr/WARNING:  $pattern.*runs without a ring.*HINT:  /s,
+		$conf =~ tr/\n/ /r);
+	is( $node->status(
+			"active, inactive_reason ~ 'nvwal.directory|could not be made'"),
+		'f|t',
+		'the view says why');
+	$node->stop;
+	truncate $auto, 0;
+	return;
+}
+
+warns_with("nvwal.directory = '$disk/absent'",
 	qr/could not access ring directory .*No such file/);
-refused_with("nvwal.directory = '$disk/file'",
+warns_with("nvwal.directory = '$disk/file'",
 	qr/could not access ring directory .*Not a directory/);
-refused_with("nvwal.directory = '$disk/read-only'",
+warns_with("nvwal.directory = '$disk/read-only'",
 	qr/could not create a file in directory .*Permission denied/);
 refused_with("nvwal.directory = '$_'",
 	qr/ring directory .* is inside the data directory/)
@@ -47,11 +63,11 @@ refused_with("nvwal.size = '$_'",
   for '0', '512kB', '2GB', '64 megabytes';
 refused_with("nvwal.$_ = fast", qr/invalid value for parameter "nvwal.$_"/)
   for
-  qw(medium mode write_method partial_page_writes discard_ring max_writes_in_flight);
-refused_with(
+  qw(medium mode write_method partial_page_writes discard_ring max_writes_in_flight max_undrained_age);
+warns_with(
 	"nvwal.medium = pmem\nnvwal.directory = '$tmpfs'",
 	qr/ring directory .* is not on medium "pmem".*in memory/s);
-refused_with(
+warns_with(
 	"nvwal.medium = block\nnvwal.directory = '$tmpfs'",
 	qr/ring directory .* is not on medium "block"/);
 refused_with(
@@ -77,11 +93,11 @@ SKIP:
 	  if (run_command([ 'pg_nvwal', 'probe', $disk ]))[0] !~
 	  /^medium: +block/;
 	local $ENV{PMEM_IS_PMEM_FORCE} = 1;
-	refused_with('nvwal.medium = pmem',
+	warns_with('nvwal.medium = pmem',
 		qr/ring directory .* is not on medium "pmem".*refuses MAP_SYNC/s);
-	refused_with('nvwal.medium = volatile',
+	warns_with('nvwal.medium = volatile',
 		qr/ring directory .* is not on medium "volatile"/);
-	refused_with("nvwal.medium = volatile\nnvwal.directory = '$disk/new'",
+	warns_with("nvwal.medium = volatile\nnvwal.directory = '$disk/new'",
 		qr/could not access ring directory/);
 	ok(!-e "$disk/new", 'a volatile directory is not made on a disk');
 	$node->configure(medium => 'block');

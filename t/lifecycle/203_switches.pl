@@ -201,7 +201,7 @@ for my $each ($node, $standby)
 $_->crash for $node, $standby;
 remove_tree($node->ring_dir);
 $node->starts_with(
-	qr/WARNING:  could not access ring directory.*starts without a ring/s,
+	qr/WARNING:  could not access ring directory.*runs without a ring/s,
 	'while it is off, a crashed cluster needs no ring');
 $standby->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $standby->start;

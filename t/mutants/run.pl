@@ -347,7 +347,8 @@ my @rewrites = (
 		] } [ 'src/ring/create.c', '207' ],
 		[ 'src/ring/ringfile.c', '207' ],
 		[ 'src/recovery/unused_rings.c', '306' ],
-		[ 'src/live/new_ring.c', '306' ]),
+		[ 'src/live/new_ring.c', '306' ],
+		[ 'src/live/next_ring.c', '306' ]),
 	[
 		'src/standby/receive.c',
 		'closing a segment unsynced',

@@ -69,8 +69,8 @@ for my $setup ([qw(mapped stock)], [qw(staged direct)], [qw(mapped mmap)])
 {
 	my $name = "full disk, @$setup";
 	start_with(@$setup);
-	use_up_segments();
 	my $ballast = $wal_disk->fill;
+	use_up_segments();
 	my @notes = $node->commit_in_ring;
 	$node->sql(
 		"SELECT pg_logical_emit_message(true, 'filler', repeat('x', 150000))"

@@ -23,12 +23,12 @@ for my $case (
 		ring_dir => $directory,
 		size => '32MB');
 	my $too_large =
-	  qr/WARNING:  could not create ring file "\Q$directory\E[^"]*" of 32 MB: No space left on device\n.*starts without a ring.*\n.*HINT:  Lower "nvwal.size"/;
+	  qr/WARNING:  could not create ring file "\Q$directory\E[^"]*" of 32 MB: No space left on device\n.*runs without a ring.*\n.*HINT:  Lower "nvwal.size"/;
 	$node->starts_with($too_large,
 		"$medium: a ring larger than the free space");
 	is_deeply([ $node->ring_files ], [], "$medium: no file is left");
 	is( $node->status('active, inactive_reason'),
-		'f|the ring could not be made at the start: No space left on device',
+		'f|the ring could not be made: No space left on device',
 		"$medium: the view says why");
 
 	# More than the WAL buffers hold, which were to be the ring.
@@ -56,7 +56,7 @@ for my $case (
 	$node->stop;
 
 	$disk->fill;
-	$node->starts_with(qr/No space left.*\n.*starts without a ring/,
+	$node->starts_with(qr/No space left.*\n.*runs without a ring/,
 		"$medium: no room at all");
 	$node->stop;
 	unlink $ballast;

@@ -24,15 +24,16 @@ sub start_on
 	return;
 }
 
+# Otherwise the whole ring is in the page cache, since it has just been filled.
 sub uses_direct_io
 {
-	my $pid = $node->{_pid};
-	return scalar grep {
-		oct((slurp_file("/proc/$pid/fdinfo/$_") =~ /^flags:\s+(\d+)/m)[0]) &
-		  O_DIRECT
-	  }
-	  grep { (readlink "/proc/$pid/fd/$_" // '') =~ /\.ring$/ }
-	  slurp_dir("/proc/$pid/fd");
+	my ($cached, $size) = split ' ',
+	  ( run_command(
+			[
+				qw(fincore --bytes --noheadings), '--output=RES,SIZE',
+				$node->status('ring_file')
+			]))[0];
+	return $cached < $size / 2;
 }
 
 # A ring on a failed device cannot be removed, and comes back with its WAL.

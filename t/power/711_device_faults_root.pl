@@ -66,9 +66,8 @@ $node->sql(insert('new'));
 is($node->take_fallbacks, 'device_stalled=1', 'and so does a new one');
 is($node->status('active, inactive_reason'),
 	"t|$STALLED", 'the view says so, and that a crash would need the ring');
-like(
-	$node->new_log,
-	qr/WARNING:  the device of ring file "[^"]+" is stalled/,
+ok( $node->await_log(
+		qr/WARNING:  the device of ring file "[^"]+" is stalled/),
 	'and so does the log');
 is_deeply(
 	[
@@ -112,17 +111,17 @@ $node->until_true(
 	"(SELECT inactive_reason LIKE '%stalled' FROM nvwal_status)");
 $node->sql(insert('late'));
 is($node->status('active, inactive_reason'),
-	"f|$STALLED", 'no new generation begins before the old write is back');
+	"f|$STALLED", 'no new ring can be made on that device');
 $disk->thaw;
 $stuck->await;
-uses_ring_again('and one does then');
+uses_ring_again('and one is once it answers');
 my $note = $node->commit_in_ring;
 $node->cut_power;
 $node->start;
 is($node->count_of('late') + $node->count_of($note),
 	12, 'every commit survives a power cut');
 
-note 'an activation that hangs';
+note 'a new ring that hangs';
 $node->reload_with('nvwal.enabled', 'off');
 $node->until_active(0);
 $disk->freeze;
@@ -131,7 +130,7 @@ $node->until_true(
 	"(SELECT inactive_reason LIKE '%stalled' FROM nvwal_status)");
 $node->sql(insert('inactive') . '; CHECKPOINT');
 $disk->thaw;
-uses_ring_again('holds nothing up, and is repeated');
+uses_ring_again('holds nothing up, and ends with the hang');
 
 note 'an errand that is killed';
 $disk->freeze;
@@ -170,7 +169,7 @@ $disk->freeze;
 $node->stop;
 is($node->control('Database cluster state'), 'shut down',
 	'the stop is clean');
-$node->starts_with(qr/WARNING:  .* is stalled\n.*starts without a ring/,
+$node->starts_with(qr/WARNING:  .* is stalled\n.*runs without a ring/,
 	'the start goes on without a ring');
 is($node->count_of('inactive'), 1, 'with every commit');
 is(($node->try_sql('ALTER SYSTEM SET nvwal.enabled = on'))[0],
@@ -181,7 +180,9 @@ $node->restart;
 
 note 'a device that is full';
 $note = $node->commit_in_ring;
-my @ballast = $disk->starve($node->status('ring_file'));
+my $full_ring = $node->status('ring_file');
+link $full_ring, my $ring = "$full_ring.link" or die "link: $!";
+my @ballast = $disk->starve($full_ring);
 eventually(
 	'a write to fail',
 	sub {
@@ -194,19 +195,20 @@ like(
 	'the log gives that as the cause');
 unlink @ballast;
 $disk->sync;
-my $ring = $node->status('ring_file');
 my $contents = slurp_file($ring);
+uses_ring_again('there is a new ring once there is room');
 $node->sql(insert($note) . '; CHECKPOINT');
-ok(slurp_file($ring) eq $contents, 'the ring is not written again');
+ok(slurp_file($ring) eq $contents, 'the old one is not written again');
+unlink $ring;
 $node->cut_power;
 $node->start;
 is($node->count_of($note), 11, 'no commit is lost');
-is(scalar $node->ring_files, 1, 'the next start removes the spent ring');
+is(scalar $node->ring_files, 1, 'the spent ring is gone');
 
 note 'a device that fails at the start';
 $node->stop;
 $disk->fail_device;
-my $log = $node->starts_with(qr/Input\/output error\n.*starts without a ring/,
+my $log = $node->starts_with(qr/Input\/output error\n.*runs without a ring/,
 	'the start goes on without a ring');
 unlike($log, qr/ndctl|bad block|Mount its/, 'and guesses at no cause');
 $node->stop;

@@ -82,7 +82,9 @@ for my $pid (@errands)
 {
 	is_deeply(
 		[
-			grep { !m{^(\Q${\ $disk->path}\E/.*\.ring|/dev/null|/|pipe:.*)$} }
+			grep {
+				!m{^(\Q${\ $disk->path}\E/.*\.ring|/dev/null|/|(pipe|socket):.*)$}
+			  }
 			  map { readlink } "/proc/$pid/cwd",
 			glob "/proc/$pid/fd/*"
 		],
@@ -95,8 +97,8 @@ for my $pid (@errands)
 		$shared += hex($2) - hex($1) if /^(\w+)-(\w+) ...s /;
 	}
 
-	# The ring's own writer has 2 MB, and the shared buffers alone have 8.
-	cmp_ok($shared, '<', 3 << 20, "nor the server's shared memory");
+	# The ring's own writer has 10 MB, and the shared buffers alone have 8 more.
+	cmp_ok($shared, '<', 11 << 20, "nor the server's shared memory");
 }
 $disk->thaw;
 eventually('the old ring to go', sub { !$node->ring_files });

@@ -56,9 +56,9 @@ SKIP:
 	$standby->configure(medium => 'block');
 	$standby->restart;
 	$standby->expect_standby_ring($primary);
-	$standby->reload_with('nvwal.enabled', 'off');
-	$standby->until_active(0);
+	$standby->reload_with('full_page_writes', 'off');
 	$standby->promote;
+	$standby->until_active(0);
 	$standby->sql('CHECKPOINT');
 	$standby->crash;
 	$standby->start;

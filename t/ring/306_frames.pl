@@ -84,10 +84,9 @@ note 'the writes';
 		'a stop notes the ring as spent, until it is durably gone');
 
 	$node->start;
-	$node->reload_with('nvwal.enabled', 'off');
-	$node->until_active(0);
+	$node->suspend_ring;
 	read_trace();
-	$node->reload_with('nvwal.enabled', 'on');
+	$node->resume_ring;
 	$node->until_active(1);
 	like(
 		steps(),
@@ -96,8 +95,16 @@ note 'the writes';
 	);
 
 	$node->reload_with('nvwal.enabled', 'off');
-	$node->until_active(0);
-	$node->sql('ALTER SYSTEM RESET nvwal.enabled');
+	$node->until_true('ring_file IS NULL FROM nvwal_status');
+	like(
+		steps(),
+		qr/unlink NONCE.ring, sync RING_DIR, remove NVWAL-spent/,
+		'when it is switched off, the note outlasts the ring');
+	$node->reload_with('nvwal.enabled', 'on');
+	$node->until_active(1);
+
+	$node->suspend_ring;
+	$node->sql('ALTER SYSTEM RESET full_page_writes');
 	$node->crash;
 	read_trace();
 	$node->start;

@@ -114,7 +114,8 @@ for my $frame (2 .. 4)
 		"frame $frame: a standby that has a part of it goes on");
 }
 
-note 'a write that is still out while the ring is switched off and on';
+note
+  'a write that is still out while the ring is given up and taken into use again';
 $standby->stop;
 restart_with(TRACE_STOP_AT => 2);
 my $client = IPC::Run::start(
@@ -122,10 +123,9 @@ my $client = IPC::Run::start(
 	'>&',
 	\my $ignored);
 $node->until_true("inactive_reason LIKE '%stalled' FROM nvwal_status");
-$node->reload_with('nvwal.enabled', 'off');
-$node->until_active(0);
+$node->suspend_ring;
 read_trace();
-$node->reload_with('nvwal.enabled', 'on');
+$node->resume_ring;
 my ($watchdog) = $node->children(qr/nvwal watchdog/);
 
 sub sleeps

@@ -33,7 +33,7 @@ my $count = 0;
 $count++ while mkdir $xfs->path . "/$count";
 $count++ while symlink 'x', $xfs->path . "/$count";
 $node->starts_with(
-	qr/No space left on device\n.*starts without a ring.*\n.*HINT:  Free some space/,
+	qr/No space left on device\n.*runs without a ring.*\n.*HINT:  Free some space/,
 	'a full XFS');
 $node->stop;
 $xfs->remove;
@@ -55,8 +55,10 @@ for my $case (
 		ring_dir => Rig::Disk->in_memory('overlay', @options)->path);
 	if ($name ne 'ext4')
 	{
-		$node->refuses(qr/is not on medium "block"\n.*only in memory/,
+		$node->starts_with(qr/is not on medium "block"\n.*only in memory/,
 			"an overlay on $name");
+		is($node->status('active'), 'f', 'gets no ring');
+		$node->stop;
 		next;
 	}
 	$node->start;

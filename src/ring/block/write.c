@@ -385,7 +385,7 @@ gather(const Ring *ring)
 }
 
 /* Write a planned frame, unless its WAL cannot be read.  Lets go of the lock meanwhile. */
-static void
+static RingOutcome
 send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
@@ -396,6 +396,7 @@ send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 	const Device device = log->device;
 	uint64 time;
 	bool is_read;
+	bool was_abandoned;
 	bool written;
 	int error;
 
@@ -412,7 +413,11 @@ send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 		pace_note_write(&log->pace, time, slot->is_alone, was_held_back);
 	if (written && slot->is_alone)
 		pace_measure(&log->pace.speed, time, count);
+	was_abandoned = slot->is_abandoned;
 	*bytes += retire(ring, slot, written, error);
+	if (was_abandoned)
+		return RING_STALLED;
+	return ring_durable_upto(ring) == slot->frame.from ? RING_DECLINED : RING_PERSISTED;
 }
 
 /* Gather and write the next frame.  Called with the lock, and returns without it. */
@@ -447,11 +452,7 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	if (outcome == RING_PERSISTED)
 		outcome = plan_frame(ring, frame_end(ring, upto), &log->slots[number]);
 	if (outcome == RING_PERSISTED && frame->from < frame->to)
-	{
-		send_frame(ring, number, was_held_back, bytes);
-		if (ring_durable_upto(ring) == frame->from)
-			outcome = RING_DECLINED;
-	}
+		outcome = send_frame(ring, number, was_held_back, bytes);
 	host->unlock();
 	host->open_gate(number);
 	return outcome;

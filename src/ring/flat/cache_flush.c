@@ -35,7 +35,7 @@ store_check_environment(Store store)
 	const char *value = getenv("PMEM_NO_FLUSH");
 
 	if (flushes_cache_lines(store) && value != NULL && value[0] != '\0' && strcmp(value, "0") != 0)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("environment variable PMEM_NO_FLUSH is set"),
 				errdetail(
 					"It makes libpmem leave commits in the CPU cache, where a power cut loses them."),
