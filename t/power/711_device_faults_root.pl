@@ -200,6 +200,7 @@ uses_ring_again('there is a new ring once there is room');
 $node->sql(insert($note) . '; CHECKPOINT');
 ok(slurp_file($ring) eq $contents, 'the old one is not written again');
 unlink $ring;
+$disk->sync;
 $node->cut_power;
 $node->start;
 is($node->count_of($note), 11, 'no commit is lost');
