@@ -4,13 +4,16 @@
 groups:
   - name: nvwal
     rules:
+      # The counter catches a failure after which a new ring was made before the next scrape.
       - alert: NvwalDeviceFailed
-        expr: nvwal_ring_active{inactive_reason=~"the ring's device failed.*"}
+        expr: |
+          sum without (medium, mode, inactive_reason) (nvwal_ring_active{inactive_reason=~"the ring's device failed.*"})
+            or sum without (reason) (increase(nvwal_fallbacks_commits_total{reason="device_failed"}[5m])) > 0
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.instance }} has given up its ring: {{ $labels.inactive_reason }}."
-          description: No commit is lost, and new ones wait for an fsync. Mend the device, and restart the server.
+          summary: The ring's device on {{ $labels.instance }} has failed, and that ring is given up.
+          description: No commit is lost. Mend the device. A block ring is then made again by itself, and any other at a restart.
 
       # The counter catches a stall between two scrapes.
       - alert: NvwalDeviceStalled
@@ -21,9 +24,10 @@ groups:
           severity: warning
         annotations:
           summary: The ring's device on {{ $labels.instance }} is stalled, or has just been.
-          description: New commits wait for an fsync until it answers. If it may not come back, turn nvwal.enabled off.
+          description: New commits wait for an fsync until it answers. If it may not come back, change nvwal.directory, or turn nvwal.enabled off.
 
-      # Unless the operator has chosen so, this standby cannot have one, or one of the above says why.
+      # This fires for a server with no ring file too, as when its directory is missing.  It does not
+      # if the operator has switched it off, this standby cannot have one, or one of the above says why.
       - alert: NvwalRingNotActive
         expr: |
           nvwal_ring_active{
@@ -56,7 +60,7 @@ groups:
 
       # How full it is goes up and down with each drain, so look at the peaks.
       - alert: NvwalRingNearlyFull
-        expr: max_over_time(nvwal_status_used_bytes[3m]) / nvwal_status_size_bytes > 0.8
+        expr: max_over_time(nvwal_status_used_bytes[3m]) / (nvwal_status_size_bytes > 0) > 0.8
         for: 5m
         labels:
           severity: warning
@@ -88,7 +92,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of the commits on {{ $labels.instance }} wait for an fsync."
-          description: pg_stat_nvwal_fallbacks gives the reason. For ring_full, raise nvwal.size.
+          description: pg_stat_nvwal_fallbacks gives the reason. For ring_full, raise nvwal.size. For drain_too_slow, check the disk of pg_wal.
 
       - alert: NvwalMediumNotDurable
         expr: nvwal_ring_active{medium=~"volatile|emulated"} == 1

@@ -23,7 +23,7 @@ nvwal_status:
            recovered_bytes, discarded_nonce IS NOT NULL AS discarded, core_hook
     FROM nvwal_status
   metrics:
-    - size_bytes: {usage: GAUGE, description: How much WAL the ring can hold}
+    - size_bytes: {usage: GAUGE, description: "How much WAL the ring can hold, or 0 if there is none"}
     - used_bytes: {usage: GAUGE, description: How much of the ring cannot be reused yet}
     - undrained_bytes: {usage: GAUGE, description: WAL that is durable only in the ring}
     - persisted_lsn_bytes: {usage: GAUGE, description: WAL before this position is durable}

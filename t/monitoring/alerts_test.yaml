@@ -10,6 +10,9 @@ tests:
     input_series:
       - {series: "nvwal_ring_active{instance=\"bad: failed\", inactive_reason=\"the ring's device failed: Input/output error\"}", values: 0x10}
       - {series: 'nvwal_fallbacks_commits_total{instance="bad: failed", reason="device_failed"}', values: 0+5x10}
+      - {series: 'nvwal_ring_active{instance="bad: replaced", medium="block"}', values: 1x10}
+      - {series: 'nvwal_fallbacks_commits_total{instance="bad: replaced", reason="device_failed"}', values: 0x6 3x3}
+      - {series: 'nvwal_fallbacks_commits_total{instance="long ago", reason="device_failed"}', values: 3x10}
       - {series: "nvwal_ring_active{instance=\"bad: stalled\", inactive_reason=\"the ring's device is stalled\"}", values: 1x10}
       - {series: 'nvwal_fallbacks_commits_total{instance="bad: stalled", reason="device_stalled"}', values: 0+5x10}
       - {series: 'nvwal_fallbacks_commits_total{instance="bad: briefly", reason="device_stalled"}', values: 0x6 3x3}
@@ -20,6 +23,7 @@ tests:
         expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         exp_samples:
           - {labels: '{alertname="NvwalDeviceFailed", instance="bad: failed"}', value: 1}
+          - {labels: '{alertname="NvwalDeviceFailed", instance="bad: replaced"}', value: 1}
           - {labels: '{alertname="NvwalDeviceStalled", instance="bad: stalled"}', value: 1}
           - {labels: '{alertname="NvwalDeviceStalled", instance="bad: briefly"}', value: 1}
 
@@ -41,6 +45,24 @@ tests:
             exp_annotations:
               summary: "The ring of bad is not active: the ring file was deleted."
               description: Nothing is at risk, but WAL is acknowledged only after an fsync.
+
+  - name: no ring file
+    interval: 1m
+    input_series:
+      - {series: 'nvwal_ring_active{instance="bad: block", medium="block", mode="staged", inactive_reason="nvwal.directory is missing"}', values: 0x10}
+      - {series: 'nvwal_ring_active{instance="bad: flat", inactive_reason="nvwal.directory is not on nvwal.medium"}', values: 0x10}
+      - {series: 'pg_up{instance="bad: block"}', values: 1x10}
+      - {series: 'nvwal_status_size_bytes{instance="bad: block"}', values: 100 0x9}
+      - {series: 'nvwal_status_used_bytes{instance="bad: block"}', values: 10 0x9}
+      - {series: 'nvwal_status_undrained_bytes{instance="bad: block"}', values: 0x10}
+      - {series: 'nvwal_ring_active{instance="resized", medium="block", mode="staged", inactive_reason="the watchdog has yet to make a ring"}', values: _ 0 stale}
+    promql_expr_test:
+      - {eval_time: 2m, expr: 'ALERTS{alertname!="NvwalRingNotActive"}', exp_samples: []}
+      - eval_time: 8m
+        expr: count by (alertname, instance) (ALERTS)
+        exp_samples:
+          - {labels: '{alertname="NvwalRingNotActive", instance="bad: block"}', value: 1}
+          - {labels: '{alertname="NvwalRingNotActive", instance="bad: flat"}', value: 1}
 
   - name: ring nearly full
     interval: 1m
@@ -127,7 +149,7 @@ tests:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations:
               summary: 25% of the commits on bad wait for an fsync.
-              description: pg_stat_nvwal_fallbacks gives the reason. For ring_full, raise nvwal.size.
+              description: pg_stat_nvwal_fallbacks gives the reason. For ring_full, raise nvwal.size. For drain_too_slow, check the disk of pg_wal.
 
   - name: medium not durable
     interval: 1m

@@ -48,8 +48,14 @@ for my $node ($primary, $standby)
 sub scrape
 {
 	my ($name) = @_;
-	my $all =
-	  patiently('the exporter', sub { http_get("$exporter{$name}/metrics") });
+
+	# After a restart, the exporter's first scrape finds its connection closed.
+	my $all = patiently(
+		'the exporter',
+		sub {
+			my $page = http_get("$exporter{$name}/metrics") // '';
+			return $page =~ /^pg_up 1$/m && $page;
+		});
 	like(
 		$all,
 		qr/^pg_exporter_last_scrape_error 0$/m,
@@ -174,6 +180,20 @@ unlink $primary->status('ring_file') or die "unlink: $!";
 is_raised('primary', 'NvwalRingNotActive', 'a deleted ring');
 $primary->sql("INSERT INTO t (note) VALUES ('slow');\n" x 10);
 is_raised('primary', 'NvwalCommitsFallingBack', 'committing without it');
+
+for my $node ($standby, $primary)
+{
+	$node->append_conf('postgresql.conf',
+		"nvwal.directory = '$home/unmounted/nvwal'");
+	$node->restart;
+	($text, $value) = scrape($node->name);
+	like(
+		$text,
+		qr/^nvwal_ring_active\{inactive_reason="nvwal.directory is missing".*\} 0$/m,
+		$node->name . ': a start without a ring says why');
+	is($value->{nvwal_status_size_bytes}, 0, 'and reports a size of 0');
+}
+is_raised('standby', 'NvwalRingNotActive', 'a missing directory');
 
 $standby->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $standby->restart;
