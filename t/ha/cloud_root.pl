@@ -7,6 +7,7 @@ use lib $FindBin::RealBin;
 
 use Instance;
 
+use IPC::Run;
 use NvwalTest qw(eventually run_program);
 use PostgreSQL::Test::Utils;
 use Rig::Root qw(root_run);
@@ -54,8 +55,7 @@ sub await_server
 sub commit
 {
 	my ($note) = @_;
-	eventually('the ring',
-		sub { sql('SELECT active FROM nvwal_status') eq 't' });
+	await_ring();
 	eventually(
 		'commits that the WAL writer has left alone',
 		sub {
@@ -78,11 +78,62 @@ sub has_discarded
 	return sql('SELECT discarded_nonce IS NOT NULL FROM nvwal_status', @_);
 }
 
+sub await_ring
+{
+	return eventually('the ring',
+		sub { (sql('SELECT active FROM nvwal_status') // '') eq 't' });
+}
+
+sub await_device
+{
+	return eventually(
+		'the device',
+		sub { $instance->systemctl(qw(is-active nvwal-device)) =~ /^active/ }
+	);
+}
+
 sub boot
 {
 	$instance->attach_nvme;
 	$instance->boot;
+	await_device();
 	return await_server();
+}
+
+# Follow a recipe while a client commits, and compare what it prints with the page.
+sub follow_under_load
+{
+	my ($heading) = @_;
+	my ($section) =
+	  slurp_file('docs/cloud.md') =~ /^#+ \Q$heading\E\n((?:(?!#+ ).*\n)*)/m;
+	my $expected = join '', $section =~ /^ *```text\n(.*?)^ *```/msg;
+	my $has_begun = "SELECT EXISTS (SELECT FROM t WHERE note = 'load')";
+
+	sql("DELETE FROM t WHERE note IN ('load', 'enough')");
+	my $client = IPC::Run::start([ qw(psql -Xq -c), <<'SQL' ]);
+DO $$ BEGIN
+	WHILE NOT EXISTS (SELECT FROM t WHERE note = 'enough') LOOP
+		INSERT INTO t VALUES ('load');
+		COMMIT;
+		PERFORM pg_sleep(0.005);
+	END LOOP;
+END $$
+SQL
+	eventually('the client', sub { sql($has_begun) eq 't' });
+	is( $instance->follow($heading) =~ s/\s+\z//r,
+		$expected =~ s/^ +//mgr =~ s/\s+\z//r,
+		"$heading: it prints what the page says");
+	sql("INSERT INTO t VALUES ('enough')");
+	ok($client->finish, "$heading: the client has met no error");
+
+	my $committed = count_of('load');
+	commit('new ring');
+	$instance->cut_power;
+	boot();
+	is( count_of('load') . ' ' . count_of('new ring'),
+		"$committed 100",
+		"$heading: a power cut then loses nothing");
+	return;
 }
 
 note 'one unattended server';
@@ -100,14 +151,14 @@ is(count_of('reboot'), 100, 'a reboot loses nothing');
 commit('late');
 $instance->cut_power;
 $instance->boot;
-eventually(
-	'the wait for the device',
-	sub {
-		$instance->systemctl(qw(show --property=ActiveState nvwal-device)) =~
-		  /activating/;
-	});
-like($instance->systemctl(qw(show --property=ActiveState postgresql-nvwal)),
-	qr/=inactive/, 'the server waits for a late device');
+ok( eventually(
+		'a refusal',
+		sub {
+			$instance->systemctl(
+				qw(show --property=SubState postgresql-nvwal)) =~
+			  /auto-restart/;
+		}),
+	'after a crash, the server does not start before a late device');
 $instance->attach_nvme;
 await_server();
 is(count_of('late') . has_discarded(), '100f', 'and loses nothing');
@@ -120,7 +171,31 @@ is(count_of('wiped') . has_discarded(),
 	'0t', 'a wiped device costs the last commits, and that is shown');
 is(count_of('reboot') + count_of('late'), 200, 'the others are there');
 
+note 'a clean stop, and a device that comes back late and blank';
+$instance->systemctl(qw(stop postgresql-nvwal));
+$instance->cut_power;
+$instance->wipe_nvme;
+$instance->boot;
+await_server();
+is( sql('SELECT inactive_reason FROM nvwal_status'),
+	'nvwal.directory is missing',
+	'the server starts without a ring, and says why');
+$instance->attach_nvme;
+ok(await_ring(), 'it makes one once the device is there');
+
+note 'changing a ring under load';
+follow_under_load('Resizing a ring');
+sql('ALTER SYSTEM RESET nvwal.size');
+
+# The device's name now leads to a blank one, while the old one stays mounted.
+unlink $instance->{link} or die "unlink: $!";
+$instance->move_to_other_host;
+$instance->wipe_nvme;
+$instance->attach_nvme;
+follow_under_load("Replacing a ring's device");
+
 note 'a restart while the device hangs';
+await_ring();
 $instance->nvme->freeze;
 sql('CHECKPOINT');
 my $started = sql('SELECT pg_postmaster_start_time()');
@@ -133,8 +208,7 @@ ok( eventually(
 		}),
 	'it goes on');
 $instance->nvme->thaw;
-$instance->systemctl(qw(restart postgresql-nvwal));
-await_server();
+ok(await_ring(), 'and has a ring once the device answers');
 
 sub restore_snapshot
 {
@@ -176,6 +250,7 @@ sub check_snapshots
 	$instance->move_to_other_host;
 	$instance->attach_nvme;
 	$instance->boot;
+	await_device();
 	restore_snapshot($snapshots[3]);
 	is(count_of($note) . has_discarded(),
 		"100$discards",
@@ -205,12 +280,12 @@ sub check_snapshots
 
 check_snapshots('off the volume', 1, 't');
 
-mkdir '/var/lib/postgresql/nvwal' or die "mkdir: $!";
 append_to_file("$DATA/postgresql.conf",
-	"nvwal.directory = '/var/lib/postgresql/nvwal'\nnvwal.size = 8MB\nnvwal.on_lost_ring = refuse\n"
-);
+	"nvwal.size = 8MB\nnvwal.on_lost_ring = refuse\n");
+$instance->volume->sync;
 $instance->systemctl(qw(restart postgresql-nvwal));
-await_server();
+await_ring();
+follow_under_load('Moving a ring');
 check_snapshots('on the volume', 0, 'f');
 
 done_testing();
