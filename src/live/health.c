@@ -343,8 +343,10 @@ hint_for(RingState fault, int error)
 {
 	if (fault == STATE_RING_DAMAGED)
 		return "Find what writes to the ring directory.";
-	if (fault != STATE_DEVICE_FAILED)
-		return "Stop whatever deleted it, such as a cleaner of temporary files or systemd's RemoveIPC.";
+	if (fault == STATE_RING_DELETED)
+		return "It may also have been moved, or hidden by a mount.  Stop whatever deleted it, such as a cleaner of temporary files or systemd's RemoveIPC.";
+	if (fault == STATE_MARKER_DELETED)
+		return "Stop whatever deleted it.";
 	return error == ENOSPC || error == EDQUOT ? "Free some space on its filesystem." :
 												"Check the device and the kernel's log.";
 }

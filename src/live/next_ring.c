@@ -207,7 +207,9 @@ nextring_begin(void)
 static void
 report_failure(void)
 {
-	ErrorData error = {.message = "could not run a process to make a ring", .saved_errno = ECHILD};
+	ErrorData error = {.message =
+						   "the process that was to make a ring could not start, or was killed",
+					   .saved_errno = ECANCELED};
 
 	if (shared->message_count > 0 && shared->messages[shared->message_count - 1].elevel >= ERROR)
 		error = recall_message(&shared->messages[shared->message_count - 1]);

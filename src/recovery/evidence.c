@@ -161,7 +161,8 @@ look_for_hidden_ring(Binding *binding)
 	/* A reboot takes a ring in memory away, and leaves no trace of it. */
 	if (binding->marker_condition == MARKER_OK)
 		needs_proof = media[marker->medium].filesystems != FILESYSTEM_MEMORY &&
-					  access(marker->ring_path, F_OK) != 0 && errno == ENOENT;
+					  (binding->ring.condition == RING_MISSING ||
+					   (access(marker->ring_path, F_OK) != 0 && errno == ENOENT));
 	else
 		needs_proof = binding->ring.condition == RING_MISSING &&
 					  (binding->marker_condition == MARKER_DAMAGED ||

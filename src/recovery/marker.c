@@ -339,17 +339,22 @@ marker_ring_is_gone(const char **finding)
 {
 	BindingFile file = read_whole_binding();
 	char directory[MAXPGPATH];
+	bool is_gone;
 
-	/* During a repair, a search misses a ring that is not ours to read, or not in nvwal.directory.
+	path_parent(file.marker.ring_path, directory);
+	is_gone = place_proves_ring_gone(&file.circumstances.place, directory,
+									 file.circumstances.marked_at, finding);
+
+	/*
+	 * Look for the file last, as its device may have just been mounted.  Also, during a repair, a
+	 * search misses a ring that is not ours to read, or not in nvwal.directory.
 	 */
 	if (access(file.marker.ring_path, F_OK) == 0 || errno != ENOENT)
 	{
 		*finding = psprintf("Its file \"%s\" may be there again.", file.marker.ring_path);
 		return false;
 	}
-	path_parent(file.marker.ring_path, directory);
-	return place_proves_ring_gone(&file.circumstances.place, directory,
-								  file.circumstances.marked_at, finding);
+	return is_gone;
 }
 
 /*

@@ -68,6 +68,21 @@ unmount($beneath);
 has_all($note);
 $node->stop;
 
+note 'the device is mounted just after the search for the ring';
+$node->start;
+($note, my $ring) = $node->crash_with_commits;
+like(
+	join(
+		'|',
+		NvwalTest::run_program(
+			qw(strace --output=/dev/null --inject=openat:error=ENOENT),
+			"--trace-path=$ring", qw(pg_nvwal discard -D),
+			$node->data_dir)),
+	qr/^1\|.*may be there again/s,
+	'a plain discard fails');
+has_all($note);
+$node->stop;
+
 note "systemd's ReadWritePaths binds the directory over itself";
 bind_mount($disk->path, $mount);
 bind_mount($rings, $rings);
