@@ -38,6 +38,9 @@ void pmem_flush(const void *addr, size_t len);
 int pmem_msync(const void *addr, size_t len);
 void pmem_drain(void);
 
+/* Where the marker's copy says how far the ring is written. */
+#define COPY_WRITTEN_OFFSET 1160
+
 /* Append to a file, and return its new length. */
 static off_t
 append(const char *suffix, const char *text)
@@ -73,6 +76,24 @@ die(void)
 	raise(SIGKILL);
 }
 
+/* What the watchdog does by the clock can come between any two other steps. */
+static int
+is_by_the_clock(const char *call, const char *path, long long offset)
+{
+	static int is_making_segment;
+
+	if (strstr(path, "xlogtemp.nvwal-next") || is_making_segment)
+	{
+		/* Its installation begins with a sync of the file, and ends with one of the directory. */
+		if (strcmp(call, "sync") == 0)
+			is_making_segment = strcmp(strrchr(path, '/'), "/pg_wal") != 0;
+		return 1;
+	}
+	if (strstr(path, "/NVWAL-binding") && offset == COPY_WRITTEN_OFFSET)
+		return 1;
+	return strstr(path, "/written") && !strstr(path, ".tmp/") && getenv("TRACE_WRITTEN") == NULL;
+}
+
 static void
 record(void *caller, const char *call, const char *path, long long offset, size_t length)
 {
@@ -88,8 +109,7 @@ record(void *caller, const char *call, const char *path, long long offset, size_
 		(strstr(path, ".ring") && strcmp(call, "write") == 0 && offset > 4096 && length == 4096))
 		return;
 
-	/* The watchdog writes this file by the clock, so between any two other steps. */
-	if (strstr(path, "/written") && !strstr(path, ".tmp/") && getenv("TRACE_WRITTEN") == NULL)
+	if (is_by_the_clock(call, path, offset))
 		return;
 	if (kill_at && ours && strncmp(call, "pmem", 4) != 0 &&
 		append(".count", ".") == strtol(kill_at, NULL, 10))

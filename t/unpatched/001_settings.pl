@@ -89,13 +89,13 @@ $node->restart;
 my $defaults =
   "SELECT current_setting('wal_writer_delay'), current_setting('wal_buffers')";
 is($node->sql($defaults),
-	'2ms|8MB', 'the drain is prompt, and the buffers match the ring');
+	'2ms|16MB', 'the drain is prompt, and the buffers do not follow the ring');
 $node->reload_with('wal_writer_delay', '300ms');
 $node->sql('ALTER SYSTEM RESET wal_writer_delay');
 $node->reload;
 $node->until_true("current_setting('wal_writer_delay') <> '300ms'");
 is($node->sql($defaults),
-	'2ms|8MB', "that returns when the operator's value is removed");
+	'2ms|16MB', "that returns when the operator's value is removed");
 use_settings("wal_writer_delay = 200ms\nwal_buffers = 64kB");
 $node->restart;
 is($node->sql($defaults), '200ms|64kB', "the operator's values win");
