@@ -90,8 +90,9 @@ TORTURE_TESTS = t/power/701_power_cut_root.pl t/power/702_power_cut_ring_lost_ro
 	t/power/703_power_cut_standby_root.pl t/power/704_standby_ring_lost_root.pl \
 	t/power/705_power_cut_matrix_root.pl t/power/706_power_cut_volatile_root.pl \
 	t/power/707_switching_root.pl t/power/713_cluster_root.pl t/power/712_device_torture_root.pl \
-	t/recovery/110_consent_root.pl
-UNPATCHED_TORTURE_TESTS = t/unpatched/006_torture.pl t/unpatched/007_power_cuts_root.pl
+	t/power/715_ring_replacement_root.pl t/recovery/110_consent_root.pl
+UNPATCHED_TORTURE_TESTS = t/unpatched/006_torture.pl t/unpatched/007_power_cuts_root.pl \
+	t/power/715_ring_replacement_root.pl
 
 torture: ## cut the power over 1,000 times, and fail the ring's device 300 times, as root; NVWAL_SEED repeats a run, NVWAL_MEDIUM=block uses that ring
 	@test "$$(id -u)" = 0 || { echo 'error: power cuts need loop mounts, and so root' >&2; exit 1; }

@@ -82,16 +82,23 @@ sub receive
 	return;
 }
 
+# Those of these clients that have something to receive, if any has within this time.
+sub readable_within
+{
+	my ($seconds, @clients) = @_;
+	my $select = IO::Select->new(map { [ $_->{socket}, $_ ] } @clients);
+	return map { $_->[1] } $select->can_read($seconds);
+}
+
 # Wait until some of these clients have something to receive, and return them.
 sub readable
 {
 	my (@clients) = @_;
-	my $select = IO::Select->new(map { [ $_->{socket}, $_ ] } @clients);
 	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
 	while (time < $deadline)
 	{
-		my @ready = $select->can_read(1);
-		return map { $_->[1] } @ready if @ready;
+		my @ready = readable_within(1, @clients);
+		return @ready if @ready;
 	}
 	croak 'timed out waiting for the server to answer';
 }

@@ -231,13 +231,21 @@ sub unplug
 	return;
 }
 
+# Mount it again after unplug(), in working order.
+sub plug
+{
+	my ($self) = @_;
+	$self->revive_device if delete $self->{has_failed};
+	$self->_mount;
+	return;
+}
+
 # Mount what had reached the device before cut_power() or fail_device(), perhaps elsewhere.
 sub power_on
 {
 	my ($self, $path) = @_;
 	$self->unplug($path);
-	$self->revive_device if delete $self->{has_failed};
-	$self->_mount;
+	$self->plug;
 	return;
 }
 

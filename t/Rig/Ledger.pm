@@ -182,13 +182,17 @@ sub _busy
 	return grep { @{ $_->{steps} } } @{ $self->{sessions} };
 }
 
-# Wait for some replies.  The server is alive, so an error is a failure.
+# Wait for some replies, or at most for this long.  The server is alive, so an error is a failure.
 sub _pump
 {
-	my ($self) = @_;
+	my ($self, $seconds) = @_;
 	my %session_of = map { $_->{connection} => $_ } $self->_busy;
-	for my $connection (
-		Rig::Client::readable(map { $_->{connection} } $self->_busy))
+	my @connections = map { $_->{connection} } $self->_busy;
+	my @ready =
+	  defined $seconds
+	  ? Rig::Client::readable_within($seconds, @connections)
+	  : Rig::Client::readable(@connections);
+	for my $connection (@ready)
 	{
 		my $session = $session_of{$connection};
 		my $reply = $connection->receive or next;
@@ -219,6 +223,17 @@ sub run
 			_submit_step($session) if @{ $session->{steps} };
 		}
 	}
+	return;
+}
+
+# Give each idle client a job, and take the replies that come within this time.  Unlike run(),
+# this returns even if every client is stuck.
+sub keep_busy
+{
+	my ($self, $node, $seconds, $kind) = @_;
+	$self->run($node, $CLIENTS - ($self->{sessions} ? $self->_busy : 0),
+		$kind);
+	$self->_pump($seconds);
 	return;
 }
 
