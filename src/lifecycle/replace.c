@@ -85,6 +85,10 @@ replace_adjust(void)
 	if (nextring_poll() == NEXT_RING_NONE && settings.enabled && settings.directory[0] != '\0' &&
 		is_time_to_try() && !watchdog_sees_stop())
 		nextring_begin();
+
+	/* The watchdog's next round may be a second away, so do not just miss this one. */
+	if (next_try_at > timer_now() && next_try_at < timer_now() + SECOND / 10)
+		return true;
 	progress = nextring_poll();
 	return progress == NEXT_RING_BEING_MADE || progress == NEXT_RING_READY;
 }

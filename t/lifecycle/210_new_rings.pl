@@ -1,6 +1,7 @@
 # A server runs without a ring that it cannot make, and gets a new block ring with no restart.
 use strict;
 use warnings FATAL => 'all';
+use feature 'state';
 
 use Fcntl      qw(:flock);
 use File::Copy qw(copy);
@@ -258,6 +259,41 @@ $node->refuses(qr/FATAL:  ring file "\Q$ring\E" is missing/,
 rename "$good.away", $good or die "rename: $!";
 $node->start;
 is($node->count_of($note), 10, 'with it, no commit is lost');
+
+note 'a ring that is still being made when the settings change again';
+my $stuck_in = PostgreSQL::Test::Utils::tempdir();
+my $home = $node->ring_dir;
+my $maker = eventually(
+	'the process that fills a ring',
+	sub {
+		state $megabytes = 500;
+		my $watchdog = await_idle_watchdog($node);
+		my @before = glob "$stuck_in/*";
+		reload_with(ring_dir => $stuck_in, size => ++$megabytes . 'MB');
+		eventually(
+			'a file',
+			sub {
+				grep { $_ ne ($before[0] // '') } glob "$stuck_in/*";
+			});
+		my ($pid) = split ' ',
+		  slurp_file("/proc/$watchdog/task/$watchdog/children");
+		return 0 unless $pid && kill 'STOP', $pid;
+		return $pid
+		  if $node->status('ring_file IS NULL') eq 't'
+		  && process_state($pid) ne 'Z';
+		kill 'CONT', $pid;
+		return 0;
+	});
+reload_with(ring_dir => $home, size => '1MB');
+gets_new_ring('the next one does not wait for it');
+($note) = $node->crash_with_commits;
+kill 'CONT', $maker;
+eventually('that process to end', sub { process_state($maker) eq 'Z' });
+is_deeply([ glob "$stuck_in/*" ],
+	[], 'when it goes on, it removes its own file');
+$node->start;
+is($node->count_of($note), 10, 'and leaves the next ring alone');
+$ring = await_new_ring($node);
 
 note 'the lock';
 for my $made ('at the start', 'at run time')

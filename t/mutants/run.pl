@@ -339,6 +339,50 @@ my @rewrites = (
 		qr/ring->is_unpatched(?= && binding)/,
 		'false', '005'
 	],
+	[
+		'src/ring/block/write.c',
+		'a late write to an old ring that counts',
+		qr/(?<=log->abandoned--;\n\t\t)return 0;/,
+		'', '716'
+	],
+	[
+		'src/ring/block/device.c', 'a write to a copy of the ring',
+		qr/st.st_ino == device->inode/, 'true',
+		'210'
+	],
+	[
+		'src/live/make_ring.c',
+		'a new ring that is not locked',
+		qr/ringlock_hold\(file->fd\)/,
+		'ringlock_hold(fileno(fopen(file->path, "r")))',
+		'210'
+	],
+	[
+		'src/live/next_ring.c',
+		'a cancelled errand that removes the next ring',
+		qr/(?<=\(void\) unlink\()file.path/,
+		'shared->file.path',
+		'210'
+	],
+	[
+		'src/lifecycle/lifecycle.c',
+		'a ring that is replaced undrained',
+		qr/unbind_ring\(STATE_NO_RING\)/,
+		'set_state(STATE_NO_RING)',
+		'715'
+	],
+	[
+		'src/commit/commit.c',
+		'no limit on the age of undrained commits',
+		qr/drain_age_is_over_limit\(\)/,
+		'false', '312'
+	],
+	[
+		'src/recovery/marker.c',
+		'an old ring beside an offline backup',
+		qr/written = copy.written/,
+		'(void) 0', '114'
+	],
 	map({ [
 				$_->[0],
 				"a ring's name that is not synced",
