@@ -214,6 +214,15 @@ await_answer(int fd, int milliseconds)
 	return read(fd, &result, sizeof(result)) == sizeof(result) ? result : ERRAND_LOST;
 }
 
+/* Wait for those of our cancelled errands that have ended, so that no zombie stays. */
+void
+errand_collect_cancelled(void)
+{
+	for (int i = 0; i < MAX_CANCELLED; i++)
+		if (cancelled[i] != 0 && waitpid(cancelled[i], NULL, WNOHANG) != 0)
+			cancelled[i] = 0;
+}
+
 /*
  * Begin a job.  End it with errand_await(), or with errand_cancel() if that finds it stuck.  With
  * "takes_ring_away", the server lets go of the ring's file, and the job is the last to close it.
@@ -227,9 +236,7 @@ errand_start(int (*job)(void), bool takes_ring_away)
 	sigset_t before;
 	int ends[2];
 
-	for (int i = 0; i < MAX_CANCELLED; i++)
-		if (cancelled[i] != 0 && waitpid(cancelled[i], NULL, WNOHANG) != 0)
-			cancelled[i] = 0;
+	errand_collect_cancelled();
 	if (pipe2(ends, O_CLOEXEC) != 0)
 		return errand;
 

@@ -29,6 +29,7 @@ extern void *errand_share(Size size);
 extern Errand errand_start(int (*job)(void), bool takes_ring_away);
 extern int errand_await(Errand *errand, int milliseconds);
 extern void errand_cancel(Errand *errand);
+extern void errand_collect_cancelled(void);
 extern int errand_finish(Errand errand, int seconds);
 extern int errand_run(int (*job)(void), int seconds);
 extern bool errand_is_dead(pid_t pid);

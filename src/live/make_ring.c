@@ -15,6 +15,7 @@
 #include "live/make_ring.h"
 #include "live/ring_lock.h"
 #include "miscadmin.h"
+#include "port/compat.h"
 #include "port/fileops.h"
 #include "port/server.h"
 #include "ring/create.h"

@@ -70,7 +70,8 @@ nextring_share(void)
 bool
 nextring_settings_have_changed(void)
 {
-	return strcmp(nvwal_shared->directory, settings.enabled ? settings.directory : "") != 0 ||
+	return strncmp(nvwal_shared->directory, settings.enabled ? settings.directory : "",
+				   MAXPGPATH - 1) != 0 ||
 		   nvwal_shared->size_mb != settings.size_mb;
 }
 
@@ -234,6 +235,7 @@ nextring_poll(void)
 {
 	int result;
 
+	errand_collect_cancelled();
 	if (progress != NEXT_RING_BEING_MADE)
 		return progress;
 	result = errand_await(&maker, 0);
@@ -251,11 +253,16 @@ nextring_poll(void)
 	return progress;
 }
 
-/* A ring that is left behind is empty, and is removed when one is next made beside it. */
+/* Do without the ring that is being made, or is ready. */
 void
 nextring_cancel(void)
 {
-	if (progress == NEXT_RING_BEING_MADE)
+	if (nextring_poll() == NEXT_RING_READY)
+	{
+		file = shared->file;
+		(void) errand_finish(errand_start(remove_file, true), 1);
+	}
+	else if (progress == NEXT_RING_BEING_MADE)
 		errand_cancel(&maker);
 	if (progress != NEXT_RING_NONE)
 		ringlock_release();

@@ -129,7 +129,12 @@ leftovers_tidy(const char *directory, const ControlFileData *control)
 		bool may_be_ours;
 
 		ringfile_open(&file, entries[i].path);
-		ringfile_lock(&file, false);
+
+		/* Reading a large ring takes long, and a crashed neighbour could not start meanwhile. */
+		if (ringfile_is_owned_by(&file, "."))
+			ringfile_lock(&file, false);
+		else
+			(void) ringfile_take_lock(&file, false);
 
 		/* A copy of a data directory has its notes too. */
 		may_be_ours = !entries[i].orphan && file.condition != RING_LOCKED &&

@@ -24,12 +24,12 @@ format_of(const RingFile *file)
 	return file->header.version == RING_FORMAT_FLAT ? &flat_format : &frames_format;
 }
 
-/* Lock an open ring, and only then find its WAL, which is now at rest.  May be repeated. */
-void
-ringfile_lock(RingFile *file, bool patient)
+/* Lock an open ring without reading it.  Returns false if that is not possible. */
+bool
+ringfile_take_lock(RingFile *file, bool patient)
 {
 	if (file->fd < 0 || file->condition == RING_DENIED)
-		return;
+		return false;
 	for (int waited = 0; flock(file->fd, LOCK_EX | LOCK_NB) != 0; waited += 20)
 	{
 		/* Where there are no locks, no server can have made or be using a ring. */
@@ -40,11 +40,18 @@ ringfile_lock(RingFile *file, bool patient)
 		if (!patient || waited >= LOCK_PATIENCE_MS)
 		{
 			ringfile_reject(file, RING_LOCKED, "Another process holds its lock.");
-			return;
+			return false;
 		}
 		pg_usleep(20000L);
 	}
-	if (file->has_header && file->pieces == NULL)
+	return true;
+}
+
+/* Lock an open ring, and only then find its WAL, which is now at rest.  May be repeated. */
+void
+ringfile_lock(RingFile *file, bool patient)
+{
+	if (ringfile_take_lock(file, patient) && file->has_header && file->pieces == NULL)
 		format_of(file)->read(file);
 }
 

@@ -10,6 +10,7 @@
 
 #include "ring/ringfile.h"
 
+extern bool ringfile_take_lock(RingFile *file, bool patient);
 extern void ringfile_lock(RingFile *file, bool patient);
 extern bool ringfile_is_empty(const RingFile *file);
 extern bool ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo,

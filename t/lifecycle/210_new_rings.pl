@@ -262,18 +262,18 @@ is($node->count_of($note), 10, 'with it, no commit is lost');
 
 note 'a ring that is still being made when the settings change again';
 my $stuck_in = PostgreSQL::Test::Utils::tempdir();
-my $home = $node->ring_dir;
+my %before = (ring_dir => $node->ring_dir, size => $node->{nvwal}{size});
 my $maker = eventually(
 	'the process that fills a ring',
 	sub {
 		state $megabytes = 500;
 		my $watchdog = await_idle_watchdog($node);
-		my @before = glob "$stuck_in/*";
+		my ($last) = glob "$stuck_in/*";
 		reload_with(ring_dir => $stuck_in, size => ++$megabytes . 'MB');
 		eventually(
 			'a file',
 			sub {
-				grep { $_ ne ($before[0] // '') } glob "$stuck_in/*";
+				grep { $_ ne ($last // '') } glob "$stuck_in/*";
 			});
 		my ($pid) = split ' ',
 		  slurp_file("/proc/$watchdog/task/$watchdog/children");
@@ -284,7 +284,7 @@ my $maker = eventually(
 		kill 'CONT', $pid;
 		return 0;
 	});
-reload_with(ring_dir => $home, size => '1MB');
+reload_with(%before);
 gets_new_ring('the next one does not wait for it');
 ($note) = $node->crash_with_commits;
 kill 'CONT', $maker;
@@ -294,6 +294,12 @@ is_deeply([ glob "$stuck_in/*" ],
 $node->start;
 is($node->count_of($note), 10, 'and leaves the next ring alone');
 $ring = await_new_ring($node);
+
+note 'a setting that is longer than any path';
+reload_with(ring_dir => $node->ring_dir . '/.' x 520);
+gets_new_ring('it works if it resolves to a short one');
+reload_with(%before);
+gets_new_ring('and back');
 
 note 'the lock';
 for my $made ('at the start', 'at run time')
