@@ -54,7 +54,7 @@ static const struct
 	{"nvwal.size", "Use a size from 1MB to 1GB, such as '64MB'."},
 	{"nvwal.mode", NULL, mode_choices},
 	{"nvwal.max_writes_in_flight",
-	 "Use a number from 1 to " CppAsString2(RING_MAX_WRITES) ", or 0 to let it adapt."},
+	 "Use a number from 1 to " CppAsString2(RING_MAX_WRITES) ", or 0 for the default."},
 	{"nvwal.max_undrained_age", "Use a time such as '5s', or 0 for no limit."},
 	{"nvwal.discard_ring",
 	 "Use the 16 hexadecimal digits that the refusal to start gave, in quotes."},
@@ -207,7 +207,7 @@ define_variables(void)
 							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("nvwal.max_writes_in_flight",
 							"Limit on the concurrent writes to a ring on medium \"block\".",
-							"With 0, the limit adapts to the device and the load.",
+							"0 means two.",
 							&settings.max_writes, 0, 0, RING_MAX_WRITES, PGC_SIGHUP, 0, NULL, NULL,
 							NULL);
 	DefineCustomStringVariable("nvwal.discard_ring", "Nonce of a lost ring to start without.",

@@ -40,6 +40,12 @@
 #define NO_SLOT (-1)
 #define FOR_EVER PG_UINT64_MAX
 
+/*
+ * A second write in flight saves a commit up to half its wait.  Each further one saves less, and
+ * repeats the WAL of all the others, which soon uses up a cloud volume's writes or bytes a second.
+ */
+#define DEFAULT_MAX_WRITES 2
+
 typedef struct Slot
 {
 	bool in_flight;
@@ -346,7 +352,7 @@ max_writes(const Ring *ring)
 
 	if (!device_of(ring)->is_direct)
 		return 1;
-	return limit > 0 ? limit : pace_limit(&((FrameLog *) ring->shared)->pace);
+	return limit > 0 ? limit : DEFAULT_MAX_WRITES;
 }
 
 /* A frame repeats the WAL of those in flight, which for large ones takes longer than waiting. */
@@ -386,7 +392,7 @@ gather(const Ring *ring)
 
 /* Write a planned frame, unless its WAL cannot be read.  Lets go of the lock meanwhile. */
 static RingOutcome
-send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
+send_frame(const Ring *ring, int number, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
 	FrameLog *log = ring->shared;
@@ -409,8 +415,7 @@ send_frame(const Ring *ring, int number, bool was_held_back, uint64 *bytes)
 	error = is_read && !written ? errno : 0;
 	time = host->now() - time;
 	host->lock(true);
-	if (written && time < RING_PATIENCE)
-		pace_note_write(&log->pace, time, slot->is_alone, was_held_back);
+	pace_note_write(&log->pace);
 	if (written && slot->is_alone)
 		pace_measure(&log->pace.speed, time, count);
 	was_abandoned = slot->is_abandoned;
@@ -427,7 +432,6 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	const RingHost *host = ring->host;
 	FrameLog *log = ring->shared;
 	RingOutcome outcome;
-	bool was_held_back = log->in_flight >= max_writes(ring);
 	const Frame *frame;
 	int number;
 
@@ -452,7 +456,7 @@ lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	if (outcome == RING_PERSISTED)
 		outcome = plan_frame(ring, frame_end(ring, upto), &log->slots[number]);
 	if (outcome == RING_PERSISTED && frame->from < frame->to)
-		outcome = send_frame(ring, number, was_held_back, bytes);
+		outcome = send_frame(ring, number, bytes);
 	host->unlock();
 	host->open_gate(number);
 	return outcome;
