@@ -347,7 +347,7 @@ my @rewrites = (
 	],
 	[
 		'src/ring/block/device.c', 'a write to a copy of the ring',
-		qr/st.st_ino == device->inode/, 'true',
+		qr/found.inode == device->identity.inode/, 'true',
 		'210'
 	],
 	[

@@ -17,6 +17,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "port/fileops.h"
@@ -59,16 +60,30 @@ choose_unit(int fd)
 	return unit;
 }
 
-/* Returns -1 with errno set on failure.  That is ENOENT if the path leads to another file by now.
+/*
+ * Not fstat().  Once anyone has asked for a file's times, Linux gives the next write a new one, and
+ * then writes the inode too.
  */
+static bool
+identify(int fd, FileIdentity *identity)
+{
+	struct statx st;
+
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_INO, &st) != 0)
+		return false;
+	*identity = (FileIdentity){makedev(st.stx_dev_major, st.stx_dev_minor), st.stx_ino};
+	return true;
+}
+
+/* Returns -1 with errno set on failure.  That is ENOENT if the path leads to another file by now. */
 static int
 open_file(const Device *device)
 {
 	int fd = open(device->path, O_RDWR | O_CLOEXEC | O_DSYNC | (device->is_direct ? O_DIRECT : 0));
-	struct stat st;
+	FileIdentity found;
 
-	if (fd < 0 ||
-		(fstat(fd, &st) == 0 && st.st_dev == device->filesystem && st.st_ino == device->inode))
+	if (fd < 0 || (identify(fd, &found) && found.filesystem == device->identity.filesystem &&
+				   found.inode == device->identity.inode))
 		return fd;
 	close(fd);
 	errno = ENOENT;
@@ -88,15 +103,12 @@ bool
 device_format(Device *device, int fd, const char *path, const RingHeader *header)
 {
 	FrameFileHeader *first = &device->header;
-	struct stat st;
 
 	*first = (FrameFileHeader){.ring = *header, .unit = choose_unit(fd)};
 	strlcpy(device->path, path, sizeof(device->path));
 	device->is_direct = may_be_direct(fd, &first->unit);
-	if (fstat(fd, &st) != 0 || getentropy(&first->seed, sizeof(first->seed)) != 0)
+	if (!identify(fd, &device->identity) || getentropy(&first->seed, sizeof(first->seed)) != 0)
 		return false;
-	device->filesystem = st.st_dev;
-	device->inode = st.st_ino;
 	first->crc = frame_file_header_crc(first);
 	if (!ring_fill_file(fd, first, sizeof(*first), FRAME_DATA_OFFSET + (off_t) header->size))
 		return false;

@@ -10,13 +10,18 @@
 
 #include "ring/block/layout.h"
 
+typedef struct FileIdentity
+{
+	dev_t filesystem;
+	ino_t inode;
+} FileIdentity;
+
 /* All that a process needs to write to the file.  It has no pointers, so it can be shared. */
 typedef struct Device
 {
 	FrameFileHeader header;
 	char path[MAXPGPATH];
-	dev_t filesystem;
-	ino_t inode;
+	FileIdentity identity;
 	bool is_direct;
 } Device;
 
