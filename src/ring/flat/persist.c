@@ -53,6 +53,10 @@ ring_open(Ring *ring, int fd, const char *path, const RingHeader *header)
 		(ring->base = store_map(ring->store, fd, ring->length)) == NULL)
 		return false;
 	ring->data = ring->base + RING_DATA_OFFSET;
+
+	/* Core is about to zero its WAL buffers, which would otherwise take a fault for each page. */
+	if (ring->writer->is_buffers)
+		(void) madvise(ring->base, ring->length, MADV_POPULATE_READ);
 	return true;
 }
 
