@@ -313,17 +313,16 @@ find_record(Scan *scan, XLogRecPtr upto)
 }
 
 /*
- * Move to a record near the end of pg_wal, or near the ring's start, and return
+ * Move to a record near the end of the WAL, or near "upto", and return
  * whether that skipped any.  A segment is synced before the next is begun, so
  * short of damage, all are whole up to the last that begins as it should.
  */
 static bool
-skip_backlog(Scan *scan)
+skip_backlog(Scan *scan, XLogRecPtr upto)
 {
 	const uint64 segment_size = scan->control->xlog_seg_size;
 	const uint64 tail = TYPEALIGN64(segment_size, QUICK_BYTES);
 	const XLogRecPtr redo = scan->position;
-	const XLogRecPtr upto = Min(scan->limit, scan->ring ? scan->ring->start : WALSCAN_NO_LIMIT);
 	XLogRecPtr last = redo - redo % segment_size;
 	bool found = false;
 
@@ -406,13 +405,10 @@ find_contradiction(Scan *scan)
 	return result.contradicted_at;
 }
 
-/*
- * Scan along the history of "timeline" until the WAL ends or "limit" comes.
- * A ring that cannot be read ends the scan, and says so in its condition.
- */
-WalScanResult
-walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLogRecPtr limit,
-		bool quick)
+/* As walscan().  Most of the WAL before "skim_upto" is skipped, unless that is invalid. */
+static WalScanResult
+scan_wal(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLogRecPtr limit,
+		 XLogRecPtr skim_upto)
 {
 	Scan scan = {
 		.control = control,
@@ -427,7 +423,7 @@ walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLo
 	/* An absent pg_wal, on a disk that is not mounted, is not a short WAL. */
 	sync_directory(XLOGDIR);
 	read_history(&scan, timeline);
-	result.skipped = quick && skip_backlog(&scan);
+	result.skipped = skim_upto != InvalidXLogRecPtr && skip_backlog(&scan, skim_upto);
 	scan.anchor = scan.position;
 	step = read_records(&scan, WALSCAN_NO_LIMIT, &result);
 
@@ -450,8 +446,21 @@ walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLo
 }
 
 /*
+ * Scan along the history of "timeline" until the WAL ends or "limit" comes.
+ * A ring that cannot be read ends the scan, and says so in its condition.
+ */
+WalScanResult
+walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLogRecPtr limit,
+		bool quick)
+{
+	const XLogRecPtr backlog_end = ring != NULL ? Min(limit, ring->start) : limit;
+
+	return scan_wal(control, timeline, ring, limit, quick ? backlog_end : InvalidXLogRecPtr);
+}
+
+/*
  * A flat ring's end has no checksum.  So go on past it while the records are valid, as
- * recovery does in pg_wal.
+ * recovery does in pg_wal.  What comes before is left for the scan that follows to check.
  */
 void
 walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
@@ -461,7 +470,7 @@ walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
 
 	if (!ringfile_move_end(ring, WALSCAN_NO_LIMIT))
 		return;
-	scan = walscan(control, ring->header.timeline, ring, WALSCAN_NO_LIMIT, quick);
+	scan = scan_wal(control, ring->header.timeline, ring, WALSCAN_NO_LIMIT, quick ? Max(end, ring->start) : InvalidXLogRecPtr);
 
 	/* A bad block out there holds nothing that was promised, and nor does a switch's padding. */
 	ring->condition = RING_OK;

@@ -54,9 +54,11 @@ ring_open(Ring *ring, int fd, const char *path, const RingHeader *header)
 		return false;
 	ring->data = ring->base + RING_DATA_OFFSET;
 
+#ifdef MADV_POPULATE_READ
 	/* Core is about to zero its WAL buffers, which would otherwise take a fault for each page. */
 	if (ring->writer->is_buffers)
 		(void) madvise(ring->base, ring->length, MADV_POPULATE_READ);
+#endif
 	return true;
 }
 
