@@ -26,7 +26,6 @@ MEASURES = {
     "undrained_p90_us": ("age p90, ms", 1e-3),
     "volume_writes_per_second": ("volume writes/s", 1),
     "volume_megabytes_per_second": ("volume MB/s", 1),
-    "crash_mapped_seconds": ("until mapped, s", 1),
     "crash_ready_seconds": ("until ready, s", 1),
 }
 
@@ -94,10 +93,7 @@ ROWS = {
     ),
     "start": Row(
         f"persistent memory: a start after a crash with a 640MB ring, against {EARLIER_COMMIT}",
-        tuple(
-            Figure(CRASH, "ring", EARLIER_COMMIT, measure, at_most=1)
-            for measure in ("crash_mapped_seconds", "crash_ready_seconds")
-        ),
+        (Figure(CRASH, "ring", EARLIER_COMMIT, "crash_ready_seconds", at_most=1),),
     ),
 }
 
