@@ -56,13 +56,6 @@ ROWS = {
             Figure("undrained", LOCAL, STOCK, "volume_writes_per_second", at_most=1),
         ),
     ),
-    "outrun": Row(
-        "ring local, of 64MB and 1GB: small commits beside a writer that outruns the volume",
-        tuple(
-            Figure("outrun", variant, STOCK, "slowest_us", at_most=2)
-            for variant in (LOCAL, "cloud-block-1gb")
-        ),
-    ),
     "bursts": Row(
         "ring local: small commits beside bursts of bulk writes",
         (Figure("bulk-burst", LOCAL, STOCK, "p999_us", at_most=0.1),),
@@ -90,6 +83,14 @@ ROWS = {
     "loop": Row(
         "persistent memory: the commit loop against synchronous_commit = off",
         (Figure("loop", "ring", "async", at_least=0.92),),
+    ),
+    # Last of the workloads, because the one that follows it has had stalls of its own.
+    "outrun": Row(
+        "ring local, of 64MB and 1GB: small commits beside a writer that outruns the volume",
+        tuple(
+            Figure("outrun", variant, STOCK, "slowest_us", at_most=2)
+            for variant in (LOCAL, "cloud-block-1gb")
+        ),
     ),
     "start": Row(
         f"persistent memory: a start after a crash with a 640MB ring, against {EARLIER_COMMIT}",

@@ -4,13 +4,13 @@
  *	  Keep the ring from getting further ahead of pg_wal than nvwal.max_undrained_age.
  *
  * Each commit checks this itself, because a stalled volume can hold up the watchdog too.  It must
- *not have to write shared memory for that, so the commits' times are not recorded.  We only keep a
- *time before which every commit is known to be drained, and now and then advance that with a
- *sample: the ring's end at some moment.  Once the drain has passed the sample, so have all commits
- *before it.
+ * not have to write shared memory for that, so the commits' times are not recorded.  We only keep
+ * a time before which every commit is known to be drained, and now and then advance that with a
+ * sample: the ring's end at some moment.  Once the drain has passed the sample, so have all
+ * commits before it.
  *
  * The age is thus overestimated, by at most the time that a drain takes plus an eighth of the
- *limit.
+ * limit.
  *
  *-------------------------------------------------------------------------
  */
@@ -44,7 +44,9 @@ drain_age_share(void)
 		SpinLockInit(&shared->mutex);
 }
 
-/* This clock is right to a few milliseconds, and several times as quick to read as the usual one.
+/*
+ * This clock is right to a few milliseconds, and several times as quick to read as the usual
+ * one.
  */
 static uint64
 coarse_now(void)

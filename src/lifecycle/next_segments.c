@@ -4,9 +4,9 @@
  *	  Make WAL segments before they are needed.
  *
  * While pg_wal grows, core fills each new segment with zeros when the WAL gets there, and holds
- * WALWriteLock meanwhile.  On a cloud volume that stops the drain for over a tenth of a second.  So
- *the watchdog makes the next segments beforehand.  It syncs the zeros in small steps, because a
- *drain would otherwise queue behind all of them at the device.
+ * WALWriteLock meanwhile.  On a cloud volume that stops the drain for over a tenth of a second.
+ * So the watchdog makes the next segments beforehand.  It syncs the zeros in small steps, because
+ * a drain would otherwise queue behind all of them at the device.
  *
  *-------------------------------------------------------------------------
  */
@@ -89,7 +89,9 @@ write_zeros(void)
 {
 	static const char zeros[XLOG_BLCKSZ];
 
-	/* A page at a time, or the page cache would use large folios, and each drain would write more.
+	/*
+	 * A page at a time, or the page cache would use large folios, and each drain would write
+	 * more.
 	 */
 	for (int done = 0; done < STEP_BYTES; done += sizeof(zeros), temp_length += sizeof(zeros))
 		if (pwrite(temp_fd, zeros, sizeof(zeros), temp_length) != sizeof(zeros))

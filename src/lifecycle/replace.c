@@ -4,9 +4,9 @@
  *	  Decide when a block ring is replaced, and when to try again for a missing one.
  *
  * The watchdog follows one rule.  A ring that has had a fault, or that the settings no longer ask
- *for, is given up in the usual way and removed.  While there is no ring and the settings ask for
- *one, it tries to make one, at growing intervals.  The old ring is always gone before the new one
- *is begun, so a device needs room for only one, and at most one is ever owed to the WAL.
+ * for, is given up in the usual way and removed.  While the settings ask for a ring and there is
+ * none, it tries to make one, at growing intervals.  The old ring is always gone before the new one
+ * is begun, so a device needs room for only one, and at most one is ever owed to the WAL.
  *
  *-------------------------------------------------------------------------
  */

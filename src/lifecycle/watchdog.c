@@ -4,10 +4,10 @@
  *	  A background worker that looks after the ring.
  *
  * It switches the ring on and off, and replaces it: see replace.c.  Once a second it notices when
- *the ring file or the marker is deleted or damaged, and when a smart stop has begun, and has the
- *marker say how far the ring has been written.  It drains a standby's ring, where there is no WAL
- *writer, and gets the next segments ready.  It also drains for queries: see drain_request.c.  It
- *never waits long for the ring's device: see health.c.
+ * the ring file or the marker is deleted or damaged, and when a smart stop has begun, and has the
+ * marker say how far the ring has been written.  It drains a standby's ring, where there is no WAL
+ * writer, and gets the next segments ready.  It also drains for queries: see drain_request.c.  It
+ * never waits long for the ring's device: see health.c.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,9 +3,9 @@
  * collector.c
  *	  Keep the log collector from holding on to a ring.
  *
- * The collector inherits the ring's lock and mapping, as all children of the postmaster do.  But it
- * outlives shared memory, and even the postmaster.  So it would keep an old ring locked, and a
- *mapped one's blocks allocated.
+ * The collector inherits the ring's lock and mapping, as all children of the postmaster do.  But
+ * it outlives shared memory, and even the postmaster.  So it would keep an old ring locked, and a
+ * mapped one's blocks allocated.
  *
  * The first collector lets go of both as it is forked.  Nothing tells the fork of a later one from
  * any other fork, so the postmaster releases the lock and the blocks on its behalf.

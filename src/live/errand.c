@@ -9,7 +9,7 @@
  *
  * A job is no process of the server: it takes no LWLock, and cannot write to the log.  If it gets
  * stuck, it outlives the server, so it first lets go of all but the ring.  It has no other open
- *file, its working directory is "/", and it shares only the memory that came from errand_share().
+ * file, its working directory is "/", and it shares only the memory that came from errand_share().
  *
  * A job that takes too long is cancelled with a signal, and so is one whose parent has ended.  The
  * system call that it is in may still complete, but it then exits without doing anything more.

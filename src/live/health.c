@@ -3,11 +3,11 @@
  * health.c
  *	  Use the ring's device outside a commit, and know whether it answers.
  *
- * Only commits and a standby's walreceiver write to the ring themselves.  All else that
- * a running server wants of the device is an errand, which its caller leaves behind if it
- * takes too long.  A ring has one errand at a time, left behind or not, and is renewed only with no
- * frame in flight.  So a late write never lands in a newer generation.  An errand that is left
- *behind is also cancelled, so it does nothing to the ring that replaces its own.
+ * Only commits and a standby's walreceiver write to the ring themselves.  All else that a running
+ * server wants of the device is an errand, which its caller leaves behind if it takes too long.  A
+ * ring has one errand at a time, left behind or not, and is renewed only with no frame in flight.
+ * So a late write never lands in a newer generation.  An errand that is left behind is also
+ * cancelled, so it does nothing to the ring that replaces its own.
  *
  *-------------------------------------------------------------------------
  */
@@ -24,7 +24,9 @@
 #include "settings/settings.h"
 #include "tcop/tcopprot.h"
 
-/* A stall is logged only once it has been watched for this long.  A paused machine's ends sooner.
+/*
+ * A stall is logged only once it has been watched for this long.  A paused machine's ends
+ * sooner.
  */
 #define STALL_LOG_DELAY (RING_PATIENCE / 4)
 
@@ -115,7 +117,9 @@ health_forget_killed_errand(void)
 		end_turn(stalled_from);
 }
 
-/* For the watchdog, while it replaces the ring.  Returns false if an errand may still be working.
+/*
+ * For the watchdog, while it replaces the ring.  Returns false if an errand may still be
+ * working.
  */
 bool
 health_block_errands(void)

@@ -4,7 +4,7 @@
  *	  Make a ring file, and report why that failed.
  *
  * The postmaster does this at a start.  For a block ring, an errand of the watchdog does it later
- *too.
+ * too.
  *
  *-------------------------------------------------------------------------
  */

@@ -9,10 +9,10 @@
  *
  * So the processes inherit a pair of sockets instead, and the locked descriptor is a message that
  * waits in that pair's queue.  The kernel keeps the file open until one process takes the message
- *out, or until the last has closed the receiving socket.
+ * out, or until the last has closed the receiving socket.
  *
  * A running server releases the lock only of a ring that it has drained and given up.  A commit
- *that is stuck at the device may still write to that file, but nobody will read it.
+ * that is stuck at the device may still write to that file, but nobody will read it.
  *
  *-------------------------------------------------------------------------
  */

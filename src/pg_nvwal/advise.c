@@ -109,7 +109,8 @@ ring_wait(const Advice *advice, const char *directory, const Medium *medium)
 	alone = measure_ring(directory, medium, advice->seconds);
 	if (medium->writers[0]->is_buffers)
 		return (Wait){alone, alone, 0};
-	overlap = CLIENTS * alone / measure_rings(directory, medium, advice->seconds, CLIENTS);
+	overlap = RING_DEFAULT_WRITES * alone /
+			  measure_rings(directory, medium, advice->seconds, RING_DEFAULT_WRITES);
 	return (Wait){alone, alone + alone / Max(overlap, 1), SLEEP_WORK};
 }
 

@@ -35,7 +35,9 @@ open_locked(RingFile *file)
 	return true;
 }
 
-/* A mapping of the descriptor that has the lock would hold that lock too, so open the file again.
+/*
+ * A mapping of the descriptor that has the lock would hold that lock too, so open the file
+ * again.
  */
 static bool
 open_writer(const RingFile *file, Ring *ring)

@@ -43,6 +43,12 @@ typedef struct DeviceSpeed
 /* How many writes to a ring's device can be in flight. */
 #define RING_MAX_WRITES 16
 
+/*
+ * A second write in flight saves a commit up to half its wait.  Each further one saves less, and
+ * repeats the WAL of all the others, which soon uses up a cloud volume's writes or bytes a second.
+ */
+#define RING_DEFAULT_WRITES 2
+
 /* What a writer needs from the server, of which it knows nothing else. */
 typedef struct RingHost
 {
@@ -73,7 +79,7 @@ typedef struct RingHost
 	void (*open_gate)(int gate);
 	void (*wait_at_gate)(int gate);
 
-	/* The operator's limit on writes in flight, or 0 if there is none. */
+	/* The operator's limit on writes in flight, or 0 for the default. */
 	int (*max_writes)(void);
 
 	/* How pg_wal's device has been doing. */

@@ -99,7 +99,9 @@ try_to_claim(void)
 	return claimed != NULL;
 }
 
-/* Commits with a NOTIFY queue for one lock after their claim, so their placeholders come free late.
+/*
+ * Commits with a NOTIFY queue for one lock after their claim, so their placeholders come
+ * free late.
  */
 static bool
 claimers_are_queueing(void)

@@ -112,7 +112,9 @@ collect_frames(Scan *scan)
 	file->pieces = palloc(size / scan->header.unit * sizeof(RingPiece));
 	scan->window = palloc(4 * frame_max_length(size));
 
-	/* Also inside a valid frame: a new one can begin with the very bytes that an old one ends in.
+	/*
+	 * Also inside a valid frame: a new one can begin with the very bytes that an old one
+	 * ends in.
 	 */
 	for (uint64 at = 0; at < size && (frame = look_at(scan, at)) != NULL; at += scan->header.unit)
 	{

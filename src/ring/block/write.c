@@ -40,12 +40,6 @@
 #define NO_SLOT (-1)
 #define FOR_EVER PG_UINT64_MAX
 
-/*
- * A second write in flight saves a commit up to half its wait.  Each further one saves less, and
- * repeats the WAL of all the others, which soon uses up a cloud volume's writes or bytes a second.
- */
-#define DEFAULT_MAX_WRITES 2
-
 typedef struct Slot
 {
 	bool in_flight;
@@ -352,7 +346,7 @@ max_writes(const Ring *ring)
 
 	if (!device_of(ring)->is_direct)
 		return 1;
-	return limit > 0 ? limit : DEFAULT_MAX_WRITES;
+	return limit > 0 ? limit : RING_DEFAULT_WRITES;
 }
 
 /* A frame repeats the WAL of those in flight, which for large ones takes longer than waiting. */
@@ -631,7 +625,9 @@ written_upto(const Ring *ring)
 	return upto;
 }
 
-/* All but the places that are free in a row from the next on.  Needs no lock, as it is only shown.
+/*
+ * All but the places that are free in a row from the next on.  Needs no lock, as it is only
+ * shown.
  */
 static uint64
 used(const Ring *ring)
