@@ -470,7 +470,8 @@ walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
 
 	if (!ringfile_move_end(ring, WALSCAN_NO_LIMIT))
 		return;
-	scan = scan_wal(control, ring->header.timeline, ring, WALSCAN_NO_LIMIT, quick ? Max(end, ring->start) : InvalidXLogRecPtr);
+	scan = scan_wal(control, ring->header.timeline, ring, WALSCAN_NO_LIMIT,
+					quick ? Max(end, ring->start) : InvalidXLogRecPtr);
 
 	/* A bad block out there holds nothing that was promised, and nor does a switch's padding. */
 	ring->condition = RING_OK;

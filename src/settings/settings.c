@@ -207,9 +207,8 @@ define_variables(void)
 							 &mode, MODE_AUTO, mode_choices, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("nvwal.max_writes_in_flight",
 							"Limit on the concurrent writes to a ring on medium \"block\".",
-							"0 means two.",
-							&settings.max_writes, 0, 0, RING_MAX_WRITES, PGC_SIGHUP, 0, NULL, NULL,
-							NULL);
+							"0 means two.", &settings.max_writes, 0, 0, RING_MAX_WRITES, PGC_SIGHUP,
+							0, NULL, NULL, NULL);
 	DefineCustomStringVariable("nvwal.discard_ring", "Nonce of a lost ring to start without.",
 							   "The commits that only that ring held are lost.", &discard_ring, "",
 							   PGC_POSTMASTER, 0, check_discard_ring, NULL, NULL);

@@ -346,9 +346,10 @@ my @rewrites = (
 		'', '716'
 	],
 	[
-		'src/ring/block/device.c', 'a write to a copy of the ring',
-		qr/found.inode == device->identity.inode/, 'true',
-		'210'
+		'src/ring/block/device.c',
+		'a write to a copy of the ring',
+		qr/found.inode == device->identity.inode/,
+		'true', '210'
 	],
 	[
 		'src/live/make_ring.c',

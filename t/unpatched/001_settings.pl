@@ -89,7 +89,8 @@ $node->restart;
 my $defaults =
   "SELECT current_setting('wal_writer_delay'), current_setting('wal_buffers')";
 is($node->sql($defaults),
-	'2ms|16MB', 'the drain is prompt, and the buffers do not follow the ring');
+	'2ms|16MB',
+	'the drain is prompt, and the buffers do not follow the ring');
 $node->reload_with('wal_writer_delay', '300ms');
 $node->sql('ALTER SYSTEM RESET wal_writer_delay');
 $node->reload;

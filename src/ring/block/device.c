@@ -75,7 +75,7 @@ identify(int fd, FileIdentity *identity)
 	return true;
 }
 
-/* Returns -1 with errno set on failure.  That is ENOENT if the path leads to another file by now. */
+/* Returns -1 with errno set on failure: ENOENT if the path leads to another file by now. */
 static int
 open_file(const Device *device)
 {

@@ -5,8 +5,8 @@
  *
  * A write costs CPU time.  Where that is scarce, commits should share fewer writes than even one at
  * a time would make.  So a leader that has had company yields its CPU before it writes, for as long
- * as that brings more commits.  On an idle CPU this takes no time.  If the CPU goes to work that does
- * not commit, the leaders soon stop trying.
+ * as that brings more commits.  On an idle CPU this takes no time.  If the CPU goes to work that
+ * does not commit, the leaders soon stop trying.
  *
  * Bulk WAL in the ring is written twice, and on a device like pg_wal's that is a loss.  It pays
  * if the ring takes it clearly faster.  It also pays if the ring is far quicker to answer and
