@@ -18,6 +18,7 @@
  */
 #include "postgres.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -51,6 +52,21 @@ init_message(Message *message)
 	return &message->header;
 }
 
+/*
+ * Before 18, the postmaster takes the descriptors that it finds open off max_files_per_process, and
+ * with the least value has none to spare.  It looks only at low numbers.
+ */
+static int
+renumber(int fd)
+{
+	const int higher = fcntl(fd, F_DUPFD_CLOEXEC, 128);
+
+	if (higher < 0)
+		return fd;
+	close(fd);
+	return higher;
+}
+
 /* For the postmaster, before it has any child. */
 void
 ringlock_open(void)
@@ -60,8 +76,8 @@ ringlock_open(void)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0)
 		ereport(FATAL, errcode_for_socket_access(),
 				errmsg("could not create a socket for the ring's lock: %m"));
-	sender = ends[0];
-	receiver = ends[1];
+	sender = renumber(ends[0]);
+	receiver = renumber(ends[1]);
 }
 
 /* This process will not write to any ring. */
