@@ -64,8 +64,10 @@ find_missing_segment(char *path)
 	XLogSegNo segment = current;
 
 	do
-		XLogFilePath(path, GetWALInsertionTimeLine(), ++segment, wal_segment_size);
-	while (access(path, F_OK) == 0 && segment <= current + 2 * MAX_SEGMENTS_AHEAD);
+	{
+		segment++;
+		XLogFilePath(path, GetWALInsertionTimeLine(), segment, wal_segment_size);
+	} while (access(path, F_OK) == 0 && segment <= current + 2 * MAX_SEGMENTS_AHEAD);
 	return segment * wal_segment_size;
 }
 
