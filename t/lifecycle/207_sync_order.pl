@@ -18,7 +18,8 @@ my $node = NvwalTest->create(
 $node->stop;
 local %ENV = trace_environment();
 
-my $create = 'write NONCE.ring, sync NONCE.ring, sync RING_DIR, sync work';
+my $parent = (split m{/}, $node->ring_dir)[-2];
+my $create = "write NONCE.ring, sync NONCE.ring, sync RING_DIR, sync $parent";
 my $bind =
   'mkdir MARKER.tmp, write binding, sync binding, write written, sync written, sync MARKER.tmp, rename MARKER, sync pg_replslot, '
   . 'write xlogtemp.nvwal, sync xlogtemp.nvwal, rename NVWAL-binding, sync pg_wal';
