@@ -254,6 +254,7 @@ sub expect_ring
 	my $mode = $self->{nvwal}{mode}
 	  // ($medium eq 'block' ? 'staged' : (MODES)[0]);
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	$self->until_watchdog_has_started;
 	my $seen = $self->sql(<<'SQL');
 SET synchronous_commit = local;
 SELECT ring_commits AS before FROM pg_stat_nvwal \gset

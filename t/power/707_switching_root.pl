@@ -54,10 +54,27 @@ sub cut
 }
 
 $_->{is_off} = 0 for @nodes;
+
+# The drain is prompt, so a random cut seldom leaves commits that are only in the ring.
+sub cut_with_commits_in_ring
+{
+	for my $is_on (0, 1)
+	{
+		switch ($primary);
+		$primary->until_active($is_on);
+	}
+	my $note = $primary->commit_in_ring;
+	cut($primary);
+	tally('starts that restored WAL', $primary->restored_bytes > 0);
+	return is($primary->count_of($note),
+		10, 'a ring that was switched off and on keeps its commits');
+}
+
 repeat(
 	'switching',
 	cycles(15, 100),
 	sub {
+		cut_with_commits_in_ring() if !tally('switches');
 		for (1 .. 8 + int rand 4)
 		{
 			switch (pick($primary, $primary, $standby));
