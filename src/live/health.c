@@ -25,8 +25,8 @@
 #include "tcop/tcopprot.h"
 
 /*
- * A stall is logged only once it has been watched for this long.  A paused machine's ends
- * sooner.
+ * A stall is logged only if it is still there this long after it was first noticed.  After the
+ * whole machine was paused, writes look overdue too, but they complete as soon as it runs again.
  */
 #define STALL_LOG_DELAY (RING_PATIENCE / 4)
 
@@ -58,7 +58,10 @@ health_share(void)
 	shared = errand_share(sizeof(*shared));
 }
 
-/* Let the next errand go, unless that has been done already. */
+/*
+ * Only one errand at a time may use the ring's device.  It has its "turn" while errand_stalled_from
+ * holds its value.  This ends that turn, and does nothing if another errand has the turn by now.
+ */
 static void
 end_turn(uint64 stalled_from)
 {
@@ -170,7 +173,7 @@ send_errand(uint64 nonce, RingState (*job)(void), int seconds)
 	if (result == ERRAND_STUCK)
 		(void) pg_atomic_exchange_u64(&shared->cancelled_errand, errand.stalled_from);
 
-	/* It never got to the device, or is done with it. */
+	/* If the failed errand is not in a call on the device, the next one need not wait for it. */
 	if (result < 0 && pg_atomic_read_u32(&shared->errand_pid) == 0)
 		end_turn(errand.stalled_from);
 	if (result == ERRAND_BUS_ERROR)

@@ -80,8 +80,8 @@ makering_publish(const RingFile *file)
 }
 
 /*
- * Warn that the server goes on without a ring, unless it was doing so for the same cause.  That
- * is for nvwal_status, which everyone can see, so it has no path.
+ * Warn that the server goes on without a ring, unless the last warning had the same "cause".
+ * Every user can read the cause in nvwal_status, so it must not contain a path.
  */
 static void
 report(const ErrorData *error, const char *cause)

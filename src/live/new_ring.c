@@ -40,7 +40,10 @@
 
 bool newring_was_stalled;
 
-/* Has the server been running?  Then a bad value came with a reload, and stops nothing. */
+/*
+ * Is this a restart after a backend's crash?  A bad nvwal.directory has then come with a reload,
+ * and must not keep the server down.
+ */
 static bool is_restart;
 
 /* The watchdog removes the marker at a clean stop, unless it was being restarted just then. */

@@ -217,7 +217,10 @@ report_failure(void)
 	makering_report_failure(&error);
 }
 
-/* Returns whether it is.  The errand is left to go on, since the next would only get stuck too. */
+/*
+ * If making the ring is taking too long, warn and return true.  The errand is not cancelled,
+ * because another one would only get stuck at the same device.
+ */
 static bool
 report_if_overdue(void)
 {
@@ -269,7 +272,7 @@ nextring_cancel(void)
 	progress = NEXT_RING_NONE;
 }
 
-/* Turn to the ring that is ready.  Returns false if an errand is still busy with the old one. */
+/* Switch to the new ring.  Returns false if an errand is still busy with the old one. */
 bool
 nextring_adopt(void)
 {

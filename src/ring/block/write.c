@@ -139,7 +139,10 @@ adopt(const Ring *ring)
 	ring->host->unlock();
 }
 
-/* Write the state over its older copy.  If we are cancelled halfway, that is still the older. */
+/*
+ * Write the state over its older copy.  The sequence number rises only after the write, so if this
+ * process is cancelled halfway, the next write goes to the same copy and spares the good one.
+ */
 static bool
 write_state(FrameLog *log)
 {
