@@ -13,15 +13,15 @@
 #include "catalog/catversion.h"
 #include "catalog/pg_control.h"
 #include "common/controldata_utils.h"
-#include "common/string.h"
 #include "pg_nvwal/check.h"
 #include "pg_nvwal/cluster.h"
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/program.h"
+#include "pg_nvwal/query.h"
+#include "pg_nvwal/textfile.h"
 #include "port/compat.h"
 #include "port/fileops.h"
 #include "storage/large_object.h"
-#include "utils/pidfile.h"
 
 /* What a database needs: a kind, then a name.  Objects from initdb have an OID below 16384. */
 static const char *const needs_query =
@@ -127,19 +127,6 @@ problem(const char *format, ...)
 	problems++;
 }
 
-static char *
-line_of(const char *path, int number)
-{
-	FILE *file = fopen(path, "re");
-	char *line = NULL;
-
-	while (file != NULL && number-- > 0 && (line = pg_get_line(file, NULL)) != NULL)
-		pg_strip_crlf(line);
-	if (file != NULL)
-		fclose(file);
-	return line;
-}
-
 static void
 compare(const char *what, uint32 cluster, uint32 build)
 {
@@ -151,7 +138,7 @@ compare(const char *what, uint32 cluster, uint32 build)
 static bool
 check_constants(void)
 {
-	const char *version = line_of("PG_VERSION", 1);
+	const char *version = textfile_line("PG_VERSION", 1);
 	ControlFileData *control;
 	bool crc_ok;
 
@@ -262,7 +249,7 @@ compare_builds(const char *options)
 static void
 check_last_build(void)
 {
-	char *program = line_of("postmaster.opts", 1);
+	char *program = textfile_line("postmaster.opts", 1);
 	StringInfoData options;
 
 	/* The server's user can write that file, so root must not run what it names. */
@@ -293,22 +280,12 @@ check_configuration(void)
 		check_preloads(preloads[i]);
 }
 
-/* Each row ends with a zero byte.  The names go through the environment, where they stay text. */
-static bool
-query(const Options *options, const char *database, const char *sql, StringInfo rows)
-{
-	const char *argv[] = {program_path(options, "psql"), "-XAtw0", "-c", sql, NULL};
-
-	setenv("PGDATABASE", database, 1);
-	return program_run(argv, STDOUT_FILENO, rows);
-}
-
 static void
 check_database(const Options *options, const char *database, const char *control_path)
 {
 	StringInfoData rows;
 
-	if (!query(options, database, needs_query, &rows))
+	if (!query_run(options, database, needs_query, &rows))
 		problem("Database \"%s\" could not be checked.", database);
 	for (const char *row = rows.data; row < rows.data + rows.len; row += strlen(row) + 1)
 		if (row[0] == 'f')
@@ -330,37 +307,27 @@ check_server(const Options *options, const char *database)
 
 	for (size_t i = 0; i < lengthof(lacking); i++)
 		words = psprintf("%s,%s", words, lacking[i].hba_words);
-	if (query(options, database, "SELECT setting FROM pg_config WHERE name = 'CONFIGURE'", &rows))
+	if (query_run(options, database, "SELECT setting FROM pg_config WHERE name = 'CONFIGURE'", &rows))
 		compare_builds(rows.data);
-	if (!query(options, database, psprintf(HBA_QUERY, words), &rows))
+	if (!query_run(options, database, psprintf(HBA_QUERY, words), &rows))
 		problem(
 			"The server's build and pg_hba.conf could not be checked.  Connect as a superuser.");
 	for (const char *row = rows.data; row < rows.data + rows.len; row += strlen(row) + 1)
 		problem("%s", row);
 }
 
-/* Through the socket that this very server names. */
 static void
 check_databases(const Options *options)
 {
 	static const char *const list =
 		"SELECT datname FROM pg_database WHERE datallowconn AND datconnlimit <> -2 ORDER BY 1";
-	const char *port = line_of("postmaster.pid", LOCK_FILE_LINE_PORT);
-	const char *host = line_of("postmaster.pid", LOCK_FILE_LINE_SOCKET_DIR);
 	const char *control_path = configured_value("extension_control_path");
+	const char *database = query_connect(options);
 	StringInfoData names;
 
-	if (host == NULL || host[0] == '\0')
-		host = line_of("postmaster.pid", LOCK_FILE_LINE_LISTEN_ADDR);
-	unsetenv("PGHOSTADDR");
-	unsetenv("PGSERVICE");
-	setenv("PGOPTIONS", "-c default_transaction_read_only=on -c search_path=pg_catalog", 1);
-	if (port == NULL || host == NULL || setenv("PGPORT", port, 1) != 0 ||
-		setenv("PGHOST", strcmp(host, "*") == 0 ? "localhost" : host, 1) != 0 ||
-		!(query(options, "postgres", list, &names) || query(options, "template1", list, &names)))
+	if (database == NULL || !query_run(options, database, list, &names))
 	{
-		problem(
-			"The databases could not be checked.  Run this as a user that can connect without a password, or set PGUSER.");
+		problem("The databases could not be checked.  " QUERY_CONNECT_HINT);
 		return;
 	}
 	check_server(options, names.data);

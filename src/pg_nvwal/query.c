@@ -1,0 +1,55 @@
+/*-------------------------------------------------------------------------
+ *
+ * query.c
+ *	  Send read-only queries to the running server, through psql.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "pg_nvwal/program.h"
+#include "pg_nvwal/query.h"
+#include "pg_nvwal/textfile.h"
+#include "utils/pidfile.h"
+
+/*
+ * Point later queries at the socket that this cluster's postmaster.pid names, whatever the
+ * environment says.  Returns a database that accepts a connection, or NULL.
+ */
+const char *
+query_connect(const Options *options)
+{
+	static const char *const databases[] = {"postgres", "template1"};
+	const char *pid_file = psprintf("%s/postmaster.pid", options->data_directory);
+	const char *port = textfile_line(pid_file, LOCK_FILE_LINE_PORT);
+	const char *host = textfile_line(pid_file, LOCK_FILE_LINE_SOCKET_DIR);
+	StringInfoData rows;
+
+	if (host == NULL || host[0] == '\0')
+		host = textfile_line(pid_file, LOCK_FILE_LINE_LISTEN_ADDR);
+	unsetenv("PGHOSTADDR");
+	unsetenv("PGSERVICE");
+	setenv("PGOPTIONS", "-c default_transaction_read_only=on -c search_path=pg_catalog", 1);
+	if (port == NULL || host == NULL || setenv("PGPORT", port, 1) != 0 ||
+		setenv("PGHOST", strcmp(host, "*") == 0 ? "localhost" : host, 1) != 0)
+		return NULL;
+	for (size_t i = 0; i < lengthof(databases); i++)
+		if (query_run(options, databases[i], "SELECT", &rows))
+			return databases[i];
+	return NULL;
+}
+
+/*
+ * Run SQL, and return whether it succeeded.  Each row ends with a zero byte, and "|" separates its
+ * columns.  The database's name goes through the environment, where psql takes it as plain text.
+ */
+bool
+query_run(const Options *options, const char *database, const char *sql, StringInfo rows)
+{
+	const char *argv[] = {program_path(options, "psql"), "-XAtwq0", "-c", sql, NULL};
+
+	setenv("PGDATABASE", database, 1);
+	return program_run(argv, STDOUT_FILENO, rows);
+}
