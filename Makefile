@@ -16,6 +16,7 @@ TOOL_OBJS := $(call objects_in,pg_nvwal)
 OBJS := nvwal.o $(filter-out $(TOOL_OBJS),$(call objects_in,* ring/*))
 
 PG_CPPFLAGS = -I$(srcdir)/src -I$(srcdir)/patches
+src/pg_nvwal/program.o: override CPPFLAGS += -DPGBINDIR='"$(bindir)"'
 SHLIB_LINK = -lpmem -Wl,--version-script=$(srcdir)/src/exports.map
 SCRIPTS_built := $(if $(TOOL_OBJS),pg_nvwal)
 EXTRA_CLEAN = $(TOOL_OBJS) .built-for .deps

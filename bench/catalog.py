@@ -69,7 +69,7 @@ class Beside:
 
 @dataclass(frozen=True)
 class Workload:
-    """A run of pgbench, sysbench or pg_restore, and the SQL that prepares for it."""
+    """A run of pgbench or another program, and the SQL that prepares for it."""
 
     description: str
     clients: tuple[int, ...]
@@ -86,6 +86,7 @@ class Workload:
     standby_lag: str | None = None  # an asynchronous standby's, which watches for {seconds}
     sysbench: str | None = None  # its test, to run in place of pgbench
     restores: str | None = None  # a schema to dump, and to give to pg_restore in place of pgbench
+    program: str | None = None  # one of programs.py, to run in place of pgbench
     beside: Beside | None = None
     watches_drain: bool = False  # samples the age of the oldest undrained commit
     settings: Mapping[str, str] = field(default_factory=dict)
@@ -594,6 +595,29 @@ WORKLOADS["selects-beside"] = replace(
     description="pgbench's selects, beside 1,000 of its default script a second",
     beside=Beside(None, 1000, clients=8),
     length=2,
+)
+WORKLOADS["hot-rows"] = replace(
+    WORKLOADS["pgbench"],
+    description="pgbench's default script, with 12 clients that fight over two rows",
+    clients=(12,),
+    scale=2,
+)
+WORKLOADS["restore-large"] = replace(
+    WORKLOADS["restore"],
+    description="pg_restore of 160 such tables",
+    setup=("CREATE SCHEMA application", APPLICATION_TABLES.replace("1..40", "1..160")),
+)
+WORKLOADS["sessions"] = Workload(
+    "Django: requests that each create or change a session", clients=(4,), program="sessions"
+)
+WORKLOADS["jobs"] = Workload(
+    "Procrastinate: defer empty jobs, and run them", clients=(2,), program="jobs"
+)
+WORKLOADS["migrations"] = Workload(
+    "Wagtail's migrations of an empty database",
+    clients=(1,),
+    program="migrations",
+    before_round=("DROP SCHEMA public CASCADE", "CREATE SCHEMA public"),
 )
 SELECTS = ("selects", "selects-beside")
 MIXES = ("bulk-burst", "bulk-steady", "read-write", "write-only", "checkpoints")

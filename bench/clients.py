@@ -1,13 +1,15 @@
-"""The programs that load a server for a round: pgbench, sysbench and pg_restore."""
+"""The programs that load a server for a round."""
 
 from __future__ import annotations
 
 import os
 import re
+import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from catalog import Beside, Workload
@@ -50,6 +52,27 @@ def sysbench(server: Server, test: str, *arguments: str) -> str:
     )
 
 
+@cache
+def python_for_programs() -> str:
+    """The Python of an environment that has the packages of programs.py."""
+    script = Path(__file__).with_name("install-programs.sh")
+    return subprocess.run([script], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def program(server: Server, *arguments: str) -> str:
+    address = (f"PGHOST={server.site.disk}", f"PGPORT={server.port}", "PGUSER=bench")
+    script = Path(__file__).with_name("programs.py")
+    command = [python_for_programs(), str(script), *arguments]
+    return run(*pinned(server.site.client_node), "env", *address, *command)
+
+
+def run_program(server: Server, name: str, clients: int, seconds: int) -> Load:
+    """What counts as a commit here is one request, job or migration, however many it makes."""
+    output = program(server, name, str(clients), str(seconds))
+    count, elapsed = figure(output, "done:"), figure(output, "seconds:")
+    return Load(count, count / elapsed, [round(clients * elapsed / count * 1e6)])
+
+
 def dump_file(server: Server) -> Path:
     return server.site.disk / f"{server.name}.dump"
 
@@ -59,6 +82,8 @@ def prepare(server: Server, workload: Workload) -> None:
         server.pgbench("--initialize", "--init-steps=dtGvp", f"--scale={workload.scale}")
     if workload.sysbench:
         sysbench(server, workload.sysbench, "prepare")
+    if workload.program:
+        program(server, workload.program)
     server.sql(*workload.setup)
     if workload.restores:
         options = ["--format=custom", "--compress=0", f"--schema={workload.restores}"]
@@ -144,6 +169,8 @@ def run_beside(server: Server, beside: Beside, seconds: int, seed: int) -> float
 def run_round(server: Server, workload: Workload, clients: int, seconds: int, seed: int) -> Load:
     if workload.sysbench:
         return run_sysbench(server, workload.sysbench, clients, seconds)
+    if workload.program:
+        return run_program(server, workload.program, clients, seconds)
     if workload.restores:
         return run_restore(server, clients)
     if not workload.beside:

@@ -70,7 +70,7 @@ run_clang_tidy() {
 	for file in "${c_files[@]}"; do
 		[[ $file == *.h ]] || printf '%s\0' "$file"
 	done | xargs -0 -r -P "$(nproc)" -I '{}' clang-tidy --quiet '{}' -- \
-		-D_GNU_SOURCE -fno-caret-diagnostics -I. -Isrc -Ipatches \
+		-D_GNU_SOURCE -DPGBINDIR='""' -fno-caret-diagnostics -I. -Isrc -Ipatches \
 		-isystem "$("$prefix/bin/pg_config" --includedir-server)" \
 		-isystem "$("$prefix/bin/pg_config" --includedir)"
 }

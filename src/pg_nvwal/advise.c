@@ -3,9 +3,8 @@
  * advise.c
  *	  The advise command: would a ring help here?
  *
- * It measures how long a commit waits on each device, and adds what PostgreSQL spends
- * around that.  "One client" commits in a loop on the server.  "Several" insert one row at a
- * time, and share the CPUs with their commits.  In the "mix" they run pgbench's transaction.
+ * It samples the running workload (workload.c), times commits on each device (measure.c), and
+ * forecasts the gain of each choice from both (forecast.c).  advice.c prints the result.
  *
  *-------------------------------------------------------------------------
  */
@@ -14,240 +13,38 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "pg_nvwal/advice.h"
 #include "pg_nvwal/advise.h"
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/measure.h"
-#include "pg_nvwal/output.h"
+#include "pg_nvwal/program.h"
 #include "port/fileops.h"
 
-#define TOTAL_SECONDS 12.0
-#define CLIENTS 8
-#define WORTHWHILE 1.2
+/* How long each device is timed for, in each of up to four ways. */
+#define MEASURE_SECONDS 0.5
 
-/* CPU seconds, as "make bench" shows them on a current server. */
-#define LOOP_WORK 4.5e-6   /* an INSERT and its COMMIT */
-#define CLIENT_WORK 30e-6  /* the same from a client */
-#define MIX_WORK 170e-6	   /* a transaction of pgbench */
-#define SLEEP_WORK 60e-6   /* a write, and sleeping for it; a lone commit waits for half */
-#define STANDBY_WORK 30e-6 /* sending it, and receiving the answer */
+/* The typical workloads, with their CPU seconds for each commit on a current server. */
+#define CLIENTS 8
+#define LOOP_CPU 4.5e-6	 /* an INSERT and its COMMIT, in a procedure */
+#define INSERT_CPU 30e-6 /* the same from a client */
+#define MIX_CPU 200e-6	 /* a transaction of pgbench */
 
 /* An assumed 0.2 ms between two machines, and the wake-ups of the walsender and the walreceiver. */
 #define ROUND_TRIP (200e-6 + 150e-6)
 
-/* How long a commit waits, by itself and among several. */
-typedef struct Wait
+/* The device that pg_wal is on now. */
+static struct
 {
-	double alone;
-	double in_company;
-	double work; /* the CPU time that the wait takes */
-} Wait;
-
-typedef struct Choice
-{
-	const Medium *medium; /* NULL for stock */
-	const char *directory;
-	double wait; /* of a lone commit */
-	double gain;
-	double gain_several;
-	double gain_mix;
-} Choice;
-
-typedef struct Advice
-{
-	double seconds; /* for each measurement */
-	int steps;
-	int step;
-	double fsync;
-	Choice *choices; /* stock is the first */
-	int count;
-} Advice;
+	dev_t device;
+	CommitCost cost;
+	double bandwidth;
+} wal;
 
 static void
-show_progress(Advice *advice, const char *directory)
+show_progress(const char *doing, const char *directory)
 {
-	if (!isatty(STDERR_FILENO))
-		return;
-	fprintf(stderr, "\r\033[K");
-	if (directory != NULL)
-		fprintf(stderr, "Measuring %d of %d: %s", ++advice->step, advice->steps, directory);
-}
-
-static double
-time_alone(Wait wait)
-{
-	return LOOP_WORK + wait.alone + Min(wait.work, SLEEP_WORK / 2);
-}
-
-/* Between the limits that the waits and the CPUs set, a server does worse than either. */
-static double
-time_in_company(Wait wait, double work)
-{
-	double waiting = (work + wait.in_company) / CLIENTS;
-	double working = (work + wait.work) / (double) Min(sysconf(_SC_NPROCESSORS_ONLN), CLIENTS);
-
-	return Max(waiting, working) + Min(waiting, working) / 2;
-}
-
-/* Among several, a stock commit waits for the fsync under way, and then for its own. */
-static Wait
-stock_wait(const Advice *advice, const Medium *medium)
-{
-	if (medium_needs_standby(medium))
-		return (Wait){2 * advice->fsync + ROUND_TRIP, 3 * advice->fsync + 2 * ROUND_TRIP,
-					  SLEEP_WORK + STANDBY_WORK};
-	return (Wait){advice->fsync, 2 * advice->fsync, SLEEP_WORK};
-}
-
-static Wait
-ring_wait(const Advice *advice, const char *directory, const Medium *medium)
-{
-	double alone;
-	double overlap;
-
-	if (medium_needs_standby(medium))
-		return (Wait){ROUND_TRIP, 2 * ROUND_TRIP, STANDBY_WORK};
-	alone = measure_ring(directory, medium, advice->seconds);
-	if (medium->writers[0]->is_buffers)
-		return (Wait){alone, alone, 0};
-	overlap = RING_DEFAULT_WRITES * alone /
-			  measure_rings(directory, medium, advice->seconds, RING_DEFAULT_WRITES);
-	return (Wait){alone, alone + alone / Max(overlap, 1), SLEEP_WORK};
-}
-
-/* The list that is configured, with nvwal in it. */
-static const char *
-preload_libraries(void)
-{
-	const char *libraries = configured_value("shared_preload_libraries");
-
-	if (libraries == NULL)
-		return "nvwal";
-	return strstr(libraries, "nvwal") ? libraries : psprintf("%s, nvwal", libraries);
-}
-
-static bool
-helps(const Choice *choice)
-{
-	return Max(choice->gain, choice->gain_several) >= WORTHWHILE;
-}
-
-static const char *
-remark_on(const Choice *choice)
-{
-	if (choice->medium == NULL)
-		return "Stock PostgreSQL.  Each gain below is a multiple of its speed.";
-	if (!helps(choice))
-		return "nvwal would not help here.";
-	if (medium_needs_standby(choice->medium))
-		return "It needs a synchronous standby on another machine.  The gain is over stock with such a standby, and assumes a disk like this one there and a round trip of 0.2 ms.";
-	if (choice->medium->loss == LOSS_IS_EXPECTED)
-		return "A reboot or a power cut loses the last commits.";
-	return NULL;
-}
-
-/* Room for a second of commits that each take a sector of 4kB, as they do on a disk. */
-static int
-ring_megabytes(const Choice *choice)
-{
-	int megabytes = 64;
-
-	while (!choice->medium->writers[0]->is_buffers && megabytes < 256 &&
-		   megabytes * 256 * (LOOP_WORK + choice->wait) < 1)
-		megabytes *= 2;
-	return megabytes;
-}
-
-static void
-print_settings(const Choice *choice, bool with_size)
-{
-	if (choice->medium == NULL)
-		output_settings("settings", (const char *[]){NULL});
-	else
-		output_settings("settings",
-						(const char *[]){"shared_preload_libraries", preload_libraries(),
-										 "nvwal.directory", choice->directory, "nvwal.medium",
-										 choice->medium->name, with_size ? "nvwal.size" : NULL,
-										 psprintf("%dMB", ring_megabytes(choice)), NULL});
-}
-
-static void
-print_choice(const Choice *choice, bool json, bool is_recommended)
-{
-	output_begin(json);
-	output_text("medium", choice->medium ? choice->medium->name : "none");
-	output_text("directory", choice->directory);
-	output_decimal("commit_us", choice->wait * 1e6);
-	output_decimal("gain", choice->gain);
-	output_decimal("gain_8_clients", choice->gain_several);
-	output_decimal("gain_mix", choice->gain_mix);
-	if (choice->medium != NULL)
-		output_flag("helps", helps(choice));
-	output_text("survives", choice->medium ? choice->medium->survives : "power loss");
-	output_text("remark", remark_on(choice));
-	if (json)
-		output_flag("recommended", is_recommended);
-	print_settings(choice, is_recommended);
-	output_end();
-}
-
-/* The fastest that loses no commit in a power cut, and counts on no other machine. */
-static const Choice *
-recommend(const Advice *advice)
-{
-	const Choice *best = &advice->choices[0];
-
-	for (const Choice *choice = best + 1; choice < advice->choices + advice->count; choice++)
-		if (choice->medium->loss != LOSS_IS_EXPECTED && !medium_needs_standby(choice->medium) &&
-			helps(choice) && choice->gain_mix > best->gain_mix)
-			best = choice;
-	return best;
-}
-
-static void
-print_recommendation(const Choice *choice)
-{
-	if (choice->medium == NULL)
-	{
-		printf(
-			"Recommendation: keep stock PostgreSQL.\n"
-			"No ring in these directories is both faster and safe in a power cut.  Try one on a faster device.\n");
-		return;
-	}
-	printf("Recommendation: medium %s.  It is the fastest choice that loses no commit in a power cut.\n"
-		   "A real workload gains less than the %.1f times of clients that only commit: expect about %.1f times for a mix like pgbench's.\n",
-		   choice->medium->name, Max(choice->gain, choice->gain_several), choice->gain_mix);
-	output_begin(false);
-	print_settings(choice, true);
-}
-
-static void
-add_choice(Advice *advice, const char *directory, const Medium *medium, Wait wait)
-{
-	Wait stock = medium ? stock_wait(advice, medium) : wait;
-
-	advice->choices[advice->count++] = (Choice){
-		.medium = medium,
-		.directory = directory,
-		.wait = wait.alone,
-		.gain = time_alone(stock) / time_alone(wait),
-		.gain_several = time_in_company(stock, CLIENT_WORK) / time_in_company(wait, CLIENT_WORK),
-		.gain_mix = time_in_company(stock, MIX_WORK) / time_in_company(wait, MIX_WORK),
-	};
-}
-
-/* A choice for the medium that suits the directory, and for each that must be on its like. */
-static void
-advise_on(Advice *advice, const char *directory)
-{
-	Filesystem kind = filesystem_probe(directory).kind;
-
-	for (const Medium *medium = media; medium < media + media_count; medium++)
-		if (medium == medium_for(kind) || medium->filesystems == (int) kind)
-		{
-			if (medium == medium_for(kind))
-				show_progress(advice, directory);
-			add_choice(advice, directory, medium, ring_wait(advice, directory, medium));
-		}
+	if (isatty(STDERR_FILENO))
+		fprintf(stderr, "\r\033[K%s%s", doing, directory);
 }
 
 static char *
@@ -271,26 +68,169 @@ device_of(const char *path)
 	return st.st_dev;
 }
 
+/* A stock commit that finds an fsync under way waits for that one, and then for its own. */
+static CommitCost
+measure_stock(const char *directory)
+{
+	const double fsync = measure_fsync(directory, MEASURE_SECONDS);
+
+	return (CommitCost){.alone = fsync, .queued = 2 * fsync, .max_writes = 1};
+}
+
+/* The cost of a small commit in a ring.  A commit on medium "replicated" waits for no device. */
+static CommitCost
+measure_small_commits(const char *directory, const Medium *medium)
+{
+	double alone;
+	double overlap;
+
+	if (medium_needs_standby(medium))
+		return (CommitCost){0};
+	alone = measure_ring(directory, medium, MEASURE_SMALL_COMMIT, MEASURE_SECONDS);
+	if (medium->writers[0]->is_buffers)
+		return (CommitCost){.alone = alone, .queued = alone};
+
+	/* How many writes the device really works on at once. */
+	overlap = RING_DEFAULT_WRITES * alone /
+			  measure_rings(directory, medium, MEASURE_SECONDS, RING_DEFAULT_WRITES);
+	return (CommitCost){.alone = alone,
+						.queued = alone + alone / Max(overlap, 1),
+						.max_writes = RING_DEFAULT_WRITES};
+}
+
+/* The same for commits of the size that the workload makes. */
+static CommitCost
+measure_real_commits(const Workload *workload, const Choice *choice, CommitCost cost)
+{
+	double bytes;
+	double factor;
+
+	if (workload->commits_per_second <= 0 || cost.max_writes == 0)
+		return cost;
+	bytes = workload->wal_bytes_per_second / workload->commits_per_second;
+	if (bytes < XLOG_BLCKSZ / 2.0)
+		return cost;
+	factor = measure_ring(choice->directory, choice->medium,
+						  (size_t) Min(bytes, (double) MEASURE_LARGE_COMMIT), MEASURE_SECONDS) /
+			 cost.alone;
+	cost.alone *= factor;
+	cost.queued *= factor;
+	return cost;
+}
+
+/* Add the wait for a synchronous standby.  Of what was sampled, part is the standby's own fsync. */
+static CommitCost
+with_standby(const Workload *workload, CommitCost cost)
+{
+	cost.ack_delay = ROUND_TRIP;
+	if (workload->replicating > 0 && workload->commits_per_second > 0)
+		cost.ack_delay = Max(ROUND_TRIP, (workload->replicating - workload->committing) /
+											 workload->commits_per_second);
+	return cost;
+}
+
+static double
+typical_gain(CommitCost present, CommitCost planned, int clients, double cpu_seconds)
+{
+	return forecast_typical(present, planned, clients, cpu_seconds,
+							(double) sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+/* The gain of the sampled workload, or else of pgbench, if commits had this cost. */
+static Gain
+expected_gain(const Advice *advice, CommitCost planned, bool needs_standby)
+{
+	const Workload *workload = &advice->workload;
+	CommitCost present = wal.cost;
+	double gain;
+
+	if (advice->waits_for_standby || needs_standby)
+	{
+		present = with_standby(workload, present);
+		planned = with_standby(workload, planned);
+	}
+	if (workload->why_unknown == NULL)
+		return forecast_workload(workload, present, planned, wal.bandwidth);
+	gain = typical_gain(present, planned, CLIENTS, MIX_CPU);
+	return (Gain){gain, gain};
+}
+
+static void
+add_choice(Advice *advice, const char *directory, const Medium *medium)
+{
+	const Workload *workload = &advice->workload;
+	const bool needs_standby = medium_needs_standby(medium);
+	const CommitCost small = measure_small_commits(directory, medium);
+	const CommitCost present = needs_standby ? with_standby(workload, wal.cost) : wal.cost;
+	const CommitCost planned = needs_standby ? with_standby(workload, small) : small;
+	Choice *choice = &advice->choices[advice->count++];
+
+	*choice = (Choice){
+		.medium = medium,
+		.directory = directory,
+		.needs_hook = needs_standby && !advice->has_hook,
+		.commit_seconds = planned.alone + planned.ack_delay,
+		.gain_loop = typical_gain(present, planned, 1, LOOP_CPU),
+		.gain_inserts = typical_gain(present, planned, CLIENTS, INSERT_CPU),
+		.gain_mix = typical_gain(present, planned, CLIENTS, MIX_CPU),
+	};
+	choice->gain = expected_gain(advice, measure_real_commits(workload, choice, small),
+								 needs_standby);
+	choice->gain_with_hook = choice->gain.throughput;
+
+	/* An unpatched server leaves a commit to pg_wal if it waits for a standby. */
+	if (advice->waits_for_standby && !advice->has_hook && !needs_standby)
+		choice->gain = (Gain){1, 1};
+	if (small.max_writes > 0 && device_of(directory) != wal.device)
+		choice->gain_moved_wal = expected_gain(advice, measure_stock(directory), false).throughput;
+}
+
+/* Add the medium that suits the directory, and any other that needs that kind of filesystem. */
+static void
+add_choices_in(Advice *advice, const char *directory)
+{
+	const Filesystem kind = filesystem_probe(directory).kind;
+
+	show_progress("Timing ", directory);
+	for (const Medium *medium = media; medium < media + media_count; medium++)
+		if (medium == medium_for(kind) || medium->filesystems == (int) kind)
+			add_choice(advice, directory, medium);
+}
+
+static void
+add_stock(Advice *advice, const char *wal_directory)
+{
+	show_progress("Timing ", wal_directory);
+	wal.cost = measure_stock(wal_directory);
+	if (advice->workload.why_unknown == NULL)
+		wal.bandwidth = advice->workload.wal_bytes_per_second + measure_bandwidth(wal_directory);
+	advice->choices[advice->count++] = (Choice){.directory = wal_directory,
+												.commit_seconds = wal.cost.alone,
+												.gain_loop = 1,
+												.gain_inserts = 1,
+												.gain_mix = 1};
+}
+
 int
 command_advise(const Options *options)
 {
-	Advice advice = {0};
-	const Choice *best;
+	Advice advice = {.has_hook = program_has_hook(options)};
 	char beside[MAXPGPATH];
 	char **directories = options->arguments;
 	bool try_beside;
 	char *data;
-	char *wal;
+	char *wal_directory;
 	int count = 0;
 
 	if (options->data_directory == NULL)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
 	data = resolve(options->data_directory);
-	wal = resolve(psprintf("%s/pg_wal", data));
+	wal_directory = resolve(psprintf("%s/pg_wal", data));
+	wal.device = device_of(wal_directory);
 
 	/* A ring can help on pg_wal's own disk too, outside the data directory. */
-	path_parent(path_is_prefix_of_path(data, wal) ? data : wal, beside);
-	try_beside = device_of(beside) == device_of(wal) && access(beside, W_OK) == 0;
+	path_parent(path_is_prefix_of_path(data, wal_directory) ? data : wal_directory, beside);
+	try_beside = device_of(beside) == wal.device && access(beside, W_OK) == 0;
 	for (; directories[count] != NULL; count++)
 	{
 		directories[count] = resolve(directories[count]);
@@ -298,29 +238,26 @@ command_advise(const Options *options)
 			ereport(FATAL, errmsg("\"%s\" is inside the data directory", directories[count]),
 					errhint("A ring must be outside it."));
 		close(filesystem_scratch_file(directories[count]));
-		try_beside &= device_of(directories[count]) != device_of(wal);
+		try_beside &= device_of(directories[count]) != wal.device;
 	}
+	if (chdir(data) != 0)
+		file_error("enter data directory", data);
 
-	advice.steps = 1 + count + try_beside;
-	advice.seconds = Min(1, TOTAL_SECONDS / (2 * advice.steps));
-	advice.choices = palloc(advice.steps * media_count * sizeof(Choice));
-	show_progress(&advice, wal);
-	advice.fsync = measure_fsync(wal, advice.seconds);
-	add_choice(&advice, wal, NULL, (Wait){.alone = advice.fsync});
+	/* First, because timing the devices disturbs the load. */
+	show_progress("Watching the load of ", data);
+	advice.workload = workload_sample(options);
+	advice.waits_for_standby = advice.workload.why_unknown == NULL ?
+								   advice.workload.replicating > 0 :
+								   configured_value("synchronous_standby_names") != NULL;
+
+	advice.choices = palloc((size_t) (count + 2) * media_count * sizeof(Choice));
+	add_stock(&advice, wal_directory);
 	for (int i = 0; i < count; i++)
-		advise_on(&advice, directories[i]);
+		add_choices_in(&advice, directories[i]);
 	if (try_beside)
-		advise_on(&advice, beside);
-	show_progress(&advice, NULL);
+		add_choices_in(&advice, beside);
+	show_progress("", "");
 
-	best = recommend(&advice);
-	for (int i = 0; i < advice.count; i++)
-	{
-		print_choice(&advice.choices[i], options->json, &advice.choices[i] == best);
-		if (!options->json)
-			putchar('\n');
-	}
-	if (!options->json)
-		print_recommendation(best);
+	advice_print(&advice, options->json);
 	return EXIT_OK;
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * main.c
- *	  pg_nvwal: look after rings and markers while the server is stopped.
+ *	  pg_nvwal's command line.
  *
  *-------------------------------------------------------------------------
  */
@@ -19,6 +19,8 @@
 #include "pg_nvwal/rings.h"
 #include "port/version.h"
 
+#define DEFAULT_SECONDS 10
+#define MAX_SECONDS 3600
 #define TRY_HELP errhint("Try \"pg_nvwal --help\" for more information.")
 
 typedef struct Command
@@ -31,6 +33,7 @@ typedef struct Command
 	bool takes_ring;
 	bool takes_json;
 	bool takes_force;
+	bool takes_seconds;
 	bool is_discard;
 } Command;
 
@@ -39,7 +42,7 @@ static const Command commands[] = {
 	{"drain", command_drain, .takes_ring = true},
 	{"discard", command_discard, .takes_force = true, .is_discard = true},
 	{"check", command_check},
-	{"advise", command_advise, .takes_many = true, .takes_json = true},
+	{"advise", command_advise, .takes_many = true, .takes_json = true, .takes_seconds = true},
 	{"probe", command_probe, "directory", .takes_json = true},
 	{"list", command_list, "directory", .argument_is_optional = true, .takes_json = true},
 	{"remove", command_remove, "nonce", .takes_force = true},
@@ -54,7 +57,7 @@ usage(void)
 		   "  pg_nvwal drain   [-D DATADIR] [--ring FILE]            move them to pg_wal\n"
 		   "  pg_nvwal discard [-D DATADIR] [OPTION...]              give them up\n"
 		   "  pg_nvwal check   [-D DATADIR]                          can this build run it?\n"
-		   "  pg_nvwal advise  [-D DATADIR] [DIR...] [--json]        would a ring in DIR help?\n"
+		   "  pg_nvwal advise  [-D DATADIR] [DIR...] [OPTION...]     would a ring in DIR help?\n"
 		   "  pg_nvwal probe   DIR [--json]                          which medium is DIR?\n"
 		   "  pg_nvwal list    DIR [--json]                          whose rings are in DIR?\n"
 		   "  pg_nvwal remove  NONCE [--directory DIR] [--force]     delete an unneeded ring\n"
@@ -65,12 +68,25 @@ usage(void)
 		   "      --accept-loss     discard although the commits may be elsewhere\n"
 		   "      --force           discard an intact ring, or remove one that may be needed\n"
 		   "      --dry-run         say what a discard would lose, and change nothing\n"
+		   "      --seconds=N       how long \"advise\" watches the load (default: 10)\n"
 		   "      --json            print JSON, one object a line\n"
 		   "  -V, --version         output version information, then exit\n"
 		   "  -?, --help            show this help, then exit\n"
 		   "\nThe exit status is 0 on success and 1 on an error.  \"status\" gives 2 if the\n"
 		   "cluster is bound to a ring, 3 if it would refuse to start, 4 if it is running,\n"
 		   "and 5 if it cannot tell.\n");
+}
+
+static int
+parse_seconds(const char *text)
+{
+	char *end;
+	const long seconds = strtol(text, &end, 10);
+
+	if (*end != '\0' || seconds < 1 || seconds > MAX_SECONDS)
+		ereport(FATAL, errmsg("invalid value for --seconds: \"%s\"", text),
+				errhint("Use a whole number from 1 to %d.", MAX_SECONDS));
+	return (int) seconds;
 }
 
 static void
@@ -81,7 +97,7 @@ parse_options(int argc, char **argv, Options *options)
 		{"ring", required_argument, NULL, 'r'},	  {"json", no_argument, NULL, 'j'},
 		{"force", no_argument, NULL, 'f'},		  {"accept-loss", no_argument, NULL, 'a'},
 		{"dry-run", no_argument, NULL, 'n'},	  {"version", no_argument, NULL, 'V'},
-		{"help", no_argument, NULL, 'h'},		  {NULL, 0, NULL, 0},
+		{"help", no_argument, NULL, 'h'},		  {"seconds", required_argument, NULL, 's'}, {NULL, 0, NULL, 0},
 	};
 	const char *data_directory = getenv("PGDATA");
 	int c;
@@ -115,6 +131,9 @@ parse_options(int argc, char **argv, Options *options)
 				break;
 			case 'n':
 				options->dry_run = true;
+				break;
+			case 's':
+				options->seconds = parse_seconds(optarg);
 				break;
 			case 'V':
 				puts("pg_nvwal (nvwal) " NVWAL_VERSION " for PostgreSQL " PG_VERSION);
@@ -171,6 +190,9 @@ main(int argc, char **argv)
 	reject_option(command, "--force", options.force && !command->takes_force);
 	reject_option(command, "--dry-run", options.dry_run && !command->is_discard);
 	reject_option(command, "--accept-loss", options.accept_loss && !command->is_discard);
+	reject_option(command, "--seconds", options.seconds != 0 && !command->takes_seconds);
+	if (options.seconds == 0)
+		options.seconds = DEFAULT_SECONDS;
 	config_find(&options);
 	return command->run(&options);
 }

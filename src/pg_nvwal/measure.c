@@ -16,10 +16,11 @@
 #include "portability/instr_time.h"
 #include "ring/create.h"
 
-#define COMMIT_BYTES 128
+#define BULK_BYTES (16 * 1024 * 1024)
 
-static double
-now(void)
+/* A steady clock, in seconds. */
+double
+measure_now(void)
 {
 	instr_time time;
 
@@ -40,17 +41,34 @@ measure_fsync(const char *directory, double seconds)
 	for (off_t offset = 0; offset < (off_t) RING_MIN_SIZE; offset += XLOG_BLCKSZ)
 		write_at(fd, directory, page, sizeof(page), offset);
 	sync_file(fd, directory);
-	began = now();
+	began = measure_now();
 	do
 	{
-		off_t offset = (off_t) (commits++ * COMMIT_BYTES % RING_MIN_SIZE);
+		off_t offset = (off_t) (commits++ * MEASURE_SMALL_COMMIT % RING_MIN_SIZE);
 
 		write_at(fd, directory, page, sizeof(page), offset - offset % XLOG_BLCKSZ);
 		if (fdatasync(fd) != 0)
 			file_error("sync a file in", directory);
-	} while ((elapsed = now() - began) < seconds);
+	} while ((elapsed = measure_now() - began) < seconds);
 	close(fd);
 	return elapsed / (double) commits;
+}
+
+/* The bytes a second at which a segment's worth of WAL is written and synced. */
+double
+measure_bandwidth(const char *directory)
+{
+	static const char chunk[MEASURE_LARGE_COMMIT];
+	const int fd = filesystem_scratch_file(directory);
+	const double began = measure_now();
+	double elapsed;
+
+	for (off_t offset = 0; offset < BULK_BYTES; offset += sizeof(chunk))
+		write_at(fd, directory, chunk, sizeof(chunk), offset);
+	sync_file(fd, directory);
+	elapsed = measure_now() - began;
+	close(fd);
+	return BULK_BYTES / elapsed;
 }
 
 static bool
@@ -76,17 +94,17 @@ no_clock(void)
 	return 0;
 }
 
-/* As much of a server as one process needs that stages its own WAL. */
+/* The ring code expects a server.  A lone process that stages its own WAL needs only these. */
 static const RingHost host = {.lock = lock,
 							  .unlock = unlock,
 							  .is_active = is_active,
 							  .now = no_clock};
 
-/* Through the real ring code. */
+/* Time commits of this many bytes, at most MEASURE_LARGE_COMMIT, through the real ring code. */
 double
-measure_ring(const char *directory, const Medium *medium, double seconds)
+measure_ring(const char *directory, const Medium *medium, size_t bytes, double seconds)
 {
-	static const char zeros[COMMIT_BYTES];
+	static const char zeros[MEASURE_LARGE_COMMIT];
 	RingPositions positions = {0};
 	RingHealth health = {0};
 	Ring ring = {.store = medium->store,
@@ -107,24 +125,24 @@ measure_ring(const char *directory, const Medium *medium, double seconds)
 	if (ring.writer->renew != NULL && !ring.writer->renew(&ring, 1, 0))
 		file_error("write to a ring in", directory);
 	ring.writer->reset(&ring, 1, 0);
-	began = now();
+	began = measure_now();
 	do
 	{
-		XLogRecPtr lsn = commits++ * COMMIT_BYTES;
+		XLogRecPtr lsn = commits++ * bytes;
 
-		ring.writer->stage(&ring, lsn, zeros, COMMIT_BYTES);
-		ring.writer->persist(&ring, lsn + COMMIT_BYTES);
+		ring.writer->stage(&ring, lsn, zeros, bytes);
+		ring.writer->persist(&ring, lsn + bytes);
 		if ((errno = ring_error(&ring)) != 0)
 			file_error("write to a ring in", directory);
-		pg_atomic_write_u64(&positions.drained, lsn + COMMIT_BYTES);
-	} while ((elapsed = now() - began) < seconds);
+		pg_atomic_write_u64(&positions.drained, lsn + bytes);
+	} while ((elapsed = measure_now() - began) < seconds);
 	ring.writer->close(&ring);
 	close(fd);
 	pfree(ring.shared);
 	return elapsed / (double) commits;
 }
 
-/* The same with several at once, which shows whether the device makes them queue. */
+/* Time small commits in several rings at once, which shows whether the device makes them queue. */
 double
 measure_rings(const char *directory, const Medium *medium, double seconds, int writers)
 {
@@ -142,7 +160,7 @@ measure_rings(const char *directory, const Medium *medium, double seconds, int w
 			ereport(FATAL, errmsg("could not start a process: %m"));
 		if (pid == 0)
 		{
-			times[i] = measure_ring(directory, medium, seconds);
+			times[i] = measure_ring(directory, medium, MEASURE_SMALL_COMMIT, seconds);
 			_exit(0);
 		}
 	}

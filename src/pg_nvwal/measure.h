@@ -10,9 +10,16 @@
 
 #include "ring/medium.h"
 
-/* Each returns the seconds that one small commit takes, having tried for about "seconds". */
+/* Bytes of WAL */
+#define MEASURE_SMALL_COMMIT 128
+#define MEASURE_LARGE_COMMIT ((size_t) 64 * 1024)
+
+extern double measure_now(void);
+extern double measure_bandwidth(const char *directory);
+
+/* Each returns the seconds that one commit takes, having tried for about "seconds". */
 extern double measure_fsync(const char *directory, double seconds);
-extern double measure_ring(const char *directory, const Medium *medium, double seconds);
+extern double measure_ring(const char *directory, const Medium *medium, size_t bytes, double seconds);
 extern double measure_rings(const char *directory, const Medium *medium, double seconds,
 							int writers);
 

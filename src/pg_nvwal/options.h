@@ -24,6 +24,7 @@ typedef struct Options
 	const char *ring_file;
 	const char *argument;
 	char **arguments; /* all of them, if the command takes many; ends with NULL */
+	int seconds;	  /* how long "advise" watches the server */
 	bool json;
 	bool force;
 	bool accept_loss;

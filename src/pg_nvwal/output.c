@@ -112,3 +112,11 @@ output_end(void)
 	if (as_json)
 		printf("}\n");
 }
+
+/* Print each line of a text with an empty line after it. */
+void
+output_paragraphs(const char *text)
+{
+	for (; *text != '\0'; text++)
+		printf("%c%s", *text, *text == '\n' ? "\n" : "");
+}

@@ -15,5 +15,6 @@ extern void output_decimal(const char *key, double value);
 extern void output_flag(const char *key, bool value);
 extern void output_settings(const char *key, const char *const *pairs);
 extern void output_end(void);
+extern void output_paragraphs(const char *text);
 
 #endif

@@ -18,7 +18,7 @@ command_probe(const Options *options)
 {
 	FilesystemProbe probe = filesystem_probe(options->argument);
 	const Medium *medium = medium_for(probe.kind);
-	double cost = measure_ring(options->argument, medium, SECONDS);
+	double cost = measure_ring(options->argument, medium, MEASURE_SMALL_COMMIT, SECONDS);
 
 	output_begin(options->json);
 	output_text("medium", medium->name);

@@ -9,20 +9,46 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "pg_nvwal/program.h"
 #include "port/fileops.h"
 
-/* A program that is installed beside this one. */
+/*
+ * The path of one of the server's programs.  It is beside this one, unless this one has not been
+ * installed yet.  Then it is in the server that this one was built for.
+ */
 char *
 program_path(const Options *options, const char *name)
 {
 	char directory[MAXPGPATH];
 
 	path_parent(options->program, directory);
-	return psprintf("%s/%s", directory, name);
+	return psprintf("%s/%s", path_exists(psprintf("%s/postgres", directory)) ? directory : PGBINDIR,
+					name);
+}
+
+/* Does that server have the core hook?  If so, it exports a symbol with this name. */
+bool
+program_has_hook(const Options *options)
+{
+	static const char symbol[] = "WalProviderApiVersion";
+	const char *path = program_path(options, "postgres");
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct stat st;
+	void *image;
+	bool found;
+
+	if (fd < 0 || fstat(fd, &st) != 0 ||
+		(image = mmap(NULL, st.st_size, PROT_READ, MAP_PRIVATE, fd, 0)) == MAP_FAILED)
+		file_error("read file", path);
+	found = memmem(image, st.st_size, symbol, sizeof(symbol)) != NULL;
+	munmap(image, st.st_size);
+	close(fd);
+	return found;
 }
 
 /* Run it without a shell, keep one of its output streams, and return whether it succeeded. */

@@ -12,6 +12,7 @@
 #include "pg_nvwal/options.h"
 
 extern char *program_path(const Options *options, const char *name);
+extern bool program_has_hook(const Options *options);
 extern bool program_run(const char *const *argv, int stream, StringInfo output);
 
 #endif

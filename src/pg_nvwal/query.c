@@ -42,14 +42,33 @@ query_connect(const Options *options)
 }
 
 /*
- * Run SQL, and return whether it succeeded.  Each row ends with a zero byte, and "|" separates its
- * columns.  The database's name goes through the environment, where psql takes it as plain text.
+ * Run statements, up to a NULL, in one session, and return whether all succeeded.  Each row ends
+ * with a zero byte, and "|" separates its columns.  The database's name goes through the
+ * environment, where psql takes it as plain text.
  */
 bool
-query_run(const Options *options, const char *database, const char *sql, StringInfo rows)
+query_run_all(const Options *options, const char *database, const char *const *statements,
+			  StringInfo rows)
 {
-	const char *argv[] = {program_path(options, "psql"), "-XAtwq0", "-c", sql, NULL};
+	const char **argv;
+	int count = 0;
+
+	while (statements[count] != NULL)
+		count++;
+	argv = palloc0((count + 4) * sizeof(char *));
+	argv[0] = program_path(options, "psql");
+	argv[1] = "-XAtwq0";
+	argv[2] = "--set=ON_ERROR_STOP=1";
+	for (int i = 0; i < count; i++)
+		argv[3 + i] = psprintf("--command=%s", statements[i]);
 
 	setenv("PGDATABASE", database, 1);
 	return program_run(argv, STDOUT_FILENO, rows);
+}
+
+/* The same for one statement. */
+bool
+query_run(const Options *options, const char *database, const char *sql, StringInfo rows)
+{
+	return query_run_all(options, database, (const char *[]){sql, NULL}, rows);
 }

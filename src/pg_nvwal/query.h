@@ -16,5 +16,7 @@
 extern const char *query_connect(const Options *options);
 extern bool query_run(const Options *options, const char *database, const char *sql,
 					  StringInfo rows);
+extern bool query_run_all(const Options *options, const char *database,
+						  const char *const *statements, StringInfo rows);
 
 #endif

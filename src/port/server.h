@@ -13,6 +13,9 @@
 
 #include "access/xlogdefs.h"
 
+/* The most connections that an unpatched server gives up; see unpatched/placeholder.c. */
+#define MAX_PLACEHOLDERS 16
+
 typedef struct Server
 {
 	/*

@@ -20,14 +20,13 @@
 
 #include "live/live.h"
 #include "port/compat.h"
+#include "port/server.h"
 #include "port/shmem.h"
 #include "port/timer.h"
 #include "postmaster/postmaster.h"
 #include "storage/condition_variable.h"
 #include "storage/latch.h"
 #include "unpatched/placeholder.h"
-
-#define MAX_PLACEHOLDERS 16
 
 /* How long a commit waits for a placeholder before it does without, in milliseconds. */
 #define CLAIM_TIMEOUT_MS 100

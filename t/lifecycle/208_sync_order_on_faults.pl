@@ -117,7 +117,7 @@ like(
 	'is durably flagged before it is taken apart');
 
 note 'a measurement';
-$node->pg_nvwal('advise', $node->ring_dir);
+$node->pg_nvwal('advise', '--seconds=1', $node->ring_dir);
 my @calls = grep { $_->{step} =~ /PROBE/ } read_trace();
 my ($first_sync) = grep { $calls[$_]{call} eq 'sync' } keys @calls;
 cmp_ok($calls[ $first_sync - 1 ]{offset},

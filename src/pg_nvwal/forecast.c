@@ -1,0 +1,188 @@
+/*-------------------------------------------------------------------------
+ *
+ * forecast.c
+ *	  Forecast how much faster a workload runs if its commits wait for another device.
+ *
+ * This is arithmetic only.  Each session goes round a cycle: it uses a CPU, for which it may have to
+ * queue, it waits for its commit, and it waits for other things, such as its client.  The samples
+ * give the length of each part.  The forecast shortens the wait for the commit, and works out how
+ * fast the cycle then goes round.  So it finds little gain if the CPUs are nearly full already.
+ *
+ * A session that waits for a lock is waiting for another session's cycle, commit included.  So those
+ * waits shrink in step with the cycle, and the blocked sessions are simply left out of it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "pg_nvwal/forecast.h"
+
+/* The CPU seconds of one write to a disk, and of sleeping for it, on a current server. */
+#define WRITE_CPU 60e-6
+
+/* Enough steps for each search below to settle. */
+#define STEPS 30
+
+/* The seconds that each commit takes, in a number of sessions that share some CPUs. */
+typedef struct Cycle
+{
+	double sessions; /* at least 1 */
+	double cpus;
+	double cpu;	  /* seconds on a CPU, without the queue for it */
+	double delay; /* seconds in which no CPU is needed */
+} Cycle;
+
+/*
+ * The commits a second of a whole number of sessions.  This is the "machine repairman" model of
+ * queueing theory: "weight" is the odds that n sessions want a CPU at once.
+ */
+static double
+rate_of_whole(Cycle cycle, int sessions)
+{
+	double weight = 1;
+	double total = 1;
+	double busy = 0;
+
+	for (int n = 1; n <= sessions; n++)
+	{
+		weight *= (sessions - n + 1) * cycle.cpu / (Max(cycle.delay, 1e-9) * Min(n, cycle.cpus));
+		total += weight;
+		busy += weight * Min(n, cycle.cpus);
+
+		/* Keep the sums from overflowing. */
+		weight /= total;
+		busy /= total;
+		total = 1;
+	}
+	return busy / cycle.cpu;
+}
+
+/* The commits a second of a cycle. */
+static double
+rate_of(Cycle cycle)
+{
+	const int whole = (int) cycle.sessions;
+	const double fraction = cycle.sessions - whole;
+
+	return (1 - fraction) * rate_of_whole(cycle, whole) +
+		   fraction * rate_of_whole(cycle, whole + 1);
+}
+
+/* At a high rate, commits share their writes. */
+static double
+writes_per_commit(CommitCost cost, double rate)
+{
+	return cost.max_writes == 0 ? 0 : 1 / hypot(1, rate * cost.alone / cost.max_writes);
+}
+
+/* The mean wait for a device, which the other sessions keep busy for part of the time. */
+static double
+wait_at_rate(CommitCost cost, double rate, double sessions)
+{
+	const double busy = Min(1, rate * cost.alone * (sessions - 1) / sessions);
+
+	return cost.alone + busy * (cost.queued - cost.alone);
+}
+
+/* The same, with the write of a synchronous standby that has a device like this one. */
+static double
+whole_wait_at_rate(CommitCost cost, double rate, double sessions)
+{
+	const double wait = wait_at_rate(cost, rate, sessions);
+
+	return cost.ack_delay > 0 ? 2 * wait + cost.ack_delay : wait;
+}
+
+/* The commits a second once the cost of a commit is added to a cycle that has none. */
+static double
+rate_with_commits(Cycle rest, CommitCost cost)
+{
+	double rate = rate_of(rest);
+
+	for (int i = 0; i < STEPS; i++)
+	{
+		Cycle cycle = rest;
+		const double write_cpu = WRITE_CPU * writes_per_commit(cost, rate);
+
+		/* The time that was measured for a write includes about half of its CPU. */
+		cycle.cpu += write_cpu;
+		cycle.delay += Max(whole_wait_at_rate(cost, rate, rest.sessions) - write_cpu / 2, 0);
+		rate = sqrt(rate * rate_of(cycle));
+	}
+	return rate;
+}
+
+/* Find the delay with which a cycle has this rate.  The rest of its time is then spent on CPUs. */
+static double
+delay_for_rate(Cycle cycle, double rate)
+{
+	double low = 0;
+	double high = cycle.sessions / rate;
+
+	for (int i = 0; i < STEPS; i++)
+	{
+		cycle.delay = (low + high) / 2;
+		if (rate_of(cycle) > rate)
+			low = cycle.delay;
+		else
+			high = cycle.delay;
+	}
+	return cycle.delay;
+}
+
+/*
+ * The gain of a sampled workload.  "wal_bandwidth" is the bytes a second that pg_wal takes, since
+ * it still has to take all the WAL.
+ */
+Gain
+forecast_workload(const Workload *workload, CommitCost present, CommitCost planned,
+				  double wal_bandwidth)
+{
+	const double rate = workload->commits_per_second;
+	const double waiting = workload->committing + workload->replicating;
+	const double unblocked = workload->active - workload->blocked;
+	const double sessions = unblocked + workload->with_clients;
+	Cycle cycle = {.sessions = Max(sessions, 1)};
+	double own_cpus;
+	double other_cpus;
+	double model_rate;
+	Gain gain;
+
+	if (rate <= 0 || waiting <= 0)
+		return (Gain){1, 1};
+
+	/*
+	 * A session uses at most one CPU, and none while it waits.  The rest is other work.  The
+	 * sessions can have what that leaves, or else their fair share.
+	 */
+	own_cpus = Max(Min(workload->busy_cpus, sessions - waiting), 0.01);
+	other_cpus = Max(workload->busy_cpus - own_cpus, 0);
+	cycle.cpus = Max(workload->cpus - other_cpus,
+					 workload->cpus * cycle.sessions / (cycle.sessions + other_cpus));
+	cycle.cpu = own_cpus / rate;
+
+	/* Less than one session is one that runs for part of the time, at a higher rate. */
+	model_rate = rate * cycle.sessions / sessions;
+	cycle.delay = Max(delay_for_rate(cycle, model_rate) - waiting / rate, 0);
+	cycle.cpu = Max(cycle.cpu - WRITE_CPU * writes_per_commit(present, rate), cycle.cpu / 4);
+
+	gain.throughput = rate_with_commits(cycle, planned) / model_rate;
+	if (workload->wal_bytes_per_second > 0)
+		gain.throughput = Min(gain.throughput,
+							  Max(1, wal_bandwidth / workload->wal_bytes_per_second));
+	gain.response = unblocked /
+					(unblocked - waiting + rate * whole_wait_at_rate(planned, rate, cycle.sessions));
+	return gain;
+}
+
+/* The gain of clients that need this much CPU for each commit, and wait for nothing else. */
+double
+forecast_typical(CommitCost present, CommitCost planned, int clients, double cpu_seconds,
+				 double cpus)
+{
+	const Cycle cycle = {.sessions = clients, .cpus = cpus, .cpu = cpu_seconds};
+
+	return rate_with_commits(cycle, planned) / rate_with_commits(cycle, present);
+}
