@@ -1,23 +1,20 @@
 # The files in monitoring/, from live servers through the exporter to alerts.
+# Needs the hook
 use strict;
 use warnings FATAL => 'all';
 
 use FindBin;
-use lib "$FindBin::RealBin/../ha";
+use lib $FindBin::RealBin, "$FindBin::RealBin/../ha";
 
-use Cwd qw(abs_path);
-use Daemon
-  qw(free_address http_get json_get patiently start_daemon write_json);
+use Daemon qw(http_get json_get patiently);
 use IPC::Run;
 use List::Util qw(uniq);
+use Monitoring qw(start_exporter start_prometheus);
 use NvwalTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $logs = $PostgreSQL::Test::Utils::log_path;
-my $rules = abs_path('monitoring/alerts.yaml');
-
-command_ok([ 'promtool', qw(check rules), $rules ],
+command_ok([ 'promtool', qw(check rules monitoring/alerts.yaml) ],
 	'promtool accepts the rules');
 command_ok([ 'promtool', qw(test rules t/monitoring/alerts_test.yaml) ],
 	'and their unit tests pass');
@@ -27,22 +24,7 @@ $primary->sql('CREATE ROLE exporter LOGIN IN ROLE pg_monitor');
 my $standby = $primary->standby('standby', medium => 'block');
 $standby->expect_standby_ring($primary);
 
-my %exporter;
-for my $node ($primary, $standby)
-{
-	my $address = $exporter{ $node->name } = free_address();
-	local $ENV{DATA_SOURCE_NAME} =
-	  $node->connstr . ' dbname=postgres user=exporter sslmode=disable';
-
-	# Some of the exporter's own queries are too old for this PostgreSQL.
-	start_daemon(
-		"$logs/exporter_" . $node->name . '.log',
-		'prometheus-postgres-exporter',
-		"--web.listen-address=$address",
-		'--extend.query-path=monitoring/queries.yaml',
-		qw(--disable-default-metrics --disable-settings-metrics --no-collector.bgwriter)
-	);
-}
+my %exporter = map { $_->name => start_exporter($_) } $primary, $standby;
 
 # Returns the text of the nvwal metrics, and their values by name and labels.
 sub scrape
@@ -124,31 +106,7 @@ is( $value->{
 cmp_ok($value->{nvwal_ring_commits_total}, '>', 0, 'and acknowledges');
 
 note 'alerts, which count here as soon as they are pending';
-my $home = PostgreSQL::Test::Utils::tempdir('prometheus');
-my $prometheus = free_address();
-my $config = write_json(
-	"$home/prometheus.yml",
-	{
-		global => { scrape_interval => '2s', evaluation_interval => '1s' },
-		rule_files => [$rules],
-		scrape_configs => [
-			{
-				job_name => 'postgres',
-				static_configs => [
-					map {
-						{
-							targets => [ $exporter{$_} ],
-							labels => { instance => $_ }
-						}
-					} keys %exporter
-				]
-			}
-		]
-	});
-start_daemon(
-	"$logs/prometheus.log", 'prometheus',
-	"--config.file=$config", "--storage.tsdb.path=$home/data",
-	"--web.listen-address=$prometheus");
+my $prometheus = start_prometheus(%exporter);
 
 sub alerts
 {
@@ -181,6 +139,7 @@ is_raised('primary', 'NvwalRingNotActive', 'a deleted ring');
 $primary->sql("INSERT INTO t (note) VALUES ('slow');\n" x 10);
 is_raised('primary', 'NvwalCommitsFallingBack', 'committing without it');
 
+my $home = PostgreSQL::Test::Utils::tempdir();
 for my $node ($standby, $primary)
 {
 	$node->append_conf('postgresql.conf',

@@ -3,6 +3,8 @@
 # that need them.
 #
 # Usage: run.sh [TAP-FILE...]
+#
+# With HOOK=no and no file named, tests that say "Needs the hook" are left out.
 
 source "$(dirname "$0")/../../scripts/lib.sh"
 source "$scripts/apt.sh"
@@ -13,5 +15,9 @@ packages=(prometheus prometheus-postgres-exporter)
 programs=$(unpack_packages prometheus "${packages[@]}")
 
 cd "$checkout"
-(($# > 0)) || set -- t/monitoring/*.pl
+if (($# == 0)); then
+	tests=(t/monitoring/*.pl)
+	[[ ${HOOK:-yes} == yes ]] || mapfile -t tests < <(grep -L '^# Needs the hook' "${tests[@]}")
+	set -- "${tests[@]}"
+fi
 PATH=$programs:$PATH exec "$scripts/stage.sh" scripts/test.sh "$@"
