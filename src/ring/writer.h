@@ -3,6 +3,13 @@
  * writer.h
  *	  The interface between the server and a way of writing a ring.
  *
+ * A writer is the code that makes WAL durable in one format of ring.  There are three:
+ * flat/mapped.c, flat/staged.c and block/write.c.  The server calls a writer through a
+ * RingWriter, and the writer calls back through a RingHost.  A writer uses nothing else of the
+ * server, so the unit tests can run it in a program of its own.
+ *
+ * "The lock" in this file is the one behind RingHost's lock() and unlock().
+ *
  *-------------------------------------------------------------------------
  */
 #ifndef NVWAL_WRITER_H
@@ -13,67 +20,77 @@
 #include "ring/flat/cache_flush.h"
 #include "ring/header.h"
 
-/* What is known to be durable.  Lives in shared memory, not in the ring. */
+/* How far the WAL is known to be durable.  Lives in shared memory, not in the ring. */
 typedef struct RingPositions
 {
 	pg_atomic_uint64 persisted; /* WAL before it is in the ring or pg_wal */
 	char padding[PG_CACHE_LINE_SIZE];
-	pg_atomic_uint64 drained; /* WAL before it is in pg_wal, and the ring knows */
+	pg_atomic_uint64 drained; /* WAL before it is in pg_wal; its space is reusable */
 } RingPositions;
 
-/* How the ring's device is doing.  Lives in shared memory too. */
+/* Whether the ring's device has stalled or failed.  Lives in shared memory. */
 typedef struct RingHealth
 {
-	/* By the host's clock, from when the writes in flight count as stalled; 0 if there are none. */
+	/*
+	 * The time, by RingHost's now(), at which the writes in flight count as stalled.  0 if no
+	 * write is in flight.
+	 */
 	pg_atomic_uint64 stalled_from;
 	pg_atomic_uint32 error; /* the errno of the first failure, until the file is replaced */
 } RingHealth;
 
-/* What a device's durable writes take, in nanoseconds; 0 until that is known. */
+/* How long a device's durable writes take, in nanoseconds; 0 until measured. */
 typedef struct DeviceSpeed
 {
-	double small;	  /* the quickest small ones of late */
-	double bulk;	  /* a byte, in the median of the large ones */
+	double small;	  /* per small write: the recent minimum */
+	double bulk;	  /* per byte of a large write: a running median */
 	int bulk_samples; /* counted only until "bulk" can be trusted */
 } DeviceSpeed;
 
-/* How long a write may take, in nanoseconds. */
+/* A write that has not returned after this many nanoseconds is stalled. */
 #define RING_PATIENCE UINT64CONST(1000000000)
 
 /* How many writes to a ring's device can be in flight. */
 #define RING_MAX_WRITES 16
 
 /*
- * A second write in flight saves a commit up to half its wait.  Each further one saves less, and
- * repeats the WAL of all the others, which soon uses up a cloud volume's writes or bytes a second.
+ * The default limit on writes in flight.  A second write saves a commit up to half its wait.
+ * Each further one saves less, and repeats the WAL of all the others, which soon exhausts a
+ * cloud volume's IOPS or throughput.
  */
 #define RING_DEFAULT_WRITES 2
 
-/* What a writer needs from the server, of which it knows nothing else. */
+/* The services that the server provides to a writer. */
 typedef struct RingHost
 {
 	/*
-	 * Wait until the WAL before "upto" is in the buffers, and return how far
-	 * it is, which may be further.  A full barrier.
+	 * Wait for all WAL insertions before "upto" to finish.  Returns the position up to which
+	 * insertions have finished, which may be past "upto".  Acts as a full memory barrier.
 	 */
 	XLogRecPtr (*await)(XLogRecPtr upto);
 
-	/* Copy WAL that is inserted, or return false if it cannot be had. */
+	/* Copy WAL whose insertion has finished into "buf".  Returns false if it cannot be read. */
 	bool (*read)(char *buf, XLogRecPtr lsn, size_t count);
 
 	/* May commits be acknowledged from the ring?  Changes only under the lock. */
 	bool (*is_active)(void);
 
-	/* Take the lock.  Unless "insist", return false once its holder lets go. */
+	/*
+	 * Acquire the lock, and return true.  If "insist" is false, behave like
+	 * LWLockAcquireOrWait(): if the lock is busy, wait for its release, and return false without
+	 * it.
+	 */
 	bool (*lock)(bool insist);
 	void (*unlock)(void);
 
-	/* From here on the commit waits for the medium. */
+	/* Report the wait event for a write to the ring. */
 	void (*begin_persist)(void);
 
 	/*
-	 * Each write in flight has a gate, which its process closes, and others wait at.
-	 * A wait ends after a fraction of RING_PATIENCE even if the gate stays closed.
+	 * A gate is how processes wait for another's write; there is one for each write slot.  The
+	 * writing process closes it beforehand and opens it afterwards, which wakes the waiters.
+	 * wait_at_gate() times out after a fraction of RING_PATIENCE, so its caller must check
+	 * again.  close_gate() waits if the gate's previous user has not opened it yet.
 	 */
 	void (*close_gate)(int gate);
 	void (*open_gate)(int gate);
@@ -82,10 +99,10 @@ typedef struct RingHost
 	/* The operator's limit on writes in flight, or 0 for the default. */
 	int (*max_writes)(void);
 
-	/* How pg_wal's device has been doing. */
+	/* The measured speed of pg_wal's device. */
 	DeviceSpeed (*drain_speed)(void);
 
-	/* A steady clock in nanoseconds, and a way to let other processes have the CPU. */
+	/* A monotonic clock in nanoseconds, and a way to give up the CPU. */
 	uint64 (*now)(void);
 	void (*yield)(void);
 } RingHost;
@@ -107,6 +124,7 @@ typedef struct Ring
 	char *data;
 } Ring;
 
+/* The result of a commit's attempt to use the ring.  All but the first mean "flush pg_wal". */
 typedef enum RingOutcome
 {
 	RING_PERSISTED,
@@ -116,10 +134,11 @@ typedef enum RingOutcome
 } RingOutcome;
 
 /*
- * A way of writing a ring.  From "renew" on, it runs in critical sections.
+ * The functions of a writer.  "renew" and those after it may be called in a critical section.
  *
- * Only "renew", "record_start" and "is_intact", which run one at a time and take no lock,
- * and "commit" and "persist" may wait for a device.  None does so with the lock held.
+ * Only five of those may wait for the device, and none of them holds the lock meanwhile:
+ * "commit", "persist", "renew", "record_start" and "is_intact".  The caller runs the last three
+ * one at a time.
  */
 typedef struct RingWriter
 {
@@ -128,67 +147,77 @@ typedef struct RingWriter
 	uint32 format;
 	Size shared_size; /* of the shared memory that it needs, if any */
 
-	/* Make an empty ring of a new file.  Returns false with errno set on failure. */
+	/* Format a new file as an empty ring.  Returns false with errno set on failure. */
 	bool (*open)(Ring *ring, int fd, const char *path, const RingHeader *header);
 	void (*close)(Ring *ring);
 
 	/*
-	 * For a writer that keeps no file open, and so can change files while the server runs: turn
-	 * to the one that "open" made last, in whatever process.  The ring is not active, and no
-	 * "renew", "record_start" or "is_intact" is running.  Writes to the old file may be in flight.
+	 * Optional: switch to the file that "open" formatted last, in whatever process.  Only a
+	 * writer that keeps no file open can do that while the server runs.  The ring is not active,
+	 * and no "renew", "record_start" or "is_intact" is running.  Writes to the old file may be in
+	 * flight.
 	 */
 	void (*adopt)(const Ring *ring);
 
 	/*
-	 * For a file that a drain does not keep up to date: make it an empty ring that begins at
-	 * "lsn".  No marker names it, and no write is in flight.  Returns false with errno set.
+	 * Optional, for a format whose file is not updated by "drained": durably make the file an
+	 * empty ring that begins at "lsn".  No marker names it, and no write is in flight.  Returns
+	 * false with errno set on failure.
 	 */
 	bool (*renew)(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn);
 
-	/* For the same: have it say that pg_wal is synced up to "lsn".  Fails likewise. */
+	/*
+	 * Optional, for the same formats: record in the file that pg_wal is synced up to "lsn".
+	 * Returns false with errno set on failure.
+	 */
 	bool (*record_start)(const Ring *ring, XLogRecPtr lsn);
 
 	/*
-	 * Begin anew at "lsn", after "renew".  No marker names the ring, pg_wal is synced that far,
-	 * and nobody drains.  A commit of the last activation, which is drained, may be on its way.
+	 * Set the ring's positions to "lsn" for a new activation, after "renew".  No marker names the
+	 * ring, pg_wal is synced that far, and no drain is running.  A commit from the previous
+	 * activation may still be inside "commit", but its WAL is drained already.
 	 */
 	void (*reset)(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn);
 
-	/* Make the buffers' WAL before "upto" durable, and add the bytes that it took. */
+	/* Make the WAL before "upto" durable, and add the number of bytes persisted to *bytes. */
 	RingOutcome (*commit)(const Ring *ring, XLogRecPtr upto, uint64 *bytes);
 
-	/* Optional: get ready for the next commit, once nobody waits for this one. */
+	/* Optional: called after a successful "commit", to do work that speeds up the next. */
 	void (*prepare)(const Ring *ring, XLogRecPtr upto);
 
 	/*
-	 * For WAL that is in no buffers, as on a standby: ask for room, stage each
-	 * piece in order, and persist, which returns the bytes.  That is called with
-	 * the lock, may let go of it meanwhile, and has worked if Persist has risen.
+	 * A standby's WAL is not in the WAL buffers, so it uses these in place of "commit".  It
+	 * checks "has_room", copies each piece in order with "stage", and then calls "persist", which
+	 * returns the number of bytes persisted.  "persist" is called with the lock held, and may
+	 * release it meanwhile.  It has succeeded if positions->persisted has reached "upto".
 	 */
 	bool (*has_room)(const Ring *ring, XLogRecPtr upto);
 	void (*stage)(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count);
 	uint64 (*persist)(const Ring *ring, XLogRecPtr upto);
 
-	/* pg_wal is synced up to "upto". */
+	/* Report that pg_wal is synced up to "upto", so the space of earlier WAL can be reused. */
 	void (*drained)(const Ring *ring, XLogRecPtr upto);
 
 	/*
-	 * Optional: the end that a start would find in the file at least, if that can be less than
-	 * Persist.  Only while the ring is active, and without the lock.
+	 * Optional: return a position that recovery is sure to find as the file's end, or exceed.
+	 * For formats where that can be less than positions->persisted.  Call it only while the ring
+	 * is active, and without the lock.
 	 */
 	XLogRecPtr (*written)(const Ring *ring);
 
-	/* Optional: how much of the ring cannot be reused yet, if that is more than its WAL. */
+	/*
+	 * Optional: return the bytes that cannot be reused yet, if that can exceed the undrained WAL.
+	 */
 	uint64 (*used)(const Ring *ring);
 
 	/*
-	 * Could a start find the ring's WAL?  "made" is the header that it was created with.
-	 * Sets errno if that cannot be read.
+	 * Check that the file's metadata is undamaged, so that recovery could find the ring's WAL.
+	 * "made" is the header that the file was created with.  Sets errno if a read fails.
 	 */
 	bool (*is_intact)(const Ring *ring, const RingHeader *made);
 } RingWriter;
 
-/* The WAL before this position needs nothing more to be durable. */
+/* Return the position before which all WAL is durable, in the ring or in pg_wal. */
 static inline XLogRecPtr
 ring_durable_upto(const Ring *ring)
 {
@@ -198,7 +227,7 @@ ring_durable_upto(const Ring *ring)
 	return Max(persisted, drained);
 }
 
-/* Has a write been in flight for too long, since there were last none in flight? */
+/* Is the device stalled?  Once one write is overdue, this stays true until all have returned. */
 static inline bool
 ring_is_stalled(const Ring *ring)
 {
@@ -214,7 +243,10 @@ ring_error(const Ring *ring)
 	return (int) pg_atomic_read_u32(&ring->health->error);
 }
 
-/* After a failure, nothing is known of what the device holds, so it is never tried again. */
+/*
+ * Record that the device has failed, keeping the first errno.  After a failure we cannot know
+ * what the file holds, so it is never written again.
+ */
 static inline void
 ring_note_error(const Ring *ring, int error)
 {

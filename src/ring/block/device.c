@@ -25,7 +25,7 @@
 #include "ring/block/device.h"
 #include "ring/fill.h"
 
-/* Is O_DIRECT worth trying?  Raises the unit to what it needs. */
+/* Return whether O_DIRECT is worth trying, and raise *unit to the alignment that it needs. */
 static bool
 may_be_direct(int fd, uint32 *unit)
 {
@@ -43,9 +43,11 @@ may_be_direct(int fd, uint32 *unit)
 }
 
 /*
- * A write to part of a physical sector or of a cached page rewrites the rest, which may
- * be an acknowledged frame.  Virtual disks hide their sectors, and a filesystem runs
- * writes below its block size one at a time, so never go under the page size.
+ * Choose the unit, which is the size that every write is aligned and padded to.
+ *
+ * A write to part of a physical sector or of a cached page rewrites the rest, which may be an
+ * acknowledged frame.  Virtual disks hide their sector size, and a filesystem serializes writes
+ * that are smaller than its block size.  So never go below the page size.
  */
 static uint32
 choose_unit(int fd)
@@ -61,11 +63,13 @@ choose_unit(int fd)
 }
 
 /*
- * Not fstat().  Once anyone has asked for a file's times, Linux gives the next write a new one, and
- * then writes the inode too.
+ * Get a file's device and inode number.  Returns false with errno set on failure.
+ *
+ * This avoids fstat().  Once a file's timestamps have been read, Linux updates them at the next
+ * write, which then has to write the inode too.
  */
 static bool
-identify(int fd, FileIdentity *identity)
+get_file_identity(int fd, FileIdentity *identity)
 {
 	struct statx st;
 
@@ -75,21 +79,26 @@ identify(int fd, FileIdentity *identity)
 	return true;
 }
 
-/* Returns -1 with errno set on failure: ENOENT if the path leads to another file by now. */
+/*
+ * Open the ring for synchronous writes, and return the descriptor.  Returns -1 with errno set on
+ * failure, which is ENOENT if the path now leads to another file.
+ */
 static int
 open_file(const Device *device)
 {
 	int fd = open(device->path, O_RDWR | O_CLOEXEC | O_DSYNC | (device->is_direct ? O_DIRECT : 0));
 	FileIdentity found;
 
-	if (fd < 0 || (identify(fd, &found) && found.filesystem == device->identity.filesystem &&
-				   found.inode == device->identity.inode))
+	if (fd < 0 ||
+		(get_file_identity(fd, &found) && found.filesystem == device->identity.filesystem &&
+		 found.inode == device->identity.inode))
 		return fd;
 	close(fd);
 	errno = ENOENT;
 	return -1;
 }
 
+/* Write one unit of zeros, to see whether writes work with the chosen flags. */
 static bool
 try_first_write(const Device *device)
 {
@@ -98,24 +107,30 @@ try_first_write(const Device *device)
 	return device_write(device, unit, device->header.unit, FRAME_DATA_OFFSET);
 }
 
-/* Lay out a new file, with no state yet.  Returns false with errno set on failure. */
+/*
+ * Fill in *device for a new file, and write the file in full, with its header but no state yet.
+ * Falls back to buffered writes if O_DIRECT is refused.  Returns false with errno set on
+ * failure.
+ */
 bool
 device_format(Device *device, int fd, const char *path, const RingHeader *header)
 {
-	FrameFileHeader *first = &device->header;
+	FrameFileHeader *file_header = &device->header;
 
-	*first = (FrameFileHeader){.ring = *header, .unit = choose_unit(fd)};
+	*file_header = (FrameFileHeader){.ring = *header, .unit = choose_unit(fd)};
 	strlcpy(device->path, path, sizeof(device->path));
-	device->is_direct = may_be_direct(fd, &first->unit);
-	if (!identify(fd, &device->identity) || getentropy(&first->seed, sizeof(first->seed)) != 0)
+	device->is_direct = may_be_direct(fd, &file_header->unit);
+	if (!get_file_identity(fd, &device->identity) ||
+		getentropy(&file_header->seed, sizeof(file_header->seed)) != 0)
 		return false;
-	first->crc = frame_file_header_crc(first);
-	if (!ring_fill_file(fd, first, sizeof(*first), FRAME_DATA_OFFSET + (off_t) header->size))
+	file_header->crc = frame_file_header_crc(file_header);
+	if (!ring_fill_file(fd, file_header, sizeof(*file_header),
+						FRAME_DATA_OFFSET + (off_t) header->size))
 		return false;
 
 	if (device->is_direct && try_first_write(device))
 	{
-		/* Or each write would have to drop its pages. */
+		/* Drop the cached pages now, or each direct write would have to invalidate its own. */
 		(void) posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 		return true;
 	}
@@ -125,7 +140,10 @@ device_format(Device *device, int fd, const char *path, const RingHeader *header
 	return try_first_write(device);
 }
 
-/* Write whole units durably.  Returns false with errno set, and must not be tried again. */
+/*
+ * Write whole units durably.  Returns false with errno set on failure.  A failed write must not
+ * be retried, since the file's contents are then unknown.
+ */
 bool
 device_write(const Device *device, const char *buf, size_t count, off_t offset)
 {
@@ -149,6 +167,7 @@ device_write(const Device *device, const char *buf, size_t count, off_t offset)
 	return count == 0;
 }
 
+/* Read the unit at "offset".  Returns false on failure. */
 bool
 device_read(const Device *device, char *unit, off_t offset)
 {

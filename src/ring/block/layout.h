@@ -25,12 +25,15 @@
 typedef struct FrameFileHeader
 {
 	RingHeader ring; /* its timeline is 0 */
-	uint64 seed;	 /* random, so that no row's text can pass for a frame */
+	uint64 seed;	 /* random, so that user data cannot imitate a frame */
 	uint32 unit;
 	pg_crc32c crc; /* of all that precedes it */
 } FrameFileHeader;
 
-/* Of the valid copies, the one with the higher sequence number counts. */
+/*
+ * The part of the metadata that changes.  Of the valid copies, the one with the higher sequence
+ * number is current.
+ */
 typedef struct FrameState
 {
 	uint32 magic;
@@ -42,13 +45,13 @@ typedef struct FrameState
 	pg_crc32c crc; /* of all that precedes it */
 } FrameState;
 
-/* The WAL in [from, to) follows it. */
+/* The header of a frame.  The WAL in [from, to) follows it. */
 typedef struct Frame
 {
 	uint64 generation;
-	XLogRecPtr from; /* what was durable, in the ring or pg_wal, as it was issued */
+	XLogRecPtr from; /* the durable position when the frame was issued */
 	XLogRecPtr to;
-	XLogRecPtr drained; /* what was synced in pg_wal by then */
+	XLogRecPtr drained; /* the drained position at that time */
 	TimeLineID timeline;
 	uint32 unused;
 	pg_crc32c wal_crc;
@@ -64,6 +67,7 @@ frame_max_length(uint64 ring_size)
 	return Min(ring_size / 8, FRAME_MAX_LENGTH);
 }
 
+/* Return the length on disk of a frame for [from, to), with its header and padding. */
 static inline uint64
 frame_length(uint32 unit, XLogRecPtr from, XLogRecPtr to)
 {

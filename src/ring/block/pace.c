@@ -1,18 +1,20 @@
 /*-------------------------------------------------------------------------
  *
  * pace.c
- *	  Whether to wait for more commits before a write, and where bulk WAL goes.
+ *	  Heuristics for the block writer: group commit delay, and where bulk WAL goes.
  *
- * A write costs CPU time.  Where that is scarce, commits should share fewer writes than even one at
- * a time would make.  So a leader that has had company yields its CPU before it writes, for as long
- * as that brings more commits.  On an idle CPU this takes no time.  If the CPU goes to work that
- * does not commit, the leaders soon stop trying.
+ * Each write costs CPU time.  When the CPU is the bottleneck, throughput rises if more commits
+ * share a write.  So if commits have recently run concurrently, a leader yields the CPU before it
+ * writes, for as long as more commits join.  On an idle CPU a yield returns at once.  The time
+ * spent yielding is charged to a credit, which each commit that joins refills.  If the CPU goes
+ * to work that does not commit, the credit runs out and leaders stop yielding.
  *
- * Bulk WAL in the ring is written twice, and on a device like pg_wal's that is a loss.  It pays
- * if the ring takes it clearly faster.  It also pays if the ring is far quicker to answer and
- * not far behind in bulk, because then no commit queues for pg_wal, or waits for a new segment.
+ * Bulk WAL that goes through the ring is written twice, which is a loss if the ring's device is
+ * like pg_wal's.  It pays if the ring has clearly higher throughput.  It also pays if the ring
+ * has far lower latency and not much lower throughput, because then no small commit queues for
+ * pg_wal, or waits for a new segment.
  *
- * Nothing here bears on what is durable.  The caller serializes the calls.
+ * Nothing here affects durability.  The caller serializes the calls.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,55 +23,68 @@
 #include "ring/block/pace.h"
 #include "ring/writer.h"
 
-#define COMPANY_FRAMES 16
+/* For how many writes after two commits have overlapped a leader may still yield. */
+#define CONCURRENCY_MEMORY_WRITES 16
 
-/* What a commit that joins is worth waiting for, and what each write adds to that. */
-#define PATIENCE_PER_COMMIT 500000
-#define PATIENCE_PER_WRITE 2000
-#define MAX_PATIENCE 20000000
+/* The credit for yielding: what a commit that joins adds, what a write adds, and its cap. */
+#define YIELD_CREDIT_PER_COMMIT_NS 500000
+#define YIELD_CREDIT_PER_WRITE_NS 2000
+#define MAX_YIELD_CREDIT_NS 20000000
 
-/* The sizes of writes that show a device's latency, and its throughput. */
+/* Writes up to the first size measure latency, and those from the second on, throughput. */
 #define SMALL_BYTES ((uint64) 32 * 1024)
 #define BULK_BYTES ((uint64) 256 * 1024)
 
-/* Times as fast as pg_wal: in bulk; or else in small writes, and in bulk too. */
-#define BULK_GAIN 1.5
-#define QUICK_SMALL_GAIN 3
-#define QUICK_BULK_GAIN (1.0 / 3)
+/*
+ * Bulk WAL goes to the ring if its throughput is over MIN_BULK_SPEEDUP times pg_wal's.  If its
+ * small writes are over LOW_LATENCY_SPEEDUP times as fast, LOW_LATENCY_MIN_BULK_SPEEDUP is
+ * enough.
+ */
+#define MIN_BULK_SPEEDUP 1.5
+#define LOW_LATENCY_SPEEDUP 3
+#define LOW_LATENCY_MIN_BULK_SPEEDUP (1.0 / 3)
 
-/* The first figure for bulk is the best of this many, since any one may be a hiccup. */
+/* The first estimate of throughput is the best of this many writes, to ignore outliers. */
 #define FIRST_SAMPLES 3
 
-/* How often a slower ring is tried again. */
-#define BULK_RETRY 32
+/* A ring that is too slow still gets one bulk write in this many, to measure it again. */
+#define BULK_RETRY_INTERVAL 32
 
+/* Note that a commit has found another in progress. */
 void
 pace_note_company(Pace *pace)
 {
-	pace->company = COMPANY_FRAMES;
+	pace->concurrent_writes_left = CONCURRENCY_MEMORY_WRITES;
 }
 
+/* Note that a write has returned. */
 void
 pace_note_write(Pace *pace)
 {
-	pace->company -= pace->company > 0;
-	pace->patience = Min(pace->patience + PATIENCE_PER_WRITE, MAX_PATIENCE);
+	pace->concurrent_writes_left -= pace->concurrent_writes_left > 0;
+	pace->yield_credit = Min(pace->yield_credit + YIELD_CREDIT_PER_WRITE_NS, MAX_YIELD_CREDIT_NS);
 }
 
+/* Should a leader yield the CPU before it writes? */
 bool
 pace_should_yield(const Pace *pace)
 {
-	return pace->company > 0 && pace->patience > 0;
+	return pace->concurrent_writes_left > 0 && pace->yield_credit > 0;
 }
 
+/* Account for a yield that took "time", and during which "joined" commits joined. */
 void
 pace_note_yield(Pace *pace, uint64 time, uint64 joined)
 {
-	pace->patience += (int64) (joined * PATIENCE_PER_COMMIT - Min(time, MAX_PATIENCE));
-	pace->patience = Min(pace->patience, MAX_PATIENCE);
+	pace->yield_credit += (int64) (joined * YIELD_CREDIT_PER_COMMIT_NS -
+								   Min(time, MAX_YIELD_CREDIT_NS));
+	pace->yield_credit = Min(pace->yield_credit, MAX_YIELD_CREDIT_NS);
 }
 
-/* Each write raises a figure by only a small step, so a hiccup changes nothing. */
+/*
+ * Update a device's speed with a write of "bytes" that took "time".  An estimate rises by at most
+ * a sixteenth for each write, so one outlier has little effect.
+ */
 void
 pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes)
 {
@@ -86,20 +101,25 @@ pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes)
 		speed->bulk = Max(Min(sample, speed->bulk * 17 / 16), speed->bulk * 15 / 16);
 }
 
-/* Does writing these bytes again take less than a small write does? */
+/* Is it cheap to write these bytes again?  It is if that takes no longer than a small write. */
 bool
 pace_may_repeat(const Pace *pace, uint64 bytes)
 {
 	return bytes <= SMALL_BYTES || (double) bytes * pace->speed.bulk <= pace->speed.small;
 }
 
-/* Should a commit that needs several frames write the next? */
+/*
+ * Should a commit that needs several frames write the next one to the ring, rather than flush
+ * pg_wal?  Also true until both devices have been measured.
+ */
 bool
 pace_takes_bulk(Pace *pace, DeviceSpeed pg_wal)
 {
-	bool is_quick = pace->speed.small > 0 && pace->speed.small * QUICK_SMALL_GAIN < pg_wal.small;
+	bool is_low_latency = pace->speed.small > 0 &&
+						  pace->speed.small * LOW_LATENCY_SPEEDUP < pg_wal.small;
 
 	return pg_wal.bulk == 0 || pace->speed.bulk_samples < FIRST_SAMPLES ||
-		   pace->speed.bulk * (is_quick ? QUICK_BULK_GAIN : BULK_GAIN) < pg_wal.bulk ||
-		   ++pace->declined % BULK_RETRY == 0;
+		   pace->speed.bulk * (is_low_latency ? LOW_LATENCY_MIN_BULK_SPEEDUP : MIN_BULK_SPEEDUP) <
+			   pg_wal.bulk ||
+		   ++pace->declined % BULK_RETRY_INTERVAL == 0;
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * pace.h
- *	  Whether to wait for more commits before a write, and where bulk WAL goes.
+ *	  Heuristics for the block writer: group commit delay, and where bulk WAL goes.
  *
  *-------------------------------------------------------------------------
  */
@@ -13,8 +13,8 @@
 /* All zeros is a valid start.  Times are in nanoseconds. */
 typedef struct Pace
 {
-	int company;	/* frames until the last sign of another committer is forgotten */
-	int64 patience; /* how much more time may be yielded in vain */
+	int concurrent_writes_left; /* writes until we assume a single committer again */
+	int64 yield_credit;			/* time that leaders may still spend yielding */
 
 	DeviceSpeed speed;
 	uint32 declined; /* counts the commits that were sent to pg_wal for their size */

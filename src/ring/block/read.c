@@ -3,11 +3,12 @@
  * read.c
  *	  Read a ring file of format 2.
  *
- * Any unit may begin a frame, and a gap between frames means nothing: a write was torn,
- * or has been overwritten, or its commit went to pg_wal.  Whether the WAL is whole is for
- * the caller to find out, by laying the pieces over pg_wal.
+ * Recovery tries every unit of the file as the start of a frame, and lists the WAL of the valid
+ * frames as pieces.  A gap between frames is not an error: a write was torn, or has been
+ * overwritten, or its commit went to pg_wal.  The caller finds out whether the WAL is complete,
+ * by overlaying pg_wal with the pieces.
  *
- * The file is read once, through a window, and yields at most one piece for each unit.
+ * The file is read once, through a sliding window, and yields at most one piece for each unit.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,10 +18,13 @@
 #include "ring/block/layout.h"
 #include "ring/block/read.h"
 
-/* Frames whose headers outlive their WAL cannot add up to this many rings. */
+/*
+ * Give up after checksumming this many times the ring's size.  That bounds the time spent on a
+ * damaged file that is full of valid headers with invalid WAL.
+ */
 #define MAX_CHECKED_RINGS 16
 
-typedef struct Scan
+typedef struct FrameScan
 {
 	RingFile *file;
 	FrameFileHeader header;
@@ -28,10 +32,10 @@ typedef struct Scan
 	char *window;	  /* holds [window_from, window_to) of the frames' part of the file */
 	uint64 window_from;
 	uint64 window_to;
-	uint64 checked; /* bytes of WAL */
-} Scan;
+	uint64 checked; /* bytes of WAL checksummed so far */
+} FrameScan;
 
-/* A copy that is torn or cannot be read is passed over. */
+/* Return the newest valid copy of the state, or all zeros if neither is valid. */
 static FrameState
 read_state(const RingFile *file)
 {
@@ -48,8 +52,9 @@ read_state(const RingFile *file)
 	return newest;
 }
 
+/* Read and check the file's header.  Rejects the file and returns false if that fails. */
 static bool
-read_header(Scan *scan)
+read_header(FrameScan *scan)
 {
 	const FrameFileHeader *header = &scan->header;
 
@@ -63,9 +68,12 @@ read_header(Scan *scan)
 	return false;
 }
 
-/* Return the bytes at "at", with as many after them as a frame there can have. */
+/*
+ * Return a pointer to offset "at" of the frames' part of the file, sliding the window so that it
+ * holds the longest frame that could begin there.  Returns NULL if a read fails.
+ */
 static const Frame *
-look_at(Scan *scan, uint64 at)
+read_window_at(FrameScan *scan, uint64 at)
 {
 	uint64 size = scan->file->header.size;
 	size_t longest = frame_max_length(size);
@@ -85,9 +93,12 @@ look_at(Scan *scan, uint64 at)
 	return (const Frame *) (scan->window + (at - scan->window_from));
 }
 
-/* Without a state, take the frames of any generation: the caller must not think it empty. */
+/*
+ * Is there a complete frame of the current generation at "at"?  If the state is lost, accept any
+ * generation, so that the caller does not take the ring to be empty.
+ */
 static bool
-is_valid(Scan *scan, const Frame *frame, uint64 at)
+frame_is_valid(FrameScan *scan, const Frame *frame, uint64 at)
 {
 	uint64 size = scan->file->header.size;
 
@@ -102,8 +113,9 @@ is_valid(Scan *scan, const Frame *frame, uint64 at)
 	return EQ_CRC32C(frame->wal_crc, frame_wal_crc(frame));
 }
 
+/* List each valid frame as a piece, and advance the file's start and end to match. */
 static void
-collect_frames(Scan *scan)
+collect_frames(FrameScan *scan)
 {
 	RingFile *file = scan->file;
 	uint64 size = file->header.size;
@@ -113,17 +125,18 @@ collect_frames(Scan *scan)
 	scan->window = palloc(4 * frame_max_length(size));
 
 	/*
-	 * Also inside a valid frame: a new one can begin with the very bytes that an old one
-	 * ends in.
+	 * Do not skip the units inside a valid frame.  An old frame stays valid if a new one has
+	 * overwritten its last bytes with the same values, and the new one then begins inside it.
 	 */
-	for (uint64 at = 0; at < size && (frame = look_at(scan, at)) != NULL; at += scan->header.unit)
+	for (uint64 at = 0; at < size && (frame = read_window_at(scan, at)) != NULL;
+		 at += scan->header.unit)
 	{
 		if (scan->checked > MAX_CHECKED_RINGS * size)
 		{
 			ringfile_reject(file, RING_DAMAGED, "Too many of its frames are damaged.");
 			break;
 		}
-		if (!is_valid(scan, frame, at))
+		if (!frame_is_valid(scan, frame, at))
 			continue;
 		file->pieces[file->piece_count++] =
 			(RingPiece){frame->from, frame->to, FRAME_DATA_OFFSET + (off_t) (at + sizeof(Frame))};
@@ -142,7 +155,7 @@ compare_pieces(const void *a, const void *b)
 	return (one->from > other->from) - (one->from < other->from);
 }
 
-/* Put the pieces in order, and cut off what is drained or in an earlier one. */
+/* Sort the pieces, and trim from each what is drained or covered by an earlier one. */
 static void
 merge_pieces(RingFile *file)
 {
@@ -164,12 +177,13 @@ merge_pieces(RingFile *file)
 	file->piece_count = count;
 }
 
+/* Find the file's start, end and pieces, or reject it as damaged. */
 static void
 read_ring(RingFile *file)
 {
-	Scan scan = {.file = file, .state = read_state(file)};
+	FrameScan scan = {.file = file, .state = read_state(file)};
 
-	/* Damage from here on must not make it look like a ring that was never used. */
+	/* Set these first, so that a damaged ring is not mistaken for one that was never used. */
 	file->start = file->end = scan.state.start;
 	file->header.timeline = scan.state.timeline;
 	if (!read_header(&scan) ||
@@ -184,14 +198,15 @@ read_ring(RingFile *file)
 	else if (file->piece_count == 0)
 		ringfile_reject(file, RING_DAMAGED, "It is in use, but has no valid frame.");
 
-	/* A first activation that was cut short leaves one empty frame. */
+	/* A crash during the first activation leaves one empty frame and no state. */
 	merge_pieces(file);
 	if (scan.state.magic == 0 && file->start >= file->end && file->piece_count == 0)
 		file->end = InvalidXLogRecPtr;
 }
 
+/* Durably seal the ring at "lsn", in both copies.  Returns false with errno set on failure. */
 static bool
-empty(const RingFile *file, XLogRecPtr lsn)
+make_empty(const RingFile *file, XLogRecPtr lsn)
 {
 	FrameState state = read_state(file);
 
@@ -208,6 +223,7 @@ empty(const RingFile *file, XLogRecPtr lsn)
 	return true;
 }
 
+/* For a file with no valid header: does it have a valid state that is not sealed? */
 static bool
 may_hold_wal(const RingFile *file)
 {
@@ -218,6 +234,6 @@ may_hold_wal(const RingFile *file)
 
 const RingFormat frames_format = {
 	.read = read_ring,
-	.empty = empty,
+	.empty = make_empty,
 	.may_hold_wal = may_hold_wal,
 };

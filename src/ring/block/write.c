@@ -1,32 +1,42 @@
 /*-------------------------------------------------------------------------
  *
  * write.c
- *	  The writer for a ring on a disk: one write a commit, and several in flight.
+ *	  The writer for a ring on a disk (medium "block", format 2).
  *
- * INVARIANT: pg_wal, with the valid frames of this generation laid over it, has every
- * byte before Persist.
+ * WAL is written in frames.  A frame is a header, with a range of WAL positions and checksums,
+ * followed by that WAL and padded to whole units (see layout.h).  One synchronous write of a
+ * frame makes its WAL durable.  Frames follow each other through the file, and wrap around.
  *
- * A frame begins at what was durable when it was issued.  So it needs no other frame in
- * flight, and Persist rises to its end as soon as its own write returns.  A place in the
- * file is reused only when its frame's write has returned, its WAL is drained, and a
- * later frame is complete.
+ * INVARIANT: pg_wal, overlaid with the valid frames of the current generation, has every byte
+ * before positions->persisted.
  *
- * A commit joins a frame that will cover it, or else leads the next one.  The leader
- * closes that frame's gate, waits until it may write, takes all finished insertions,
- * writes, and opens the gate.  So most commits sleep just once.
+ * Several frames can be in flight at once.  Each begins at the position that was durable when it
+ * was issued, so they overlap, and none depends on another in flight.  "persisted" can therefore
+ * advance to a frame's end as soon as its own write returns.  A frame's space is reused only when
+ * its write has returned, its WAL is drained, and a later frame is complete.
  *
- * If those do not fit, the frame ends at the end of a WAL page, and the commit goes round
- * again.  Recovery and the walsenders accept a record that is cut off only there.
+ * Commits are grouped.  If a frame in flight covers a commit, or another process is preparing the
+ * next frame, the commit waits for that one.  Otherwise it becomes the leader of the next frame.
+ * The leader takes a write slot and closes the slot's gate (see RingHost), at which its
+ * followers sleep.  It waits until it may write, copies all finished insertions into the frame,
+ * writes it, and opens the gate.  So most commits sleep just once.
  *
- * Once a write has failed, or while one is stalled, no frame is issued and nobody waits at
- * a gate.  So only a leader can be stuck at the device.
+ * If the WAL does not fit in one frame, the frame ends at a WAL page boundary, and the commit
+ * loops to write another.  Recovery and the walsenders accept a record that is cut off only
+ * there.
+ *
+ * Once a write has failed, or while one is stalled, no new frame is issued, and followers leave
+ * when their wait times out.  So only a leader can be stuck on the device.
  *
  * The file can be replaced while a leader is stuck.  Its slot is then abandoned: nobody else uses
- * that buffer or gate, and the result of the write is ignored.  A leader takes the file's identity
- * as it issues its frame, so a late write cannot land in a newer file.
+ * that buffer or gate, and the result of the write is ignored.  A leader copies the file's
+ * identity when it issues its frame, so a late write cannot land in a newer file.
  *
- * The host's lock protects all of FrameLog, except that a slot's buffer belongs to its
- * leader, and that renew() has the ring to itself.  Nobody holds it over I/O.
+ * Locking: the host's lock protects FrameLog, with these exceptions.  A slot's buffer belongs to
+ * its leader.  renew() runs when no write is in flight, and takes no lock.  Nor do record_start()
+ * and is_intact(), which use only the device and the state, and which the caller serializes.  The
+ * lock is never held during I/O.  It is held in close_gate(), which may have to wait for the
+ * slot's previous leader to open the gate.  That leader needs no lock to do so.
  *
  *-------------------------------------------------------------------------
  */
@@ -40,47 +50,50 @@
 #define NO_SLOT (-1)
 #define FOR_EVER PG_UINT64_MAX
 
-typedef struct Slot
+/* One write of a frame.  Each slot also has a gate and a buffer, with the same index. */
+typedef struct WriteSlot
 {
 	bool in_flight;
 	bool is_abandoned; /* in flight, but to a file that has been replaced */
-	bool is_alone;	   /* no other write has been in flight with it */
+	bool ran_alone;	   /* no other write has been in flight with it */
 	uint64 stalled_from;
 	Frame frame;
 	uint32 first_unit;
 	uint32 units;
-} Slot;
+} WriteSlot;
 
+/* The writer's state in shared memory. */
 typedef struct FrameLog
 {
 	Device device;
 	Device next_device; /* formatted, but not adopted yet */
 	FrameState state;	/* as last written; all zeros at first */
 	uint32 next_unit;
-	Slot newest; /* the complete frame that reaches furthest */
+	WriteSlot newest; /* the completed frame with the highest end */
 
-	Slot slots[RING_MAX_WRITES]; /* each has a gate and a buffer */
+	WriteSlot slots[RING_MAX_WRITES]; /* used round-robin */
 	int in_flight;
 	int abandoned;
 	int last_slot;
-	bool gathering;	   /* the next frame has a leader, in that slot */
-	XLogRecPtr wanted; /* the furthest that its commits need */
-	uint64 joined;	   /* counts the commits that join a leader */
+	bool has_leader;		   /* a leader in last_slot is preparing the next frame */
+	XLogRecPtr requested_upto; /* the highest position that a follower has asked for */
+	uint64 joined;			   /* counts the commits that join a leader */
 	Pace pace;
 
-	XLogRecPtr staged_from; /* a standby gathers its next frame in the first buffer */
+	XLogRecPtr staged_from; /* start of the WAL that a standby has staged in buffer 0 */
 
-	/* For each unit of the file, what must be drained before it is overwritten. */
+	/* For each unit of the file, how far WAL must be drained before it is overwritten. */
 	XLogRecPtr needed_until[RING_MAX_SIZE / FRAME_MIN_UNIT];
 
-	/* With room to align them.  The pages that a small ring does not need are never touched. */
+	/* The slots' buffers, with room to align them.  A small ring touches only part of each. */
 	char buffers[RING_MAX_WRITES * FRAME_MAX_LENGTH + FRAME_MIN_UNIT];
 } FrameLog;
 
+/* This process's aligned buffer for reading or writing a single unit. */
 static char own_unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
 
 static const Device *
-device_of(const Ring *ring)
+ring_device(const Ring *ring)
 {
 	return &((FrameLog *) ring->shared)->device;
 }
@@ -92,13 +105,13 @@ unit_count(const Device *device)
 }
 
 static size_t
-max_frame(const Ring *ring)
+frame_size_limit(const Ring *ring)
 {
-	return frame_max_length(device_of(ring)->header.ring.size);
+	return frame_max_length(ring_device(ring)->header.ring.size);
 }
 
 static Frame *
-buffer_of(const Ring *ring, int slot)
+slot_buffer(const Ring *ring, int slot)
 {
 	char *first = ((FrameLog *) ring->shared)->buffers;
 
@@ -106,6 +119,7 @@ buffer_of(const Ring *ring, int slot)
 	return (Frame *) (first + slot * FRAME_MAX_LENGTH);
 }
 
+/* Format a new file.  It is not used until adopt(). */
 static bool
 open_ring(Ring *ring, int fd, const char *path, const RingHeader *header)
 {
@@ -118,13 +132,14 @@ close_ring(Ring *ring)
 	/* No file is kept open. */
 }
 
+/* Switch to the newly formatted file, and abandon any writes in flight to the old one. */
 static void
 adopt(const Ring *ring)
 {
 	FrameLog *log = ring->shared;
 
 	ring->host->lock(true);
-	for (Slot *slot = log->slots; slot < log->slots + RING_MAX_WRITES; slot++)
+	for (WriteSlot *slot = log->slots; slot < log->slots + RING_MAX_WRITES; slot++)
 	{
 		slot->is_abandoned |= slot->in_flight;
 		slot->in_flight = false;
@@ -140,8 +155,10 @@ adopt(const Ring *ring)
 }
 
 /*
- * Write the state over its older copy.  The sequence number rises only after the write, so if this
- * process is cancelled halfway, the next write goes to the same copy and spares the good one.
+ * Durably write log->state over its older copy.  Returns false with errno set on failure.
+ *
+ * The sequence number advances only after the write.  So if this process is cancelled halfway,
+ * the next write goes to the same copy, and the good one stays intact.
  */
 static bool
 write_state(FrameLog *log)
@@ -160,7 +177,7 @@ write_state(FrameLog *log)
 	return true;
 }
 
-/* For a change that damage to one copy must not undo. */
+/* Write both copies of the state, for a change that must survive damage to either. */
 static bool
 write_both_states(FrameLog *log)
 {
@@ -170,25 +187,32 @@ write_both_states(FrameLog *log)
 	return true;
 }
 
-/* Where a frame that is to reach "upto" would end, if it were issued now. */
+/*
+ * Return where a frame would end if it were issued now: at "upto" if that fits, and otherwise at
+ * the last WAL page boundary that does.
+ */
 static XLogRecPtr
 frame_end(const Ring *ring, XLogRecPtr upto)
 {
-	XLogRecPtr limit = ring_durable_upto(ring) + max_frame(ring) - sizeof(Frame);
+	XLogRecPtr limit = ring_durable_upto(ring) + frame_size_limit(ring) - sizeof(Frame);
 
 	return upto <= limit ? upto : limit - limit % XLOG_BLCKSZ;
 }
 
-/* Describe a frame from what is durable up to "upto", and find it a place.  Under the lock. */
+/*
+ * Fill in "plan" for a frame from the durable position to "upto", and choose its place in the
+ * file.  Nothing is reserved yet.  Returns RING_PERSISTED if it can be written, RING_DECLINED if
+ * it is too long for a frame, or RING_FULL.  The caller holds the lock.
+ */
 static RingOutcome
-plan_frame(const Ring *ring, XLogRecPtr upto, Slot *plan)
+plan_frame(const Ring *ring, XLogRecPtr upto, WriteSlot *plan)
 {
 	const FrameLog *log = ring->shared;
 	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
 	XLogRecPtr from = Min(ring_durable_upto(ring), upto);
 	uint64 length = frame_length(log->device.header.unit, from, upto);
 
-	if (length > max_frame(ring))
+	if (length > frame_size_limit(ring))
 		return RING_DECLINED;
 	plan->frame = (Frame){.generation = log->state.generation,
 						  .from = from,
@@ -204,33 +228,41 @@ plan_frame(const Ring *ring, XLogRecPtr upto, Slot *plan)
 	return RING_PERSISTED;
 }
 
+/* Forbid overwriting the slot's part of the file until WAL is drained up to "drained". */
 static void
-keep_until(FrameLog *log, const Slot *slot, XLogRecPtr drained)
+keep_until(FrameLog *log, const WriteSlot *slot, XLogRecPtr drained)
 {
 	for (uint32 i = 0; i < slot->units; i++)
 		log->needed_until[slot->first_unit + i] = drained;
 }
 
-/* Under the lock.  A stalled write must not land on a newer frame. */
+/*
+ * Mark a planned frame as in flight, and start its stall timer.  Its space is reserved until the
+ * write returns, so that a stalled write cannot land on a newer frame.  The caller holds the
+ * lock.
+ */
 static void
-issue(const Ring *ring, Slot *slot)
+begin_write(const Ring *ring, WriteSlot *slot)
 {
 	FrameLog *log = ring->shared;
 
 	keep_until(log, slot, FOR_EVER);
 	log->next_unit = slot->first_unit + slot->units;
 	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
-		log->slots[i].is_alone = false;
-	slot->is_alone = log->in_flight++ == 0;
+		log->slots[i].ran_alone = false;
+	slot->ran_alone = log->in_flight++ == 0;
 	slot->in_flight = true;
 	slot->stalled_from = ring->host->now() + RING_PATIENCE;
-	if (slot->is_alone)
+	if (slot->ran_alone)
 		pg_atomic_write_u64(&ring->health->stalled_from, slot->stalled_from);
 }
 
-/* Write a slot's frame from a buffer that has its WAL.  Returns false with errno set. */
+/*
+ * Add the header and padding to a buffer that holds the slot's WAL, and write it durably.
+ * Returns false with errno set on failure.
+ */
 static bool
-write_frame(const Device *device, const Slot *slot, Frame *frame)
+write_frame(const Device *device, const WriteSlot *slot, Frame *frame)
 {
 	size_t length = (size_t) slot->units * device->header.unit;
 	size_t used = sizeof(Frame) + (slot->frame.to - slot->frame.from);
@@ -243,9 +275,12 @@ write_frame(const Device *device, const Slot *slot, Frame *frame)
 						FRAME_DATA_OFFSET + (off_t) slot->first_unit * device->header.unit);
 }
 
-/* A write has returned.  A stall lasts until all have.  Under the lock. */
+/*
+ * After a write has returned, publish the earliest deadline of those still in flight, or 0 if
+ * there are none.  A stall is not cleared until all have returned.  The caller holds the lock.
+ */
 static void
-watch_oldest(const Ring *ring)
+update_stall_deadline(const Ring *ring)
 {
 	const FrameLog *log = ring->shared;
 	uint64 first = log->in_flight > 0 ? FOR_EVER : 0;
@@ -258,16 +293,19 @@ watch_oldest(const Ring *ring)
 	pg_atomic_write_u64(&ring->health->stalled_from, first);
 }
 
-/* May a frame count?  Under the lock. */
+/* May commits be acknowledged from a frame now?  The caller holds the lock. */
 static bool
 is_usable(const Ring *ring)
 {
 	return ring->host->is_active() && ring_error(ring) == 0;
 }
 
-/* RING_PERSISTED, unless a commit should stay away from the ring.  Under the lock. */
+/*
+ * Return RING_PERSISTED if a commit may use the ring now, and otherwise the reason why not.  The
+ * caller holds the lock.
+ */
 static RingOutcome
-admit(const Ring *ring)
+check_ring_available(const Ring *ring)
 {
 	const FrameLog *log = ring->shared;
 
@@ -278,15 +316,16 @@ admit(const Ring *ring)
 }
 
 /*
- * The slot's write has returned, perhaps with an "error", or was never made.  It counts for
- * nothing if the ring has been given up meanwhile.  Returns the gain.  Under the lock.
+ * Free a slot whose write has returned, or was never attempted.  "error" is the errno of a failed
+ * write, or 0.  If the write succeeded, and the ring is still usable, advance "persisted".
+ * Returns the number of WAL bytes that became durable.  The caller holds the lock.
  */
 static uint64
-retire(const Ring *ring, Slot *slot, bool written, int error)
+retire(const Ring *ring, WriteSlot *slot, bool written, int error)
 {
 	FrameLog *log = ring->shared;
 	XLogRecPtr before = ring_durable_upto(ring);
-	uint64 gain = 0;
+	uint64 newly_durable = 0;
 
 	if (slot->is_abandoned)
 	{
@@ -306,21 +345,28 @@ retire(const Ring *ring, Slot *slot, bool written, int error)
 		keep_until(log, slot, slot->frame.to);
 	else
 	{
+		/* This frame becomes the newest, and stays reserved.  Release the previous one. */
 		keep_until(log, &log->newest, log->newest.frame.to);
 		log->newest = *slot;
 		pg_atomic_monotonic_advance_u64(&ring->positions->persisted, slot->frame.to);
-		gain = slot->frame.to - Min(before, slot->frame.to);
+		newly_durable = slot->frame.to - Min(before, slot->frame.to);
 	}
 
-	/* Last: whoever sees that none is in flight may renew the ring, without the lock. */
+	/*
+	 * Order the stores above before the store to stalled_from.  A process that reads 0 there may
+	 * call renew(), which takes no lock.
+	 */
 	pg_memory_barrier();
-	watch_oldest(ring);
-	return gain;
+	update_stall_deadline(ring);
+	return newly_durable;
 }
 
-/* The write in flight that ends first among those that reach "upto".  Under the lock. */
+/*
+ * Of the frames in flight that reach "upto", return the slot of the one with the lowest end, or
+ * NO_SLOT.  With InvalidXLogRecPtr, that is the oldest write.  The caller holds the lock.
+ */
 static int
-slot_reaching(const FrameLog *log, XLogRecPtr upto)
+find_write_covering(const FrameLog *log, XLogRecPtr upto)
 {
 	int found = NO_SLOT;
 
@@ -331,30 +377,34 @@ slot_reaching(const FrameLog *log, XLogRecPtr upto)
 	return found;
 }
 
-/* Let go of the lock for a while, or until the oldest write in flight has returned. */
+/* Release the lock, wait for the oldest write in flight or a timeout, and take it again. */
 static void
-wait_for_oldest(const Ring *ring)
+wait_for_oldest_write(const Ring *ring)
 {
-	int oldest = slot_reaching(ring->shared, InvalidXLogRecPtr);
+	int oldest = find_write_covering(ring->shared, InvalidXLogRecPtr);
 
 	ring->host->unlock();
 	ring->host->wait_at_gate(oldest);
 	ring->host->lock(true);
 }
 
+/* Return how many writes may be in flight: only one without direct I/O. */
 static int
 max_writes(const Ring *ring)
 {
 	int limit = ring->host->max_writes();
 
-	if (!device_of(ring)->is_direct)
+	if (!ring_device(ring)->is_direct)
 		return 1;
 	return limit > 0 ? limit : RING_DEFAULT_WRITES;
 }
 
-/* A frame repeats the WAL of those in flight, which for large ones takes longer than waiting. */
+/*
+ * Should the leader wait before it issues its frame?  Yes if too many writes are in flight, or if
+ * one of them is large: the new frame would repeat its WAL, which takes longer than waiting.
+ */
 static bool
-must_wait(const Ring *ring)
+must_wait_for_writes(const Ring *ring)
 {
 	const FrameLog *log = ring->shared;
 
@@ -365,15 +415,18 @@ must_wait(const Ring *ring)
 	return log->in_flight >= max_writes(ring);
 }
 
-/* Let others run for as long as that brings commits.  Lets go of the lock meanwhile. */
+/*
+ * Yield the CPU for as long as that makes more commits join our frame, pace.c allows it, and the
+ * frame is less than a quarter full.  Releases the lock meanwhile.
+ */
 static void
-gather(const Ring *ring)
+yield_for_group_commit(const Ring *ring)
 {
 	const RingHost *host = ring->host;
 	FrameLog *log = ring->shared;
 
 	while (pace_should_yield(&log->pace) &&
-		   log->wanted < ring_durable_upto(ring) + max_frame(ring) / 4)
+		   log->requested_upto < ring_durable_upto(ring) + frame_size_limit(ring) / 4)
 	{
 		uint64 before = log->joined;
 		uint64 began = host->now();
@@ -387,14 +440,21 @@ gather(const Ring *ring)
 	}
 }
 
-/* Write a planned frame, unless its WAL cannot be read.  Lets go of the lock meanwhile. */
+/*
+ * Copy the WAL of a planned frame to the slot's buffer, and write it.  Called with the lock,
+ * which is released meanwhile.
+ *
+ * Returns RING_STALLED if the file was replaced during the write, and RING_DECLINED if the
+ * durable position is still at the frame's start.  RING_PERSISTED means only that it has
+ * advanced.
+ */
 static RingOutcome
-send_frame(const Ring *ring, int number, uint64 *bytes)
+write_planned_frame(const Ring *ring, int slotno, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
 	FrameLog *log = ring->shared;
-	Slot *slot = &log->slots[number];
-	Frame *buffer = buffer_of(ring, number);
+	WriteSlot *slot = &log->slots[slotno];
+	Frame *buffer = slot_buffer(ring, slotno);
 	uint64 count = slot->frame.to - slot->frame.from;
 	const Device device = log->device;
 	uint64 time;
@@ -403,7 +463,7 @@ send_frame(const Ring *ring, int number, uint64 *bytes)
 	bool written;
 	int error;
 
-	issue(ring, slot);
+	begin_write(ring, slot);
 	host->unlock();
 	is_read = host->read((char *) (buffer + 1), slot->frame.from, count);
 	host->begin_persist();
@@ -413,7 +473,7 @@ send_frame(const Ring *ring, int number, uint64 *bytes)
 	time = host->now() - time;
 	host->lock(true);
 	pace_note_write(&log->pace);
-	if (written && slot->is_alone)
+	if (written && slot->ran_alone)
 		pace_measure(&log->pace.speed, time, count);
 	was_abandoned = slot->is_abandoned;
 	*bytes += retire(ring, slot, written, error);
@@ -422,54 +482,64 @@ send_frame(const Ring *ring, int number, uint64 *bytes)
 	return ring_durable_upto(ring) == slot->frame.from ? RING_DECLINED : RING_PERSISTED;
 }
 
-/* Gather and write the next frame.  Called with the lock, and returns without it. */
+/*
+ * As the leader, collect commits for the next frame and write it.  Called with the lock, and
+ * returns without it.  The frame may end before "upto".
+ */
 static RingOutcome
-lead(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+lead_group_write(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
 	FrameLog *log = ring->shared;
 	RingOutcome outcome;
 	const Frame *frame;
-	int number;
+	int slotno;
 
-	/* In turn, so that whoever is late at a gate does not find it closed again. */
+	/*
+	 * Take the slots round-robin, so that a follower that is slow to reach its gate does not find
+	 * it closed again for a later frame.
+	 */
 	do
-		number = log->last_slot = (log->last_slot + 1) % RING_MAX_WRITES;
-	while (log->slots[number].in_flight || log->slots[number].is_abandoned);
-	frame = &log->slots[number].frame;
-	log->gathering = true;
-	host->close_gate(number);
-	while (must_wait(ring) && admit(ring) == RING_PERSISTED)
-		wait_for_oldest(ring);
-	gather(ring);
+		slotno = log->last_slot = (log->last_slot + 1) % RING_MAX_WRITES;
+	while (log->slots[slotno].in_flight || log->slots[slotno].is_abandoned);
+	frame = &log->slots[slotno].frame;
+	log->has_leader = true;
+	host->close_gate(slotno);
+	while (must_wait_for_writes(ring) && check_ring_available(ring) == RING_PERSISTED)
+		wait_for_oldest_write(ring);
+	yield_for_group_commit(ring);
 
-	/* Without the lock: an inserter can be waiting for a drain. */
-	upto = Max(upto, log->wanted);
+	/* Wait for insertions without the lock, since an inserter may be waiting for a drain. */
+	upto = Max(upto, log->requested_upto);
 	host->unlock();
 	upto = host->await(upto);
 	host->lock(true);
-	log->gathering = false;
-	outcome = admit(ring);
+	log->has_leader = false;
+	outcome = check_ring_available(ring);
 	if (outcome == RING_PERSISTED)
-		outcome = plan_frame(ring, frame_end(ring, upto), &log->slots[number]);
+		outcome = plan_frame(ring, frame_end(ring, upto), &log->slots[slotno]);
 	if (outcome == RING_PERSISTED && frame->from < frame->to)
-		outcome = send_frame(ring, number, bytes);
+		outcome = write_planned_frame(ring, slotno, bytes);
 	host->unlock();
-	host->open_gate(number);
+	host->open_gate(slotno);
 	return outcome;
 }
 
-/* Lead a frame toward "upto", or wait for a while for another's. */
+/*
+ * Make one step toward "upto": write a frame as its leader, or wait for another's.  Returns
+ * RING_PERSISTED if the caller should check the durable position and, if need be, call again.
+ * Any other result means that the commit must flush pg_wal.
+ */
 static RingOutcome
-take_turn(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
+lead_or_wait(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
 	FrameLog *log = ring->shared;
 	RingOutcome outcome;
-	int number;
+	int slotno;
 
 	host->lock(true);
-	outcome = admit(ring);
+	outcome = check_ring_available(ring);
 	if (outcome == RING_PERSISTED && frame_end(ring, upto) < upto &&
 		!pace_takes_bulk(&log->pace, host->drain_speed()))
 		outcome = RING_DECLINED;
@@ -478,21 +548,21 @@ take_turn(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 		host->unlock();
 		return outcome;
 	}
-	if (log->in_flight > 0 || log->gathering)
+	if (log->in_flight > 0 || log->has_leader)
 		pace_note_company(&log->pace);
-	number = slot_reaching(log, frame_end(ring, upto));
-	if (number == NO_SLOT && log->gathering)
+	slotno = find_write_covering(log, frame_end(ring, upto));
+	if (slotno == NO_SLOT && log->has_leader)
 	{
-		log->wanted = Max(log->wanted, upto);
+		log->requested_upto = Max(log->requested_upto, upto);
 		log->joined++;
-		number = log->last_slot;
+		slotno = log->last_slot;
 	}
-	else if (number == NO_SLOT && log->in_flight + log->abandoned < RING_MAX_WRITES)
-		return lead(ring, upto, bytes);
-	else if (number == NO_SLOT)
-		number = slot_reaching(log, InvalidXLogRecPtr);
+	else if (slotno == NO_SLOT && log->in_flight + log->abandoned < RING_MAX_WRITES)
+		return lead_group_write(ring, upto, bytes);
+	else if (slotno == NO_SLOT)
+		slotno = find_write_covering(log, InvalidXLogRecPtr);
 	host->unlock();
-	host->wait_at_gate(number);
+	host->wait_at_gate(slotno);
 	return RING_PERSISTED;
 }
 
@@ -501,13 +571,16 @@ commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
 	while (ring_durable_upto(ring) < upto)
 	{
-		RingOutcome outcome = take_turn(ring, upto, bytes);
+		RingOutcome outcome = lead_or_wait(ring, upto, bytes);
 
 		if (outcome != RING_PERSISTED)
 			return outcome;
 	}
 
-	/* If a drain has covered it, core may not have published that yet. */
+	/*
+	 * A drain may have covered this commit before core has published its new flush position.
+	 * Advance "persisted", so that the position reported to others includes the commit.
+	 */
 	pg_atomic_monotonic_advance_u64(&ring->positions->persisted, upto);
 	return RING_PERSISTED;
 }
@@ -515,7 +588,7 @@ commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 static bool
 has_room(const Ring *ring, XLogRecPtr upto)
 {
-	Slot plan;
+	WriteSlot plan;
 	bool found;
 
 	ring->host->lock(true);
@@ -524,6 +597,7 @@ has_room(const Ring *ring, XLogRecPtr upto)
 	return found;
 }
 
+/* Append a standby's WAL to buffer 0.  WAL at the durable position begins a new frame. */
 static void
 stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
 {
@@ -532,31 +606,36 @@ stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
 	if (lsn <= ring_durable_upto(ring))
 		log->staged_from = lsn;
 	Assert(sizeof(Frame) + (lsn + count - log->staged_from) <= FRAME_MAX_LENGTH);
-	memcpy((char *) (buffer_of(ring, 0) + 1) + (lsn - log->staged_from), src, count);
+	memcpy((char *) (slot_buffer(ring, 0) + 1) + (lsn - log->staged_from), src, count);
 }
 
-/* Nobody else writes frames, so the room that was there still is. */
+/*
+ * Write the frame that a standby has staged.  Only the walreceiver writes frames, so the room
+ * that has_room() found is still there.
+ */
 static uint64
 persist(const Ring *ring, XLogRecPtr upto)
 {
 	FrameLog *log = ring->shared;
-	Slot *slot = &log->slots[0];
+	WriteSlot *slot = &log->slots[0];
 	const Device device = log->device;
 	int error;
 
 	if (plan_frame(ring, upto, slot) != RING_PERSISTED || slot->frame.from != log->staged_from)
 		elog(PANIC, "the staged WAL does not fit the next frame");
-	issue(ring, slot);
+	begin_write(ring, slot);
 	ring->host->unlock();
-	error = write_frame(&device, slot, buffer_of(ring, 0)) ? 0 : errno;
+	error = write_frame(&device, slot, slot_buffer(ring, 0)) ? 0 : errno;
 	ring->host->lock(true);
 	return retire(ring, slot, error == 0, error);
 }
 
 /*
- * An unsealed ring without a frame is a damaged one.  So the old generation is sealed before
- * its frames are overwritten, and the new one has an empty frame before it has a state.
- * A leader of the last generation may still be gathering, but touches none of this.
+ * Begin a new generation at "lsn".  Returns false with errno set on failure.
+ *
+ * Recovery takes a ring that is not sealed and has no valid frame to be damaged.  So the order
+ * is: seal the old generation, write an empty frame of the new one, and then write the new state.
+ * A leader from the old generation may still be preparing a frame, but touches none of this.
  */
 static bool
 renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
@@ -571,12 +650,12 @@ renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 							  .generation = log->state.generation + 1,
 							  .start = lsn,
 							  .timeline = timeline};
-	log->newest = (Slot){.frame = {.generation = log->state.generation,
-								   .from = lsn,
-								   .to = lsn,
-								   .drained = lsn,
-								   .timeline = timeline},
-						 .units = 1};
+	log->newest = (WriteSlot){.frame = {.generation = log->state.generation,
+										.from = lsn,
+										.to = lsn,
+										.drained = lsn,
+										.timeline = timeline},
+							  .units = 1};
 	log->next_unit = 1;
 	memset(log->needed_until, 0, unit_count(&log->device) * sizeof(XLogRecPtr));
 	keep_until(log, &log->newest, FOR_EVER);
@@ -602,7 +681,7 @@ reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 	FrameLog *log = ring->shared;
 
 	ring->host->lock(true);
-	log->wanted = InvalidXLogRecPtr;
+	log->requested_upto = InvalidXLogRecPtr;
 	log->staged_from = lsn;
 	pg_atomic_write_u64(&ring->positions->persisted, lsn);
 	pg_atomic_write_u64(&ring->positions->drained, lsn);
@@ -615,7 +694,7 @@ drained(const Ring *ring, XLogRecPtr upto)
 	pg_atomic_monotonic_advance_u64(&ring->positions->drained, upto);
 }
 
-/* The newest frame is not overwritten until a later one is complete. */
+/* Return the end of the newest frame, which is not overwritten until a later one is complete. */
 static XLogRecPtr
 written_upto(const Ring *ring)
 {
@@ -629,23 +708,27 @@ written_upto(const Ring *ring)
 }
 
 /*
- * All but the places that are free in a row from the next on.  Needs no lock, as it is only
- * shown.
+ * Return the ring's size, less the run of reusable units where the next frame will go.  This is
+ * only for display, so it takes no lock.
  */
 static uint64
 used(const Ring *ring)
 {
 	const volatile FrameLog *log = ring->shared;
 	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
-	uint32 units = unit_count(device_of(ring));
+	uint32 units = unit_count(ring_device(ring));
 	uint32 next = log->next_unit;
 	uint32 free = 0;
 
 	while (free < units && log->needed_until[(next + free) % units] <= drained)
 		free++;
-	return (uint64) (units - free) * device_of(ring)->header.unit;
+	return (uint64) (units - free) * ring_device(ring)->header.unit;
 }
 
+/*
+ * Check that the file's header is unchanged.  If the ring is active, also check that a copy of
+ * the state is valid, unsealed, and of the current generation.
+ */
 static bool
 is_intact(const Ring *ring, const RingHeader *made)
 {

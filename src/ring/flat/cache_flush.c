@@ -44,8 +44,8 @@ store_check_environment(Store store)
 }
 
 /*
- * Map a file at an address where the kernel can use huge pages.  Returns NULL
- * with errno set on failure.
+ * Map a file, aligned so that the kernel can use huge pages.  Returns NULL with errno set on
+ * failure.
  */
 char *
 store_map(Store store, int fd, size_t size)
@@ -55,6 +55,7 @@ store_map(Store store, int fd, size_t size)
 	char *area;
 	char *base;
 
+	/* Reserve more address space than needed, map the file at an aligned spot, and trim. */
 	area = mmap(NULL, length + HUGE_PAGE_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (area == MAP_FAILED)
 		return NULL;
@@ -77,7 +78,7 @@ store_map(Store store, int fd, size_t size)
 	return base;
 }
 
-/* Copy into a mapping.  Counts as a flush if store_copy_flushes(). */
+/* Copy into a mapping.  Unless store_copy_flushes(), the range then needs store_flush(). */
 void
 store_copy(Store store, void *dest, const void *src, size_t count)
 {
@@ -87,13 +88,14 @@ store_copy(Store store, void *dest, const void *src, size_t count)
 		memcpy(dest, src, count);
 }
 
+/* Does store_copy() make a store_flush() of the same range unnecessary? */
 bool
 store_copy_flushes(Store store)
 {
 	return store != STORE_MSYNC;
 }
 
-/* Send a range on its way.  It is durable after the next store_fence(). */
+/* Start writing a range back to the medium.  It is durable after the next store_fence(). */
 void
 store_flush(Store store, void *addr, size_t count)
 {
@@ -104,7 +106,7 @@ store_flush(Store store, void *addr, size_t count)
 				errmsg("could not msync a file that nvwal has mapped: %m"));
 }
 
-/* Wait for this process's flushes, ahead of any later store. */
+/* Wait for this process's earlier flushes to complete, before any later store is made. */
 void
 store_fence(Store store)
 {
@@ -114,5 +116,5 @@ store_fence(Store store)
 		finish_flushes();
 	}
 	else
-		pg_write_barrier();
+		pg_write_barrier(); /* no flush is pending; only order our stores */
 }

@@ -8,6 +8,7 @@
 #ifndef NVWAL_FLAT_CACHE_FLUSH_H
 #define NVWAL_FLAT_CACHE_FLUSH_H
 
+/* The method by which stores to a mapping are made durable. */
 typedef enum Store
 {
 	STORE_DAX,		   /* cache lines are flushed, in a MAP_SYNC mapping */

@@ -10,7 +10,7 @@
 
 #if defined(__x86_64__)
 
-/* pmem_drain() is all that it takes. */
+/* pmem_drain() already waits for the flushes to complete. */
 #define finish_flushes() ((void) 0)
 
 #elif defined(__aarch64__)

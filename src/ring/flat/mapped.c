@@ -3,7 +3,9 @@
  * mapped.c
  *	  The writer for a ring that is the WAL buffers.
  *
- * A commit takes no lock: its bytes are in place, and only have to be flushed.
+ * In mode "mapped", backends insert their WAL straight into the ring.  A commit therefore copies
+ * nothing and takes no lock.  It waits for earlier insertions to finish, and flushes their bytes
+ * from the CPU cache.
  *
  *-------------------------------------------------------------------------
  */
@@ -15,7 +17,10 @@
 static RingOutcome
 commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
-	/* This is a full barrier too, between our insertion and the check. */
+	/*
+	 * This is also a full barrier, which orders our WAL insertion before the is_active() test.
+	 * So either we see that the ring is being deactivated, or the final drain sees our record.
+	 */
 	ring->host->await(upto);
 	if (!ring->host->is_active())
 		return RING_DECLINED;

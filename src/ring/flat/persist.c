@@ -1,25 +1,29 @@
 /*-------------------------------------------------------------------------
  *
  * persist.c
- *	  The stores that keep the invariant of a ring of format 1.
+ *	  Write a flat ring (format 1) in a crash-safe order.
  *
- * INVARIANT: every byte in [start, end) is durable in the ring, and every byte
- * below start is fsynced in pg_wal.  The ring is empty when start >= end.
+ * A flat ring is a file that every process has mapped into memory.  WAL position p is stored at
+ * offset p modulo the ring's size.  Two 8-byte words in the file, "start" and "end", say which
+ * part of it is valid.  This file has what both writers, mapped.c and staged.c, do to the ring.
  *
- * A store can become durable at any moment after it is made, in any order, and
- * is sure to be only after a flush and a fence.  So each of the two words is
- * stored only when its new value is already true:
+ * INVARIANT: every byte in [start, end) is durable in the ring, and every byte below start is
+ * fsynced in pg_wal.  The ring is empty when start >= end.
  *
- *   to persist:  flush the data, fence; raise end, flush, fence; raise Persist
- *   to drain:    fsync pg_wal; raise start, flush, fence; raise Drained
+ * A store can become durable at any moment after it is made, and in any order.  It is certain to
+ * be durable only after a flush and a fence.  So each word is stored only when its new value is
+ * already true:
  *
- * and nobody relies on the words themselves, since visible is not durable, but
- * on Persist and Drained.  In particular, a place in the ring is overwritten
- * only once Drained has passed its old contents.
+ *   to persist:  flush the data, fence; advance end, flush, fence; advance "persisted"
+ *   to drain:    fsync pg_wal; advance start, flush, fence; advance "drained"
  *
- * Persisting and ring_drained() need no lock.  Callers serialize
- * ring_stage().  Beside ring_reset(), only a commit that is drained already can run,
- * and it cannot raise end past start.
+ * A word's new value is visible to other processes before it is durable.  They therefore rely on
+ * "persisted" and "drained" in RingPositions, and never on the words.  In particular, space in
+ * the ring is overwritten only once "drained" has passed its old contents.
+ *
+ * Persisting and ring_drained() need no lock.  Callers serialize ring_stage().  The only thing
+ * that can run concurrently with ring_reset() is a commit whose WAL is drained already, and that
+ * cannot advance end past start.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,7 +38,7 @@
 #include "ring/header.h"
 
 /* How much Linux maps for one read fault, by default. */
-#define FAULT_AROUND ((uint64) 64 * 1024)
+#define FAULT_AROUND_BYTES ((uint64) 64 * 1024)
 
 StaticAssertDecl(sizeof(pg_atomic_uint64) == 8, "64-bit atomics must be native");
 
@@ -44,6 +48,7 @@ word_at(const Ring *ring, size_t offset)
 	return (pg_atomic_uint64 *) (ring->base + offset);
 }
 
+/* Fill a new file and map it.  Returns false with errno set on failure. */
 bool
 ring_open(Ring *ring, int fd, const char *path, const RingHeader *header)
 {
@@ -69,7 +74,7 @@ ring_close(Ring *ring)
 	ring->base = ring->data = NULL;
 }
 
-/* Make one word of the first pages durable, ahead of any later store. */
+/* Flush and fence the word at this file offset, so it is durable before any later store. */
 static void
 persist_word(const Ring *ring, size_t offset)
 {
@@ -78,38 +83,45 @@ persist_word(const Ring *ring, size_t offset)
 }
 
 /*
- * Begin anew at "lsn", which may be lower than before.  The ring is empty, no
- * marker names it, and pg_wal is synced up to "lsn".
+ * Restart the ring at "lsn", which may be lower than before.  The ring is empty, no marker names
+ * it, and pg_wal is synced up to "lsn".
+ *
+ * Each step is durable before the next begins, so a crash at any point leaves an empty ring.
  */
 void
 ring_reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 {
-	const size_t changing = offsetof(RingHeader, timeline);
+	const size_t timeline_offset = offsetof(RingHeader, timeline);
 	RingHeader header;
 	uint64 word;
 
-	/* With end at zero, the ring stays empty wherever start goes. */
+	/* Zero end first, so that the ring stays empty wherever start moves. */
 	pg_atomic_write_u64(word_at(ring, RING_END_OFFSET), InvalidXLogRecPtr);
 	persist_word(ring, RING_END_OFFSET);
 
 	memcpy(&header, ring->base, sizeof(header));
 
-	/* Recovery reads on past end, and must not find another timeline's records there. */
+	/*
+	 * Recovery reads on past end, and must not find another timeline's records there.  The fence
+	 * for the header below makes these zeros durable before start and end are set.
+	 */
 	if (!ring->writer->is_buffers && header.timeline != 0 && header.timeline != timeline)
 	{
 		memset(ring->data, 0, ring->size);
 		store_flush(ring->store, ring->data, ring->size);
 	}
+
+	/* The timeline and the CRC share one word, so a crash cannot tear the header. */
 	header.timeline = timeline;
 	header.crc = ring_header_crc(&header);
-	memcpy(&word, (char *) &header + changing, sizeof(word));
-	pg_atomic_write_u64(word_at(ring, changing), word);
-	persist_word(ring, changing);
+	memcpy(&word, (char *) &header + timeline_offset, sizeof(word));
+	pg_atomic_write_u64(word_at(ring, timeline_offset), word);
+	persist_word(ring, timeline_offset);
 
 	pg_atomic_write_u64(word_at(ring, RING_START_OFFSET), lsn);
 	persist_word(ring, RING_START_OFFSET);
 
-	/* A marker's ring never has a zero here, so a zero shows damage. */
+	/* A ring that a marker names never has a zero end, so recovery takes zero for damage. */
 	pg_atomic_write_u64(word_at(ring, RING_END_OFFSET), lsn);
 	persist_word(ring, RING_END_OFFSET);
 
@@ -136,11 +148,12 @@ ring_stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
 	if (count > head)
 		store_copy(ring->store, data, src + head, count - head);
 
-	/* The next commit would otherwise wait for these lines, cold since the last lap. */
+	/* Prefetch the next commit's cache lines, which were last used a whole ring ago. */
 	for (size_t ahead = 64; ahead <= 256; ahead += 64)
 		__builtin_prefetch(data + (offset + count + ahead) % ring->size, 1);
 }
 
+/* Flush a range of WAL, which may wrap around the end of the ring.  The caller fences. */
 static void
 flush_data(const Ring *ring, XLogRecPtr lsn, size_t count)
 {
@@ -155,15 +168,16 @@ flush_data(const Ring *ring, XLogRecPtr lsn, size_t count)
 }
 
 /*
- * Make the WAL before "upto" durable.  All of it from ring_durable_upto() on
- * is in the ring: put there by this process's ring_stage() if "staged", else
- * by anyone's plain stores.  Returns the number of bytes that this took.
+ * Make the WAL before "upto" durable, and return the number of bytes that were not yet.
  *
- * A caller that stalls here may flush places that have been reused since.
- * That is harmless, as its own bytes were then drained.
+ * All WAL from ring_durable_upto() on must be in the ring already.  If "staged", this process put
+ * it there with ring_stage().  Otherwise any process may have, with ordinary stores.
+ *
+ * A caller that is descheduled here may flush space that has been reused since.  That is
+ * harmless, because its own WAL must then have been drained.
  */
 static uint64
-persist(const Ring *ring, XLogRecPtr upto, bool staged)
+persist_upto(const Ring *ring, XLogRecPtr upto, bool staged)
 {
 	XLogRecPtr from = ring_durable_upto(ring);
 	uint64 count = upto > from ? upto - from : 0;
@@ -175,7 +189,10 @@ persist(const Ring *ring, XLogRecPtr upto, bool staged)
 			flush_data(ring, from, count);
 		store_fence(ring->store);
 
-		/* Flush even if another process raised it: that one may not have. */
+		/*
+		 * End must be durable before "persisted" advances.  Flush it even if another process has
+		 * advanced it already, since that process may not have flushed it yet.
+		 */
 		pg_atomic_monotonic_advance_u64(word_at(ring, RING_END_OFFSET), upto);
 		persist_word(ring, RING_END_OFFSET);
 	}
@@ -183,34 +200,42 @@ persist(const Ring *ring, XLogRecPtr upto, bool staged)
 	return count;
 }
 
+/* Persist WAL that backends have inserted straight into the ring. */
 uint64
 ring_persist_stored(const Ring *ring, XLogRecPtr upto)
 {
-	return persist(ring, upto, false);
+	return persist_upto(ring, upto, false);
 }
 
+/* Persist WAL that this process has copied in with ring_stage(). */
 uint64
 ring_persist_staged(const Ring *ring, XLogRecPtr upto)
 {
-	return persist(ring, upto, true);
+	return persist_upto(ring, upto, true);
 }
 
 /*
- * A process has to fault in each page of the ring that it writes.  Where there
- * are no huge pages, a read does that for a whole window of them at once.
+ * Fault in the part of the ring that follows "upto", so that later commits need not.
+ *
+ * Each process takes a page fault when it first touches a page of the ring.  Without huge pages,
+ * a write fault maps one page, but a read fault maps FAULT_AROUND_BYTES at once.
  */
 void
 ring_map_ahead(const Ring *ring, XLogRecPtr upto)
 {
 	static uint64 last_window;
-	uint64 window = (RING_DATA_OFFSET + (upto + FAULT_AROUND) % ring->size) / FAULT_AROUND;
+	uint64 window = (RING_DATA_OFFSET + (upto + FAULT_AROUND_BYTES) % ring->size) /
+					FAULT_AROUND_BYTES;
 
 	if (window != last_window)
-		(void) ((volatile char *) ring->base)[window * FAULT_AROUND];
+		(void) ((volatile char *) ring->base)[window * FAULT_AROUND_BYTES];
 	last_window = window;
 }
 
-/* pg_wal is synced up to "upto": release the ring's copy for reuse. */
+/*
+ * pg_wal is synced up to "upto", so release the ring's copy for reuse.  Start must be durable
+ * before "drained" advances, or a crash could leave overwritten bytes inside [start, end).
+ */
 void
 ring_drained(const Ring *ring, XLogRecPtr upto)
 {
@@ -220,9 +245,12 @@ ring_drained(const Ring *ring, XLogRecPtr upto)
 }
 
 /*
- * Has nobody else written to the header or the two words?  Not during ring_reset().
- * The words are raised before Persist and Drained, and one drain covers no more
- * than a segment, so values of those from before and after bound them.
+ * Check that no other program has overwritten the header, start or end.  Must not run
+ * concurrently with ring_reset().
+ *
+ * The two words keep moving, so we can only check that they are plausible.  Each advances before
+ * its position in shared memory does, so the positions that we read first are lower bounds.  One
+ * drain covers at most a segment, so "drained", read again afterwards, gives upper bounds.
  */
 bool
 ring_is_intact(const Ring *ring, const RingHeader *made)
@@ -241,6 +269,7 @@ ring_is_intact(const Ring *ring, const RingHeader *made)
 	if (!ring->host->is_active())
 		return true;
 
+	/* The two barriers keep the reads of the words between the reads of their bounds. */
 	pg_read_barrier();
 	start = pg_atomic_read_u64(word_at(ring, RING_START_OFFSET));
 	end = pg_atomic_read_u64(word_at(ring, RING_END_OFFSET));

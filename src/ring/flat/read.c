@@ -11,7 +11,7 @@
 #include "ring/flat/layout.h"
 #include "ring/flat/read.h"
 
-/* There is a piece before the wrap, and one after it. */
+/* Set the ring's end, and list its WAL as one piece, or as two if it wraps around. */
 static void
 move_end(RingFile *file, XLogRecPtr end)
 {
@@ -29,6 +29,7 @@ move_end(RingFile *file, XLogRecPtr end)
 	}
 }
 
+/* Read start and end, and list the WAL between them.  Rejects a damaged file. */
 static void
 read_ring(RingFile *file)
 {
@@ -49,12 +50,14 @@ read_ring(RingFile *file)
 	move_end(file, file->end);
 }
 
+/* Durably move start to "lsn".  Returns false with errno set on failure. */
 static bool
-empty(const RingFile *file, XLogRecPtr lsn)
+make_empty(const RingFile *file, XLogRecPtr lsn)
 {
 	return ringfile_write_durably(file, &lsn, sizeof(lsn), RING_START_OFFSET);
 }
 
+/* For a file with no valid header: do start and end look like those of a non-empty ring? */
 static bool
 may_hold_wal(const RingFile *file)
 {
@@ -69,7 +72,7 @@ may_hold_wal(const RingFile *file)
 const RingFormat flat_format = {
 	.read = read_ring,
 	.move_end = move_end,
-	.empty = empty,
+	.empty = make_empty,
 	.may_hold_wal = may_hold_wal,
 	.start_is_prompt = true,
 };

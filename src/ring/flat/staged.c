@@ -3,8 +3,12 @@
  * staged.c
  *	  The writer for a ring that commits copy their WAL to.
  *
- * The lock keeps a stalled copier from overwriting newer bytes.  Its holder
- * persists every finished insertion, which is group commit for the waiters.
+ * In mode "staged", a commit copies its WAL from the WAL buffers to the ring, and persists it
+ * there.  It holds the lock for that.  Without the lock, a process that was descheduled during
+ * its copy could overwrite newer WAL after the ring had wrapped around.
+ *
+ * The lock's holder persists all finished insertions, not just its own.  Those who wait for the
+ * lock often find their work done, which gives group commit as in XLogFlush().
  *
  *-------------------------------------------------------------------------
  */
@@ -13,7 +17,10 @@
 #include "ring/flat/persist.h"
 #include "ring/flat/staged.h"
 
-/* Copy what is not durable yet to the ring, and persist it. */
+/*
+ * Copy the WAL before "upto" that is not durable yet to the ring, and persist it.  The caller
+ * holds the lock.
+ */
 static RingOutcome
 copy_and_persist(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
@@ -49,7 +56,7 @@ commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 		if (pg_atomic_read_u64(&ring->positions->persisted) >= upto)
 			return RING_PERSISTED;
 
-		/* Before the lock: an inserter can be waiting for a long write. */
+		/* Wait before taking the lock, since an inserter may be waiting for a slow WAL write. */
 		finished = host->await(upto);
 	} while (!host->lock(false));
 
