@@ -56,6 +56,7 @@ compat_registered_workers(void)
 
 #define COMPAT_SEARCHES_FOR_LIBDIR true /* "$libdir/x" is looked for along the path */
 
+/* These two count a write and a sync of a WAL segment in core's statistics. */
 static inline void
 compat_count_wal_write(instr_time start, uint64 bytes)
 {
@@ -147,17 +148,17 @@ extern Size WALReadFromBuffers(char *dstbuf, XLogRecPtr startptr, Size count, Ti
 #define pg_atomic_write_membarrier_u32(word, value) ((void) pg_atomic_exchange_u32(word, value))
 #define wal_sync_method sync_method
 
-/* Raise a word to "target", and return its value.  Always a full barrier. */
+/* Advance a word to at least "target", and return its value.  Always a full barrier. */
 static inline uint64
 pg_atomic_monotonic_advance_u64(volatile pg_atomic_uint64 *word, uint64 target)
 {
-	uint64 seen = pg_atomic_read_u64(word);
+	uint64 current = pg_atomic_read_u64(word);
 
-	while (seen < target)
-		if (pg_atomic_compare_exchange_u64(word, &seen, target))
+	while (current < target)
+		if (pg_atomic_compare_exchange_u64(word, &current, target))
 			return target;
 	pg_memory_barrier();
-	return seen;
+	return current;
 }
 
 /* Drop the first "done" bytes of a vector, and return how many parts are left. */
@@ -202,21 +203,21 @@ compat_proc_number(const LocalPgBackendStatus *entry)
 #define ASSERTION_PARAMETERS const char *conditionName, const char *fileName, int lineNumber
 #define compat_all_settings get_guc_variables
 
-/* Take a PGPROC from those for clients.  Only while there is no other process. */
+/* Remove a PGPROC from the clients' free list.  Takes no lock, so no child may exist yet. */
 static inline PGPROC *
 compat_take_free_proc(void)
 {
 	return dlist_container(PGPROC, links, dlist_pop_head_node(&ProcGlobal->freeProcs));
 }
 
-/* Certain only under its spinlock, and if it has a pid. */
+/* Is this a physical walsender?  Reliable only under its spinlock, and if it has a pid. */
 static inline bool
 compat_walsender_is_physical(const WalSnd *walsender)
 {
 	return walsender->kind == REPLICATION_KIND_PHYSICAL;
 }
 
-/* Takes no lock unless a walsender is waiting. */
+/* Wake the walsenders.  Takes no lock unless one is waiting. */
 static inline void
 compat_wake_walsenders(void)
 {
@@ -270,7 +271,7 @@ compat_walsender_is_physical(const WalSnd *walsender)
 		   ((PGPROC *) ((char *) latch - offsetof(PGPROC, procLatch)))->databaseId == InvalidOid;
 }
 
-/* A walsender publishes its latch before it first looks for WAL. */
+/* Wake the walsenders.  No lock is needed: each publishes its latch before it looks for WAL. */
 static inline void
 compat_wake_walsenders(void)
 {

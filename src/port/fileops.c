@@ -3,11 +3,11 @@
  * fileops.c
  *	  Durable file operations.
  *
- * Core has its own, but they obey "fsync = off" and differ between the server
- * and frontend programs.  These always sync: once a ring is gone, what they
- * wrote is the only copy, and pg_rewind recovers a cluster with fsync off.
+ * Core has its own, but they obey "fsync = off" and differ between the server and frontend
+ * programs.  These always sync: once a ring is gone, what they wrote is the only copy, and
+ * pg_rewind recovers a cluster with fsync off.
  *
- * Every failure is FATAL.
+ * A failure is FATAL, unless the function's comment says otherwise.
  *
  *-------------------------------------------------------------------------
  */
@@ -19,7 +19,7 @@
 
 #include "port/fileops.h"
 
-/* Does the path exist?  Not being allowed to look is not an answer. */
+/* Does the path exist?  Any error but ENOENT, such as a lack of permission, is FATAL. */
 bool
 path_exists(const char *path)
 {
@@ -43,8 +43,8 @@ path_parent(const char *path, char *parent)
 }
 
 /*
- * Read until "count" bytes are in, and return how many are.  After a short
- * read, errno tells why, and is 0 at the end of the file.
+ * Read "count" bytes, retrying after short reads, and return how many were read.  If that is
+ * fewer, errno says why, and is 0 at the end of the file.
  */
 ssize_t
 read_at(int fd, void *buf, size_t count, off_t offset)
@@ -102,14 +102,17 @@ sync_directory(const char *path)
 	close(fd);
 }
 
-/* Set a file's time to now.  It is a hint for programs that copy files, so this cannot fail. */
+/*
+ * Set a file's times to now.  That is only a hint for programs that copy files, so errors are
+ * ignored.
+ */
 void
 touch_file(int fd)
 {
 	(void) futimens(fd, NULL);
 }
 
-/* Does nothing if "fd" is negative. */
+/* Close "fd", unless it is negative, without changing errno. */
 void
 close_keeping_errno(int fd)
 {
@@ -120,7 +123,7 @@ close_keeping_errno(int fd)
 	errno = saved_errno;
 }
 
-/* Rename within one directory.  The caller has synced what it renames. */
+/* Rename within one directory, and fsync the directory.  The caller has synced the file. */
 void
 rename_durably(const char *from, const char *to)
 {

@@ -35,7 +35,7 @@
 #pragma weak XLogWaitForInsertions
 #pragma weak WALReadFromFiles
 
-/* So that an old minor release gets a clear error. */
+/* Weak too, so that an old minor release that lacks it gets our error, not the loader's. */
 #pragma weak GetXLogInsertEndRecPtr
 
 #endif

@@ -24,15 +24,17 @@ typedef struct Server
 	/* Plug nvwal into the server.  Called from _PG_init(), once the settings are defined. */
 	void (*install)(void);
 
-	/* Called in both hooks for shared memory, after the rest of nvwal has had its turn. */
+	/*
+	 * Request or set up shared memory, as shmem_share() does.  Called after the rest of nvwal's.
+	 */
 	void (*share)(void);
 
-	/* Why this server cannot use an otherwise good ring just now, or NULL. */
+	/* Return why this server cannot activate an otherwise good ring just now, or NULL. */
 	const char *(*obstacle)(bool is_primary);
 
 	/*
-	 * Wait until the WAL before "upto" is in the buffers, and return how far it is, which may be
-	 * further.  A full barrier.
+	 * Wait for all WAL insertions before "upto" to finish.  Returns the position up to which
+	 * insertions have finished, which may be past "upto".  Acts as a full memory barrier.
 	 */
 	XLogRecPtr (*await_insertions)(XLogRecPtr upto);
 
@@ -45,7 +47,10 @@ typedef struct Server
 	/* Bring the ring's drained position up to date.  May be called in a critical section. */
 	void (*poll_drained)(void);
 
-	/* The watchdog calls this whenever it wakes.  Returns true to be called again soon. */
+	/*
+	 * Check for events that core has no callback for.  The watchdog calls this whenever it wakes.
+	 * Returns true to be called again soon.
+	 */
 	bool (*poll_events)(void);
 } Server;
 

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * shmem.h
- *	  A subject's own shared memory.
+ *	  Request and allocate one module's shared memory with a single function.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,8 +12,9 @@
 #include "storage/shmem.h"
 
 /*
- * Call this in both of core's hooks for shared memory.  In the first it reserves the room, and
- * returns NULL.  In the second it returns zeros, which are valid native atomics.
+ * Call this from both shmem_request_hook and shmem_startup_hook.  In the first it requests the
+ * space, and returns NULL.  In the second it returns the memory, zeroed.  Native atomics need no
+ * other initialization.
  */
 static inline void *
 shmem_share(const char *name, Size size)

@@ -19,7 +19,10 @@ static struct
 	const char *path;
 } mappings[NUM_MAPPINGS];
 
-/* The signal is reset on entry, so the process dies as it would have. */
+/*
+ * If the fault is in a watched mapping, say so on stderr.  Then raise the signal again.
+ * SA_RESETHAND has restored the default action, so the process dies as it would have.
+ */
 static void
 handle_sigbus(int signo, siginfo_t *info, void *context)
 {

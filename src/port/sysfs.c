@@ -18,7 +18,10 @@
 
 #define MAX_ATTRIBUTE 64
 
-/* The device's directory in sysfs, which does not exist if there is no such device. */
+/*
+ * Return the sysfs directory of the block device that a file is on.  If there is no such device,
+ * as on tmpfs, that directory does not exist.
+ */
 char *
 sysfs_device_of(int fd)
 {
@@ -28,7 +31,10 @@ sysfs_device_of(int fd)
 	return psprintf("/sys/dev/block/%u:%u", major(st.st_dev), minor(st.st_dev));
 }
 
-/* The text of a file there, or NULL.  A partition has few, so try its disk's too. */
+/*
+ * Return the text of a device's attribute, or NULL.  A partition has few attributes of its own,
+ * so try those of its disk too.
+ */
 char *
 sysfs_attribute(const char *device, const char *name)
 {
@@ -45,7 +51,7 @@ sysfs_attribute(const char *device, const char *name)
 	return text;
 }
 
-/* The devices that this one is made of, as with LVM.  The caller frees the list. */
+/* List the devices that this one is built on, as with LVM.  The caller calls globfree(). */
 static glob_t
 devices_below(const char *device)
 {
@@ -55,7 +61,10 @@ devices_below(const char *device)
 	return below;
 }
 
-/* Is this device, or one below it, the device mapper's?  Only root may ask for which kind. */
+/*
+ * Is this device, or one below it, a device-mapper volume?  We cannot tell a linear volume from a
+ * thin or cached one, because only root may ask for that.
+ */
 bool
 sysfs_is_on_device_mapper(const char *device)
 {
@@ -68,6 +77,7 @@ sysfs_is_on_device_mapper(const char *device)
 	return found;
 }
 
+/* Add two counts, either of which may be SHUTDOWNS_NOT_COUNTED. */
 static int64
 add_count(int64 sum, int64 count)
 {

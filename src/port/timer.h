@@ -12,7 +12,7 @@
 #include "port/compat.h"
 #include "portability/instr_time.h"
 
-/* A steady time in nanoseconds, which is never 0. */
+/* Return the monotonic time in nanoseconds, which is never 0. */
 static inline uint64
 timer_now(void)
 {

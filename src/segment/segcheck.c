@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * segcheck.c
- *	  Check that pg_wal can keep the promise of nvwal.write_method.
+ *	  Check that pg_wal's filesystem and device are safe for nvwal.write_method.
  *
  *-------------------------------------------------------------------------
  */
@@ -37,7 +37,7 @@ const struct config_enum_entry write_methods[] = {
 };
 
 static void
-refuse(const SegmentSetup *setup, const char *why, const char *hint)
+reject_write_method(const SegmentSetup *setup, const char *why, const char *hint)
 {
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("write method \"%s\" cannot be used for this pg_wal",
@@ -45,51 +45,59 @@ refuse(const SegmentSetup *setup, const char *why, const char *hint)
 			errdetail_internal("%s", why), errhint("%s", hint));
 }
 
-/* Find the alignment for O_DIRECT, and return whether the kernel vouches for it. */
+/*
+ * Raise an error unless O_DIRECT works, and set sector_size to its alignment.  Returns whether
+ * the kernel reported that alignment, which proves that the page cache is really bypassed.
+ */
 static bool
 check_direct_io(SegmentSetup *setup, int fd)
 {
 	static PGIOAlignedBlock block;
 	const char *hint = "Set \"nvwal.write_method\" to stock, or move pg_wal to ext4 or XFS.";
-	bool known = false;
+	bool is_known = false;
 
 #ifdef STATX_DIOALIGN
 	struct statx st;
 
-	known = statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &st) == 0 &&
-			(st.stx_mask & STATX_DIOALIGN);
-	if (known && st.stx_dio_offset_align == 0)
-		refuse(setup, "Its filesystem does not do direct I/O.", hint);
-	if (known && (st.stx_dio_offset_align > XLOG_BLCKSZ || st.stx_dio_mem_align > PG_IO_ALIGN_SIZE))
-		refuse(setup, "Its filesystem needs a larger alignment for direct I/O than a WAL page has.",
-			   hint);
-	if (known)
+	is_known = statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &st) == 0 &&
+			   (st.stx_mask & STATX_DIOALIGN);
+	if (is_known && st.stx_dio_offset_align == 0)
+		reject_write_method(setup, "Its filesystem does not do direct I/O.", hint);
+	if (is_known &&
+		(st.stx_dio_offset_align > XLOG_BLCKSZ || st.stx_dio_mem_align > PG_IO_ALIGN_SIZE))
+		reject_write_method(setup,
+							"Its filesystem needs a larger alignment for direct I/O than a WAL page has.",
+							hint);
+	if (is_known)
 		setup->sector_size = Max(st.stx_dio_offset_align, st.stx_dio_mem_align);
 #endif
 
-	/* A full disk is for the server to deal with, as it would without us. */
+	/* Try a write.  Only EINVAL counts: the server deals with a full disk as it always does. */
 	if (fcntl(fd, F_SETFL, O_DIRECT) != 0 ||
 		(pwrite(fd, block.data, setup->sector_size, setup->sector_size) < 0 && errno == EINVAL))
-		refuse(setup, psprintf("Its filesystem refuses O_DIRECT: %m."), hint);
-	return known;
+		reject_write_method(setup, psprintf("Its filesystem refuses O_DIRECT: %m."), hint);
+	return is_known;
 }
 
-/* Where a write can need new blocks, it needs a sync and can run out of space. */
+/*
+ * Raise an error unless a write to a segment overwrites its blocks in place.  A write that
+ * allocates blocks needs a sync for the metadata, and can run out of space.
+ */
 static void
 check_overwrites_in_place(SegmentSetup *setup, int fd)
 {
 	struct statfs fs;
 
 	if (!wal_init_zero)
-		refuse(setup, "With \"wal_init_zero\" off, a write has to allocate blocks.",
-			   "Turn \"wal_init_zero\" on, or set \"nvwal.write_method\" to direct.");
+		reject_write_method(setup, "With \"wal_init_zero\" off, a write has to allocate blocks.",
+							"Turn \"wal_init_zero\" on, or set \"nvwal.write_method\" to direct.");
 	if (fstatfs(fd, &fs) != 0)
 		file_error("stat", XLOGDIR);
 	if (fs.f_type != EXT4_SUPER_MAGIC && fs.f_type != XFS_SUPER_MAGIC &&
 		!(fs.f_type == TMPFS_MAGIC && setup->method == WRITE_MMAP))
-		refuse(setup,
-			   "Its filesystem may be copy-on-write: only ext4 and XFS are known to overwrite in place.",
-			   "Set \"nvwal.write_method\" to direct or stock.");
+		reject_write_method(setup,
+							"Its filesystem may be copy-on-write: only ext4 and XFS are known to overwrite in place.",
+							"Set \"nvwal.write_method\" to direct or stock.");
 
 	/*
 	 * On XFS a plain "cp" can make a reflink of the open segment at any moment,
@@ -99,7 +107,10 @@ check_overwrites_in_place(SegmentSetup *setup, int fd)
 	setup->needs_dsync = setup->method == WRITE_OPEN_DIRECT && fs.f_type == XFS_SUPER_MAGIC;
 }
 
-/* A write with no sync is durable only if no cache and no map of blocks holds it back. */
+/*
+ * For open_direct, check that a write is durable with no sync.  The device must have no volatile
+ * cache, and no block map that it saves only at a flush, as the device mapper may.
+ */
 static void
 check_device(SegmentSetup *setup, int fd)
 {
@@ -109,9 +120,9 @@ check_device(SegmentSetup *setup, int fd)
 	if (cache != NULL && strcmp(cache, "write through\n") == 0)
 		return;
 	if (!setup->assume_persistent_cache)
-		refuse(setup,
-			   "Its device does not report a write-through cache, so a power cut could lose what was written.",
-			   "Set \"nvwal.write_method\" to direct.  If the cache is protected against power loss, turn on \"nvwal.assume_persistent_cache\".");
+		reject_write_method(setup,
+							"Its device does not report a write-through cache, so a power cut could lose what was written.",
+							"Set \"nvwal.write_method\" to direct.  If the cache is protected against power loss, turn on \"nvwal.assume_persistent_cache\".");
 	if (!sysfs_is_on_device_mapper(device))
 		return;
 	setup->needs_dsync = true;
@@ -123,6 +134,7 @@ check_device(SegmentSetup *setup, int fd)
 			errhint("To do without the flush, put pg_wal on a plain partition."));
 }
 
+/* Run the checks that the write method needs.  "fd" is a scratch file in pg_wal. */
 static void
 check_method(SegmentSetup *setup, int fd)
 {
@@ -136,9 +148,9 @@ check_method(SegmentSetup *setup, int fd)
 		store_check_environment(setup->store);
 	}
 	else if (!check_direct_io(setup, fd) && setup->method == WRITE_OPEN_DIRECT)
-		refuse(setup,
-			   "The kernel does not say whether O_DIRECT really bypasses the page cache there.",
-			   "Use Linux 6.1 or later, or set \"nvwal.write_method\" to direct.");
+		reject_write_method(setup,
+							"The kernel does not say whether O_DIRECT really bypasses the page cache there.",
+							"Use Linux 6.1 or later, or set \"nvwal.write_method\" to direct.");
 
 	if (setup->method == WRITE_OPEN_DIRECT)
 		check_device(setup, fd);
@@ -148,7 +160,10 @@ check_method(SegmentSetup *setup, int fd)
 void
 segcheck_settings(SegmentSetup *setup)
 {
-	/* With a handler for errors, the postmaster would not take them as fatal. */
+	/*
+	 * Static, so that the next call can close it after an error.  We cannot use PG_TRY(), since
+	 * the postmaster treats an ERROR as FATAL only when there is no handler.
+	 */
 	static int fd = -1;
 
 	if (setup->method == WRITE_STOCK)

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * segcheck.h
- *	  Check that pg_wal can keep the promise of nvwal.write_method.
+ *	  Check that pg_wal's filesystem and device are safe for nvwal.write_method.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,9 +3,17 @@
  * segwrite.c
  *	  Write the WAL buffers to segment files by nvwal.write_method.
  *
- * This serves the drain, and every commit of a server that has no ring.  It runs
- * under WALWriteLock in a critical section.  Each process keeps its last segment
- * open or mapped, beside the descriptor that core syncs.
+ * With the core hook, XLogWrite() can leave the writing of segments to this file.  That is done
+ * for a write method other than "stock", for nvwal.partial_page_writes, and when the ring is the
+ * WAL buffers, whose contents must be verified first (see verify.c).
+ *
+ * Methods "stock" and "direct" only write, and core syncs afterwards.  With "open_direct" and
+ * "mmap" the write itself is durable, and core skips its sync.  segcheck.c checks at startup that
+ * the method is safe on pg_wal's filesystem and device.
+ *
+ * The writes serve the drain, and every commit of a server that has no ring.  They run under
+ * WALWriteLock in a critical section, so any failure is a PANIC.  Each process keeps its last
+ * segment open or mapped, in addition to the descriptor that core syncs.
  *
  *-------------------------------------------------------------------------
  */
@@ -29,13 +37,14 @@
 #define COPY_SIZE ((size_t) 1024 * 1024)
 #define PREFAULT_SEGMENTS 2
 
-/* The bytes of one call: before and after the buffers' wrap, and a last page. */
-typedef struct Pieces
+/* The parts of one write: before and after the buffers wrap around, and a partial last page. */
+typedef struct WriteVector
 {
 	struct iovec iov[3];
 	int count;
-} Pieces;
+} WriteVector;
 
+/* The segment that this process has open. */
 static struct
 {
 	XLogSegNo number; /* 0 if none is open */
@@ -50,14 +59,14 @@ static struct
 
 static struct
 {
-	/* Pages before it were written whole in this run.  Under WALWriteLock. */
-	XLogRecPtr whole_upto;
+	/* Pages before this have been written in full since startup.  Protected by WALWriteLock. */
+	XLogRecPtr full_pages_upto;
 	pg_atomic_uint64 prefaulted; /* the last segment that was read ahead */
 } * shared;
 
 /* Aligned for direct I/O, which PGAlignedXLogBlock is not on every major. */
-static char copy[COPY_SIZE] pg_attribute_aligned(PG_IO_ALIGN_SIZE);
-StaticAssertDecl(__alignof__(copy) >= PG_IO_ALIGN_SIZE, "O_DIRECT needs aligned memory");
+static char copy_buffer[COPY_SIZE] pg_attribute_aligned(PG_IO_ALIGN_SIZE);
+StaticAssertDecl(__alignof__(copy_buffer) >= PG_IO_ALIGN_SIZE, "O_DIRECT needs aligned memory");
 
 #define write_error(action) \
 	ereport(PANIC, errcode_for_file_access(), \
@@ -75,6 +84,7 @@ is_direct(void)
 	return segment_setup.method == WRITE_DIRECT || segment_setup.method == WRITE_OPEN_DIRECT;
 }
 
+/* Return the hook's "write_mode": whether nvwal writes the segments, and who syncs them. */
 WalProviderWriteMode
 segwrite_mode(bool ring_is_buffers)
 {
@@ -90,22 +100,26 @@ segwrite_mode(bool ring_is_buffers)
  * msync writes a large folio out whole.  Only clean pages can be dropped.
  */
 static void
-uncache(int fd)
+drop_from_page_cache(int fd)
 {
 	if (sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT) != 0)
 		ereport(PANIC, errcode_for_file_access(), errmsg("could not write back a WAL segment: %m"));
 	(void) posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 }
 
+/* Load a segment into the page cache, in small pages. */
 static void
 read_ahead(int fd)
 {
-	uncache(fd);
+	drop_from_page_cache(fd);
 	for (off_t offset = 0; offset < wal_segment_size; offset += (off_t) 128 * 1024)
 		(void) posix_fadvise(fd, offset, (off_t) 128 * 1024, POSIX_FADV_WILLNEED);
 }
 
-/* Called by the watchdog, so that no commit waits for a read of old contents. */
+/*
+ * For method "mmap" on a disk, read the next segments into the page cache.  The watchdog calls
+ * this, so that no commit waits in a page fault for a segment's old contents.
+ */
 void
 segwrite_prefault(void)
 {
@@ -137,7 +151,10 @@ open_flags(void)
 		   (segment_setup.needs_dsync ? O_DSYNC : 0);
 }
 
-/* DAX can be set for each file, so the directory's only says what new segments get. */
+/*
+ * Map the open segment.  DAX is a property of each file, and the directory's setting only says
+ * what new files get, so fall back to msync for a segment that lacks it.
+ */
 static void
 map_segment(bool is_first_write)
 {
@@ -151,7 +168,7 @@ map_segment(bool is_first_write)
 	if (segment.store == STORE_MSYNC)
 	{
 		if (is_first_write && segment.number > pg_atomic_read_u64(&shared->prefaulted))
-			uncache(segment.fd);
+			drop_from_page_cache(segment.fd);
 		segment.mapping = store_map(STORE_MSYNC, segment.fd, wal_segment_size);
 	}
 	if (segment.mapping == NULL)
@@ -159,6 +176,10 @@ map_segment(bool is_first_write)
 	sigbus_watch(MAPPING_SEGMENT, segment.mapping, wal_segment_size, segment.path);
 }
 
+/*
+ * Close this process's current segment, and open or map another.  "is_first_write" means that no
+ * process has written to it since startup.
+ */
 static void
 open_segment(XLogSegNo number, TimeLineID timeline, bool is_first_write)
 {
@@ -183,34 +204,36 @@ open_segment(XLogSegNo number, TimeLineID timeline, bool is_first_write)
 }
 
 static void
-add_piece(Pieces *pieces, const char *start, size_t length)
+add_piece(WriteVector *pieces, const char *start, size_t length)
 {
 	if (length > 0)
 		pieces->iov[pieces->count++] = (struct iovec){unconstify(char *, start), length};
 }
 
 /*
- * Collect [begin, end), of which [begin, upto) is finished WAL.  A page that
- * is still being filled is copied and padded with zeros, because one that
- * changes during a direct write breaks a checksumming filesystem.
+ * Return the parts to write for [begin, end), of which [begin, upto) is finished WAL.  A page
+ * that is still being filled is copied and padded with zeros, because a page that changes during
+ * a direct write breaks a checksumming filesystem.
  */
-static Pieces
-collect(const char *buffers, Size size, XLogRecPtr begin, XLogRecPtr upto, XLogRecPtr end)
+static WriteVector
+build_write_vector(const char *buffers, Size size, XLogRecPtr begin, XLogRecPtr upto,
+				   XLogRecPtr end)
 {
 	XLogRecPtr stable = Max(begin, upto - upto % XLOG_BLCKSZ);
 	size_t head = Min(stable - begin, size - begin % size);
-	Pieces pieces = {0};
+	WriteVector pieces = {0};
 
 	add_piece(&pieces, buffers + begin % size, head);
 	add_piece(&pieces, buffers, stable - begin - head);
-	memcpy(copy, buffers + stable % size, upto - stable);
-	memset(copy + (upto - stable), 0, end - upto);
-	add_piece(&pieces, copy, end - stable);
+	memcpy(copy_buffer, buffers + stable % size, upto - stable);
+	memset(copy_buffer + (upto - stable), 0, end - upto);
+	add_piece(&pieces, copy_buffer, end - stable);
 	return pieces;
 }
 
+/* Write the whole vector to the open segment, retrying after short writes. */
 static void
-write_pieces(struct iovec *iov, int count, off_t offset)
+write_with_pwritev(struct iovec *iov, int count, off_t offset)
 {
 	while (count > 0)
 	{
@@ -232,8 +255,8 @@ write_pieces(struct iovec *iov, int count, off_t offset)
 }
 
 /*
- * A store need not change the file's time, which is how rsync tells that it has
- * changed.  So do as write() does, once for each tick of the kernel's clock.
+ * Update the segment's modification time, which a store to a mapping need not do.  rsync relies
+ * on that time.  Like write(), do it once for each tick of the kernel's coarse clock.
  */
 static void
 touch_segment(void)
@@ -246,8 +269,9 @@ touch_segment(void)
 	segment.touched = now;
 }
 
+/* Copy the parts into the mapped segment, and make them durable. */
 static void
-write_mapped(const Pieces *pieces, off_t offset)
+write_mapped(const WriteVector *pieces, off_t offset)
 {
 	instr_time start = timer_start();
 	size_t length = 0;
@@ -259,6 +283,8 @@ write_mapped(const Pieces *pieces, off_t offset)
 				   pieces->iov[i].iov_len);
 		length += pieces->iov[i].iov_len;
 	}
+
+	/* The WAL must be durable before we return, since core then advances its flush position. */
 	if (enableFsync && !store_copy_flushes(segment.store))
 		store_flush(segment.store, segment.mapping + offset, length);
 	store_fence(segment.store);
@@ -268,19 +294,20 @@ write_mapped(const Pieces *pieces, off_t offset)
 }
 
 static void
-write_out(Pieces *pieces, XLogRecPtr lsn)
+write_to_segment(WriteVector *pieces, XLogRecPtr lsn)
 {
 	off_t offset = (off_t) XLogSegmentOffset(lsn, wal_segment_size);
 
 	if (segment_setup.method == WRITE_MMAP)
 		write_mapped(pieces, offset);
 	else
-		write_pieces(pieces->iov, pieces->count, offset);
+		write_with_pwritev(pieces->iov, pieces->count, offset);
 }
 
 /*
- * Write [begin, end) of a ring through a copy, which cannot change after its check.
- * Nor can O_DIRECT read from a DAX mapping that the kernel has no pages for.
+ * Write [begin, end) when the WAL buffers are a ring.  Each page is copied to private memory and
+ * verified there, so that it cannot change after the check.  The copy is also needed for
+ * O_DIRECT, which cannot write from a DAX mapping that has no struct pages.
  */
 static void
 write_verified(const char *buffers, Size size, XLogRecPtr begin, XLogRecPtr upto, XLogRecPtr end,
@@ -290,24 +317,28 @@ write_verified(const char *buffers, Size size, XLogRecPtr begin, XLogRecPtr upto
 	{
 		XLogRecPtr from = Max(first, begin);
 		XLogRecPtr to = Min(first + COPY_SIZE, end);
-		Pieces pieces = {0};
+		WriteVector pieces = {0};
 
 		for (XLogRecPtr lsn = first; lsn < to; lsn += XLOG_BLCKSZ)
 		{
-			char *page = copy + (lsn - first);
+			char *page = copy_buffer + (lsn - first);
 			size_t length = Min(upto - lsn, XLOG_BLCKSZ);
 
 			memcpy(page, buffers + lsn % size, length);
 			memset(page + length, 0, XLOG_BLCKSZ - length);
 			verify_page(page, lsn, length, timeline);
 		}
-		add_piece(&pieces, copy + (from - first), to - from);
-		write_out(&pieces, from);
+		add_piece(&pieces, copy_buffer + (from - first), to - from);
+		write_to_segment(&pieces, from);
 		verify_written();
 	}
 }
 
-/* Does a write through our descriptor need a sync that core will not make? */
+/*
+ * Must we fdatasync after a write, because core will not?  With open_direct, a segment that is
+ * not fully allocated has metadata to sync.  With wal_sync_method open_sync or open_datasync,
+ * core relies on the flags of its own descriptor, which we do not write through.
+ */
 static bool
 needs_own_sync(void)
 {
@@ -330,27 +361,31 @@ sync_segment(void)
 	compat_count_wal_sync(start);
 }
 
+/*
+ * The hook's "write": write the WAL in [from, upto), which lies in one segment.  The range is
+ * widened to whole pages, or to whole sectors with nvwal.partial_page_writes.
+ */
 void
 segwrite_write(const char *buffers, Size size, XLogRecPtr from, XLogRecPtr upto,
 			   TimeLineID timeline)
 {
 	XLogRecPtr begin = from - from % XLOG_BLCKSZ;
 	XLogRecPtr end = TYPEALIGN64(XLOG_BLCKSZ, upto);
-	XLogRecPtr whole_upto = shared->whole_upto;
+	XLogRecPtr full_pages_upto = shared->full_pages_upto;
 
 	/*
-	 * A page's first write in each run is whole, or a recycled segment's old
-	 * records would follow a valid header.
+	 * The first write of a page since startup always covers all of it.  Otherwise a recycled
+	 * segment's old records could follow a valid page header.
 	 */
-	shared->whole_upto = end;
-	if (segment_setup.partial_page_writes && from < whole_upto)
+	shared->full_pages_upto = end;
+	if (segment_setup.partial_page_writes && from < full_pages_upto)
 		begin = from - from % segment_setup.sector_size;
-	if (segment_setup.partial_page_writes && upto <= whole_upto)
+	if (segment_setup.partial_page_writes && upto <= full_pages_upto)
 		end = TYPEALIGN64(segment_setup.sector_size, upto);
 
 	if (segment.number != from / wal_segment_size || segment.timeline != timeline)
 		open_segment(from / wal_segment_size, timeline,
-					 from % wal_segment_size == 0 || whole_upto == InvalidXLogRecPtr);
+					 from % wal_segment_size == 0 || full_pages_upto == InvalidXLogRecPtr);
 
 	if (segment_setup.ring_path != NULL)
 	{
@@ -359,9 +394,9 @@ segwrite_write(const char *buffers, Size size, XLogRecPtr from, XLogRecPtr upto,
 	}
 	else
 	{
-		Pieces pieces = collect(buffers, size, begin, upto, end);
+		WriteVector pieces = build_write_vector(buffers, size, begin, upto, end);
 
-		write_out(&pieces, begin);
+		write_to_segment(&pieces, begin);
 	}
 	if (needs_own_sync())
 		sync_segment();

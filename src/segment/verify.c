@@ -3,10 +3,14 @@
  * verify.c
  *	  Check WAL on its way out of a ring that is the WAL buffers.
  *
- * Such a ring is a file, which another program can overwrite.  The drain therefore
- * works from a private copy, and passes each page of it through here first.  A record
- * is checked before its last byte is written, so pg_wal never gets a whole bad one.
- * A page is written again as it fills, and what it had before must not have changed.
+ * In mode "mapped" the WAL buffers are a file, which another program can overwrite.  The drain
+ * therefore makes a private copy of each page, and passes it through here before writing it.  We
+ * check page headers, record headers and record CRCs, and PANIC on a mismatch.  A record is
+ * checked before its last byte is written, so pg_wal never gets a complete damaged record.
+ *
+ * A page is written several times as it fills, so we also check that the part written before has
+ * not changed.  Once a page is full and written, it is "sealed".  Its CRC is kept, so that WAL
+ * readers can check what they copy from the buffers later.
  *
  *-------------------------------------------------------------------------
  */
@@ -23,14 +27,14 @@
 /* How far the check has got.  In shared memory, changed under WALWriteLock. */
 typedef struct Verifier
 {
-	XLogRecPtr upto;	 /* InvalidXLogRecPtr before the first write */
-	pg_crc32c page_crc;	 /* of the page's bytes before "upto" */
-	XLogRecPtr previous; /* the last whole record, if one is known */
-	XLogRecPtr resume;	 /* what is before this, and after that record, is padding */
+	XLogRecPtr upto;		/* InvalidXLogRecPtr before the first write */
+	pg_crc32c page_crc;		/* of the page's bytes before "upto" */
+	XLogRecPtr previous;	/* the last whole record, if one is known */
+	XLogRecPtr next_record; /* the padding after that record ends here */
 
-	/* The record that is not whole yet */
+	/* The record being checked, which may span several pages and writes */
 	XLogRecPtr start;
-	uint32 seen; /* how many of its bytes; 0 if there is none */
+	uint32 bytes_seen; /* its bytes so far; 0 between records */
 	XLogRecord header;
 	pg_crc32c crc;
 
@@ -53,7 +57,7 @@ verify_share(int pages)
 }
 
 static pg_crc32c
-crc_of(const char *bytes, size_t count)
+compute_crc(const char *bytes, size_t count)
 {
 	pg_crc32c crc;
 
@@ -63,7 +67,7 @@ crc_of(const char *bytes, size_t count)
 }
 
 static void
-damaged(XLogRecPtr lsn, const char *why)
+report_damage(XLogRecPtr lsn, const char *why)
 {
 	ereport(PANIC, errcode(ERRCODE_DATA_CORRUPTED),
 			errmsg("ring file \"%s\" is damaged at %X/%X", segment_setup.ring_path,
@@ -73,36 +77,42 @@ damaged(XLogRecPtr lsn, const char *why)
 				"Find what writes to the ring directory, and check its device.  The next start says whether commits are lost."));
 }
 
-/* Unless that has been done: new WAL begins at "lsn", after what recovery left on its page. */
+/*
+ * On the first call, start checking at "lsn", where new WAL begins.  The bytes before it on the
+ * same page were put there by recovery, and are trusted.  Later calls do nothing.
+ */
 void
 verify_begin(const char *buffers, Size size, XLogRecPtr lsn)
 {
 	if (verifier->upto != InvalidXLogRecPtr)
 		return;
 	verifier->upto = lsn;
-	verifier->page_crc = crc_of(buffers + (lsn - lsn % XLOG_BLCKSZ) % size, lsn % XLOG_BLCKSZ);
+	verifier->page_crc = compute_crc(buffers + (lsn - lsn % XLOG_BLCKSZ) % size, lsn % XLOG_BLCKSZ);
 }
 
-/* Returns its size. */
+/* Check the header of the page at "lsn", and return the header's size. */
 static size_t
 check_page_header(const char *page, XLogRecPtr lsn, TimeLineID timeline)
 {
-	const XLogLongPageHeaderData *more = (const XLogLongPageHeaderData *) page;
-	const XLogPageHeaderData *header = &more->std;
-	uint32 rest = verifier->seen > 0 ? verifier->header.xl_tot_len - verifier->seen : 0;
+	const XLogLongPageHeaderData *long_header = (const XLogLongPageHeaderData *) page;
+	const XLogPageHeaderData *header = &long_header->std;
+	uint32 rem_len = verifier->bytes_seen > 0 ? verifier->header.xl_tot_len - verifier->bytes_seen :
+												0;
 	bool is_long = XLogSegmentOffset(lsn, wal_segment_size) == 0;
-	uint16 flags = (is_long ? XLP_LONG_HEADER : 0) | (rest > 0 ? XLP_FIRST_IS_CONTRECORD : 0);
-	uint16 optional = XLP_BKP_REMOVABLE | (rest > 0 ? 0 : XLP_FIRST_IS_OVERWRITE_CONTRECORD);
+	uint16 flags = (is_long ? XLP_LONG_HEADER : 0) | (rem_len > 0 ? XLP_FIRST_IS_CONTRECORD : 0);
+	uint16 optional = XLP_BKP_REMOVABLE | (rem_len > 0 ? 0 : XLP_FIRST_IS_OVERWRITE_CONTRECORD);
 
 	if (header->xlp_magic != XLOG_PAGE_MAGIC || (header->xlp_info & ~optional) != flags ||
-		header->xlp_tli != timeline || header->xlp_pageaddr != lsn || header->xlp_rem_len != rest ||
-		(is_long &&
-		 (more->xlp_sysid != GetSystemIdentifier() ||
-		  more->xlp_seg_size != (uint32) wal_segment_size || more->xlp_xlog_blcksz != XLOG_BLCKSZ)))
-		damaged(lsn, "The header of that page is wrong.");
+		header->xlp_tli != timeline || header->xlp_pageaddr != lsn ||
+		header->xlp_rem_len != rem_len ||
+		(is_long && (long_header->xlp_sysid != GetSystemIdentifier() ||
+					 long_header->xlp_seg_size != (uint32) wal_segment_size ||
+					 long_header->xlp_xlog_blcksz != XLOG_BLCKSZ)))
+		report_damage(lsn, "The header of that page is wrong.");
 	return is_long ? SizeOfXLogLongPHD : SizeOfXLogShortPHD;
 }
 
+/* Check the CRC of the record that ends at "end", and work out where the next begins. */
 static void
 end_record(XLogRecPtr end)
 {
@@ -113,42 +123,42 @@ end_record(XLogRecPtr end)
 	COMP_CRC32C(v->crc, &v->header, offsetof(XLogRecord, xl_crc));
 	FIN_CRC32C(v->crc);
 	if (!EQ_CRC32C(v->crc, v->header.xl_crc))
-		damaged(v->start, "The checksum of that record is wrong.");
+		report_damage(v->start, "The checksum of that record is wrong.");
 	v->previous = v->start;
-	v->resume = is_switch ? TYPEALIGN64(wal_segment_size, end) : MAXALIGN64(end);
-	v->seen = 0;
+	v->next_record = is_switch ? TYPEALIGN64(wal_segment_size, end) : MAXALIGN64(end);
+	v->bytes_seen = 0;
 }
 
-/* Take the next bytes of a record's header or data, and return how many. */
+/* Process the next bytes of a record's header or data, and return how many were consumed. */
 static size_t
-consume(const char *bytes, XLogRecPtr lsn, size_t available)
+check_record_bytes(const char *bytes, XLogRecPtr lsn, size_t available)
 {
 	Verifier *v = verifier;
 	size_t count;
 
-	if (v->seen == 0)
+	if (v->bytes_seen == 0)
 	{
 		v->start = lsn;
 		INIT_CRC32C(v->crc);
 	}
-	if (v->seen < SizeOfXLogRecord)
+	if (v->bytes_seen < SizeOfXLogRecord)
 	{
-		count = Min(available, SizeOfXLogRecord - v->seen);
-		memcpy((char *) &v->header + v->seen, bytes, count);
+		count = Min(available, SizeOfXLogRecord - v->bytes_seen);
+		memcpy((char *) &v->header + v->bytes_seen, bytes, count);
 
-		/* The link tells a record from a valid one of an earlier lap. */
+		/* xl_prev exposes a valid record that is left over from before the ring wrapped. */
 		if (v->header.xl_tot_len < SizeOfXLogRecord ||
-			(v->seen + count == SizeOfXLogRecord && v->previous != InvalidXLogRecPtr &&
+			(v->bytes_seen + count == SizeOfXLogRecord && v->previous != InvalidXLogRecPtr &&
 			 v->header.xl_prev != v->previous))
-			damaged(v->start, "The header of that record is wrong.");
+			report_damage(v->start, "The header of that record is wrong.");
 	}
 	else
 	{
-		count = Min(available, v->header.xl_tot_len - v->seen);
+		count = Min(available, v->header.xl_tot_len - v->bytes_seen);
 		COMP_CRC32C(v->crc, bytes, count);
 	}
-	v->seen += count;
-	if (v->seen == v->header.xl_tot_len)
+	v->bytes_seen += count;
+	if (v->bytes_seen == v->header.xl_tot_len)
 		end_record(lsn + count);
 	return count;
 }
@@ -158,35 +168,35 @@ void
 verify_page(const char *page, XLogRecPtr lsn, size_t length, TimeLineID timeline)
 {
 	Verifier *v = verifier;
-	size_t old = v->upto - lsn;
-	size_t at = old;
+	size_t checked = v->upto - lsn;
+	size_t at = checked;
 
-	Assert(v->upto >= lsn && old <= length);
-	if (old == 0)
+	Assert(v->upto >= lsn && checked <= length);
+	if (checked == 0)
 		INIT_CRC32C(v->page_crc);
-	else if (!EQ_CRC32C(crc_of(page, old), v->page_crc))
-		damaged(lsn, "That page has changed since it was last written.");
-	if (old == 0 && lsn >= v->resume)
+	else if (!EQ_CRC32C(compute_crc(page, checked), v->page_crc))
+		report_damage(lsn, "That page has changed since it was last written.");
+	if (checked == 0 && lsn >= v->next_record)
 		at = check_page_header(page, lsn, timeline);
 	while (at < length)
-		at += lsn + at < v->resume ? v->resume - (lsn + at) :
-									 consume(page + at, lsn + at, length - at);
+		at += lsn + at < v->next_record ? v->next_record - (lsn + at) :
+										  check_record_bytes(page + at, lsn + at, length - at);
 
-	/* Only a page's end can cut a finished insertion. */
-	if (v->seen > 0 && length < XLOG_BLCKSZ)
-		damaged(v->start, "The length of that record is wrong.");
+	/* A write ends inside a record only at a page boundary. */
+	if (v->bytes_seen > 0 && length < XLOG_BLCKSZ)
+		report_damage(v->start, "The length of that record is wrong.");
 
-	COMP_CRC32C(v->page_crc, page + old, length - old);
+	COMP_CRC32C(v->page_crc, page + checked, length - checked);
 	v->upto = lsn + length;
 	if (length == XLOG_BLCKSZ)
 		v->page_crcs[lsn / XLOG_BLCKSZ % v->page_count] = v->page_crc;
 }
 
-/* All that has been checked is in its file now. */
+/* Report that all checked pages have been written to their segment, which seals the full ones. */
 void
 verify_written(void)
 {
-	pg_write_barrier(); /* the CRCs before the position that vouches for them */
+	pg_write_barrier(); /* store the CRCs before "sealed"; see verify_sealed_page() */
 	pg_atomic_write_u64(&verifier->sealed, verifier->upto - verifier->upto % XLOG_BLCKSZ);
 }
 
@@ -201,7 +211,7 @@ verify_is_sealed(XLogRecPtr lsn)
 bool
 verify_sealed_page(const char *page, XLogRecPtr lsn)
 {
-	pg_read_barrier(); /* after the caller's look at "sealed" */
-	return EQ_CRC32C(crc_of(page, XLOG_BLCKSZ),
+	pg_read_barrier(); /* read the CRC after the caller's read of "sealed" */
+	return EQ_CRC32C(compute_crc(page, XLOG_BLCKSZ),
 					 verifier->page_crcs[lsn / XLOG_BLCKSZ % verifier->page_count]);
 }

@@ -3,10 +3,14 @@
  * stats.c
  *	  Counters behind pg_stat_nvwal.
  *
- * Every process slot has counters on cache lines of its own, which only the
- * process in that slot writes, with plain stores and no lock.  They never go
- * down.  A reset, or a new reader taking over the slot, instead notes their
- * current values as a baseline, under the spinlock of the slot.
+ * There is one set of counters for each PGPROC, on cache lines of its own.  Only the process that
+ * has that PGPROC writes them, with plain stores and no lock, so counting costs a commit very
+ * little.  The views add up all the sets.
+ *
+ * Since no other process may write a counter, a reset cannot zero it.  It saves the current
+ * values as a baseline instead, which the views subtract.  A second baseline is saved when a
+ * process first reads WAL, so that its row does not include the reads of the PGPROC's earlier
+ * owners.  Each set has a spinlock that protects its baselines.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,21 +25,22 @@
 #include "storage/spin.h"
 #include "utils/timestamp.h"
 
-typedef struct Slot
+typedef struct ProcStats
 {
 	pg_atomic_uint64 counts[NUM_STATS];
 	slock_t mutex; /* protects the rest */
 	int reader_pid;
 	uint64 at_reset[NUM_STATS];
 	uint64 at_reader_start[NUM_STATS]; /* or at a later reset */
-} pg_attribute_aligned(PG_CACHE_LINE_SIZE) Slot;
+} pg_attribute_aligned(PG_CACHE_LINE_SIZE) ProcStats;
 
 typedef struct Stats
 {
 	pg_atomic_uint64 reset_time;
-	Slot slots[FLEXIBLE_ARRAY_MEMBER];
+	ProcStats slots[FLEXIBLE_ARRAY_MEMBER];
 } Stats;
 
+/* The upper bound of each bucket of the commit wait histograms, in nanoseconds. */
 const uint64 stats_wait_bounds[WAIT_BUCKETS] = {1000,		10000,		25000,		  50000,
 												100000,		250000,		500000,		  1000000,
 												2500000,	5000000,	10000000,	  25000000,
@@ -53,7 +58,8 @@ slot_count(void)
 void
 stats_share(void)
 {
-	stats = shmem_share("nvwal statistics", offsetof(Stats, slots) + slot_count() * sizeof(Slot));
+	stats = shmem_share("nvwal statistics",
+						offsetof(Stats, slots) + slot_count() * sizeof(ProcStats));
 	if (stats == NULL)
 		return;
 	pg_atomic_init_u64(&stats->reset_time, GetCurrentTimestamp());
@@ -61,6 +67,7 @@ stats_share(void)
 		SpinLockInit(&stats->slots[i].mutex);
 }
 
+/* Add to one of this process's counters. */
 void
 stats_add(Stat stat, uint64 amount)
 {
@@ -69,6 +76,7 @@ stats_add(Stat stat, uint64 amount)
 	pg_atomic_write_u64(count, pg_atomic_read_u64(count) + amount);
 }
 
+/* Add the time since "start", which came from timer_start().  Does nothing if timing is off. */
 void
 stats_add_time(Stat stat, instr_time start)
 {
@@ -81,19 +89,23 @@ stats_add_time(Stat stat, instr_time start)
 	stats_add(stat, INSTR_TIME_GET_NANOSEC(elapsed));
 }
 
+/* Add the time since "began" to the histogram whose first counter is "histogram". */
 static pg_noinline void
-count_wait(Stat waits, uint64 began)
+count_wait(Stat histogram, uint64 began)
 {
 	uint64 time = timer_now() - began;
 	int bucket = 0;
 
 	while (time > stats_wait_bounds[bucket])
 		bucket++;
-	stats_add(waits + bucket, 1);
-	stats_add(waits + WAIT_BUCKETS, time);
+	stats_add(histogram + bucket, 1);
+	stats_add(histogram + WAIT_BUCKETS, time);
 }
 
-/* A commit is durable, and has waited since "began", unless that is 0. */
+/*
+ * Count a durable commit: one in the ring if "reason" is FALLBACK_NONE, and otherwise a fallback.
+ * Also record its wait since "began", unless that is 0.
+ */
 void
 stats_count_commit(Fallback reason, uint64 began)
 {
@@ -103,30 +115,30 @@ stats_count_commit(Fallback reason, uint64 began)
 }
 
 static void
-take_baseline(Slot *slot, uint64 *baseline)
+save_baseline(ProcStats *slot, uint64 *baseline)
 {
 	for (int stat = 0; stat < NUM_STATS; stat++)
 		baseline[stat] = pg_atomic_read_u64(&slot->counts[stat]);
 }
 
 static void
-add_since(Slot *slot, const uint64 *baseline, uint64 *values)
+add_counts_since(ProcStats *slot, const uint64 *baseline, uint64 *values)
 {
 	for (int stat = 0; stat < NUM_STATS; stat++)
 		values[stat] += pg_atomic_read_u64(&slot->counts[stat]) - baseline[stat];
 }
 
-/* "kind" is STAT_BUFFER_READS or STAT_FILE_READS. */
+/* Count a read of WAL.  "kind" is STAT_BUFFER_READS or STAT_FILE_READS. */
 void
 stats_count_read(Stat kind, Size bytes, instr_time start)
 {
-	Slot *slot = &stats->slots[MyProcNumber];
+	ProcStats *slot = &stats->slots[MyProcNumber];
 
 	if (slot->reader_pid != MyProcPid)
 	{
 		SpinLockAcquire(&slot->mutex);
 		slot->reader_pid = MyProcPid;
-		take_baseline(slot, slot->at_reader_start);
+		save_baseline(slot, slot->at_reader_start);
 		SpinLockRelease(&slot->mutex);
 	}
 	stats_add(kind, 1);
@@ -134,27 +146,30 @@ stats_count_read(Stat kind, Size bytes, instr_time start)
 	stats_add_time(kind + 2, start);
 }
 
-/* Fill NUM_STATS values with the sums since the reset, and return its time. */
+/* Fill values[NUM_STATS] with the totals since the last reset, and return that reset's time. */
 TimestampTz
 stats_totals(uint64 *values)
 {
 	memset(values, 0, NUM_STATS * sizeof(uint64));
 	for (int i = 0; i < slot_count(); i++)
 	{
-		Slot *slot = &stats->slots[i];
+		ProcStats *slot = &stats->slots[i];
 
 		SpinLockAcquire(&slot->mutex);
-		add_since(slot, slot->at_reset, values);
+		add_counts_since(slot, slot->at_reset, values);
 		SpinLockRelease(&slot->mutex);
 	}
 	return (TimestampTz) pg_atomic_read_u64(&stats->reset_time);
 }
 
-/* Likewise for one live process; only its read counters are meaningful. */
+/*
+ * Fill values[NUM_STATS] with the counts of one live process, or with zeros if it has read no
+ * WAL.  Only the read counters are meaningful.
+ */
 void
 stats_of_process(int proc_number, int pid, uint64 *values)
 {
-	Slot *slot;
+	ProcStats *slot;
 
 	memset(values, 0, NUM_STATS * sizeof(uint64));
 	if (proc_number < 0)
@@ -162,7 +177,7 @@ stats_of_process(int proc_number, int pid, uint64 *values)
 	slot = &stats->slots[proc_number];
 	SpinLockAcquire(&slot->mutex);
 	if (slot->reader_pid == pid)
-		add_since(slot, slot->at_reader_start, values);
+		add_counts_since(slot, slot->at_reader_start, values);
 	SpinLockRelease(&slot->mutex);
 }
 
@@ -171,10 +186,10 @@ stats_reset(void)
 {
 	for (int i = 0; i < slot_count(); i++)
 	{
-		Slot *slot = &stats->slots[i];
+		ProcStats *slot = &stats->slots[i];
 
 		SpinLockAcquire(&slot->mutex);
-		take_baseline(slot, slot->at_reset);
+		save_baseline(slot, slot->at_reset);
 		memcpy(slot->at_reader_start, slot->at_reset, sizeof(slot->at_reset));
 		SpinLockRelease(&slot->mutex);
 	}

@@ -11,6 +11,7 @@
 #include "datatype/timestamp.h"
 #include "port/timer.h"
 
+/* Why a commit flushed pg_wal instead of using the ring.  docs/monitoring.md explains each. */
 typedef enum Fallback
 {
 	FALLBACK_NO_RING,
@@ -38,7 +39,7 @@ typedef enum Fallback
 
 extern const char *const fallback_names[NUM_FALLBACKS];
 
-/* How many bounds the histogram of waits has.  The last is infinite. */
+/* The number of buckets in a histogram of commit waits.  The last has no upper bound. */
 #define WAIT_BUCKETS 19
 
 /* Each kind of read has a count, bytes and time, in that order. */
@@ -54,7 +55,7 @@ typedef enum Stat
 	STAT_PERSIST_BYTES,
 	STAT_PERSIST_TIME,
 	STAT_RING_FULL,
-	STAT_RING_WAITS, /* a count for each bucket, and then the time of all */
+	STAT_RING_WAITS, /* a count for each bucket, and then the total time */
 	STAT_PG_WAL_WAITS = STAT_RING_WAITS + WAIT_BUCKETS + 1,
 	STAT_FALLBACKS = STAT_PG_WAL_WAITS + WAIT_BUCKETS + 1, /* one for each Fallback */
 	NUM_STATS = STAT_FALLBACKS + NUM_FALLBACKS,
@@ -71,7 +72,10 @@ extern TimestampTz stats_totals(uint64 *values);
 extern void stats_of_process(int proc_number, int pid, uint64 *values);
 extern void stats_reset(void);
 
-/* The time for stats_count_commit(), or 0 if the wait is so short that the clock would slow it. */
+/*
+ * Return the start time to pass to stats_count_commit().  Reading the clock would slow a very
+ * short wait, so unless "is_long", return 0 if track_wal_io_timing is off.
+ */
 static inline uint64
 stats_begin_wait(bool is_long)
 {

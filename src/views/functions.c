@@ -3,6 +3,13 @@
  * functions.c
  *	  The functions behind the views.
  *
+ * These are the extension's SQL-callable functions.  Those behind a view return a materialized
+ * set, even if it has one row.  Each builds a Row by appending columns with the put_ functions,
+ * in the order of the SQL definition.
+ *
+ * A new release only appends columns.  So this library also serves an older version of the
+ * extension, which sees the leading columns, until ALTER EXTENSION UPDATE is run.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -57,8 +64,9 @@ require_preload(void)
 				errhint("Add nvwal to \"shared_preload_libraries\" and restart the server."));
 }
 
+/* Append a column, which is NULL unless "present". */
 static void
-put(Row *row, bool present, Datum value)
+put_value(Row *row, bool present, Datum value)
 {
 	Assert(row->count < MAX_COLUMNS);
 	row->values[row->count] = value;
@@ -68,25 +76,25 @@ put(Row *row, bool present, Datum value)
 static void
 put_text(Row *row, const char *text)
 {
-	put(row, text != NULL, text ? CStringGetTextDatum(text) : 0);
+	put_value(row, text != NULL, text ? CStringGetTextDatum(text) : 0);
 }
 
 static void
 put_count(Row *row, bool present, uint64 count)
 {
-	put(row, present, Int64GetDatum((int64) count));
+	put_value(row, present, Int64GetDatum((int64) count));
 }
 
 static void
 put_milliseconds(Row *row, bool present, uint64 nanoseconds)
 {
-	put(row, present, Float8GetDatum((double) nanoseconds / 1e6));
+	put_value(row, present, Float8GetDatum((double) nanoseconds / 1e6));
 }
 
 static void
 put_lsn(Row *row, XLogRecPtr lsn)
 {
-	put(row, lsn != InvalidXLogRecPtr, LSNGetDatum(lsn));
+	put_value(row, lsn != InvalidXLogRecPtr, LSNGetDatum(lsn));
 }
 
 static void
@@ -110,6 +118,7 @@ put_path(Row *row, const char *path)
 	put_text(row, text);
 }
 
+/* Append the seven columns about WAL reads.  They are NULL without the core hook. */
 static void
 put_reads(Row *row, bool present, const uint64 *values)
 {
@@ -122,8 +131,8 @@ put_reads(Row *row, bool present, const uint64 *values)
 	put_count(row, present, values[STAT_FILE_READS]);
 	put_count(row, present, values[STAT_FILE_READ_BYTES]);
 	put_milliseconds(row, present, values[STAT_FILE_READ_TIME]);
-	put(row, present && bytes > 0,
-		Float8GetDatum((double) values[STAT_BUFFER_READ_BYTES] / (double) Max(bytes, 1)));
+	put_value(row, present && bytes > 0,
+			  Float8GetDatum((double) values[STAT_BUFFER_READ_BYTES] / (double) Max(bytes, 1)));
 }
 
 static ReturnSetInfo *
@@ -134,9 +143,9 @@ begin_result(FunctionCallInfo fcinfo)
 	return (ReturnSetInfo *) fcinfo->resultinfo;
 }
 
-/* Columns are only ever appended, so an older SQL definition gets a prefix. */
+/* Add a row to the result, leaving out trailing columns that the SQL definition lacks. */
 static void
-emit(ReturnSetInfo *result, Row *row)
+emit_row(ReturnSetInfo *result, Row *row)
 {
 	if (result->setDesc->natts > row->count)
 		elog(ERROR, "the nvwal extension is newer than the loaded library");
@@ -160,8 +169,8 @@ nvwal_get_stats(PG_FUNCTION_ARGS)
 	put_count(&row, true, values[STAT_PERSIST_BYTES]);
 	put_milliseconds(&row, true, values[STAT_PERSIST_TIME]);
 	put_count(&row, true, values[STAT_RING_FULL]);
-	put(&row, true, TimestampTzGetDatum(reset_time));
-	emit(result, &row);
+	put_value(&row, true, TimestampTzGetDatum(reset_time));
+	emit_row(result, &row);
 	return (Datum) 0;
 }
 
@@ -178,13 +187,14 @@ nvwal_get_fallbacks(PG_FUNCTION_ARGS)
 
 		put_text(&row, fallback_names[reason]);
 		put_count(&row, true, values[STAT_FALLBACKS + reason]);
-		emit(result, &row);
+		emit_row(result, &row);
 	}
 	return (Datum) 0;
 }
 
+/* Emit a row for each bucket of a wait histogram, with cumulative counts. */
 static void
-emit_waits(ReturnSetInfo *result, const char *path, const uint64 *waits)
+emit_histogram(ReturnSetInfo *result, const char *path, const uint64 *waits)
 {
 	uint64 commits = 0;
 
@@ -197,10 +207,10 @@ emit_waits(ReturnSetInfo *result, const char *path, const uint64 *waits)
 		if (bucket < WAIT_BUCKETS - 1)
 			put_milliseconds(&row, true, stats_wait_bounds[bucket]);
 		else
-			put(&row, true, Float8GetDatum(get_float8_infinity()));
+			put_value(&row, true, Float8GetDatum(get_float8_infinity()));
 		put_count(&row, true, commits);
 		put_milliseconds(&row, true, waits[WAIT_BUCKETS]);
-		emit(result, &row);
+		emit_row(result, &row);
 	}
 }
 
@@ -211,12 +221,12 @@ nvwal_get_latency(PG_FUNCTION_ARGS)
 	uint64 values[NUM_STATS];
 
 	(void) stats_totals(values);
-	emit_waits(result, "ring", values + STAT_RING_WAITS);
-	emit_waits(result, "pg_wal", values + STAT_PG_WAL_WAITS);
+	emit_histogram(result, "ring", values + STAT_RING_WAITS);
+	emit_histogram(result, "pg_wal", values + STAT_PG_WAL_WAITS);
 	return (Datum) 0;
 }
 
-/* As in pg_stat_activity, another user's process shows only its pid. */
+/* Return each process's WAL reads.  As in pg_stat_activity, another user's shows only its pid. */
 Datum
 nvwal_get_readers(PG_FUNCTION_ARGS)
 {
@@ -235,16 +245,17 @@ nvwal_get_readers(PG_FUNCTION_ARGS)
 		Row row = {0};
 
 		stats_of_process(compat_proc_number(entry), status->st_procpid, values);
-		put(&row, true, Int32GetDatum(status->st_procpid));
+		put_value(&row, true, Int32GetDatum(status->st_procpid));
 		put_text(&row, visible ? type : NULL);
 		put_reads(&row, visible, values);
-		emit(result, &row);
+		emit_row(result, &row);
 	}
 	return (Datum) 0;
 }
 
+/* Return why a ring that exists has not been activated. */
 static const char *
-why_waiting(void)
+waiting_reason(void)
 {
 	bool is_primary = !RecoveryInProgress();
 	const char *obstacle = lifecycle_obstacle(is_primary);
@@ -259,8 +270,9 @@ why_waiting(void)
 						"in recovery, and no WAL is being streamed";
 }
 
+/* Return why there is no ring.  "failure" is why the last could not be made, or "". */
 static const char *
-why_no_ring(const char *failure)
+no_ring_reason(const char *failure)
 {
 	if (!IsUnderPostmaster)
 		return "single-user mode";
@@ -273,16 +285,19 @@ why_no_ring(const char *failure)
 	return failure[0] != '\0' ? failure : "the watchdog has yet to make a ring";
 }
 
-/* Why commits do not use the ring.  A stalled one still counts as active: a crash would need it. */
+/*
+ * Return why commits do not use the ring, or NULL if they do.  A stalled ring has a reason, but
+ * is still shown as active, because crash recovery would need it.
+ */
 static const char *
 inactive_reason(RingState state, const char *failure)
 {
 	switch (state)
 	{
 		case STATE_NO_RING:
-			return why_no_ring(failure);
+			return no_ring_reason(failure);
 		case STATE_WAITING:
-			return why_waiting();
+			return waiting_reason();
 		case STATE_ACTIVE:
 			return health_is_stalled() ? DEVICE_IS_STALLED : NULL;
 		case STATE_SWITCHING:
@@ -301,9 +316,12 @@ inactive_reason(RingState state, const char *failure)
 	return NULL;
 }
 
-/* While the marker comes or goes, neither answer is whole.  That is usually over soon. */
+/*
+ * Wait up to a second while the marker is being created or removed.  In that state the ring is
+ * neither active nor inactive, and it is usually over soon.
+ */
 static void
-await_end_of_switch(void)
+wait_while_switching(void)
 {
 	for (int waited_ms = 0; ring_state() == STATE_SWITCHING && waited_ms < 1000; waited_ms++)
 		pg_usleep(1000L);
@@ -323,7 +341,7 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 	XLogRecPtr persisted;
 	Row row = {0};
 
-	await_end_of_switch();
+	wait_while_switching();
 	LWLockAcquire(nvwal_copy_lock, LW_SHARED);
 	state = ring_state();
 	has_ring = ring_nonce() != 0;
@@ -333,7 +351,7 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 
 	drained = drain_position();
 	persisted = ring_durable_upto(&nvwal_ring);
-	put(&row, true, BoolGetDatum(state == STATE_ACTIVE || state == STATE_SWITCHING));
+	put_value(&row, true, BoolGetDatum(state == STATE_ACTIVE || state == STATE_SWITCHING));
 	put_text(&row, inactive_reason(state, failure));
 	put_text(&row, nvwal_ring.writer != NULL ? settings.medium->name : NULL);
 	put_text(&row, nvwal_ring.writer != NULL ? settings.writer->mode : NULL);
@@ -347,10 +365,11 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 	put_lsn(&row, report->recovered_to);
 	put_count(&row, true, report->recovered_to - report->recovered_from);
 	put_nonce(&row, report->discarded_nonce);
-	emit(result, &row);
+	emit_row(result, &row);
 	return (Datum) 0;
 }
 
+/* Return the number of commits that only the ring holds, and the age of the oldest. */
 Datum
 nvwal_get_undrained(PG_FUNCTION_ARGS)
 {
@@ -362,11 +381,12 @@ nvwal_get_undrained(PG_FUNCTION_ARGS)
 	if (undrained.commits > 0)
 		age.time = Max(GetCurrentTimestamp() - undrained.oldest, 0);
 	put_count(&row, true, undrained.commits);
-	put(&row, true, IntervalPGetDatum(&age));
-	emit(result, &row);
+	put_value(&row, true, IntervalPGetDatum(&age));
+	emit_row(result, &row);
 	return (Datum) 0;
 }
 
+/* Return how many bytes of the ring cannot be reused yet. */
 Datum
 nvwal_get_used(PG_FUNCTION_ARGS)
 {
@@ -393,6 +413,7 @@ nvwal_get_core_hook(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(server->has_hook);
 }
 
+/* Wait until all WAL so far is in pg_wal, and return the position reached. */
 Datum
 nvwal_drain(PG_FUNCTION_ARGS)
 {

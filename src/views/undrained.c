@@ -3,7 +3,8 @@
  * undrained.c
  *	  Count the commits that only the ring holds.
  *
- * Whoever asks reads the undrained WAL, so that a commit has nothing more to write.
+ * The count is made on demand, by reading the undrained WAL.  Keeping a counter would add work to
+ * every commit.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,18 +19,18 @@
 #include "port/server.h"
 #include "views/undrained.h"
 
-typedef struct Range
+typedef struct UndrainedRange
 {
 	XLogRecPtr drained;
 	XLogRecPtr persisted;
 	TimeLineID timeline;
-} Range;
+} UndrainedRange;
 
-/* Not through WALRead(), where it would count in the statistics. */
+/* The XLogReader's page_read callback.  It avoids WALRead(), which the statistics would count. */
 static int
 read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record, char *buf)
 {
-	const Range *range = state->private_data;
+	const UndrainedRange *range = state->private_data;
 	Size count;
 
 	if (page + needed > range->persisted)
@@ -53,10 +54,11 @@ commit_time(XLogReaderState *reader)
 	return 0;
 }
 
+/* Count the undrained commit and prepare records, and find the time of the first. */
 Undrained
 undrained_count(void)
 {
-	Range range = {.timeline = nvwal_shared->timeline};
+	UndrainedRange range = {.timeline = nvwal_shared->timeline};
 	Undrained result = {0};
 	XLogReaderState *reader;
 	XLogRecPtr from;
@@ -67,7 +69,10 @@ undrained_count(void)
 	if (!ring_is_bound() || range.persisted <= range.drained)
 		return result;
 
-	/* A drain can end inside a commit's record.  The segment before may be gone. */
+	/*
+	 * The drained position can be inside a commit record, so begin a page earlier.  But stay in
+	 * this segment, since the previous one may have been removed.
+	 */
 	from = range.drained - range.drained % XLOG_BLCKSZ;
 	if (XLogSegmentOffset(from, wal_segment_size) > 0)
 		from -= XLOG_BLCKSZ;
