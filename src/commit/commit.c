@@ -3,11 +3,24 @@
  * commit.c
  *	  Make a commit durable in the ring.
  *
- * That takes two steps.  commit_accept() decides whether the ring can take the commit, while
- * checkpoints still wait for it.  commit_persist() writes to the ring once they no longer do,
- * so that a commit that is stuck at the device holds up no checkpoint.
+ * A commit takes two steps here.  With the core hook, core calls both.  On an unpatched server,
+ * unpatched/callbacks.c calls commit_find_obstacle() and commit_persist().
  *
- * Both work in a critical section: no allocation, and no ERROR.
+ * commit_accept() runs in place of XLogFlush(), while the commit still delays checkpoints.  It
+ * decides whether the ring can take the commit.  If not, it flushes pg_wal, and counts the reason
+ * as a fallback.  If so, core treats the commit as asynchronous, which keeps data pages, hint
+ * bits and pg_xact from getting ahead of pg_wal.
+ *
+ * commit_persist() runs in place of SyncRepWaitForLSN().  It writes the WAL to the ring, or
+ * flushes pg_wal if that fails, and then waits for synchronous standbys.  The commit is not
+ * visible yet, but no longer delays checkpoints.  So one that is stuck on the ring's device holds
+ * up no checkpoint.
+ *
+ * Both steps work in a critical section, except for the wait for standbys: they must not allocate
+ * memory or raise an ERROR.
+ *
+ * The rest of this folder deals with WAL that is not in pg_wal yet.  visibility.c decides who may
+ * see it, read_wal.c reads it for them, and statements.c drains it for those that need the files.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,8 +47,9 @@ commit_share(void)
 }
 
 /*
- * This looks for walsenders without a lock, or every commit would write more
- * cache lines.  Raising Persist was the barrier that it needs.
+ * Wake the walsenders, now that there is more durable WAL.  We look for waiting ones without a
+ * lock, or every commit would dirty more cache lines.  Advancing "persisted" was a full barrier,
+ * so either we see a walsender waiting, or it sees the new position.
  */
 static void
 wake_walsenders(void)
@@ -44,8 +58,9 @@ wake_walsenders(void)
 		compat_wake_walsenders();
 }
 
+/* Return the fallback reason to count while the ring is disabled or not active. */
 static Fallback
-why_inactive(void)
+inactive_ring_reason(void)
 {
 	RingState state = ring_state();
 
@@ -64,7 +79,11 @@ why_inactive(void)
 	return FALLBACK_RING_INACTIVE;
 }
 
-/* If those that a commit waits for get only drained WAL, the ring would be one write more. */
+/*
+ * May a commit that waits for synchronous standbys use the ring?  Only if they are sent undrained
+ * WAL.  Otherwise it has to wait for a drain anyway, and the ring would only add a write.  As a
+ * side effect, this records in the marker that standbys may have such WAL.
+ */
 static bool
 may_wait_for_standbys(void)
 {
@@ -79,7 +98,7 @@ commit_find_obstacle(void)
 	const Medium *medium = settings.medium;
 
 	if (!settings.enabled || !ring_is_active())
-		return why_inactive();
+		return inactive_ring_reason();
 	if (!settings.use_ring)
 		return FALLBACK_USE_RING_OFF;
 	if ((syncrep_is_expected() && !may_wait_for_standbys()) ||
@@ -92,6 +111,10 @@ commit_find_obstacle(void)
 	return drain_age_is_over_limit() ? FALLBACK_DRAIN_TOO_SLOW : FALLBACK_NONE;
 }
 
+/*
+ * Have the writer persist the WAL before "upto".  Returns FALLBACK_NONE if it did, and otherwise
+ * the reason why the caller must flush pg_wal.
+ */
 static Fallback
 write_to_ring(XLogRecPtr upto)
 {
@@ -109,14 +132,16 @@ write_to_ring(XLogRecPtr upto)
 	}
 	if (outcome == RING_STALLED)
 	{
-		(void) health_is_stalled(); /* for the log */
+		(void) health_is_stalled(); /* logs the stall */
 		return FALLBACK_DEVICE_STALLED;
 	}
 	if (outcome == RING_DECLINED)
 	{
-		/* At once: until the drain, acknowledged commits may be only in memory. */
+		/*
+		 * If a write failed, drain now.  Until then, acknowledged commits may be only in memory.
+		 */
 		lifecycle_note_failed_write();
-		return ring_is_active() ? FALLBACK_TOO_LARGE : why_inactive();
+		return ring_is_active() ? FALLBACK_TOO_LARGE : inactive_ring_reason();
 	}
 	wake_walsenders();
 	if (nvwal_ring.writer->prepare != NULL)
@@ -124,6 +149,11 @@ write_to_ring(XLogRecPtr upto)
 	return FALLBACK_NONE;
 }
 
+/*
+ * Return why a PREPARE TRANSACTION or COMMIT PREPARED cannot use the ring, or FALLBACK_NONE.
+ * "reason" is the result for an ordinary commit.  For a PREPARE, this also records whether the
+ * transaction has locked rows.
+ */
 static Fallback
 find_two_phase_obstacle(TransactionId xid, Fallback reason)
 {
@@ -141,9 +171,12 @@ find_two_phase_obstacle(TransactionId xid, Fallback reason)
 	return is_prepare || rowlocks_are_ruled_out(xid) ? FALLBACK_NONE : FALLBACK_ROW_LOCKS;
 }
 
-/* Core would flush too, but then nobody would know how long it took. */
+/*
+ * Flush pg_wal, and count a fallback.  "began" is when the commit started to wait, or 0 for now.
+ * Core would flush for a declined commit too, but then we could not time the wait.
+ */
 static void
-fall_back(XLogRecPtr upto, Fallback reason, uint64 began)
+flush_pg_wal_instead(XLogRecPtr upto, Fallback reason, uint64 began)
 {
 	if (began == 0)
 		began = timer_now();
@@ -151,7 +184,10 @@ fall_back(XLogRecPtr upto, Fallback reason, uint64 began)
 	stats_count_commit(reason, began);
 }
 
-/* Returns false if the commit does not use the ring.  It is then in pg_wal. */
+/*
+ * The hook's "accept_commit": return true if the commit that ends at "upto" will use the ring.
+ * Otherwise flush pg_wal, and return false.
+ */
 bool
 commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush)
 {
@@ -161,13 +197,13 @@ commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush)
 	if (TransactionIdIsValid(prepared))
 		reason = find_two_phase_obstacle(prepared, reason);
 	if (reason != FALLBACK_NONE)
-		fall_back(upto, reason, 0);
+		flush_pg_wal_instead(upto, reason, 0);
 	return reason == FALLBACK_NONE;
 }
 
 /*
- * The commit is in a ring in memory, and so is safe only once a standby has it too.  If the
- * wait ends in any other way, the commit has to go to pg_wal before anybody sees it.
+ * Wait for a standby to flush a commit that is in a ring in memory, since only then is it safe.
+ * If the wait ends in any other way, flush pg_wal before anybody can see the commit.
  */
 static void
 wait_for_standby_copy(XLogRecPtr upto, uint64 began)
@@ -178,10 +214,13 @@ wait_for_standby_copy(XLogRecPtr upto, uint64 began)
 	if (syncrep_has(upto))
 		stats_count_commit(FALLBACK_NONE, began);
 	else
-		fall_back(upto, FALLBACK_NOT_ACKNOWLEDGED, began);
+		flush_pg_wal_instead(upto, FALLBACK_NOT_ACKNOWLEDGED, began);
 }
 
-/* Make an accepted commit durable.  The ring may have been given up since it was accepted. */
+/*
+ * The hook's "persist": make an accepted commit durable, and wait for standbys if asked to.  The
+ * ring may have been given up since it was accepted, in which case this flushes pg_wal.
+ */
 void
 commit_persist(XLogRecPtr upto, bool wait_for_standbys)
 {
@@ -194,7 +233,7 @@ commit_persist(XLogRecPtr upto, bool wait_for_standbys)
 		logical_announce(upto);
 	reason = write_to_ring(upto);
 	if (reason != FALLBACK_NONE)
-		fall_back(upto, reason, began);
+		flush_pg_wal_instead(upto, reason, began);
 	else if (!needs_standby)
 		stats_count_commit(FALLBACK_NONE, began);
 	END_CRIT_SECTION();

@@ -3,8 +3,11 @@
  * logical.c
  *	  Keep logical replication from depending on undrained WAL.
  *
- * What logical replication has seen on a primary, or confirmed to its publisher, is in
- * pg_wal.  So a lost ring leaves no subscriber ahead, and none with a hole.
+ * A subscriber cannot be rewound.  So a publisher decodes only WAL that is in pg_wal, and a
+ * subscriber confirms to its publisher only what is in its own pg_wal.  A lost ring then leaves
+ * no subscriber ahead of its publisher, and none without changes that it has confirmed.
+ *
+ * This file recognizes the processes concerned.  visibility.c and commit.c act on that.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,14 +24,14 @@
 #include "replication/slot.h"
 #include "utils/snapmgr.h"
 
-/* The end of the last commit that set out for a ring on a disk.  In shared memory. */
+/* The highest position passed to logical_announce().  In shared memory. */
 static pg_atomic_uint64 *announced;
 
 /* Has this apply worker confirmed WAL since its last commit? */
 static bool has_confirmed;
 
-/* The end of this process's last commit that was to be durable. */
-static XLogRecPtr own_commit;
+/* The end of this process's last commit that was not asynchronous. */
+static XLogRecPtr last_own_commit_end;
 
 void
 logical_share(void)
@@ -36,7 +39,10 @@ logical_share(void)
 	announced = shmem_share("nvwal logical", sizeof(*announced));
 }
 
-/* Without a lock: what was handed out before a slot existed is nothing to its consumer. */
+/*
+ * Is there a logical replication slot?  This takes no lock.  It may miss a slot that is just
+ * being created, but that slot's consumer has no use for a position from before it existed.
+ */
 bool
 logical_slot_exists(void)
 {
@@ -50,7 +56,10 @@ logical_slot_exists(void)
 	return false;
 }
 
-/* Let decoding drain for a commit while that is still being written to the ring. */
+/*
+ * Tell logical walsenders of a commit that is about to be written to a ring on a disk.  They need
+ * it drained, and can start that while the ring's write is in progress.
+ */
 void
 logical_announce(XLogRecPtr upto)
 {
@@ -66,7 +75,10 @@ logical_announced(void)
 	return pg_atomic_read_u64(announced);
 }
 
-/* An apply worker that confirms each commit drains for each, and the ring is one write more. */
+/*
+ * Has this apply worker asked for the flush position since its last commit?  Clears that flag.  A
+ * worker that confirms every commit drains for each, so the ring would only add a write.
+ */
 bool
 logical_worker_would_drain(void)
 {
@@ -92,7 +104,7 @@ logical_may_be_applying(void)
 void
 logical_note_own_commit(XLogRecPtr upto)
 {
-	own_commit = upto;
+	last_own_commit_end = upto;
 }
 
 /*
@@ -103,16 +115,19 @@ logical_note_own_commit(XLogRecPtr upto)
 bool
 logical_begin_confirming(void)
 {
-	static bool has_asked;
+	static bool has_drained_once;
 
-	/* With a snapshot, a trigger or the like is asking, as in any session. */
+	/* With an active snapshot, the caller is SQL code such as a trigger, not the apply loop. */
 	if (!logical_may_be_applying() || ActiveSnapshotSet())
 		return false;
 
-	/* It resumes after what the last worker applied, and would confirm that unseen. */
-	if (!has_asked)
+	/*
+	 * A new worker resumes after the last one's commits, and confirms them without knowing that
+	 * they may be undrained.  So drain once.
+	 */
+	if (!has_drained_once)
 		(void) drain_inserted();
-	has_asked = has_confirmed = true;
+	has_drained_once = has_confirmed = true;
 	return synchronous_commit == SYNCHRONOUS_COMMIT_OFF &&
-		   own_commit <= pg_atomic_read_u64(&nvwal_shared->positions.drained);
+		   last_own_commit_end <= pg_atomic_read_u64(&nvwal_shared->positions.drained);
 }

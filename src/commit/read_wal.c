@@ -3,8 +3,9 @@
  * read_wal.c
  *	  Serve WAL readers from the buffers where possible.
  *
- * Persisted WAL may be in no file yet.  But a page leaves the buffers only after
- * it is written, so each page is in one place or the other.
+ * With the core hook, WALRead() comes here.  WAL that is durable in the ring may be in no segment
+ * file yet.  But a page is evicted from the WAL buffers only after it is written, so each page is
+ * in the buffers, in its file, or in both.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,6 +19,7 @@
 #include "segment/verify.h"
 #include "stats/stats.h"
 
+/* WALReadFromFiles(), counted in the statistics. */
 static bool
 read_files(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline,
 		   WALReadError *error)
@@ -31,8 +33,9 @@ read_files(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLi
 }
 
 /*
- * As WALReadFromBuffers(), but stop at a page that was damaged after it was written.
- * The drain will never look at that again, and the file has it whole.
+ * Like WALReadFromBuffers(), but stop at a page that was damaged after it was written to pg_wal.
+ * The drain will not check that page again, and the file has a good copy.  Returns the number of
+ * bytes read.
  */
 static Size
 read_undamaged(char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
@@ -70,6 +73,7 @@ read_undamaged(char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
 			   done;
 }
 
+/* Read as long a prefix as the WAL buffers hold, and return its length. */
 static Size
 read_buffers(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
 {
@@ -80,7 +84,10 @@ read_buffers(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, Time
 		return 0;
 	stats_count_read(STAT_BUFFER_READS, done, start);
 
-	/* The reader will label its open file with the segment that it just read. */
+	/*
+	 * xlogreader.c sets ws_segno to the segment just read, assuming that the open file is that
+	 * segment.  Close the file if it is another.
+	 */
 	if (state->seg.ws_file >= 0 &&
 		!XLByteInPrevSeg(lsn + done, state->seg.ws_segno, wal_segment_size))
 		state->routine.segment_close(state);
@@ -89,6 +96,10 @@ read_buffers(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, Time
 	return done;
 }
 
+/*
+ * The hook's "read": like WALRead(), but take each page from the WAL buffers if it is there.
+ * Returns false, with *error filled in, if a file cannot be read.
+ */
 bool
 reader_read(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline,
 			WALReadError *error)

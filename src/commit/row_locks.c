@@ -3,10 +3,13 @@
  * row_locks.c
  *	  Remember which prepared transactions have locked no row.
  *
- * Once a transaction is over, anyone may clear its row locks with a hint bit, which does not
- * wait for pg_wal.  An ordinary commit that is lost with the ring is aborted, so that does no
- * harm.  But a lost COMMIT PREPARED leaves the transaction prepared, and it needs its locks.
- * So that commit uses the ring only if its entry here is still there.
+ * Once a transaction is over, anyone may clear its row locks with a hint bit, which does not wait
+ * for pg_wal.  An ordinary commit that is lost with the ring is aborted, so that does no harm.
+ * But a lost COMMIT PREPARED leaves the transaction prepared, and it still needs its locks.
+ *
+ * So COMMIT PREPARED uses the ring only if its transaction is known to have locked no row.
+ * PREPARE records such XIDs in a small array, indexed by XID.  An entry that is overwritten, or
+ * lost in a restart, only costs a flush of pg_wal.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,25 +21,28 @@
 #include "port/hook.h"
 #include "port/shmem.h"
 
-#define ENTRIES 4096
+#define NUM_ENTRIES 4096
 
-static pg_atomic_uint32 *without_locks; /* in shared memory */
+static pg_atomic_uint32 *xids_without_locks; /* in shared memory */
 
 void
 rowlocks_share(void)
 {
-	without_locks = shmem_share("nvwal prepared transactions", ENTRIES * sizeof(*without_locks));
+	xids_without_locks = shmem_share("nvwal prepared transactions",
+									 NUM_ENTRIES * sizeof(*xids_without_locks));
 }
 
+/* At PREPARE TRANSACTION, record whether the current transaction has locked a row. */
 void
 rowlocks_prepare(TransactionId xid)
 {
-	pg_atomic_write_u32(&without_locks[xid % ENTRIES],
+	pg_atomic_write_u32(&xids_without_locks[xid % NUM_ENTRIES],
 						MyXactFlags & XACT_FLAGS_LOCKEDROW ? InvalidTransactionId : xid);
 }
 
+/* Is this prepared transaction known to have locked no row? */
 bool
 rowlocks_are_ruled_out(TransactionId xid)
 {
-	return pg_atomic_read_u32(&without_locks[xid % ENTRIES]) == xid;
+	return pg_atomic_read_u32(&xids_without_locks[xid % NUM_ENTRIES]) == xid;
 }

@@ -3,8 +3,9 @@
  * statements.c
  *	  Drain before a statement that expects to find every commit in pg_wal.
  *
- * A function is seen as its expression is set up, so the drain covers every commit that returned
- * before the caller's transaction began.
+ * VACUUM is caught by ProcessUtility_hook, and SQL functions by object_access_hook.  That hook
+ * fires when the executor initializes the expression, not at each call.  So the drain covers at
+ * least every commit that returned before the caller's transaction began.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,9 +19,10 @@
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
 
-static object_access_hook_type next_access_hook;
-static ProcessUtility_hook_type next_utility_hook;
+static object_access_hook_type prev_object_access_hook;
+static ProcessUtility_hook_type prev_ProcessUtility;
 
+/* On a primary, wait until all WAL that is in the ring now is in pg_wal too. */
 static void
 drain_ring(void)
 {
@@ -29,7 +31,7 @@ drain_ring(void)
 }
 
 static bool
-needs_drain(Oid function)
+function_needs_drain(Oid function)
 {
 	switch (function)
 	{
@@ -42,7 +44,10 @@ needs_drain(Oid function)
 		case F_PG_READ_BINARY_FILE_TEXT_BOOL:
 			return true;
 
-		/* These go by the flush position.  If that includes the ring, visibility.c decides. */
+		/*
+		 * These use core's write or flush position.  With the hook, that includes the ring, and
+		 * visibility.c drains if need be.  Without it, they would miss the ring's commits.
+		 */
 		case F_PG_CURRENT_WAL_LSN:
 		case F_PG_CURRENT_WAL_FLUSH_LSN:
 		case F_PG_LOGICAL_SLOT_GET_CHANGES:
@@ -59,13 +64,13 @@ needs_drain(Oid function)
 static void
 on_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id, void *arg)
 {
-	if (next_access_hook != NULL)
-		next_access_hook(access, class_id, object_id, sub_id, arg);
-	if (access == OAT_FUNCTION_EXECUTE && needs_drain(object_id))
+	if (prev_object_access_hook != NULL)
+		prev_object_access_hook(access, class_id, object_id, sub_id, arg);
+	if (access == OAT_FUNCTION_EXECUTE && function_needs_drain(object_id))
 		drain_ring();
 }
 
-/* VACUUM can mark a page all-visible only once the commits of its rows are in pg_wal. */
+/* Drain before VACUUM, which can mark a page all-visible only once its commits are in pg_wal. */
 static void
 on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		   ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
@@ -74,16 +79,16 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 	if (IsA(statement->utilityStmt, VacuumStmt) &&
 		castNode(VacuumStmt, statement->utilityStmt)->is_vacuumcmd)
 		drain_ring();
-	(next_utility_hook != NULL ? next_utility_hook :
-								 standard_ProcessUtility)(statement, text, is_read_only, context,
-														  params, environment, dest, completion);
+	(prev_ProcessUtility != NULL ? prev_ProcessUtility :
+								   standard_ProcessUtility)(statement, text, is_read_only, context,
+															params, environment, dest, completion);
 }
 
 void
 statements_install(void)
 {
-	next_access_hook = object_access_hook;
+	prev_object_access_hook = object_access_hook;
 	object_access_hook = on_object_access;
-	next_utility_hook = ProcessUtility_hook;
+	prev_ProcessUtility = ProcessUtility_hook;
 	ProcessUtility_hook = on_utility;
 }

@@ -25,12 +25,14 @@
 #include "tcop/pquery.h"
 
 /*
- * With wal_level = logical, a standby may be decoding for subscribers, and those cannot be
+ * May this physical walsender send undrained WAL?
+ *
+ * With wal_level = logical, its standby may be decoding for subscribers, and those cannot be
  * rewound.  A synchronous standby has to get the WAL at once all the same.  The marker first
  * records that it does, so that a discard needs --accept-loss and warns of those subscribers.
  */
 static bool
-standby_is_safe(void)
+standby_may_see_undrained(void)
 {
 	return !XLogLogicalInfoActive() ||
 		   (MyWalSnd->sync_standby_priority > 0 && lifecycle_note_waiting());
@@ -43,23 +45,28 @@ is_commit_prepared(void)
 	return ActivePortal != NULL && ActivePortal->commandTag == CMDTAG_COMMIT_PREPARED;
 }
 
-/* A change-capture program may store what any session gets from pg_current_wal_lsn(). */
+/*
+ * The same for any other process.  While a logical slot exists, no session may, because a
+ * change-capture program may store what any session gets from pg_current_wal_lsn().
+ */
 static bool
-process_is_safe(void)
+process_may_see_undrained(void)
 {
 	if (MyBackendType != B_BACKEND)
 		return AmWalSummarizerProcess();
 	return is_commit_prepared() || (!logical_may_be_applying() && !logical_slot_exists());
 }
 
+/* May this process be told of the undrained WAL before "persisted"? */
 static bool
 may_see_undrained(XLogRecPtr persisted)
 {
 	if (settings.medium->audience == AUDIENCE_NOBODY)
 		return false;
 	if (am_walsender && !am_db_walsender)
-		return standby_is_safe();
-	return process_is_safe() && (!medium_needs_standby(settings.medium) || syncrep_has(persisted));
+		return standby_may_see_undrained();
+	return process_may_see_undrained() &&
+		   (!medium_needs_standby(settings.medium) || syncrep_has(persisted));
 }
 
 /*
@@ -72,19 +79,24 @@ visibility_get_position(void)
 {
 	XLogRecPtr persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
 	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
-	XLogRecPtr due = logical_announced();
+	XLogRecPtr needed = logical_announced();
 
-	/* What a standby has in its ring, its primary has too. */
+	/* On a standby, the ring's WAL is safe to show, because the primary has it too. */
 	if (RecoveryInProgress())
 		return persisted;
+
+	/* Returning 0 makes core report its own position, which covers only pg_wal. */
 	if (!is_commit_prepared() && logical_begin_confirming())
 		return InvalidXLogRecPtr;
 
-	/* The marker that we look at must be no older than the activation that "persisted" is of. */
+	/*
+	 * Read "persisted" before the flag that says what the marker has recorded.  Otherwise we
+	 * could pair a new activation's position with the previous activation's flag.
+	 */
 	pg_read_barrier();
-	due = Max(due, persisted);
-	if (due <= drained || may_see_undrained(persisted))
+	needed = Max(needed, persisted);
+	if (needed <= drained || may_see_undrained(persisted))
 		return persisted;
-	drain_wait(due);
-	return due;
+	drain_wait(needed);
+	return needed;
 }

@@ -3,8 +3,12 @@
  * patched.c
  *	  A server that has the core hook.
  *
- * Core calls nvwal for each commit, drain, checkpoint and read of the WAL, so there is next to
- * nothing to poll for.  patches/xlogprovider.h has the contract of each callback.
+ * This file connects nvwal to a server that was built with patches/. It registers nvwal as the
+ * WAL provider, with a table of callbacks whose contracts are in patches/xlogprovider.h.  It also
+ * implements the struct Server for such a server.
+ *
+ * Core calls nvwal for each commit, drain, checkpoint and read of the WAL, so the polling
+ * functions here do nothing.
  *
  *-------------------------------------------------------------------------
  */
@@ -24,7 +28,7 @@
 #include "standby/standby.h"
 #include "start/start.h"
 
-/* Raises an error for a hook of another version. */
+/* Does the running server have the hook?  Raises an error if it has another version of it. */
 bool
 patched_has_hook(void)
 {
@@ -89,12 +93,15 @@ share(void)
 }
 
 static const char *
-no_obstacle(bool is_primary)
+obstacle(bool is_primary)
 {
 	return NULL;
 }
 
-/* A page leaves the buffers only after it is written.  A standby has none in them. */
+/*
+ * Read from the WAL buffers, or else from the segment: a page is evicted only after it is
+ * written.  On a standby the buffers are empty, so this always reads the segment.
+ */
 static bool
 read_page(char *buf, XLogRecPtr lsn, size_t count, TimeLineID timeline)
 {
@@ -103,7 +110,7 @@ read_page(char *buf, XLogRecPtr lsn, size_t count, TimeLineID timeline)
 }
 
 static void
-poll_nothing(void)
+poll_drained(void)
 {
 }
 
@@ -117,9 +124,9 @@ const Server patched_server = {
 	.has_hook = true,
 	.install = install,
 	.share = share,
-	.obstacle = no_obstacle,
+	.obstacle = obstacle,
 	.await_insertions = XLogWaitForInsertions,
 	.read_page = read_page,
-	.poll_drained = poll_nothing,
+	.poll_drained = poll_drained,
 	.poll_events = poll_events,
 };

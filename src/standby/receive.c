@@ -3,13 +3,16 @@
  * receive.c
  *	  Let the walreceiver acknowledge from the ring.
  *
- * The walreceiver still writes each message to its segment.  Where it would sync
- * the file, it copies the new bytes to the ring, and persists them there.  It
- * does sync a segment that is full, so the undrained WAL is always in one
- * segment, which any process can drain with an fsync.
+ * A synchronous commit waits for the standby to flush its WAL.  With a ring, the standby can
+ * report a flush without an fsync of pg_wal.  This needs the core hook.
  *
- * A stream can begin at a lower position or on another timeline than the last,
- * so the ring is active for one stream at a time, from its first real fsync.
+ * The walreceiver still writes each message to its segment.  Where it would fsync the file, it
+ * copies the new bytes to the ring, and persists them there.  It does fsync a segment that is
+ * full.  So the undrained WAL is always in one segment, which any process can drain with an
+ * fsync.  replay.c keeps replay from changing files ahead of the drain.
+ *
+ * A stream can begin at a lower position or on another timeline than the last.  So the ring is
+ * activated at a stream's first real fsync, and deactivated when the stream ends.
  *
  *-------------------------------------------------------------------------
  */
@@ -29,9 +32,12 @@
 #include "storage/ipc.h"
 #include "utils/wait_event.h"
 
-/* Copy what is not durable yet from the segment, if there is room. */
+/*
+ * Copy the WAL before "upto" that is not durable yet from the open segment to the ring's writer.
+ * Returns false if the ring has no room, or the segment cannot be read.
+ */
 static bool
-stage(int fd, XLogRecPtr upto)
+stage_from_segment(int fd, XLogRecPtr upto)
 {
 	static char chunk[128 * 1024];
 
@@ -51,9 +57,12 @@ stage(int fd, XLogRecPtr upto)
 	return true;
 }
 
-/* Why a flush waits for the segment, or FALLBACK_NONE if it was not the ring's to take. */
+/*
+ * Return why a flush could not use the ring, for the statistics.  Returns FALLBACK_NONE if the
+ * ring is simply not in use, which is not counted.
+ */
 static Fallback
-why_not_persisted(void)
+fallback_reason(void)
 {
 	if (ring_state() != STATE_NO_RING && health_write_fault() == STATE_DEVICE_FAILED)
 		return FALLBACK_DEVICE_FAILED;
@@ -64,19 +73,23 @@ why_not_persisted(void)
 	return state_is_fault(ring_state()) ? FALLBACK_RING_INACTIVE : FALLBACK_NONE;
 }
 
+/* Make the received WAL before "upto" durable in the ring.  Returns false if it could not. */
 static bool
-persist(int fd, XLogRecPtr upto)
+persist_received(int fd, XLogRecPtr upto)
 {
 	instr_time start = timer_start();
 	const uint64 nonce = ring_nonce();
 	bool persisted = ring_is_active() && !health_is_stalled() && !drain_age_is_over_limit() &&
-					 stage(fd, upto);
+					 stage_from_segment(fd, upto);
 
 	if (persisted)
 		stuck_receiver_begin_write(nonce);
 	LWLockAcquire(nvwal_copy_lock, LW_EXCLUSIVE);
 
-	/* If we have been left behind, the ring that is active now may be a primary's. */
+	/*
+	 * Check again under the lock.  If we were stuck, a promotion may have gone ahead without us
+	 * (see stuck_receiver.c), and the active ring may now be the new primary's.
+	 */
 	persisted = persisted && ring_is_active() && ring_nonce() == nonce &&
 				ring_error(&nvwal_ring) == 0;
 	if (persisted)
@@ -90,7 +103,7 @@ persist(int fd, XLogRecPtr upto)
 	LWLockRelease(nvwal_copy_lock);
 	stuck_receiver_end_write();
 
-	/* An error in here would leave a marker that nobody knows of. */
+	/* An ERROR halfway could leave the marker on disk out of step with shared memory. */
 	START_CRIT_SECTION();
 	lifecycle_note_failed_write();
 	END_CRIT_SECTION();
@@ -98,8 +111,9 @@ persist(int fd, XLogRecPtr upto)
 }
 
 /*
- * Streaming can begin before core has removed backup_label, which would void
- * our marker.  That is done when replay begins.
+ * May the ring be activated now?  Not before replay has begun: streaming can start before core
+ * has removed backup_label, and a later start would ignore a marker that it found beside that
+ * file.
  */
 static bool
 may_activate(void)
@@ -109,6 +123,10 @@ may_activate(void)
 		   GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr && !repair_bars_ring();
 }
 
+/*
+ * The hook's "flush_received": make the WAL before "upto" durable.  Uses the ring if it can, but
+ * fsyncs the segment at its end, and when the walreceiver is exiting.
+ */
 void
 standby_flush(int fd, XLogRecPtr upto, TimeLineID timeline)
 {
@@ -119,34 +137,36 @@ standby_flush(int fd, XLogRecPtr upto, TimeLineID timeline)
 		return;
 	if (XLogSegmentOffset(upto, wal_segment_size) != 0 && !proc_exit_inprogress)
 	{
-		if (persist(fd, upto))
+		if (persist_received(fd, upto))
 		{
 			stats_count_commit(FALLBACK_NONE, began);
 			return;
 		}
-		reason = why_not_persisted();
+		reason = fallback_reason();
 	}
 
+	/* The segment must be synced before drain_note() lets the ring reuse that WAL's space. */
 	issue_xlog_fsync(fd, (upto - 1) / wal_segment_size, timeline);
 	drain_note(upto);
 	if (reason != FALLBACK_NONE)
 		stats_count_commit(reason, began);
 	if (may_activate())
 	{
-		/* Exiting halfway could leave a marker that nobody knows of. */
+		/* Exiting halfway could leave a marker on disk that shared memory does not know of. */
 		START_CRIT_SECTION();
 		lifecycle_activate(timeline, upto, repair_upstream_is_standby());
 		END_CRIT_SECTION();
 	}
 }
 
+/* The hook's "stream_ended": drain the ring, and deactivate it until the next stream. */
 void
 standby_end_of_stream(void)
 {
 	if (stuck_receiver_was_left_behind())
 		return;
 
-	/* An error here would leave a marker that nobody knows of, or skip the rest of an exit. */
+	/* An ERROR here would leave a stray marker, or skip the rest of the process's exit. */
 	START_CRIT_SECTION();
 	lifecycle_deactivate(STATE_WAITING);
 	END_CRIT_SECTION();

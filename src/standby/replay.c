@@ -24,6 +24,7 @@
 #include "live/live.h"
 #include "standby/standby.h"
 
+/* changes_only_buffers() for a record of the transaction resource manager. */
 static bool
 transaction_changes_only_buffers(XLogReaderState *record)
 {
@@ -34,7 +35,10 @@ transaction_changes_only_buffers(XLogReaderState *record)
 	switch (info & XLOG_XACT_OPMASK)
 	{
 		case XLOG_XACT_COMMIT:
-			/* Without hot standby, nothing holds a commit status back from its file. */
+			/*
+			 * Without hot standby, replay sets the commit status with no LSN, so nothing delays
+			 * the write of that pg_xact page until the record is drained.
+			 */
 			ParseCommitRecord(info, (xl_xact_commit *) XLogRecGetData(record), &commit);
 			return standbyState != STANDBY_DISABLED && commit.nrels == 0;
 		case XLOG_XACT_ABORT:
@@ -48,7 +52,10 @@ transaction_changes_only_buffers(XLogReaderState *record)
 	}
 }
 
-/* A list of what is known to be harmless, so that new kinds of record are safe. */
+/*
+ * Does replaying this record change only buffers, and no file directly?  We list the records that
+ * are known to, so that an unknown kind gets a drain.
+ */
 static bool
 changes_only_buffers(XLogReaderState *record)
 {
@@ -82,7 +89,11 @@ changes_only_buffers(XLogReaderState *record)
 	}
 }
 
-/* Before consistency, the end of a base backup can raise minRecoveryPoint at any record. */
+/*
+ * The hook's "replaying": drain if this record is only in the ring and may change a file.  Before
+ * consistency, drain for every record, since the end of a base backup can advance
+ * minRecoveryPoint at any of them.
+ */
 void
 replay_before(XLogReaderState *record)
 {

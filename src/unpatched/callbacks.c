@@ -1,16 +1,18 @@
 /*-------------------------------------------------------------------------
  *
  * callbacks.c
- *	  Take a commit between two transaction callbacks.
+ *	  Make a commit durable in the ring, using only transaction callbacks.
  *
- * Before the commit, we copy the transaction's XIDs to a placeholder, and turn synchronous_commit
- * off.  Core then commits asynchronously, and clears its own PGPROC.  After that we make the commit
- * durable, and only then release the placeholder.  Core releases the transaction's locks later.
+ * before_commit() copies the transaction's XIDs to a placeholder (see placeholder.c), and turns
+ * synchronous_commit off.  Core then commits asynchronously, and clears its own PGPROC, but the
+ * placeholder keeps the transaction invisible.  after_commit() makes the commit durable, and only
+ * then releases the placeholder.  Core releases the transaction's locks after that.
  *
- * No other extension may run in between.  It could add a subtransaction that the placeholder lacks,
- * save our value of synchronous_commit, write to a table that is being indexed, or act on a commit
- * that is not durable yet.  So our first callback is the last of all to run, and our second is the
- * first.  A transaction whose ON COMMIT actions could run other code is left to core.
+ * No other extension may run between the two.  It could add a subtransaction that the placeholder
+ * lacks, save our temporary value of synchronous_commit, write to a table that is being indexed,
+ * or act on a commit that is not durable yet.  So before_commit() is the last pre-commit callback
+ * to run, and after_commit() is the first commit callback.  A transaction whose ON COMMIT actions
+ * could run other code does not use the ring.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,29 +36,34 @@ typedef struct CallbackItem
 	void *arg;
 } CallbackItem;
 
-/* The commit that is under way, from one callback to the other. */
+/* The state that before_commit() passes to after_commit(). */
 static struct
 {
 	bool is_pending;
-	Fallback reason; /* FALLBACK_NONE if we have taken it */
-	uint64 began;	 /* if we have not */
+	Fallback reason; /* FALLBACK_NONE if the commit uses the ring */
+	uint64 began;	 /* when a fallback began to wait */
 	int synchronous_commit;
 	LocalTransactionId lxid;
 } commit;
 
+/* Will this commit delete relation files?  Core then has to flush it. */
 static bool
 deletes_files(void)
 {
 	RelFileLocator *files;
 
-	/* The list goes with the transaction's memory. */
+	/* The list is freed with the transaction's memory context. */
 	return smgrGetPendingDeletes(true, &files) > 0;
 }
 
 /*
- * Snapshots leave out the XID of VACUUM and of logical decoding, so a placeholder for it would move
- * their xmin backwards.  A replication origin's position is shown before our second callback.
- * ON COMMIT actions run after our first, and any use of a temporary table may bring some.
+ * Is this a commit that can use the ring only with the core hook?  There are three kinds:
+ *
+ * - VACUUM's and logical decoding's.  Snapshots leave out their XIDs, so a placeholder with such
+ *   an XID would move xmin backwards.
+ * - One that has used a temporary table.  It may have ON COMMIT actions, which run after
+ *   before_commit().
+ * - One with a replication origin.  Core publishes the origin's progress before after_commit().
  */
 static bool
 needs_hook(void)
@@ -68,7 +75,7 @@ needs_hook(void)
 
 /* Returns FALLBACK_NONE with a placeholder claimed, or else why core has to flush this commit. */
 static Fallback
-try_to_take(void)
+try_to_use_ring(void)
 {
 	const Fallback reason = deletes_files() ? FALLBACK_CHANGES_FILES : commit_find_obstacle();
 
@@ -84,7 +91,10 @@ try_to_take(void)
 	return FALLBACK_CONCURRENT_DDL;
 }
 
-/* Core has committed.  An error from here on would be a PANIC, as the commit cannot be undone. */
+/*
+ * Persist a commit that core has just made asynchronously, and wait for standbys.  An error from
+ * here on would be a PANIC, as the commit cannot be undone.
+ */
 static void
 make_durable(XLogRecPtr upto)
 {
@@ -98,6 +108,10 @@ make_durable(XLogRecPtr upto)
 	commit_persist(upto, true);
 }
 
+/*
+ * At the end of the transaction, restore synchronous_commit, make the commit durable, and release
+ * the placeholder, which makes it visible.  For a fallback, only count it.
+ */
 static void
 after_commit(XactEvent event, void *arg)
 {
@@ -118,6 +132,10 @@ after_commit(XactEvent event, void *arg)
 		stats_count_commit(commit.reason, commit.began);
 }
 
+/*
+ * Just before the commit, decide whether it uses the ring.  If so, copy its XIDs to a
+ * placeholder, and turn synchronous_commit off so that core does not flush.
+ */
 static void
 before_commit(XactEvent event, void *arg)
 {
@@ -126,11 +144,11 @@ before_commit(XactEvent event, void *arg)
 		!TransactionIdIsValid(MyProc->xid) || XactLastRecEnd == InvalidXLogRecPtr)
 		return;
 
-	/* The newest callback runs first. */
+	/* Register after_commit() again, since the callback registered last runs first. */
 	UnregisterXactCallback(after_commit, NULL);
 	RegisterXactCallback(after_commit, NULL);
 
-	commit.reason = try_to_take();
+	commit.reason = try_to_use_ring();
 	commit.is_pending = true;
 	if (commit.reason != FALLBACK_NONE)
 	{
@@ -144,12 +162,13 @@ before_commit(XactEvent event, void *arg)
 }
 
 /*
- * Register before_commit().  With "wants_ring", move it behind the callbacks of the libraries that
- * were loaded before us, and return whether that worked.
+ * Register before_commit().  If "wants_ring", also move it to the end of core's list, so that it
+ * runs after the callbacks of libraries loaded before us.  Returns whether it was moved.
  *
- * Core has no function for that, and does not export its list.  But the new entry takes the memory
- * that was freed last, which we check, and from there we can walk to the end of the list.
- * The entry that we add there is static, so it must never be unregistered.
+ * Core has no function for that, and does not export its list.  But core's new entry reuses the
+ * chunk of memory that was freed last.  So we allocate and free a chunk, register, and check that
+ * the chunk now holds our entry.  From there we walk to the end of the list, and append another
+ * entry.  That one is static, so it must never be unregistered.
  */
 bool
 callbacks_install(bool wants_ring)

@@ -3,16 +3,16 @@
  * placeholder.c
  *	  Keep a transaction invisible after core has ended it.
  *
- * A placeholder is a PGPROC that belongs to no process, like that of a prepared transaction.  While
- * it shows a transaction's XIDs, everyone takes that transaction for running, whatever pg_xact and
- * the transaction's own PGPROC say.
+ * A placeholder is a PGPROC that belongs to no process, like that of a prepared transaction.
+ * While it advertises a transaction's XIDs, everyone treats that transaction as running,
+ * whatever pg_xact and the transaction's own PGPROC say.
  *
  * The placeholders stay in the proc array, and only their XIDs change.  Adding and removing them
  * would wait for XidGenLock while holding ProcArrayLock.  The holder of XidGenLock can be waiting
  * for pg_wal, and every snapshot would then wait too.
  *
- * They have no database, or DROP DATABASE would take them for prepared transactions.  So they hold
- * back the horizons of all databases, for as long as a commit takes.
+ * They have no database, or DROP DATABASE would mistake them for prepared transactions.  So they
+ * hold back the xmin horizons of all databases, for as long as a commit takes.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,9 +34,9 @@
 
 typedef struct Placeholder
 {
-	pg_atomic_uint32 uses; /* raised by each claim and each release, so odd while in use */
+	pg_atomic_uint32 uses; /* incremented at claim and release; odd while in use */
 	PGPROC *proc;
-	PGPROC *claimer; /* the last, and only a hint */
+	PGPROC *claimer; /* the last process to claim it; only a hint */
 } pg_attribute_aligned(PG_CACHE_LINE_SIZE) Placeholder;
 
 static struct
@@ -45,12 +45,14 @@ static struct
 	ConditionVariable released;
 } * shared;
 
-static int count; /* set in the postmaster */
-static Placeholder *claimed;
+static int count; /* how many placeholders there are; set in the postmaster */
+static Placeholder *my_placeholder;
 
 /*
- * They come out of max_connections.  More PGPROCs than the settings show would let this server
- * hold more locks than its standbys have room for.
+ * Set up the placeholders, and add them to the proc array.
+ *
+ * Their PGPROCs come out of max_connections.  With more PGPROCs than its settings show, this
+ * server could hold more locks than its standbys have room for.
  */
 void
 placeholder_share(bool has_ring)
@@ -83,28 +85,30 @@ placeholder_count(void)
 	return count;
 }
 
+/* Claim a free placeholder without waiting.  Returns false if there is none. */
 static bool
 try_to_claim(void)
 {
-	for (int i = 0; i < count && claimed == NULL; i++)
+	for (int i = 0; i < count && my_placeholder == NULL; i++)
 	{
 		Placeholder *candidate = &shared->all[(MyProcNumber + i) % count];
 		uint32 uses = pg_atomic_read_u32(&candidate->uses);
 
 		if (uses % 2 == 0 && pg_atomic_compare_exchange_u32(&candidate->uses, &uses, uses + 1))
-			claimed = candidate;
+			my_placeholder = candidate;
 	}
-	if (claimed != NULL)
-		claimed->claimer = MyProc;
-	return claimed != NULL;
+	if (my_placeholder != NULL)
+		my_placeholder->claimer = MyProc;
+	return my_placeholder != NULL;
 }
 
 /*
- * Commits with a NOTIFY queue for one lock after their claim, so their placeholders come
- * free late.
+ * Is a process that has claimed a placeholder waiting for a heavyweight lock?  Commits with a
+ * NOTIFY queue for one lock after their claim.  Their placeholders are then released late, and
+ * are not worth waiting for.
  */
 static bool
-claimers_are_queueing(void)
+claimer_is_waiting_for_lock(void)
 {
 	for (int i = 0; i < count; i++)
 	{
@@ -116,7 +120,10 @@ claimers_are_queueing(void)
 	return false;
 }
 
-/* Returns false if none came free in time.  Otherwise a full barrier.  Can be cancelled. */
+/*
+ * Claim a placeholder, waiting briefly if need be.  Returns false if none became free.  The wait
+ * can be cancelled.  A successful claim is a full barrier, which session_locks.c relies on.
+ */
 bool
 placeholder_claim(void)
 {
@@ -127,21 +134,23 @@ placeholder_claim(void)
 
 	deadline = timer_now() + CLAIM_TIMEOUT_MS * UINT64CONST(1000000);
 	ConditionVariablePrepareToSleep(&shared->released);
-	while (!try_to_claim() && timer_now() < deadline && !claimers_are_queueing())
+	while (!try_to_claim() && timer_now() < deadline && !claimer_is_waiting_for_lock())
 		(void) ConditionVariableTimedSleep(&shared->released, CLAIM_TIMEOUT_MS, nvwal_wait.write);
 	ConditionVariableCancelSleep();
-	return claimed != NULL;
+	return my_placeholder != NULL;
 }
 
 /*
- * Copy our XIDs to the placeholder that we have claimed.  The lock only keeps its place in the
- * arrays from moving.  It can be shared, because our own PGPROC shows the same XIDs until core
- * takes it exclusively, so no reader's result depends on which of these stores it sees.
+ * Copy our XIDs to the placeholder that we have claimed.
+ *
+ * ProcArrayLock only keeps the placeholder's pgxactoff from changing, so a shared lock is enough.
+ * Our own PGPROC advertises the same XIDs until core takes that lock exclusively, so no reader's
+ * result depends on which of these stores it sees.
  */
 void
 placeholder_show_transaction(void)
 {
-	PGPROC *proc = claimed->proc;
+	PGPROC *proc = my_placeholder->proc;
 
 	memcpy(proc->subxids.xids, MyProc->subxids.xids,
 		   MyProc->subxidStatus.count * sizeof(TransactionId));
@@ -154,29 +163,36 @@ placeholder_show_transaction(void)
 	LWLockRelease(ProcArrayLock);
 }
 
-/* Let everyone see how the transaction has ended.  May be called in a critical section. */
+/*
+ * Release our placeholder, which makes the transaction's outcome visible.  May be called in a
+ * critical section.
+ */
 void
 placeholder_release(void)
 {
-	PGPROC *proc = claimed->proc;
+	PGPROC *proc = my_placeholder->proc;
 
 	/* This also keeps backends from reusing a snapshot in which the transaction is running. */
 	if (TransactionIdIsValid(proc->xid))
 	{
 		ProcArrayEndTransaction(proc, proc->xid);
 
-		/* If we cleared a group of PGPROCs, core woke each but our own, the placeholder too. */
+		/*
+		 * If we led a group XID clear, core posted the semaphore of every member but MyProc.
+		 * That includes the placeholder, on whose semaphore nobody waits, so reset it.
+		 */
 		PGSemaphoreReset(proc->sem);
 	}
-	pg_atomic_fetch_add_u32(&claimed->uses, 1);
-	claimed = NULL;
+	pg_atomic_fetch_add_u32(&my_placeholder->uses, 1);
+	my_placeholder = NULL;
 	ConditionVariableSignal(&shared->released);
 }
 
 /*
- * Wait until each placeholder that is in use now has been released.  Interrupts are held, so this
- * just returns when the command is cancelled, or the postmaster has died.  It then fails before it
- * has read a page of a table.
+ * Wait until each placeholder that is in use now has been released.
+ *
+ * Interrupts are held, so this just returns if the command is cancelled, or the postmaster has
+ * died.  The command then fails at its next check for interrupts, before it has read a table.
  */
 void
 placeholder_wait_for_current(void)
@@ -191,5 +207,7 @@ placeholder_wait_for_current(void)
 				WL_POSTMASTER_DEATH)
 				InterruptPending = ProcDiePending = true;
 	}
+
+	/* Order our reads of "uses" before the caller's next snapshot. */
 	pg_memory_barrier();
 }

@@ -3,21 +3,24 @@
  * session_locks.c
  *	  Keep ring commits out of the way of CREATE INDEX CONCURRENTLY.
  *
- * That command calls WaitForLockers() to wait for the table's writers, and then takes a snapshot in
- * which it expects their rows.  But WaitForLockers() passes over a writer whose PGPROC has been
+ * That command calls WaitForLockers() to wait for the table's writers, and then takes a snapshot
+ * in which it expects their rows.  But WaitForLockers() skips a writer whose PGPROC has been
  * cleared, though a placeholder may still keep its rows invisible.  The index would lack them.
  *
- * Such a command keeps its table locked from one transaction to the next.  So the rule is: while
- * any process does that, a commit that has a lock on the same relation is left to core.
+ * Such a command holds a session-level lock on its table from one transaction to the next.  So
+ * the rule is: while any process holds such a lock, a commit that has a lock on the same relation
+ * does not use the ring.
  *
- * The process lists its relations here, and then waits for the placeholders that are in use.  A
- * commit claims its placeholder, and then looks at the list.  So one of them sees the other.
+ * The process lists its relations in shared memory, and then waits for the placeholders that are
+ * in use.  A commit claims its placeholder, and then reads the list.  Each has a full barrier
+ * between its two steps, so at least one of them sees the other.
  *
- * After its claim, a commit takes only the lock that orders notifications, and perhaps weak locks
- * on catalogs.  A process that waits here holds nothing that conflicts with those.
+ * That wait cannot deadlock.  After its claim, a commit takes only the lock that orders
+ * notifications, and perhaps weak locks on catalogs.  A process that waits here holds nothing
+ * that conflicts with those.
  *
- * DETACH PARTITION CONCURRENTLY waits for lockers with no such lock.  It needs no guard, because it
- * goes on to lock the partition exclusively.
+ * DETACH PARTITION CONCURRENTLY waits for lockers with no session lock.  It needs no guard,
+ * because it goes on to lock the partition exclusively.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,18 +37,18 @@
 
 #define MAX_LISTED 128
 
-typedef struct Listed
+typedef struct LockedRelation
 {
 	int owner; /* a process number */
 	LOCKTAG relation;
-} Listed;
+} LockedRelation;
 
 static struct
 {
-	pg_atomic_uint32 processes; /* that keep a relation locked; the lock protects the rest */
-	int overflowed;				/* those among them that found the list full */
+	pg_atomic_uint32 processes; /* how many have session locks; read without list_lock */
+	int overflowed;				/* how many of those found the list full */
 	int count;
-	Listed list[MAX_LISTED];
+	LockedRelation list[MAX_LISTED];
 } * shared;
 
 static LWLock *list_lock;
@@ -64,7 +67,10 @@ session_locks_share(void)
 		list_lock = &GetNamedLWLockTranche("NvwalSessionLocks")->lock;
 }
 
-/* Does this transaction have a lock on a relation that another process keeps locked? */
+/*
+ * Does this transaction have a lock on a relation that is in the list?  If the list has
+ * overflowed, assume that it does.
+ */
 bool
 session_locks_conflict(void)
 {
@@ -82,13 +88,16 @@ session_locks_conflict(void)
 }
 
 /*
- * Between transactions, find up to "room" relations that we have locked, and return how many there
- * are.  Nobody adds to our lists then, so an empty one needs no lock.  This misses fast-path
- * locks, which are too weak to keep other DDL away.  It leaves out a relation that we have to
- * ourselves, as VACUUM FULL does, since a commit keeps its locks longer than its placeholder.
+ * Between transactions, find the relations that we still have locked.  Stores up to "max_count"
+ * of them, and returns how many there are, which may be more.
+ *
+ * Nobody adds to our lists of locks at this time, so an empty one can be skipped without locking.
+ * This misses fast-path locks, which are too weak to keep other DDL away.  It leaves out
+ * AccessExclusiveLock, as VACUUM FULL takes.  No commit on that relation can be pending, since a
+ * commit keeps its locks longer than its placeholder.
  */
 static int
-find_kept_relations(LOCKTAG *found, int room)
+find_session_locked_relations(LOCKTAG *found, int max_count)
 {
 	int count = 0;
 
@@ -105,7 +114,7 @@ find_kept_relations(LOCKTAG *found, int room)
 			const PROCLOCK *entry = (PROCLOCK *) ((char *) iter.cur - offsetof(PROCLOCK, procLink));
 
 			if (entry->tag.myLock->tag.locktag_type == LOCKTAG_RELATION &&
-				(entry->holdMask & LOCKBIT_ON(AccessExclusiveLock)) == 0 && count++ < room)
+				(entry->holdMask & LOCKBIT_ON(AccessExclusiveLock)) == 0 && count++ < max_count)
 				found[count - 1] = entry->tag.myLock->tag;
 		}
 		LWLockRelease(LockHashPartitionLockByIndex(partition));
@@ -115,7 +124,7 @@ find_kept_relations(LOCKTAG *found, int room)
 
 /* Replace this process's entries in the list. */
 static void
-list_relations(const LOCKTAG *relations, int count)
+publish_relations(const LOCKTAG *relations, int count)
 {
 	LWLockAcquire(list_lock, LW_EXCLUSIVE);
 	for (int i = shared->count - 1; i >= 0; i--)
@@ -126,7 +135,7 @@ list_relations(const LOCKTAG *relations, int count)
 	has_overflowed = count > MAX_LISTED - shared->count;
 	shared->overflowed += has_overflowed;
 	for (int i = 0; i < count && !has_overflowed; i++)
-		shared->list[shared->count++] = (Listed){MyProcNumber, relations[i]};
+		shared->list[shared->count++] = (LockedRelation){MyProcNumber, relations[i]};
 
 	/* A full barrier, between listing the relations and looking at the placeholders. */
 	pg_atomic_fetch_add_u32(&shared->processes, (count > 0) - is_listed);
@@ -138,10 +147,13 @@ static void
 unlist_at_exit(int code, Datum arg)
 {
 	if (is_listed)
-		list_relations(NULL, 0);
+		publish_relations(NULL, 0);
 }
 
-/* VACUUM keeps a table locked while it goes on to its TOAST table, but waits for no lockers. */
+/*
+ * Remember whether the committing transaction is VACUUM's.  That holds a session lock while it
+ * goes on to the TOAST table, but never calls WaitForLockers(), so it need not be listed.
+ */
 static void
 note_vacuum(XactEvent event, void *arg)
 {
@@ -149,6 +161,10 @@ note_vacuum(XactEvent event, void *arg)
 		was_vacuum = (MyProc->statusFlags & PROC_IN_VACUUM) != 0;
 }
 
+/*
+ * Once a top-level transaction has released its locks, list the relations that are still locked.
+ * If there are any, wait for the commits that may have missed the list.
+ */
 static void
 after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
 {
@@ -161,9 +177,9 @@ after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
 		return;
 
 	/* An abort has released the session's locks on relations too. */
-	count = is_commit && !was_vacuum ? find_kept_relations(relations, MAX_LISTED) : 0;
+	count = is_commit && !was_vacuum ? find_session_locked_relations(relations, MAX_LISTED) : 0;
 	if (count > 0 || is_listed)
-		list_relations(relations, count);
+		publish_relations(relations, count);
 	if (count == 0)
 		return;
 

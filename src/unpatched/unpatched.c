@@ -3,15 +3,17 @@
  * unpatched.c
  *	  A server without the core hook.
  *
- * This folder holds all that relies on internals of core in place of the hook:
+ * Without the hook, nvwal cannot replace a commit's flush.  So it has core commit asynchronously,
+ * keeps the transaction invisible meanwhile, and copies its WAL to the ring before the client
+ * gets an answer.  This folder holds all the code that relies on core's internals for that:
  *
- * callbacks.c takes a commit, between two transaction callbacks.
- * placeholder.c keeps that commit invisible until it is durable.
+ * callbacks.c runs before and after each commit, as transaction callbacks.
+ * placeholder.c keeps the commit invisible until it is durable.
  * session_locks.c keeps it out of the way of CREATE INDEX CONCURRENTLY.
  * wal_buffers.c finds the WAL buffers, and reads them.
  *
- * Such a server tells nvwal of no drain and no checkpoint, nor of the end of recovery.  So this
- * file polls for them.  docs/unpatched.md says why all this is safe.
+ * There is no callback for a WAL flush, a checkpoint or the end of recovery, so this file polls
+ * for them.  docs/unpatched.md says why all this is safe.
  *
  *-------------------------------------------------------------------------
  */
@@ -33,7 +35,7 @@
 static struct
 {
 	bool has_seen_end_of_recovery;
-	XLogRecPtr checkpoint;	/* the last that it has seen */
+	XLogRecPtr checkpoint;	/* the last checkpoint seen in pg_control */
 	pg_atomic_uint32 proof; /* a BufferProof */
 } * shared;
 
@@ -41,15 +43,21 @@ static const ControlFileData *control_file;
 static void (*core_xlog_redo)(XLogReaderState *record);
 static bool callback_runs_last;
 
-/* After a promotion, it matters whether the old primary had full_page_writes on. */
+/*
+ * Wraps the XLOG resource manager's redo function, to track full_page_writes during replay.
+ * After a promotion, it matters whether the old primary had that on.
+ */
 static void
-watch_xlog_redo(XLogReaderState *record)
+xlog_redo_wrapper(XLogReaderState *record)
 {
 	hints_before_replay(record);
 	core_xlog_redo(record);
 }
 
-/* Even without a ring, the watchdog has to finish what a start has begun with an old one. */
+/*
+ * Register the watchdog and the callbacks.  The watchdog is needed even if no ring is wanted, to
+ * clean up after the previous run's ring when recovery ends.
+ */
 static void
 install(void)
 {
@@ -61,7 +69,7 @@ install(void)
 
 	session_locks_install();
 	core_xlog_redo = RmgrTable[RM_XLOG_ID].rm_redo;
-	RmgrTable[RM_XLOG_ID].rm_redo = watch_xlog_redo;
+	RmgrTable[RM_XLOG_ID].rm_redo = xlog_redo_wrapper;
 }
 
 static void
@@ -113,8 +121,9 @@ has_new_checkpoint(void)
 	return shared->checkpoint != last_seen;
 }
 
+/* Check that we have found the WAL buffers, and publish the result.  Warns if we have not. */
 static void
-prove_buffers(void)
+verify_wal_buffers(void)
 {
 	const BufferProof proof = wal_buffers_prove();
 
@@ -127,12 +136,18 @@ prove_buffers(void)
 	pg_atomic_write_u32(&shared->proof, proof);
 }
 
+/*
+ * Act on the end of recovery, WAL flushes and checkpoints.  Returns true to be called again soon.
+ */
 static bool
 poll_events(void)
 {
 	bool has_checkpointed;
 
-	/* A standby may stay one for years, and has a second's delay at its promotion. */
+	/*
+	 * Crash recovery ends soon, so poll often.  A standby may stay in recovery for years, so poll
+	 * at the usual rate, and notice its promotion up to a second late.
+	 */
 	if (RecoveryInProgress())
 		return GetRecoveryState() != RECOVERY_STATE_ARCHIVE;
 
@@ -140,7 +155,7 @@ poll_events(void)
 		startup_recovery_ended(GetWALInsertionTimeLine());
 	shared->has_seen_end_of_recovery = true;
 	if (nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == PROOF_PENDING)
-		prove_buffers();
+		verify_wal_buffers();
 
 	/* In this order, so that the drained position covers the checkpoint. */
 	has_checkpointed = has_new_checkpoint();

@@ -3,9 +3,9 @@
  * wal_buffers.c
  *	  Find core's WAL buffers, and read them.
  *
- * Their place is private to xlog.c, so the ring is not used until they have been compared with a
- * segment file.  That also keeps nvwal off a server that encrypts its WAL as it writes it, where a
- * ring would hold the WAL in the clear.
+ * The buffers' address is private to xlog.c, so we have to compute it.  The ring is not used
+ * until a page at that address has been found to match its segment file.  That check also keeps
+ * nvwal off a server that encrypts WAL as it writes it, where the ring would hold it unencrypted.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,9 +21,11 @@
 static const char *buffers; /* NULL if they were not found */
 
 /*
+ * Work out the address of the WAL buffers.
+ *
  * They are the last part of "XLOG Ctl", and aligned to a page.  XLOGShmemSize() allows a whole
- * page for that, and a cache line for aligning the insertion locks.  Without the cache line, the
- * rounding below would be a page off whenever those locks end at a page boundary.
+ * page for that, and a cache line for aligning the insertion locks.  Unless we subtracted the
+ * cache line, the rounding below would be a page off whenever those locks end at a page boundary.
  */
 void
 wal_buffers_locate(void)
@@ -37,7 +39,9 @@ wal_buffers_locate(void)
 }
 
 /*
- * An insertion holds one of the insertion locks from before it reserves its place until it is
+ * Wait for all WAL insertions in progress, and return a position up to which all have finished.
+ *
+ * An insertion holds one of the insertion locks from before it reserves its space until it is
  * copied.  GetLastImportantRecPtr() takes each of those locks in turn.  So this waits for every
  * insertion that has begun, and has no use for "upto".
  */
@@ -51,17 +55,20 @@ wal_buffers_await(XLogRecPtr upto)
 }
 
 /*
- * Copy part of a page, and its header.  This needs no lock: core reuses a buffer only after it has
- * published that the whole page is written.  So the copy is good if this returns true, which says
- * that the page was still not written after the copy.
+ * Copy part of a page, and its header, from the WAL buffers.  Returns true if the copy is good.
+ *
+ * This needs no lock.  Core reuses a buffer only after it has published that the whole page is
+ * written.  So the copy is good if the page is still not fully written afterwards.
  */
 static bool
-copy_unwritten(char *buf, XLogRecPtr lsn, size_t count, XLogPageHeaderData *header)
+copy_from_buffer(char *buf, XLogRecPtr lsn, size_t count, XLogPageHeaderData *header)
 {
 	const char *page = buffers + lsn / XLOG_BLCKSZ % XLOGbuffers * XLOG_BLCKSZ;
 
 	memcpy(header, page, sizeof(*header));
 	memcpy(buf, page + lsn % XLOG_BLCKSZ, count);
+
+	/* Finish the copy before reading the write position. */
 	pg_read_barrier();
 	return GetXLogWriteRecPtr() < lsn - lsn % XLOG_BLCKSZ + XLOG_BLCKSZ;
 }
@@ -71,11 +78,14 @@ wal_buffers_read_page(char *buf, XLogRecPtr lsn, size_t count, TimeLineID timeli
 {
 	XLogPageHeaderData header;
 
-	return copy_unwritten(buf, lsn, count, &header) ? segread_header_matches(&header, lsn) :
-													  segread_page(buf, lsn, count, timeline);
+	return copy_from_buffer(buf, lsn, count, &header) ? segread_header_matches(&header, lsn) :
+														segread_page(buf, lsn, count, timeline);
 }
 
-/* Compare the newest page of WAL with its segment.  If it has left the buffers, try again later. */
+/*
+ * Check that we have found the WAL buffers, by flushing the newest page and comparing it with its
+ * segment.  Returns PROOF_PENDING if no comparison was possible, and the caller should try again.
+ */
 BufferProof
 wal_buffers_prove(void)
 {
@@ -97,7 +107,7 @@ wal_buffers_prove(void)
 		XLogRegisterData(filler, sizeof(filler));
 		(void) XLogInsert(RM_XLOG_ID, XLOG_NOOP);
 	}
-	if (count == 0 || !copy_unwritten(in_buffer.data, end - count, count, &header))
+	if (count == 0 || !copy_from_buffer(in_buffer.data, end - count, count, &header))
 		return PROOF_PENDING;
 
 	XLogFlush(end);
