@@ -132,7 +132,7 @@ print_settings(const Advice *advice, const Choice *choice, bool with_size)
 						   psprintf("%d", connections + (is_set_up ? 0 : MAX_PLACEHOLDERS)));
 	}
 	if (workers < ENOUGH_WORKERS)
-		next = add_setting(next, "max_worker_processes", psprintf("%d", workers + 1));
+		next = add_setting(next, "max_worker_processes", CppAsString2(ENOUGH_WORKERS));
 	for (size_t i = 0; i < lengthof(obstacles); i++)
 		if (setting_is(obstacles[i].name, obstacles[i].value))
 			next = add_setting(next, obstacles[i].name, obstacles[i].remedy);

@@ -45,7 +45,7 @@ sub under_load
 	my $load = IPC::Run::start(
 		[
 			qw(pgbench --no-vacuum --client=4 --time=3600),
-			"--file=$script", $node->connstr('postgres')
+			"--file=$script", $node->connstr('postgres') . ' application_name=pgbench'
 		]);
 	$node->until_true(
 		"count(*) > 0 FROM pg_stat_activity WHERE wait_event ~* '$event' AND application_name = 'pgbench'"
