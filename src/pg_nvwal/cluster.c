@@ -29,6 +29,32 @@
 #define UNKNOWN_HINT \
 	"Give the directory of postgresql.conf to -D, or name the ring directory with --directory."
 
+/* Does the configuration set a recovery target? */
+static bool
+has_recovery_target(void)
+{
+	static const char *const names[] = {"recovery_target", "recovery_target_lsn",
+										"recovery_target_name", "recovery_target_time",
+										"recovery_target_xid"};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+		if (configured_value(names[i]) != NULL)
+			return true;
+	return false;
+}
+
+/* The medium that the configuration names, or NULL. */
+static const Medium *
+medium_in_configuration(void)
+{
+	const char *name = configured_value("nvwal.medium");
+
+	for (uint32 i = 0; name != NULL && i < media_count; i++)
+		if (pg_strcasecmp(name, media[i].name) == 0)
+			return &media[i];
+	return NULL;
+}
+
 /* Go to the data directory, and read its control file.  Only a server can stream. */
 static Cluster
 enter_cluster(const Options *options, bool as_server)
@@ -45,6 +71,13 @@ enter_cluster(const Options *options, bool as_server)
 							  pg_strcasecmp(configured_value("nvwal.on_lost_ring"), "discard") == 0;
 	if (as_server && configured_value("nvwal.discard_ring") != NULL)
 		(void) parse_nonce(configured_value("nvwal.discard_ring"), &cluster.discard_nonce);
+
+	/* Each of these runs the server's program, and only a restore needs them. */
+	if (access(psprintf("%s/" RECOVERY_SIGNAL_FILE, options->data_directory), F_OK) == 0)
+	{
+		cluster.has_target = as_server && has_recovery_target();
+		cluster.medium = medium_in_configuration();
+	}
 	if (chdir(options->data_directory) != 0 || stat(".", &st) != 0)
 		file_error("enter data directory", options->data_directory);
 	if (!path_exists("global/pg_control"))

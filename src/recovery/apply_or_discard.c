@@ -56,7 +56,7 @@ unbind(const Binding *binding)
 {
 	RingFile other;
 
-	while (leftovers_find_own(&other, binding->cluster->ring_directory,
+	while (leftovers_find_own(&other, cluster_directory_to_search(binding->cluster),
 							  binding->cluster->control->system_identifier, binding->nonce))
 	{
 		keep_as_orphan(binding, &other);

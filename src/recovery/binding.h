@@ -19,6 +19,8 @@ typedef struct Cluster
 {
 	const ControlFileData *control;
 	const char *ring_directory; /* or NULL */
+	bool ring_directory_hangs;	/* reading it would never return */
+	const Medium *medium;		/* nvwal.medium, or NULL if that is unknown */
 	const char *ring_file;		/* use this in place of the marker's; or NULL */
 	Consent consent;			/* for whichever ring is in question */
 	uint64 discard_nonce;		/* consent to the loss of this one; or 0 */
@@ -83,12 +85,20 @@ typedef struct Binding
 
 	Tail *tails;
 	int tail_count;
-	const char *unread_tail; /* its path */
+	const char *unread_tail;	   /* its path */
+	const char *directory_problem; /* a sentence on why the ring directory was not searched */
 
 	Evidence evidence;
 	Veto veto;
 	Action action;
 } Binding;
+
+/* The ring directory, or NULL if there is none that can be searched without hanging. */
+static inline const char *
+cluster_directory_to_search(const Cluster *cluster)
+{
+	return cluster->ring_directory_hangs ? NULL : cluster->ring_directory;
+}
 
 /* Was the marker's medium expected to lose its ring? */
 static inline bool

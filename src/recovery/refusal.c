@@ -183,13 +183,21 @@ binding_refuse(const Binding *binding, int elevel)
 														binding->ring.path),
 				errhint(
 					"\"pg_nvwal list\" shows whose they are.  Move the wrong one out of its directory, and start again."));
+	else if (binding->veto == VETO_TAIL_OUT_OF_REACH && binding->directory_problem != NULL)
+		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("ring directory \"%s\" may hold the last commits of this restore, and cannot be read",
+					   binding->cluster->ring_directory),
+				errdetail_internal("%s", binding->directory_problem),
+				errhint(
+					"Mount its device, make it readable by the user that runs the server, and start again.  On a new host, create the directory.  To restore without the ring, set a recovery target."));
 	else if (binding->veto == VETO_TAIL_OUT_OF_REACH)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("ring file \"%s\" may continue this restore, and cannot be read",
 					   binding->unread_tail),
-				errdetail("It is not accessible, or was written by a newer nvwal."),
+				errdetail(
+					"It is not accessible, is on a failing device, or was written by a newer nvwal."),
 				errhint(
-					"Give the file to the user that runs the server, and start again.  To restore without it, move it away or set a recovery target."));
+					"Give the file to the user that runs the server, check its device, and start again.  To restore without it, move it away or set a recovery target."));
 	else if (binding->veto == VETO_LACKS_CHECKPOINT)
 		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("cannot %s the ring, because pg_wal lacks the last checkpoint, at %X/%X",

@@ -138,7 +138,7 @@ find_marked_ring(Binding *binding, bool is_restore)
 	binding->scan = try_ring(there, binding, marker->nonce, is_restore);
 
 	/* Ours is still being written, so any copy of it is short. */
-	if (binding->cluster->ring_directory != NULL &&
+	if (cluster_directory_to_search(binding->cluster) != NULL &&
 		!(there->condition == RING_LOCKED && ringfile_is_owned_by(there, ".")))
 		open_in(&here, binding->cluster->ring_directory, marker);
 	if (here.condition == RING_MISSING || is_same_ring_file(&here, there))
@@ -211,9 +211,10 @@ search_ring(Binding *binding, bool is_restore)
 	{
 		if (cluster->ring_file != NULL)
 			ringfile_open(ring, cluster->ring_file);
-		else if (!leftovers_find_own(ring, cluster->ring_directory, system, 0) && !is_restore &&
-				 binding->repair.magic == 0 && binding->discard.magic == 0)
-			leftovers_find(ring, cluster->ring_directory, system, continues_our_wal, cluster);
+		else if (!leftovers_find_own(ring, cluster_directory_to_search(cluster), system, 0) &&
+				 !is_restore && binding->repair.magic == 0 && binding->discard.magic == 0)
+			leftovers_find(ring, cluster_directory_to_search(cluster), system, continues_our_wal,
+						   cluster);
 		binding->scan = try_ring(ring, binding,
 								 has_marker ? binding->marker.nonce : ring->header.nonce,
 								 is_restore);
@@ -231,6 +232,17 @@ search_ring(Binding *binding, bool is_restore)
 								 .reached_limit;
 }
 
+/* Refuse the restore if this ring may be intact, but could not be read. */
+static void
+check_reach(Binding *binding, const RingFile *ring)
+{
+	if (ring->condition != RING_DENIED && ring->condition != RING_NEWER &&
+		ring->condition != RING_UNREADABLE)
+		return;
+	binding->veto = VETO_TAIL_OUT_OF_REACH;
+	binding->unread_tail = pstrdup(ring->path);
+}
+
 /* Takes the ring over if it is a tail.  Always returns false, so that the search goes on. */
 static bool
 collect_tail(RingFile *ring, const void *context)
@@ -243,6 +255,8 @@ collect_tail(RingFile *ring, const void *context)
 		binding->cluster->ring_file == NULL)
 		return false;
 	ringfile_lock(ring, false);
+	if (binding->cluster->ring_file == NULL)
+		check_reach(binding, ring);
 	check_identity(ring, control, ring->header.nonce);
 	if (ring->condition != RING_OK || ringfile_is_empty(ring) || ring->end <= control->checkPoint ||
 		ring->header.timeline < control->checkPointCopy.ThisTimeLineID ||
@@ -269,28 +283,40 @@ collect_tail(RingFile *ring, const void *context)
 	return false;
 }
 
+/* Refuse the restore if the ring directory may hold a ring that we cannot see. */
 static void
-check_reach(Binding *binding, const RingFile *ring)
+check_directory_in_reach(Binding *binding, int list_errno)
 {
-	if (ring->condition != RING_DENIED && ring->condition != RING_NEWER)
+	const Cluster *cluster = binding->cluster;
+
+	/* If a start would create it, its device is there, and has no ring. */
+	if (list_errno == ENOENT &&
+		place_ancestor_to_create_in(cluster->ring_directory, ".", cluster->medium) != NULL)
 		return;
+	errno = list_errno;
+	binding->directory_problem = cluster->ring_directory_hangs ? "Its device does not answer." :
+																 psprintf("Listing it failed: %m.");
 	binding->veto = VETO_TAIL_OUT_OF_REACH;
-	binding->unread_tail = pstrdup(ring->path);
 }
 
 /* Without its header, only a ring's name says whose it is. */
 static void
 check_all_in_reach(Binding *binding)
 {
-	const char *directory = binding->cluster->ring_directory;
+	const Cluster *cluster = binding->cluster;
+	RingEntry *entries = NULL;
 	int count = 0;
-	RingEntry *entries = directory ? ringfile_list(directory, &count) : NULL;
 
 	check_reach(binding, &binding->ring);
+	if (cluster->ring_directory_hangs)
+		check_directory_in_reach(binding, ETIMEDOUT);
+	else if (cluster->ring_directory != NULL &&
+			 (entries = ringfile_list(cluster->ring_directory, &count)) == NULL)
+		check_directory_in_reach(binding, errno);
 	for (int i = 0; i < count; i++)
 		if (!entries[i].orphan && !note_is_spent(entries[i].nonce) &&
 			strtou64(strrchr(entries[i].path, '/') + 1, NULL, 10) ==
-				binding->cluster->control->system_identifier)
+				cluster->control->system_identifier)
 		{
 			RingFile ring;
 
@@ -315,7 +341,7 @@ search_tails(Binding *binding)
 		(void) collect_tail(&binding->ring, binding);
 	if (cluster->ring_file != NULL)
 		return;
-	(void) leftovers_find(&none, cluster->ring_directory, cluster->control->system_identifier,
-						  collect_tail, binding);
+	(void) leftovers_find(&none, cluster_directory_to_search(cluster),
+						  cluster->control->system_identifier, collect_tail, binding);
 	check_all_in_reach(binding);
 }

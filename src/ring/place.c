@@ -22,6 +22,7 @@
 #include "port/sysfs.h"
 #include "ring/filesystem.h"
 #include "ring/header.h"
+#include "ring/medium.h"
 #include "ring/place.h"
 
 #define NANOSECONDS UINT64CONST(1000000000)
@@ -124,4 +125,47 @@ place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 mark
 			psprintf("The directory in which it was made is not there, and the filesystem at \"%s\" is not a new one, so its device is probably not mounted.",
 					 mount_point);
 	return is_gone;
+}
+
+/* Is some filesystem mounted at this canonical path, other than the one at "/"? */
+static bool
+is_mount_point(const char *path)
+{
+	struct stat root;
+	struct stat st;
+
+	return filesystem_mount_length(path) == (int) strlen(path) && stat(path, &st) == 0 &&
+		   stat("/", &root) == 0 && st.st_dev != root.st_dev;
+}
+
+/*
+ * If a ring directory is missing and a start may create it, return its nearest ancestor, and
+ * otherwise NULL.  "medium" is NULL if it is not known.
+ *
+ * A reboot takes away a directory in memory, and can wipe an instance's disk.  But anywhere other
+ * than directly under a mount point, the device may just be absent, and a ring in a container's
+ * own files would be lost.  A symbolic link that leads nowhere suggests an absent device too.
+ */
+char *
+place_ancestor_to_create_in(const char *directory, const char *data_directory, const Medium *medium)
+{
+	char *ancestor = pstrdup(directory);
+	char resolved[PATH_MAX];
+	char resolved_data[PATH_MAX];
+	struct stat st;
+	int missing = 0;
+
+	for (; realpath(ancestor, resolved) == NULL; missing++)
+	{
+		if (errno != ENOENT || ancestor[0] == '\0' || lstat(ancestor, &st) == 0)
+			return NULL;
+		get_parent_directory(ancestor);
+	}
+	if (missing == 0 || realpath(data_directory, resolved_data) == NULL ||
+		path_is_prefix_of_path(resolved_data, resolved))
+		return NULL;
+	if (filesystem_is_memory(resolved))
+		return medium == NULL || medium->filesystems == FILESYSTEM_MEMORY ? pstrdup(resolved) :
+																			NULL;
+	return missing == 1 && is_mount_point(resolved) ? pstrdup(resolved) : NULL;
 }

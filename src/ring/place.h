@@ -8,6 +8,8 @@
 #ifndef NVWAL_PLACE_H
 #define NVWAL_PLACE_H
 
+struct Medium;
+
 /* What a ring's directory was like when the ring was made.  Stored in markers. */
 typedef struct RingPlace
 {
@@ -23,5 +25,7 @@ extern RingPlace place_describe(const char *directory);
 extern bool place_is_same(const RingPlace *one, const RingPlace *other);
 extern bool place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 marked_at,
 								   const char **finding);
+extern char *place_ancestor_to_create_in(const char *directory, const char *data_directory,
+										 const struct Medium *medium);
 
 #endif

@@ -34,46 +34,6 @@ directory_absolute(const char *setting)
 	return path;
 }
 
-/* Is some filesystem mounted at this canonical path, other than the one at "/"? */
-static bool
-is_mount_point(const char *path)
-{
-	struct stat root;
-	struct stat st;
-
-	return filesystem_mount_length(path) == (int) strlen(path) && stat(path, &st) == 0 &&
-		   stat("/", &root) == 0 && st.st_dev != root.st_dev;
-}
-
-/*
- * If the directory is missing and may be created, return its nearest ancestor.  A reboot takes away
- * a directory in memory, and can wipe an instance's disk.  But anywhere other than directly under a
- * mount point, the device may just be absent, and a ring in a container's own files would be lost.
- */
-static char *
-ancestor_to_create_in(const char *setting, const Medium *medium)
-{
-	const char *path = directory_absolute(setting);
-	char *ancestor = pstrdup(path);
-	char resolved[PATH_MAX];
-	char data_directory[PATH_MAX];
-	int missing = 0;
-
-	for (; realpath(ancestor, resolved) == NULL; missing++)
-	{
-		if (errno != ENOENT)
-			return NULL;
-		get_parent_directory(ancestor);
-	}
-	if (missing == 0 || realpath(DataDir, data_directory) == NULL ||
-		path_is_prefix_of_path(data_directory, resolved))
-		return NULL;
-	if (filesystem_is_memory(resolved))
-		return medium == NULL || medium->filesystems == FILESYSTEM_MEMORY ? pstrdup(resolved) :
-																			NULL;
-	return missing == 1 && is_mount_point(resolved) ? pstrdup(resolved) : NULL;
-}
-
 /* Raise an error unless the directory is on this medium. */
 static void
 directory_check_medium(const char *directory, const Medium *medium)
@@ -150,7 +110,8 @@ create_directory(const char *ancestor)
 char *
 directory_prepare(void)
 {
-	const char *ancestor = ancestor_to_create_in(settings.directory, settings.medium);
+	const char *ancestor = place_ancestor_to_create_in(directory_absolute(settings.directory),
+													   DataDir, settings.medium);
 	char *directory;
 
 	if (ancestor != NULL)
@@ -173,7 +134,7 @@ directory_check_hook(char **value, void **extra, GucSource source)
 	if (ActivePortal == NULL || ActivePortal->commandTag != CMDTAG_ALTER_SYSTEM ||
 		(*value)[0] == '\0' || strcmp(*value, settings.directory) == 0)
 		return true;
-	directory = ancestor_to_create_in(*value, NULL);
+	directory = place_ancestor_to_create_in(directory_absolute(*value), DataDir, NULL);
 	if (directory == NULL)
 		directory = directory_resolve(*value);
 	if (stat(directory, &st) != 0 || stat(settings.directory, &current) != 0 ||

@@ -104,6 +104,7 @@ startup_settle_rings(void)
 	ControlFileData *control = startup_control_file();
 	Cluster cluster = {
 		.control = control,
+		.medium = settings.medium,
 		.starting = true,
 		.cannot_steer_recovery = !server->has_hook,
 		.single_user = !IsPostmasterEnvironment,
@@ -127,9 +128,10 @@ startup_settle_rings(void)
 	segment_setup.ring_path = NULL;
 	hints_begin(control);
 
-	/* If it cannot even be read, it is as if it were not mounted. */
+	/* A stalled device can often still be read, as when its filesystem is frozen. */
 	newring_was_stalled = has_directory && !newring_device_answers();
-	if (settings.directory[0] != '\0' && (!newring_was_stalled || newring_directory_is_readable()))
+	cluster.ring_directory_hangs = newring_was_stalled && !newring_directory_is_readable();
+	if (settings.directory[0] != '\0')
 		cluster.ring_directory = make_absolute_path(settings.directory);
 
 	/* Whatever can be refused is, before anything changes. */

@@ -4,6 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
+use File::Temp ();
 use NvwalTest  qw(needs_hook patch_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -77,6 +78,54 @@ chmod 0, $ring;
 restore()->refuses(qr/\Q$ring\E" may continue this restore/,
 	'a ring that it cannot read');
 chmod oct 600, $ring;
+
+note "the same, while the ring's directory is out of reach";
+{
+	my $mount = PostgreSQL::Test::Utils::tempdir();
+	my $directory = "$mount/disk/rings";
+	my $out_of_reach =
+	  qr/\Q$directory\E" may hold the last commits of this restore/;
+	my %on_disk = (ring_dir => $directory, conf => 'nvwal.medium = block');
+	my $late = restore(%on_disk);
+	$late->refuses(
+		qr/$out_of_reach.*Mount its device.*create the directory.*recovery target/s,
+		'a missing directory');
+	like(
+		join('|', $late->pg_nvwal($_)),
+		qr/^[13]\|.*may hold the last commits/s,
+		"pg_nvwal $_ agrees") for qw(status drain);
+
+	my $targeted = restore(%on_disk);
+	$targeted->append_conf('postgresql.conf',
+		"recovery_target_name = early\nrecovery_target_action = promote");
+	is(($targeted->pg_nvwal('status'))[0],
+		0, 'with a target, the tool has no objection');
+	is(rows_after_restore($targeted, $note), '1 0', 'nor has the server');
+
+	mkdir $_ or die "mkdir: $!" for "$mount/disk", $directory;
+	is(rows_after_restore(restore(%on_disk), $note),
+		'1 0', 'on a new host, an empty directory is enough');
+
+	system_or_bail('cp', $ring, $directory);
+	chmod 0, $directory;
+	my ($started, $log) = $late->try_start;
+	chmod oct 700, $directory;
+	like(
+		"$started $log",
+		qr/^0 .*$out_of_reach.*Permission denied/s,
+		'a directory that cannot be listed is refused');
+	is(rows_after_restore($late, $note),
+		'1 10', 'once it is there, the restore has every commit');
+
+	my $memory =
+	  File::Temp::tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1);
+	symlink "$mount/absent", "$memory/link" or die "symlink: $!";
+	restore(ring_dir => "$memory/link")
+	  ->refuses(qr/may hold the last commits/, 'a link to an absent device');
+	is(rows_after_restore(restore(ring_dir => "$memory/new"), $note),
+		'1 0', 'a directory that the start creates is no obstacle');
+}
+
 my $far = PostgreSQL::Test::Utils::tempdir();
 my $copy = restore(ring_dir => $far);
 is(($copy->pg_nvwal('drain', '--ring', $ring))[0],
