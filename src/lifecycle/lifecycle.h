@@ -13,6 +13,7 @@
 #include "catalog/pg_control.h"
 #include "live/live.h"
 #include "portability/instr_time.h"
+#include "recovery/unused_rings.h"
 
 extern void lifecycle_share(void);
 extern bool lifecycle_is_switched_off(void);
@@ -53,6 +54,10 @@ extern void drain_request_share(void);
 extern void drain_request_listen(void);
 extern void drain_request_serve(void);
 extern void drain_wait(XLogRecPtr upto);
+
+/* kept_ring.c */
+extern void kept_ring_remember(const KeptRing *ring);
+extern void kept_ring_remove_if_replayed(bool recovery_has_ended);
 
 /* page_images.c */
 extern void hints_install(void);

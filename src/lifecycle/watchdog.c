@@ -106,6 +106,7 @@ nvwal_watchdog_main(Datum arg)
 		if (now_ms >= tend_at_ms)
 		{
 			tend_ring();
+			kept_ring_remove_if_replayed(false);
 			if (server->has_hook && !RecoveryInProgress())
 				segwrite_prefault();
 			pgstat_report_stat(false);

@@ -37,27 +37,66 @@ make_note(const Binding *binding)
 				  .history = binding->history};
 }
 
+/*
+ * Ask for a ring of ours to be removed once recovery has replayed all its WAL.  That is only for
+ * one on the data directory's filesystem, which is where a snapshot has its copy.  A ring on any
+ * other may be the one that the snapshot's source needs.
+ */
+static void
+keep_until_replayed(Binding *binding, const RingFile *ring)
+{
+	if (ring->condition != RING_OK || !ringfile_is_owned_by(ring, ".") ||
+		!ringfile_shares_filesystem(ring, "."))
+		return;
+	strlcpy(binding->kept.path, ring->path, sizeof(binding->kept.path));
+	binding->kept.nonce = ring->header.nonce;
+	binding->kept.timeline = ring->header.timeline;
+	binding->kept.end = ringfile_is_empty(ring) ? InvalidXLogRecPtr : ring->end;
+}
+
+/*
+ * If recovery passes the end of this ring, has it replayed the ring's own WAL?  Not after
+ * pg_resetwal, for instance, which skips ahead on the same timeline.
+ */
+static bool
+recovery_follows_ring(const Binding *binding, const RingFile *ring)
+{
+	const bool is_marked = binding->marker_condition == MARKER_OK &&
+						   ring->header.nonce == binding->marker.nonce;
+
+	if (binding->action == ACTION_APPLY)
+		return is_marked && ring->end <= binding->ring.end;
+	return binding->action == ACTION_SET_ASIDE && binding->has_backup_label &&
+		   binding->has_signal &&
+		   (is_marked || ring->end >= binding->cluster->control->checkPointCopy.redo);
+}
+
 /* A restore may be tried again, and then reach a ring that it could not use this time. */
 static void
-keep_as_orphan(const Binding *binding, RingFile *ring)
+keep_as_orphan(Binding *binding, RingFile *ring)
 {
-	if (binding->action == ACTION_SET_ASIDE && ring->condition == RING_OK &&
-		!ringfile_is_orphan(ring))
+	const bool was_orphan = ringfile_is_orphan(ring);
+
+	if (binding->action == ACTION_SET_ASIDE && ring->condition == RING_OK && !was_orphan)
 		ringfile_keep_for_restore(ring);
 	leftovers_set_aside(ring);
+	if (!was_orphan && recovery_follows_ring(binding, ring))
+		keep_until_replayed(binding, ring);
 }
 
 /*
  * Remove the marker.  If it came from a backup, the history that the backup
- * replaced may have left another ring, which would stop a later start.
+ * replaced may have left another ring, which would stop a later start.  So would a snapshot's
+ * copy of the ring, if we have used its source's.
  */
 static void
-unbind(const Binding *binding)
+unbind(Binding *binding)
 {
 	RingFile other;
 
 	while (leftovers_find_own(&other, cluster_directory_to_search(binding->cluster),
-							  binding->cluster->control->system_identifier, binding->nonce))
+							  binding->cluster->control->system_identifier,
+							  binding->own ? binding->nonce : 0))
 	{
 		keep_as_orphan(binding, &other);
 		ringfile_close(&other);
@@ -125,6 +164,7 @@ apply_tails(Binding *binding)
 		restore_ring(ring, from, true);
 		if (ringfile_is_owned_by(ring, ".") && !ringfile_is_orphan(ring))
 			note_spent(ring->header.nonce);
+		keep_until_replayed(binding, ring);
 		ring->start = Max(ring->start, from);
 		report_restored(ring, "It continues the WAL of this restore.");
 	}

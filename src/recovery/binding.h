@@ -12,6 +12,7 @@
 #include "recovery/decision.h"
 #include "recovery/marker.h"
 #include "recovery/pending_notes.h"
+#include "recovery/unused_rings.h"
 #include "recovery/walscan.h"
 
 /* The cluster in the working directory, and what its operator has said. */
@@ -91,6 +92,8 @@ typedef struct Binding
 	Evidence evidence;
 	Veto veto;
 	Action action;
+
+	KeptRing kept; /* set as the action is carried out */
 } Binding;
 
 /* The ring directory, or NULL if there is none that can be searched without hanging. */

@@ -162,3 +162,37 @@ leftovers_tidy(const char *directory, const ControlFileData *control)
 				errhint(
 					"\"pg_nvwal list\" shows whose they are, and \"pg_nvwal remove\" deletes one."));
 }
+
+/*
+ * Recovery has replayed up to this position, on this timeline.  Remove the ring if that includes
+ * all its WAL.  Returns false if it is too early to tell.
+ */
+bool
+leftovers_remove_if_replayed(const KeptRing *kept, XLogRecPtr replayed, TimeLineID timeline)
+{
+	RingFile file;
+
+	if (kept->end != InvalidXLogRecPtr)
+	{
+		if (timeline < kept->timeline || (timeline == kept->timeline && replayed < kept->end))
+			return false;
+
+		/* If the history forks before the ring's end, the ring has commits that we lack. */
+		if (timeline > kept->timeline &&
+			!walscan_history_includes(timeline, kept->timeline, kept->end))
+			return true;
+	}
+
+	ringfile_open(&file, kept->path);
+	if (file.has_header && file.header.nonce == kept->nonce && ringfile_take_lock(&file, false) &&
+		ringfile_remove(&file))
+	{
+		ereport(LOG,
+				errmsg("nvwal removed ring file \"%s\", because recovery has replayed all its WAL",
+					   file.path));
+		if (ringfile_sync_name(&file))
+			note_forget_spent(kept->nonce);
+	}
+	ringfile_close(&file);
+	return true;
+}

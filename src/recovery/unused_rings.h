@@ -13,6 +13,17 @@
 
 typedef bool (*RingTest)(RingFile *ring, const void *context);
 
+/* A ring that is kept only until recovery has replayed all its WAL. */
+typedef struct KeptRing
+{
+	char path[MAXPGPATH]; /* empty if there is none */
+	uint64 nonce;
+	TimeLineID timeline;
+	XLogRecPtr end; /* of its WAL; invalid if it has none */
+} KeptRing;
+
+extern bool leftovers_remove_if_replayed(const KeptRing *kept, XLogRecPtr replayed,
+										 TimeLineID timeline);
 extern bool leftovers_find(RingFile *ring, const char *directory, uint64 system_identifier,
 						   RingTest test, const void *context);
 extern bool leftovers_find_own(RingFile *ring, const char *directory, uint64 system_identifier,

@@ -532,15 +532,22 @@ walscan_has_segment_before(const ControlFileData *control, const RingFile *ring)
 bool
 walscan_covers(const ControlFileData *control, TimeLineID timeline, XLogRecPtr upto)
 {
-	Scan scan = {.control = control};
-	bool covers = false;
-
 	if (timeline >= control_timeline(control))
 		return walscan(control, timeline, NULL, upto, true).reached_limit;
-	read_history(&scan, control_timeline(control));
+	return walscan_history_includes(control_timeline(control), timeline, upto);
+}
+
+/* Does the history of timeline "current" include that of an earlier one, up to this position? */
+bool
+walscan_history_includes(TimeLineID current, TimeLineID earlier, XLogRecPtr upto)
+{
+	Scan scan = {0};
+	bool includes = false;
+
+	read_history(&scan, current);
 	for (int i = 1; i < scan.nbranches; i++)
-		if (scan.branches[i - 1].timeline == timeline)
-			covers = upto <= scan.branches[i].begin;
+		if (scan.branches[i - 1].timeline == earlier)
+			includes = upto <= scan.branches[i].begin;
 	pfree(scan.branches);
-	return covers;
+	return includes;
 }

@@ -31,5 +31,6 @@ extern void walscan_extend(const ControlFileData *control, RingFile *ring, bool 
 extern XLogRecPtr walscan_join(const ControlFileData *control, RingFile *ring);
 extern bool walscan_has_segment_before(const ControlFileData *control, const RingFile *ring);
 extern bool walscan_covers(const ControlFileData *control, TimeLineID timeline, XLogRecPtr upto);
+extern bool walscan_history_includes(TimeLineID current, TimeLineID earlier, XLogRecPtr upto);
 
 #endif

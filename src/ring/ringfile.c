@@ -26,13 +26,35 @@
 #define UNPATCHED_OFFSET 2560
 #define UNPATCHED_WORD "no hook"
 
+/* Is this open ring on the same filesystem as that directory? */
+bool
+ringfile_shares_filesystem(const RingFile *file, const char *directory)
+{
+	struct stat ring;
+	struct stat st;
+
+	return fstat(file->fd, &ring) == 0 && stat(directory, &st) == 0 && ring.st_dev == st.st_dev;
+}
+
+/*
+ * Was the ring made by this data directory?
+ *
+ * A snapshot of a volume keeps inode numbers and times of birth, so in general the path must match
+ * too.  But within one filesystem those two identify a directory.  So a ring on the data
+ * directory's filesystem is its own wherever that is mounted, and a snapshot owns the copy that
+ * it holds.
+ */
 bool
 ringfile_is_owned_by(const RingFile *file, const char *data_directory)
 {
+	const RingOwner *recorded = &file->header.owner;
 	RingOwner owner;
 
-	return file->has_header && ring_owner_of(data_directory, &owner) &&
-		   memcmp(&owner, &file->header.owner, sizeof(owner)) == 0;
+	if (!file->has_header || !ring_owner_of(data_directory, &owner) ||
+		owner.inode != recorded->inode || owner.birth_time != recorded->birth_time)
+		return false;
+	return strcmp(owner.path, recorded->path) == 0 ||
+		   (owner.birth_time != 0 && ringfile_shares_filesystem(file, data_directory));
 }
 
 static int

@@ -62,6 +62,7 @@ typedef struct RingEntry
 	bool orphan;
 } RingEntry;
 
+extern bool ringfile_shares_filesystem(const RingFile *file, const char *directory);
 extern bool ringfile_is_owned_by(const RingFile *file, const char *data_directory);
 extern RingEntry *ringfile_list(const char *directory, int *count);
 extern void ringfile_open(RingFile *file, const char *path);

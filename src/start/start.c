@@ -149,6 +149,7 @@ startup_settle_rings(void)
 	binding_close(&binding);
 	free(unconstify(char *, cluster.ring_directory));
 	report_outcome(&binding);
+	kept_ring_remember(&binding.kept);
 	replay_end_prepare(binding_restores_to_end(&binding) ? control->checkPointCopy.redo :
 														   InvalidXLogRecPtr);
 	restored_from = last_ring_start(&binding);
@@ -174,5 +175,6 @@ startup_recovery_ended(TimeLineID timeline)
 				errhint("To get them, restore again with all the WAL up to %X/%X.",
 						LSN_FORMAT_ARGS(restored_from)));
 	repair_recovery_ended();
+	kept_ring_remove_if_replayed(true);
 	lifecycle_end_of_recovery(timeline);
 }

@@ -4,12 +4,16 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Path qw(rmtree);
+use File::Temp ();
 use NvwalTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
+# The ring is on another filesystem.  t/backup/610_clones.pl has it beside the data.
 my $node = NvwalTest->create(
 	'main',
+	ring_dir =>
+	  File::Temp::tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1),
 	size => '1MB',
 	init => [ extra => ['--wal-segsize=1'] ]);
 my $data = $node->data_dir;
