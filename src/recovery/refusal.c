@@ -15,8 +15,48 @@
 #include "recovery/control.h"
 #include "recovery/refusal.h"
 
+#define SEE_RUNBOOK "see \"Ring lost\" in nvwal's runbook."
+
+/*
+ * Build a hint.  "remedy" says how to get the ring back, or is NULL if that cannot be done.  The
+ * rest says how to go on without the ring.
+ */
+static char *
+make_hint(const Binding *binding, const char *remedy)
+{
+	const char *first = remedy != NULL ? psprintf("%s  ", remedy) : "";
+	const bool is_under_repair = binding->repair.magic != 0;
+
+	if (binding->evidence.elsewhere == ELSEWHERE_DEVICE)
+		return psprintf("%sIf the device is gone for good, " SEE_RUNBOOK, first);
+	if (binding->evidence.elsewhere == ELSEWHERE_STANDBYS)
+		return psprintf("%s%s  If none can take over, " SEE_RUNBOOK, first,
+						is_under_repair ?
+							"The synchronous standbys have the last commits." :
+							"Promote a synchronous standby, which has the last commits, and start this node with standby.signal and \"primary_conninfo\".");
+
+	if (!is_under_repair && !binding->is_unpatched)
+	{
+		if (control_is_standby(binding->cluster->control))
+			first =
+				psprintf("%s%s with standby.signal and \"primary_conninfo\", to stream that WAL again.  ",
+						 first, remedy != NULL ? "Otherwise start" : "Start");
+		else
+			first =
+				psprintf("%s%s a standby, and start this node with standby.signal and \"primary_conninfo\", to repair it by streaming.  ",
+						 first, remedy != NULL ? "Otherwise promote" : "Promote");
+	}
+
+	/* The setting cannot name a ring whose nonce is unknown. */
+	return psprintf("%sIf the cluster has no other primary, accept the loss of the last commits with %s.",
+					first,
+					binding->nonce != 0 ? psprintf("nvwal.discard_ring = '" NONCE_FORMAT "'",
+												   NONCE_ARG(binding->nonce)) :
+										  "\"pg_nvwal discard --accept-loss\"");
+}
+
 static void
-refuse_marker(const Binding *binding, int elevel, const char *or_discard)
+refuse_marker(const Binding *binding, int elevel)
 {
 	const RingFile *ring = &binding->ring;
 
@@ -36,12 +76,13 @@ refuse_marker(const Binding *binding, int elevel, const char *or_discard)
 					   ring->path, binding->own ? "of" : "that continues",
 					   binding->marker_condition == MARKER_ABSENT ? "missing" : "damaged"),
 				errdetail("The marker is \"%s\".", MARKER_DIR),
-				errhint("If no server has run here since the crash, run \"pg_nvwal drain --ring FILE\" on that file.  %s",
-						or_discard));
+				errhint("%s",
+						make_hint(binding,
+								  "If no server has run here since the crash, run \"pg_nvwal drain --ring FILE\" on that file.")));
 }
 
 static void
-refuse_missing(const Binding *binding, int elevel, const char *or_discard)
+refuse_missing(const Binding *binding, int elevel)
 {
 	if (binding->marker_condition == MARKER_OK &&
 		media[binding->marker.medium].filesystems == FILESYSTEM_MEMORY)
@@ -51,25 +92,26 @@ refuse_missing(const Binding *binding, int elevel, const char *or_discard)
 				errdetail("That ring was in memory, and %s.  Other nodes may have commits that this one lacks.",
 						  marker_from_this_boot(&binding->marker) ? "was deleted" :
 																	"the machine has rebooted"),
-				errhint("%s", or_discard));
+				errhint("%s", make_hint(binding, NULL)));
 		return;
 	}
 	ereport(elevel, errcode(ERRCODE_UNDEFINED_FILE),
 			errmsg("ring file \"%s\" is missing", binding->ring.path),
 			errdetail("The server did not stop cleanly, and the last commits may be only in that ring.  %s",
 					  binding->finding),
-			errhint("%s%s",
-					binding->evidence.elsewhere == ELSEWHERE_STANDBYS ?
-						"" :
-						"Mount the device or put the file back, and start again.  ",
-					or_discard));
+			errhint("%s",
+					make_hint(binding,
+							  binding->evidence.elsewhere == ELSEWHERE_STANDBYS ?
+								  NULL :
+								  "Mount the device or put the file back, and start again.")));
 }
 
 static void
-refuse_ring(const Binding *binding, int elevel, const char *or_discard)
+refuse_ring(const Binding *binding, int elevel)
 {
 	const RingFile *ring = &binding->ring;
 	int sqlstate = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+	bool may_be_lost = true;
 	const char *verdict = "is damaged";
 	const char *remedy = "If there is an intact copy, run \"pg_nvwal drain --ring FILE\" on it.";
 
@@ -80,7 +122,7 @@ refuse_ring(const Binding *binding, int elevel, const char *or_discard)
 			verdict = "is not accessible";
 			remedy =
 				"Give the file and its directory to the user that runs the server, and start again.";
-			or_discard = "";
+			may_be_lost = false;
 			break;
 		case RING_UNREADABLE:
 			sqlstate = ERRCODE_IO_ERROR;
@@ -90,7 +132,7 @@ refuse_ring(const Binding *binding, int elevel, const char *or_discard)
 		case RING_NEWER:
 			verdict = "was written by a newer nvwal";
 			remedy = "Start the server once with that release, or run its \"pg_nvwal drain\".";
-			or_discard = "";
+			may_be_lost = false;
 			break;
 		case RING_FOREIGN:
 			verdict = "is not the ring that this cluster needs";
@@ -108,11 +150,11 @@ refuse_ring(const Binding *binding, int elevel, const char *or_discard)
 	}
 	ereport(elevel, errcode(sqlstate), errmsg("ring file \"%s\" %s", ring->path, verdict),
 			errdetail("%s  The last commits may be only in the ring.", ring->problem),
-			errhint("%s%s%s", remedy, or_discard[0] ? "  " : "", or_discard));
+			errhint("%s", may_be_lost ? make_hint(binding, remedy) : remedy));
 }
 
 static void
-refuse_mismatch(const Binding *binding, int elevel, const char *or_discard)
+refuse_mismatch(const Binding *binding, int elevel)
 {
 	const RingFile *ring = &binding->ring;
 	XLogRecPtr end = Max(ring->start, ring->end);
@@ -137,33 +179,9 @@ refuse_mismatch(const Binding *binding, int elevel, const char *or_discard)
 				errdetail("With the ring, which has start %X/%X and end %X/%X, the WAL is intact only up to %X/%X.",
 						  LSN_FORMAT_ARGS(ring->start), LSN_FORMAT_ARGS(ring->end),
 						  LSN_FORMAT_ARGS(binding->scan.last_record_end)),
-			errhint("Make sure that the data directory, pg_wal and the ring are all from the same crash.  %s",
-					or_discard));
-}
-
-#define SEE_RUNBOOK "see \"Ring lost\" in nvwal's runbook."
-
-/* What to do if the ring cannot be had. */
-static void
-describe_way_on(const Binding *binding, char *text, size_t size)
-{
-	if (binding->evidence.elsewhere == ELSEWHERE_DEVICE)
-		strlcpy(text, "If the device is gone for good, " SEE_RUNBOOK, size);
-	else if (binding->evidence.elsewhere == ELSEWHERE_STANDBYS)
-		snprintf(text, size, "%s  If none can take over, " SEE_RUNBOOK,
-				 binding->repair.magic != 0 ?
-					 "The synchronous standbys have the last commits." :
-					 "Promote a synchronous standby, which has the last commits, and start this node with standby.signal and \"primary_conninfo\".");
-	else
-		snprintf(text, size,
-				 "%sIf the cluster has no other primary, accept the loss of the last commits with nvwal.discard_ring = '" NONCE_FORMAT
-				 "'.",
-				 binding->repair.magic != 0 || binding->is_unpatched ?
-					 "" :
-				 control_is_standby(binding->cluster->control) ?
-					 "Otherwise start with standby.signal and \"primary_conninfo\", to stream that WAL again.  " :
-					 "Otherwise promote a standby, and start this node with standby.signal and \"primary_conninfo\", to repair it by streaming.  ",
-				 NONCE_ARG(binding->nonce));
+			errhint("%s",
+					make_hint(binding,
+							  "Make sure that the data directory, pg_wal and the ring are all from the same crash.")));
 }
 
 /* Report why binding->action is a refusal. */
@@ -172,9 +190,7 @@ binding_refuse(const Binding *binding, int elevel)
 {
 	const ControlFileData *control = binding->cluster->control;
 	const Evidence *evidence = &binding->evidence;
-	char or_discard[400];
 
-	describe_way_on(binding, or_discard, sizeof(or_discard));
 	if (binding->veto == VETO_RINGS_DISAGREE)
 		ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("two ring files continue the WAL of this data directory in different ways"),
@@ -227,11 +243,11 @@ binding_refuse(const Binding *binding, int elevel)
 				errdetail("It lost ring " NONCE_FORMAT ", and has not caught up since.%s%s",
 						  NONCE_ARG(binding->repair.nonce), binding->finding[0] ? "  " : "",
 						  binding->finding),
-				errhint("%s it with standby.signal and \"primary_conninfo\".  %s",
-						evidence->elsewhere == ELSEWHERE_DEVICE ?
-							"Mount the device of that ring, and start again.  Otherwise start" :
-							"Start",
-						or_discard));
+				errhint("%s",
+						make_hint(binding,
+								  evidence->elsewhere == ELSEWHERE_DEVICE ?
+									  "Mount the device of that ring, and start again.  Otherwise start it with standby.signal and \"primary_conninfo\"." :
+									  "Start it with standby.signal and \"primary_conninfo\".")));
 	else if (binding->veto == VETO_SINGLE_USER)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("single-user mode cannot run until the discard of a ring is complete"),
@@ -239,11 +255,11 @@ binding_refuse(const Binding *binding, int elevel)
 				errhint(
 					"To follow another primary, start with standby.signal and \"primary_conninfo\"; if the server then stops by itself, run pg_rewind.  To go on as the only primary, start the server normally once."));
 	else if (!binding_is_bound(binding))
-		refuse_marker(binding, elevel, or_discard);
+		refuse_marker(binding, elevel);
 	else if (binding->ring.condition == RING_MISSING)
-		refuse_missing(binding, elevel, or_discard);
+		refuse_missing(binding, elevel);
 	else if (binding->ring.condition != RING_OK)
-		refuse_ring(binding, elevel, or_discard);
+		refuse_ring(binding, elevel);
 	else
-		refuse_mismatch(binding, elevel, or_discard);
+		refuse_mismatch(binding, elevel);
 }
