@@ -40,6 +40,6 @@ kept_ring_remove_if_replayed(bool recovery_has_ended)
 	if (kept.path[0] == '\0' || !(recovery_has_ended || access(STANDBY_SIGNAL_FILE, F_OK) == 0))
 		return;
 	replayed = GetXLogReplayRecPtr(&timeline);
-	if (replayed != InvalidXLogRecPtr && leftovers_remove_if_replayed(&kept, replayed, timeline))
+	if (replayed != InvalidXLogRecPtr && unused_rings_remove_if_replayed(&kept, replayed, timeline))
 		kept.path[0] = '\0';
 }

@@ -25,7 +25,7 @@
 #include "port/timer.h"
 #include "postmaster/interrupt.h"
 #include "recovery/marker.h"
-#include "recovery/pending_notes.h"
+#include "recovery/note.h"
 #include "replication/syncrep.h"
 #include "segment/verify.h"
 #include "settings/settings.h"

@@ -28,7 +28,7 @@
 #include "port/fileops.h"
 #include "port/sigbus.h"
 #include "recovery/marker.h"
-#include "recovery/pending_notes.h"
+#include "recovery/note.h"
 #include "recovery/unused_rings.h"
 #include "ring/contents.h"
 #include "segment/segcheck.h"
@@ -241,7 +241,7 @@ create_first_ring(const char *directory, const ControlFileData *control)
 {
 	RingFile file;
 
-	leftovers_tidy(directory, control);
+	unused_rings_tidy(directory, control);
 	collector_free_space();
 	if (settings.ring_is_replaceable && !settings.enabled)
 		return;

@@ -21,7 +21,7 @@
 #include "miscadmin.h"
 #include "port/fileops.h"
 #include "port/timer.h"
-#include "recovery/pending_notes.h"
+#include "recovery/note.h"
 #include "recovery/unused_rings.h"
 #include "settings/settings.h"
 #include "utils/guc.h"
@@ -174,7 +174,7 @@ make_file(void)
 	shared->has_answered = true;
 	if (chdir(DataDir) != 0)
 		file_error("enter", DataDir);
-	leftovers_tidy(directory, control);
+	unused_rings_tidy(directory, control);
 	if (chdir("/") != 0)
 		file_error("enter", "/");
 

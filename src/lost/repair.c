@@ -31,7 +31,7 @@
 #include "postmaster/startup.h"
 #include "recovery/control.h"
 #include "recovery/discard.h"
-#include "recovery/pending_notes.h"
+#include "recovery/note.h"
 #include "recovery/walscan.h"
 #include "replication/slot.h"
 #include "replication/walreceiver.h"
@@ -130,13 +130,13 @@ stop_without_wal(const ControlFileData *control, XLogRecPtr end, TimeLineID time
 	stopped.minRecoveryPointTLI = timeline;
 	update_controlfile(DataDir, &stopped, true);
 	ereport(WARNING,
-			repair.magic != 0 ?
+			note_exists(repair) ?
 				errmsg("single-user mode ends here, because this node is under repair") :
 				errmsg("single-user mode ends here, because a ring was discarded"),
 			errdetail("No WAL was written.  The cluster is marked as stopped at %X/%X, as pg_rewind needs it.",
 					  LSN_FORMAT_ARGS(stopped.minRecoveryPoint)),
 			errhint("To follow another primary, start with standby.signal and \"primary_conninfo\", also if pg_rewind does nothing.%s",
-					repair.magic != 0 ?
+					note_exists(repair) ?
 						"" :
 						"  To go on as the only primary, start the server normally."));
 	proc_exit(0);
@@ -184,13 +184,13 @@ repair_begin(ControlFileData *control)
 	applied = note_read(NOTE_APPLIED, control_timeline(control));
 
 	/* This server will not tell us where recovery ends, so find that out now. */
-	if (applied.magic != 0 && !server->has_hook)
+	if (note_exists(applied) && !server->has_hook)
 		check_end_covers_ring(
 			walscan(control, control_timeline(control), NULL, WALSCAN_NO_LIMIT, false)
 				.last_record_end);
 
 	/* Nothing needs replaying: a primary's data files are complete up to each checkpoint. */
-	if (discard.magic != 0 && !IsPostmasterEnvironment)
+	if (note_exists(discard) && !IsPostmasterEnvironment)
 	{
 		WalScanResult scan = walscan(control, discard.timeline, NULL, WALSCAN_NO_LIMIT, true);
 
@@ -198,9 +198,9 @@ repair_begin(ControlFileData *control)
 	}
 	aim_crash_recovery(control, &discard);
 	leave_own_timeline();
-	if (repair.magic != 0 && IsPostmasterEnvironment)
+	if (note_exists(repair) && IsPostmasterEnvironment)
 		repair_check_settings(control);
-	if (repair.magic != 0 || discard.magic != 0)
+	if (note_exists(repair) || note_exists(discard))
 		begin_on_own_timeline(control, Max(repair.timeline, discard.timeline));
 }
 
@@ -208,16 +208,17 @@ repair_begin(ControlFileData *control)
 static Note
 pending_note(void)
 {
-	Note note = repair.magic != 0 ? note_read(NOTE_REPAIR, repair.timeline) : repair;
+	Note note = note_exists(repair) ? note_read(NOTE_REPAIR, repair.timeline) : repair;
 
-	return note.magic == 0 && discard.magic != 0 ? note_read(NOTE_DISCARD, discard.timeline) : note;
+	return !note_exists(note) && note_exists(discard) ? note_read(NOTE_DISCARD, discard.timeline) :
+														note;
 }
 
 /* Has this node lost a ring, and not caught up since? */
 bool
 repair_is_pending(void)
 {
-	return pending_note().magic != 0;
+	return note_exists(pending_note());
 }
 
 /* Why catching up with this server would not make us whole, or NULL. */
@@ -257,15 +258,15 @@ repair_connected(const Upstream *upstream)
 	SpinLockAcquire(&shared->mutex);
 	shared->upstream = *upstream;
 	SpinLockRelease(&shared->mutex);
-	if (note.magic == 0)
+	if (!note_exists(note))
 		return;
 	repair_name_slot_in_errors();
 	reason = shortcoming(&note, upstream);
-	if (repair.magic != 0 && reason != NULL)
+	if (note_exists(repair) && reason != NULL)
 		ereport(LOG, errmsg("the repair cannot end with this upstream server"),
 				errdetail_internal("%s", reason),
 				errhint("Promote a standby, or point \"primary_conninfo\" at the primary."));
-	else if (repair.magic != 0)
+	else if (note_exists(repair))
 		ereport(LOG, errmsg("the repair will end at %X/%X on timeline %u",
 							LSN_FORMAT_ARGS(upstream->lsn), upstream->timeline));
 	WakeupRecovery();
@@ -312,12 +313,12 @@ finish_if_caught_up(void)
 	upstream = shared->upstream;
 	SpinLockRelease(&shared->mutex);
 	if (upstream.timeline == 0 || timeline != upstream.timeline || replayed < upstream.lsn ||
-		shortcoming(repair.magic != 0 ? &repair : &discard, &upstream) != NULL)
+		shortcoming(note_exists(repair) ? &repair : &discard, &upstream) != NULL)
 		return;
 
 	/* Have pg_wal and minRecoveryPoint get here, or a crash would make us less than whole. */
 	XLogFlush(replayed);
-	if (repair.magic != 0 && timeline != repair.timeline)
+	if (note_exists(repair) && timeline != repair.timeline)
 		drop_logical_slots();
 	note_remove(NOTE_DISCARD);
 	note_remove(NOTE_LOST);
@@ -327,7 +328,7 @@ finish_if_caught_up(void)
 	strlcpy(host, WalRcv->sender_host, sizeof(host));
 	port = WalRcv->sender_port;
 	SpinLockRelease(&WalRcv->mutex);
-	if (repair.magic != 0)
+	if (note_exists(repair))
 		ereport(LOG,
 				errmsg("the repair of ring " NONCE_FORMAT " is complete", NONCE_ARG(repair.nonce)),
 				errdetail("This node has replayed up to %X/%X on timeline %u, from the %s at \"%s\", port %d.",
@@ -359,21 +360,21 @@ remove_promote_request(void)
 bool
 repair_holds_recovery(void)
 {
-	if (repair.magic == 0 && discard.magic == 0)
+	if (!note_exists(repair) && !note_exists(discard))
 		return false;
-	if (repair.magic != 0 && remove_promote_request())
+	if (note_exists(repair) && remove_promote_request())
 		ereport(WARNING,
 				errmsg("ignoring a request to promote, because this standby is under repair"),
 				errhint(
 					"Promote another standby.  If there is none, see \"Ring lost\" in nvwal's runbook."));
-	if (repair.magic != 0 && IsUnderPostmaster)
+	if (note_exists(repair) && IsUnderPostmaster)
 		repair_warn_if_no_upstream();
 	if (GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr)
 	{
 		leave_own_timeline();
 		finish_if_caught_up();
 	}
-	return repair.magic != 0;
+	return note_exists(repair);
 }
 
 /* A promotion looks in the archive for timelines that are taken.  So do we. */
@@ -389,13 +390,13 @@ fetch_taken_timelines(void)
 char *
 repair_end_recovery(XLogRecPtr end)
 {
-	if (repair.magic != 0 && !IsPostmasterEnvironment)
+	if (note_exists(repair) && !IsPostmasterEnvironment)
 		stop_after_replay(end);
-	if (repair.magic != 0)
+	if (note_exists(repair))
 		ereport(FATAL, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("recovery cannot end while this node is under repair"));
 	check_end_covers_ring(end);
-	if (discard.magic == 0)
+	if (!note_exists(discard))
 		return NULL;
 	if (!ArchiveRecoveryRequested)
 		fetch_taken_timelines();
@@ -423,7 +424,7 @@ repair_recovery_ended(void)
 {
 	Note loss = note_read(NOTE_LOST, 0);
 
-	if (loss.magic != 0)
+	if (note_exists(loss))
 		fill_wal(loss.end_of_wal);
 	note_remove(NOTE_DISCARD);
 	note_remove(NOTE_APPLIED);
@@ -435,5 +436,5 @@ repair_recovery_ended(void)
 bool
 repair_bars_ring(void)
 {
-	return repair.magic != 0 && access(REPAIR_SIGN, F_OK) == 0;
+	return note_exists(repair) && access(REPAIR_GUARD_DIR, F_OK) == 0;
 }

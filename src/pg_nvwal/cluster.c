@@ -19,8 +19,9 @@
 #include "pg_nvwal/elog.h"
 #include "pg_nvwal/output.h"
 #include "port/fileops.h"
-#include "recovery/apply_or_discard.h"
 #include "recovery/control.h"
+#include "recovery/discard.h"
+#include "recovery/recovery.h"
 #include "recovery/refusal.h"
 #include "ring/contents.h"
 
@@ -146,35 +147,35 @@ lsn_text(XLogRecPtr lsn)
 }
 
 static void
-print_status(const Options *options, const Binding *binding, const char *state, const char *summary)
+print_status(const Options *options, const ClusterState *state, const char *state_name,
+			 const char *summary)
 {
-	const RingFile *ring = &binding->ring;
-	bool has_range = binding->action == ACTION_APPLY;
-	XLogRecPtr wal_end = binding->timeline ?
-							 walscan(binding->cluster->control, binding->timeline,
-									 has_range ? unconstify(RingFile *, ring) : NULL,
-									 WALSCAN_NO_LIMIT, true)
-								 .last_record_end :
-							 0;
+	const RingFile *ring = &state->ring;
+	bool has_range = state->action == ACTION_APPLY;
+	XLogRecPtr wal_end = state->timeline ? walscan(state->cluster->control, state->timeline,
+												   has_range ? unconstify(RingFile *, ring) : NULL,
+												   WALSCAN_NO_LIMIT, true)
+											   .last_record_end :
+										   0;
 
 	output_begin(options->json);
-	output_text("state", state);
+	output_text("state", state_name);
 	output_text("summary", summary);
 	output_text("detail", last_detail);
 	output_text("hint", last_hint);
 	output_text("ring_file", ring->path);
-	output_text("nonce", binding->nonce ? psprintf(NONCE_FORMAT, NONCE_ARG(binding->nonce)) : NULL);
+	output_text("nonce", state->nonce ? psprintf(NONCE_FORMAT, NONCE_ARG(state->nonce)) : NULL);
 	output_text("medium",
-				binding->marker_condition == MARKER_OK ? media[binding->marker.medium].name : NULL);
+				state->marker_condition == MARKER_OK ? media[state->marker.medium].name : NULL);
 	output_text("start_lsn", lsn_text(has_range ? ring->start : 0));
 	output_text("end_lsn", lsn_text(has_range ? ring->end : 0));
-	if (has_range || binding->action == ACTION_START)
+	if (has_range || state->action == ACTION_START)
 		output_number("undrained_bytes",
 					  has_range && ring->end > ring->start ? ring->end - ring->start : 0);
 	else
 		output_text("undrained_bytes", NULL);
 	if (wal_end != InvalidXLogRecPtr)
-		output_number("timeline", binding->timeline);
+		output_number("timeline", state->timeline);
 	else
 		output_text("timeline", NULL);
 	output_text("wal_end_lsn", lsn_text(wal_end));
@@ -183,95 +184,93 @@ print_status(const Options *options, const Binding *binding, const char *state, 
 
 /* A crashed cluster can have lost its marker, and then only its ring directory tells. */
 static bool
-may_have_missed_a_ring(const Binding *binding)
+may_have_missed_a_ring(const ClusterState *state)
 {
-	return binding->action == ACTION_START && !control_is_stopped(binding->cluster->control) &&
-		   binding->discard.magic == 0 && binding->cluster->ring_directory == NULL &&
-		   binding->cluster->ring_file == NULL && !config_is_known();
+	return state->action == ACTION_START && !control_is_stopped(state->cluster->control) &&
+		   !state->has_discard_note && state->cluster->ring_directory == NULL &&
+		   state->cluster->ring_file == NULL && !config_is_known();
 }
 
 int
 command_status(const Options *options)
 {
 	Cluster cluster = enter_cluster(options, true);
-	Binding binding = {.cluster = &cluster, .action = ACTION_REFUSE};
+	ClusterState state = {.cluster = &cluster, .action = ACTION_REFUSE};
 	long pid = cluster_server_pid();
 
-	if (pid != 0 && note_read(NOTE_REPAIR, 0).magic != 0)
+	if (pid != 0 && note_exists(note_read(NOTE_REPAIR, 0)))
 	{
-		binding.timeline = Max(note_read(NOTE_REPAIR, 0).timeline,
-							   control_timeline(cluster.control));
-		print_status(options, &binding, "repairing",
+		state.timeline = Max(note_read(NOTE_REPAIR, 0).timeline, control_timeline(cluster.control));
+		print_status(options, &state, "repairing",
 					 psprintf("the server is running, with pid %ld, and is under repair by streaming; see its log",
 							  pid));
 		return EXIT_RUNNING;
 	}
 	if (pid != 0)
 	{
-		print_status(options, &binding, "running",
+		print_status(options, &state, "running",
 					 psprintf("the server is running, with pid %ld; query nvwal_status", pid));
 		return EXIT_RUNNING;
 	}
 
-	binding_examine(&binding, &cluster);
-	if (binding.action != ACTION_REFUSE && binding.tail_count > 0)
+	recovery_examine(&state, &cluster);
+	if (state.action != ACTION_REFUSE && state.continuing_count > 0)
 	{
-		print_status(options, &binding, "in_ring",
+		print_status(options, &state, "in_ring",
 					 psprintf("ring file \"%s\" continues the WAL of this restore; start the server with nvwal, or run \"pg_nvwal drain\"",
-							  binding.tails[0].ring.path));
+							  state.continuing[0].ring.path));
 		return EXIT_IN_RING;
 	}
-	switch (binding.action)
+	switch (state.action)
 	{
 		case ACTION_START:
-			if (may_have_missed_a_ring(&binding))
+			if (may_have_missed_a_ring(&state))
 			{
 				strlcpy(last_hint, UNKNOWN_HINT, sizeof(UNKNOWN_HINT));
-				print_status(options, &binding, "unknown", UNKNOWN_SUMMARY);
+				print_status(options, &state, "unknown", UNKNOWN_SUMMARY);
 				return EXIT_UNKNOWN;
 			}
-			if (binding.discard.magic != 0)
+			if (state.has_discard_note)
 			{
-				print_status(options, &binding, "discarding",
+				print_status(options, &state, "discarding",
 							 "a ring was discarded; start the server with nvwal, so that it takes a new timeline");
 				return EXIT_IN_RING;
 			}
-			print_status(options, &binding, "clean",
+			print_status(options, &state, "clean",
 						 "no commits are in a ring; any server can open this cluster");
 			return EXIT_OK;
 		case ACTION_APPLY:
-			print_status(options, &binding, "in_ring",
-						 ringfile_is_empty(&binding.ring) ?
+			print_status(options, &state, "in_ring",
+						 ringfile_is_empty(&state.ring) ?
 							 "the ring is empty, but still bound; start the server with nvwal, or run \"pg_nvwal drain\"" :
 							 "commits are in the ring; start the server with nvwal, or run \"pg_nvwal drain\"");
 			return EXIT_IN_RING;
 		case ACTION_SET_ASIDE:
-			print_status(options, &binding, "restored",
+			print_status(options, &state, "restored",
 						 "the data directory was restored or reset, so the ring will not be applied; \"pg_nvwal drain\" unbinds it");
 			return EXIT_IN_RING;
 		case ACTION_DISCARD:
-			if (binding_is_volatile(&binding))
-				print_status(options, &binding, "volatile_lost",
+			if (state_ring_is_volatile(&state))
+				print_status(options, &state, "volatile_lost",
 							 "the volatile ring is gone; start the server with nvwal, or run \"pg_nvwal discard\"");
-			else if (binding.discard.magic == 0)
-				print_status(options, &binding, "discarding",
+			else if (!state.has_discard_note)
+				print_status(options, &state, "discarding",
 							 psprintf("the ring is lost; a start will discard it, as \"%s\" says",
-									  binding.nonce == cluster.discard_nonce ?
-										  "nvwal.discard_ring" :
-										  "nvwal.on_lost_ring"));
+									  state.nonce == cluster.discard_nonce ? "nvwal.discard_ring" :
+																			 "nvwal.on_lost_ring"));
 			else
-				print_status(options, &binding, "discarding",
+				print_status(options, &state, "discarding",
 							 "a discard was cut short; start the server with nvwal, or run \"pg_nvwal discard\" again");
 			return EXIT_IN_RING;
 		case ACTION_REPAIR:
-			print_status(options, &binding, "repairing",
+			print_status(options, &state, "repairing",
 						 "the ring was lost; start the server with nvwal, to repair this node by streaming");
 			return EXIT_IN_RING;
 		default:
 			break;
 	}
-	binding_refuse(&binding, DEBUG1);
-	print_status(options, &binding, "refused", last_message);
+	refusal_report(&state, DEBUG1);
+	print_status(options, &state, "refused", last_message);
 	return EXIT_REFUSED;
 }
 
@@ -294,11 +293,11 @@ ring_is_in_use_here(const RingFile *ring)
 }
 
 static void
-preview(const Binding *binding)
+preview(const ClusterState *state)
 {
-	if (binding->action == ACTION_DISCARD)
-		binding_preview_discard(binding);
-	else if (binding->action == ACTION_APPLY)
+	if (state->action == ACTION_DISCARD)
+		discard_preview(state);
+	else if (state->action == ACTION_APPLY)
 		printf("The ring is intact, so it would be drained and nothing would be lost.\n");
 	else
 		printf("No commits are in a ring that this cluster needs, so nothing would be lost.\n");
@@ -309,7 +308,7 @@ static int
 settle(const Options *options, bool discard)
 {
 	Cluster cluster = enter_cluster(options, false);
-	Binding binding;
+	ClusterState state;
 	struct stat st;
 	long pid = cluster_server_pid();
 
@@ -321,41 +320,41 @@ settle(const Options *options, bool discard)
 	if (discard)
 		cluster.consent = options->force	   ? CONSENT_FORCE :
 						  options->accept_loss ? CONSENT_LOSS :
-												 CONSENT_IF_NOWHERE;
-	binding_examine(&binding, &cluster);
+												 CONSENT_IF_NO_OTHER_COPY;
+	recovery_examine(&state, &cluster);
 
-	if (ring_is_in_use_here(&binding.ring))
+	if (ring_is_in_use_here(&state.ring))
 		refuse_running(
 			"A process holds the lock of its ring.  If this is a snapshot of a running server, use \"nvwal.discard_ring\".");
-	if (binding.action == ACTION_DISCARD && !discard && binding_is_volatile(&binding))
+	if (state.action == ACTION_DISCARD && !discard && state_ring_is_volatile(&state))
 		ereport(FATAL,
 				errmsg("volatile ring file \"%s\" is gone, so there is nothing to drain",
-					   binding.ring.path),
+					   state.ring.path),
 				errhint("Accept the loss of the last commits with \"pg_nvwal discard\"."));
 
-	if (may_have_missed_a_ring(&binding))
+	if (may_have_missed_a_ring(&state))
 		ereport(FATAL, errmsg(UNKNOWN_SUMMARY), errhint(UNKNOWN_HINT));
-	if (options->ring_file != NULL && binding.action != ACTION_APPLY &&
-		binding.action != ACTION_REFUSE && binding.tail_count == 0)
+	if (options->ring_file != NULL && state.action != ACTION_APPLY &&
+		state.action != ACTION_REFUSE && state.continuing_count == 0)
 		ereport(FATAL, errmsg("cannot apply ring file \"%s\"", options->ring_file),
 				errdetail("%s",
-						  binding.ring.condition != RING_OK ?
-							  binding.ring.problem :
+						  state.ring.condition != RING_OK ?
+							  state.ring.problem :
 							  "The data directory was restored, reset or has gone on, and the ring does not continue its pg_wal."),
 				errhint(
 					"For a restore, first copy the segments that were not archived into pg_wal."));
-	if (options->dry_run && binding.action != ACTION_REFUSE)
+	if (options->dry_run && state.action != ACTION_REFUSE)
 	{
-		preview(&binding);
+		preview(&state);
 		return EXIT_OK;
 	}
 
-	binding_settle(&binding);
-	if (discard && binding.action == ACTION_APPLY)
+	recovery_carry_out(&state);
+	if (discard && state.action == ACTION_APPLY)
 		printf("The ring was intact, so it was drained and nothing was lost.\n");
 	printf("No commits are in a ring%s.\n",
-		   binding.action == ACTION_START && binding.tail_count == 0 ? "" : " now");
-	if (binding_leaves_fork(&binding))
+		   state.action == ACTION_START && state.continuing_count == 0 ? "" : " now");
+	if (state_needs_new_timeline(&state))
 		printf("Start this cluster with nvwal, so that its new WAL is on a new timeline.\n");
 	return EXIT_OK;
 }

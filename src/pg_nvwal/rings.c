@@ -15,7 +15,7 @@
 #include "pg_nvwal/rings.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"
-#include "recovery/pending_notes.h"
+#include "recovery/note.h"
 #include "ring/contents.h"
 
 typedef struct Verdict

@@ -1,14 +1,15 @@
 /*-------------------------------------------------------------------------
  *
  * discard.c
- *	  Remove what refers to WAL that was lost with a ring.
+ *	  Go on without a ring's WAL, for good or until a repair has streamed it again.
  *
- * New WAL will reuse the lost positions.  A WAL summary, logical snapshot or
- * replication slot that knows the old contents would make an incremental backup
- * or a subscriber skip the new ones without a word.
+ * A discard and the beginning of a repair both write a note, remove what refers to the lost WAL,
+ * and remove the marker.  The server then acts on the note during recovery: see src/lost/.
  *
- * This runs before the server reads any of them, and before the marker goes, so
- * a crash in the middle leaves the discard still to be done.
+ * New WAL may reuse the lost positions.  A WAL summary, logical snapshot or replication slot that
+ * knows the old contents would make an incremental backup or a subscriber skip the new ones
+ * without a word.  They are removed before the server reads any of them, and before the marker
+ * goes, so a crash in the middle leaves the discard still to be done.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,9 +19,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "lib/stringinfo.h"
 #include "port/fileops.h"
+#include "recovery/control.h"
+#include "recovery/detach.h"
 #include "recovery/discard.h"
 #include "replication/slot.h"
 
@@ -36,6 +40,15 @@ typedef struct SlotFile
 	ReplicationSlotPersistentData data;
 } SlotFile;
 
+/* What subscribers may have seen of the lost WAL. */
+typedef enum Decoded
+{
+	DECODED_NOTHING_LOST, /* they saw only drained WAL */
+	DECODED_FOR_GOOD,	  /* new WAL will replace it, so all logical slots go */
+	DECODED_MAY_RETURN,	  /* a repair may bring it back, and decides as it ends */
+} Decoded;
+
+/* What is to be removed, and the slots that were kept. */
 typedef struct Discard
 {
 	XLogRecPtr end_of_wal;
@@ -176,11 +189,13 @@ visit_slot(Discard *discard, const char *path, const char *name)
 }
 
 /*
+ * Remove the summaries, snapshots and slots that are past the end of the WAL.
+ *
  * No new commit will be below "floor".  A dry run, which only pg_nvwal makes, prints what it would
  * do.  Returns the names of the slots that remain, for a message.
  */
-char *
-discard_beyond(XLogRecPtr end_of_wal, XLogRecPtr floor, Decoded decoded, bool dry_run)
+static char *
+remove_files_past(XLogRecPtr end_of_wal, XLogRecPtr floor, Decoded decoded, bool dry_run)
 {
 	Discard discard = {.end_of_wal = end_of_wal,
 					   .floor = floor,
@@ -195,9 +210,196 @@ discard_beyond(XLogRecPtr end_of_wal, XLogRecPtr floor, Decoded decoded, bool dr
 	return discard.kept_slots.data;
 }
 
-/* Once no logical slot is left. */
+/* Remove every logical snapshot.  No logical slot may be left. */
 void
 discard_all_snapshots(void)
 {
 	sweep(&(Discard){0}, SNAPSHOTS, visit_snapshot);
+}
+
+/* Where new WAL will begin: only a new timeline gives up a cut-off record's pages. */
+static XLogRecPtr
+end_of_wal(const ClusterState *state)
+{
+	return state_wal_stayed_here(state) ? state->scan.resume_at : state->scan.last_record_end;
+}
+
+/* Is it certain that no logical slot's consumer, and no publisher, knows of the lost WAL? */
+static bool
+spares_logical_replication(const ClusterState *state)
+{
+	return state_wal_stayed_here(state) ||
+		   (state->source == SOURCE_SELF && (state->history & NOTE_DECODED_DRAINED) != 0 &&
+			!state->wal_ends_before_ring);
+}
+
+/* Returns the names of the slots that remain, for a message. */
+static char *
+drop_state_past_end_of_wal(const ClusterState *state, bool dry_run)
+{
+	Decoded decoded = spares_logical_replication(state) ? DECODED_NOTHING_LOST : DECODED_FOR_GOOD;
+
+	if (state->action == ACTION_REPAIR && control_is_standby(state->cluster->control))
+		decoded = DECODED_MAY_RETURN;
+	return remove_files_past(end_of_wal(state), state->scan.resume_at, decoded, dry_run);
+}
+
+static void
+warn_if_wal_ends_before_ring(const ClusterState *state)
+{
+	if (state->wal_ends_before_ring && (state->own || state->has_applied_note || !state->is_copy))
+		ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("pg_wal ends at %X/%X, before the start of the ring",
+					   LSN_FORMAT_ARGS(state->scan.last_record_end)),
+				errdetail("It once reached %X/%X, so more is lost than the ring held.  Either the data directory was put back from a snapshot, or pg_wal is broken and the data files may be ahead of it.",
+						  LSN_FORMAT_ARGS(state->has_applied_note ? state->applied.end_of_wal :
+																	state->ring.start)),
+				errhint(
+					"After a snapshot, nothing needs doing.  Otherwise put the damaged segment back from the archive or a standby before the server starts, or restore a backup."));
+}
+
+static void
+warn_if_two_phase(const ClusterState *state)
+{
+	if (state->cluster->control->max_prepared_xacts > 0 && !state->is_unpatched &&
+		(state->marker_condition != MARKER_OK || media[state->marker.medium].takes_two_phase))
+		ereport(WARNING, errmsg("prepared transactions may be forgotten with the ring"),
+				errdetail(
+					"One that was prepared last is rolled back, and one that was committed last is prepared again."),
+				errhint("Compare pg_prepared_xacts with the log of the transaction manager."));
+}
+
+/* Only a synchronous standby is sent undrained WAL that it could decode. */
+static void
+warn_if_standbys_decode(const ClusterState *state)
+{
+	if (state->source == SOURCE_SELF && (state->history & NOTE_WAITED) != 0 &&
+		state->cluster->control->wal_level >= WAL_LEVEL_LOGICAL)
+		ereport(WARNING,
+				errmsg(
+					"subscribers of a synchronous standby may have commits that are lost with the ring"),
+				errdetail(
+					"With \"wal_level\" set to logical, such a standby, or one that it feeds, may have decoded them."),
+				errhint("Rebuild every subscriber that such a standby feeds."));
+}
+
+static void
+warn_of_discard(const ClusterState *state, const char *slots)
+{
+	XLogRecPtr end = end_of_wal(state);
+
+	if (state_ring_is_volatile(state) && state->ring.condition == RING_MISSING)
+		ereport(WARNING,
+				errmsg("volatile ring file \"%s\" is gone, and any commits after %X/%X with it",
+					   state->ring.path, LSN_FORMAT_ARGS(end)),
+				errdetail("%s",
+						  marker_from_this_boot(&state->marker) ?
+							  "The machine has not rebooted: the file was deleted, or its tmpfs was replaced." :
+							  "The machine has rebooted."));
+	else if (state->is_unpatched)
+		ereport(WARNING,
+				errmsg("discarded ring " NONCE_FORMAT ", and any commits after %X/%X with it",
+					   NONCE_ARG(state->nonce), LSN_FORMAT_ARGS(end)),
+				errdetail(
+					"Its server had no core hook, so no standby, archive or subscriber has those commits.  All of them can go on."));
+	else if (state->source != SOURCE_SELF)
+		ereport(WARNING,
+				errmsg("discarded ring " NONCE_FORMAT ", and any WAL after %X/%X with it",
+					   NONCE_ARG(state->nonce), LSN_FORMAT_ARGS(end)),
+				errdetail("This standby may have acknowledged commits that it no longer has.%s%s%s",
+						  slots[0] ? "  Check the users of these slots: " : "", slots,
+						  slots[0] ? "." : ""),
+				errhint(
+					"Keep it in standby mode until it has caught up with its primary.  Promote it only if the cluster has no other primary."));
+	else
+		ereport(WARNING,
+				errmsg("discarded ring " NONCE_FORMAT ", and any commits after %X/%X with it",
+					   NONCE_ARG(state->nonce), LSN_FORMAT_ARGS(end)),
+				errdetail("%sEvery standby that has replayed WAL past that point must be rewound or rebuilt.%s%s%s%s",
+						  state_ring_is_volatile(state) ? "" :
+														  "New WAL will be on a new timeline.  ",
+						  spares_logical_replication(state) ?
+							  "" :
+							  "  Subscribers must be rebuilt, and so must this cluster's own subscriptions.",
+						  slots[0] ? "  Check the users of these slots: " : "", slots,
+						  slots[0] ? "." : ""),
+				errhint(
+					"Go on with this server only if the cluster has no other primary.  Promoting a standby that is past that point loses less."));
+}
+
+/* Carry out ACTION_DISCARD.  A note comes first, so that no later start can apply this ring. */
+void
+discard_ring(ClusterState *state)
+{
+	Note loss = state_as_note(state);
+	char *slots;
+
+	if (!state_wal_stayed_here(state))
+		note_write(NOTE_DISCARD, state_as_note(state));
+
+	/* Drained WAL can end inside a record, and that position may have been handed out. */
+	loss.end_of_wal = Max(state->scan.resume_at, note_read(NOTE_LOST, 0).end_of_wal);
+	note_write(NOTE_LOST, loss);
+	slots = drop_state_past_end_of_wal(state, false);
+	detach_ring(state);
+	note_remove(NOTE_APPLIED);
+	note_remove(NOTE_REPAIR);
+	warn_if_wal_ends_before_ring(state);
+	warn_if_two_phase(state);
+	warn_if_standbys_decode(state);
+	warn_of_discard(state, slots);
+	pfree(slots);
+}
+
+/*
+ * Carry out ACTION_REPAIR.  The note comes last before the marker goes, so it means that the rest
+ * is done.
+ */
+void
+discard_begin_repair(ClusterState *state)
+{
+	Note note = state->has_repair_note ? state->repair : state_as_note(state);
+
+	if (!state->has_repair_note)
+	{
+		Note written = {.nonce = state->nonce, .end_of_wal = marker_written(state->nonce)};
+
+		/* The ring ends the repair if it turns up, but an old copy of it must not. */
+		written.end_of_wal = Max(written.end_of_wal, marker_reached());
+		note_write(NOTE_WRITTEN, written);
+		pfree(drop_state_past_end_of_wal(state, false));
+	}
+	if (state->may_be_hidden)
+		note.history |= NOTE_MAY_BE_HIDDEN;
+	if (!state->cluster->single_user)
+		note.history &= ~NOTE_SINGLE_USER;
+	else if (!state->has_repair_note && state_ring_has_vanished(state) &&
+			 !control_is_standby(state->cluster->control))
+		note.history |= NOTE_SINGLE_USER;
+	note_write(NOTE_REPAIR, note);
+	detach_ring(state);
+	note_remove(NOTE_DISCARD);
+	note_remove(NOTE_LOST);
+	ereport(WARNING,
+			errmsg("ring " NONCE_FORMAT " was lost, so this standby is under repair by streaming",
+				   NONCE_ARG(note.nonce)),
+			errdetail("Its own WAL ended at %X/%X on timeline %u.  It accepts no connection and no promotion until it has caught up with %s.",
+					  LSN_FORMAT_ARGS(note.end_of_wal), note.timeline,
+					  note.source != SOURCE_STANDBY ? "a primary" : "its upstream"),
+			errhint("If there is none, see \"Ring lost\" in nvwal's runbook."));
+}
+
+/* Say what ACTION_DISCARD would do, and change nothing. */
+void
+discard_preview(const ClusterState *state)
+{
+	printf("A discard would give up ring " NONCE_FORMAT ", and any commits after %X/%X with it.\n",
+		   NONCE_ARG(state->nonce), LSN_FORMAT_ARGS(end_of_wal(state)));
+	pfree(drop_state_past_end_of_wal(state, true));
+	if (!state_wal_stayed_here(state))
+		printf(
+			"New WAL would be on a new timeline.  That is for a cluster with no other primary.\n");
+	warn_if_wal_ends_before_ring(state);
+	warn_if_two_phase(state);
+	warn_if_standbys_decode(state);
 }

@@ -1,9 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * evidence.c
- *	  Find out what a stopped cluster owes to a ring.
+ *	  Gather the evidence on which decide() acts.
  *
- * This answers the three questions of decision.h, each in one function, and changes nothing.
+ * The marker, the notes and the signal files are read once, into the ClusterState.  Each field of
+ * the Evidence is then worked out from that by one function.  Nothing here changes a file.
  *
  *-------------------------------------------------------------------------
  */
@@ -19,318 +20,335 @@
 
 /* Did it crash as a primary, with a checkpoint of its own? */
 static bool
-is_settled_primary(const ControlFileData *control)
+crashed_as_primary(const ControlFileData *control)
 {
 	return !control_is_standby(control) && control->minRecoveryPoint == InvalidXLogRecPtr;
 }
 
 /* Read the notes, less those that a restore or a server without nvwal has outdated. */
 static void
-read_notes(Binding *binding)
+read_notes(ClusterState *state)
 {
-	const ControlFileData *control = binding->cluster->control;
+	const ControlFileData *control = state->cluster->control;
 	TimeLineID timeline = control_timeline(control);
-	Note *discard = &binding->discard;
 
 	if (control->state == DB_SHUTDOWNED)
 		return;
-	*discard = note_read(NOTE_DISCARD, timeline);
-	if (!binding->has_backup_label)
-		binding->repair = note_read(NOTE_REPAIR, timeline);
-	if (!binding->has_backup_label && !binding->has_signal)
-		binding->applied = note_read(NOTE_APPLIED, timeline);
+	state->discard = note_read(NOTE_DISCARD, timeline);
+	if (!state->has_backup_label)
+		state->repair = note_read(NOTE_REPAIR, timeline);
+	if (!state->has_backup_label && !state->has_signal)
+		state->applied = note_read(NOTE_APPLIED, timeline);
 
-	if (discard->timeline < timeline ||
-		(is_settled_primary(control) && discard->end_of_wal != InvalidXLogRecPtr &&
-		 control->checkPoint >= discard->end_of_wal))
-		*discard = (Note){0};
-	if (binding->applied.timeline != timeline || control->checkPoint >= binding->applied.end_of_wal)
-		binding->applied = (Note){0};
+	/* A discard is over once the node is on a later timeline, or has a checkpoint past it. */
+	if (state->discard.timeline < timeline ||
+		(crashed_as_primary(control) && state->discard.end_of_wal != InvalidXLogRecPtr &&
+		 control->checkPoint >= state->discard.end_of_wal))
+		state->discard = (Note){0};
+
+	/* So is the need for recovery to reach the commits of a ring that was applied. */
+	if (state->applied.timeline != timeline || control->checkPoint >= state->applied.end_of_wal)
+		state->applied = (Note){0};
+
+	state->has_repair_note = note_exists(state->repair);
+	state->has_discard_note = note_exists(state->discard);
+	state->has_applied_note = note_exists(state->applied);
 }
 
-/* Which ring is in question, and whose WAL did it hold? */
+/* Read what the data directory says of itself. */
 static void
-identify_ring(Binding *binding)
+read_data_directory(ClusterState *state)
 {
-	const ControlFileData *control = binding->cluster->control;
-	const Note *notes[] = {&binding->discard, &binding->repair};
+	state->marker_condition = marker_read(&state->marker);
+	state->marker_is_only_in_wal = marker_is_only_in_wal();
+	state->marker_is_original = marker_is_original();
+	state->marker_says_cascaded = marker_says(MARKER_CASCADED);
+	state->marker_says_waited = marker_says(MARKER_WAITED);
+	state->marker_says_decodes_drained = marker_says(MARKER_DECODES_DRAINED);
+	state->marker_says_unpatched = marker_says(MARKER_UNPATCHED);
+	state->marker_reached = marker_reached();
 
-	binding->timeline = control_timeline(control);
-	if (binding->marker_condition == MARKER_OK)
+	state->has_backup_label = path_exists(BACKUP_LABEL_FILE);
+	state->has_standby_signal = path_exists(STANDBY_SIGNAL_FILE);
+	state->has_recovery_signal = path_exists(RECOVERY_SIGNAL_FILE);
+	state->has_signal = state->has_standby_signal || state->has_recovery_signal;
+	read_notes(state);
+}
+
+/* Work out the ring's nonce and timeline, and where its WAL came from and may have gone. */
+static void
+identify_ring(ClusterState *state)
+{
+	const ControlFileData *control = state->cluster->control;
+	const Note *notes[] = {&state->discard, &state->repair};
+
+	state->timeline = control_timeline(control);
+	if (state->marker_condition == MARKER_OK)
 	{
-		binding->nonce = binding->marker.nonce;
-		binding->timeline = Max(binding->timeline, binding->marker.timeline);
-		if (marker_says(MARKER_WAITED) || medium_needs_standby(&media[binding->marker.medium]))
-			binding->history |= NOTE_WAITED;
-		if (marker_says(MARKER_DECODES_DRAINED) && !binding->is_copy)
-			binding->history |= NOTE_DECODED_DRAINED;
+		state->nonce = state->marker.nonce;
+		state->timeline = Max(state->timeline, state->marker.timeline);
+		if (state->marker_says_waited || medium_needs_standby(&media[state->marker.medium]))
+			state->history |= NOTE_WAITED;
+		if (state->marker_says_decodes_drained && !state->is_copy)
+			state->history |= NOTE_DECODED_DRAINED;
 	}
-	else if (binding->ring.has_header)
-		binding->nonce = binding->ring.header.nonce;
+	else if (state->ring.has_header)
+		state->nonce = state->ring.header.nonce;
 	else
-		binding->nonce = binding->repair.magic != 0 ? binding->repair.nonce :
-													  binding->applied.nonce;
+		state->nonce = state->has_repair_note ? state->repair.nonce : state->applied.nonce;
 
-	binding->is_unpatched = binding->marker_condition != MARKER_ABSENT ?
-								marker_says(MARKER_UNPATCHED) :
-								binding->ring.is_unpatched;
-	binding->source = !control_is_standby(control) ? SOURCE_SELF :
-					  marker_says(MARKER_CASCADED) ? SOURCE_STANDBY :
-													 SOURCE_PRIMARY;
+	state->is_unpatched = state->marker_condition != MARKER_ABSENT ? state->marker_says_unpatched :
+																	 state->ring.is_unpatched;
+	state->source = !control_is_standby(control) ? SOURCE_SELF :
+					state->marker_says_cascaded	 ? SOURCE_STANDBY :
+												   SOURCE_PRIMARY;
 
 	/* An earlier loss that has not been made up for yet counts too. */
 	for (size_t i = 0; i < lengthof(notes); i++)
-		if (notes[i]->magic != 0 && notes[i]->timeline >= binding->timeline)
+		if (note_exists(*notes[i]) && notes[i]->timeline >= state->timeline)
 		{
-			binding->timeline = notes[i]->timeline;
-			binding->source = Min(binding->source, notes[i]->source);
-			binding->history |= notes[i]->history;
+			state->timeline = notes[i]->timeline;
+			state->source = Min(state->source, notes[i]->source);
+			state->history |= notes[i]->history;
 		}
 }
 
 /* Is the data directory plainly not as a crash has left it? */
 static bool
-is_restored_or_reset(const Binding *binding)
+is_restored_or_reset(const ClusterState *state)
 {
-	const ControlFileData *control = binding->cluster->control;
+	const ControlFileData *control = state->cluster->control;
 
 	/* A node can stop cleanly under repair.  An offline backup of it has only the marker's copy. */
-	bool is_under_repair = binding->repair.magic != 0 ||
-						   (control_is_standby(control) && binding->marker_condition == MARKER_OK &&
-							marker_is_only_in_wal() && !path_exists(RECOVERY_SIGNAL_FILE));
+	bool is_under_repair = state->has_repair_note ||
+						   (control_is_standby(control) && state->marker_condition == MARKER_OK &&
+							state->marker_is_only_in_wal && !state->has_recovery_signal);
 
 	return (control_is_stopped(control) && !is_under_repair) ||
-		   (binding->has_backup_label && binding->has_signal);
+		   (state->has_backup_label && state->has_signal);
 }
 
-static Debt
-find_debt(const Binding *binding, Consent consent)
+/* The first question: does this cluster's WAL need a ring to be complete? */
+static RingRequired
+is_ring_required(const ClusterState *state, Consent consent)
 {
-	const bool has_marker = binding->marker_condition != MARKER_ABSENT;
+	const bool has_marker = state->marker_condition != MARKER_ABSENT;
 
-	if (binding->repair.magic != 0)
-		return DEBT_RING;
+	if (state->has_repair_note)
+		return REQUIRED_YES;
 
-	/* The commits of a ring that was applied are owed until recovery has passed them. */
-	if (!has_marker && binding->ring.condition == RING_MISSING)
-		return binding->applied.magic != 0 && consent != CONSENT_NONE ? DEBT_RING : DEBT_NONE;
-	if (is_restored_or_reset(binding))
-		return DEBT_VOID;
+	/* The commits of a ring that was applied are required until recovery has passed them. */
+	if (!has_marker && state->ring.condition == RING_MISSING)
+		return state->has_applied_note && consent != CONSENT_NONE ? REQUIRED_YES : REQUIRED_NO;
+	if (is_restored_or_reset(state))
+		return REQUIRED_NO_LONGER;
 
 	/* A backup script can leave its label in the live directory. */
-	if (binding->has_backup_label)
-		return binding->scan.reached_limit || !binding->is_copy ? DEBT_RING : DEBT_VOID;
+	if (state->has_backup_label)
+		return state->scan.reached_limit || !state->is_copy ? REQUIRED_YES : REQUIRED_NO_LONGER;
 
 	/* A server without nvwal passes over the marker's copy in pg_wal, and leaves it there. */
-	if (has_marker && marker_is_only_in_wal() && binding->scan.contradicted_at != InvalidXLogRecPtr)
-		return DEBT_VOID;
-	return binding_is_bound(binding) ? DEBT_RING : DEBT_UNCLAIMED;
+	if (has_marker && state->marker_is_only_in_wal &&
+		state->scan.contradicted_at != InvalidXLogRecPtr)
+		return REQUIRED_NO_LONGER;
+	return state_names_ring(state) ? REQUIRED_YES : REQUIRED_PERHAPS;
 }
 
-static Fate
-find_fate(const Binding *binding)
+/* The second question: is that ring here, and does it continue pg_wal? */
+static RingCheckResult
+check_ring(const ClusterState *state)
 {
-	const RingFile *ring = &binding->ring;
+	const RingFile *ring = &state->ring;
 
-	if (binding->marker_condition == MARKER_NEWER || ring->condition == RING_DENIED ||
+	if (state->marker_condition == MARKER_NEWER || ring->condition == RING_DENIED ||
 		ring->condition == RING_NEWER)
-		return FATE_OUT_OF_REACH;
+		return CHECK_OUT_OF_REACH;
 
 	/* Only the lost ring itself ends a repair, and only until a later timeline is reached. */
-	if (ring->condition == RING_OK && binding->scan.reached_limit &&
-		(binding->repair.magic == 0 ||
-		 (binding->repair.nonce == ring->header.nonce &&
-		  ring->header.timeline >= control_timeline(binding->cluster->control))))
-		return FATE_FITS;
+	if (ring->condition == RING_OK && state->scan.reached_limit &&
+		(!state->has_repair_note ||
+		 (state->repair.nonce == ring->header.nonce &&
+		  ring->header.timeline >= control_timeline(state->cluster->control))))
+		return CHECK_FITS;
 
 	/* A copy's source has its ring in use, or has gone on in it, and that ring is not for us. */
-	if (binding->cluster->ring_file != NULL ||
-		((binding->own || !binding->is_copy) &&
-		 (ring->condition == RING_LOCKED || binding->broken_below)))
-		return FATE_DOUBTFUL;
-	return FATE_LOST;
+	if (state->cluster->ring_file != NULL ||
+		((state->own || !state->is_copy) &&
+		 (ring->condition == RING_LOCKED || state->wal_ends_before_ring)))
+		return CHECK_DOUBTFUL;
+	return CHECK_LOST;
 }
 
 /* If the ring is not where it was made, find out whether it may still be there, out of sight. */
 static void
-look_for_hidden_ring(Binding *binding)
+look_for_hidden_ring(ClusterState *state)
 {
-	const Marker *marker = &binding->marker;
+	const Marker *marker = &state->marker;
 	bool needs_proof;
 
 	/* A reboot takes a ring in memory away, and leaves no trace of it. */
-	if (binding->marker_condition == MARKER_OK)
+	if (state->marker_condition == MARKER_OK)
 		needs_proof = media[marker->medium].filesystems != FILESYSTEM_MEMORY &&
-					  (binding->ring.condition == RING_MISSING ||
+					  (state->ring.condition == RING_MISSING ||
 					   (access(marker->ring_path, F_OK) != 0 && errno == ENOENT));
 	else
-		needs_proof = binding->ring.condition == RING_MISSING &&
-					  (binding->marker_condition == MARKER_DAMAGED ||
-					   (binding->repair.history & NOTE_MAY_BE_HIDDEN) != 0);
-	binding->finding = "";
-	binding->may_be_hidden = needs_proof && !marker_ring_is_gone(&binding->finding);
-}
-
-/* A standby's commits are its primary's, and it needs no second thought to get them again. */
-static Elsewhere
-find_elsewhere(const Binding *binding)
-{
-	if (binding->may_be_hidden)
-		return ELSEWHERE_DEVICE;
-	if (binding->source != SOURCE_SELF || binding_is_volatile(binding))
-		return ELSEWHERE_NOWHERE;
-	return binding->history & NOTE_WAITED ? ELSEWHERE_STANDBYS : ELSEWHERE_NOWHERE;
+		needs_proof = state->ring.condition == RING_MISSING &&
+					  (state->marker_condition == MARKER_DAMAGED ||
+					   (state->repair.history & NOTE_MAY_BE_HIDDEN) != 0);
+	state->finding = "";
+	state->may_be_hidden = needs_proof && !marker_ring_is_gone(&state->finding);
 }
 
 /*
- * Does nvwal.on_lost_ring = discard apply?  It is for a primary that starts as one.  Single-user
- * mode may be pg_rewind's, so it begins a repair instead.  It may also be a start script's, so
- * the setting still applies afterwards, unless the node has been started as a standby.
- *
- * An unpatched server's ring is never repaired, so for that it applies in any kind of start.
+ * The third question: where else may the ring's commits be?  A standby can stream its WAL again
+ * after a discard, so its primary's copy is no reason to ask for more consent.
  */
-static bool
-setting_allows_discard(const Binding *binding)
+static OtherCopy
+find_other_copy(const ClusterState *state)
 {
-	const Cluster *cluster = binding->cluster;
-
-	if (cluster->ring_may_vanish && binding->is_unpatched)
-		return binding_ring_has_vanished(binding);
-	if (!cluster->ring_may_vanish || cluster->single_user || path_exists(STANDBY_SIGNAL_FILE))
-		return false;
-	if (binding->repair.magic != 0)
-		return (binding->repair.history & NOTE_SINGLE_USER) != 0 &&
-			   binding->ring.condition == RING_MISSING;
-	return binding_ring_has_vanished(binding) && !control_is_standby(cluster->control);
+	if (state->may_be_hidden)
+		return OTHER_COPY_ON_DEVICE;
+	if (state->source != SOURCE_SELF || state_ring_is_volatile(state))
+		return OTHER_COPY_NONE;
+	return state->history & NOTE_WAITED ? OTHER_COPY_ON_STANDBYS : OTHER_COPY_NONE;
 }
 
-static Consent
-find_consent(const Binding *binding)
+/* Does nvwal.on_lost_ring = discard apply to this ring, and to this kind of start? */
+static bool
+setting_allows_discard(const ClusterState *state)
 {
-	const Cluster *cluster = binding->cluster;
-	Consent consent = cluster->consent;
+	const Cluster *cluster = state->cluster;
+
+	if (!cluster->ring_may_vanish)
+		return false;
+
+	/* An unpatched server's ring is never repaired, so any kind of start may discard it. */
+	if (state->is_unpatched)
+		return state_ring_has_vanished(state);
+
+	/* A standby is repaired instead.  So is a node in single-user mode, which pg_rewind runs. */
+	if (state->has_standby_signal || cluster->single_user)
+		return false;
+
+	/* A start script may run that mode too, so a repair that got no further does not count. */
+	if (state->has_repair_note)
+		return (state->repair.history & NOTE_SINGLE_USER) != 0 &&
+			   state->ring.condition == RING_MISSING;
+
+	return !control_is_standby(cluster->control) && state_ring_has_vanished(state);
+}
+
+/* Has the operator accepted this loss in advance, by the choice of medium or by the setting? */
+static bool
+loss_is_accepted_in_advance(const ClusterState *state)
+{
+	if (state_ring_is_volatile(state))
+		return state->ring.condition == RING_MISSING && state_ring_has_vanished(state);
+	return setting_allows_discard(state);
+}
+
+/* How much has the operator agreed to lose? */
+static Consent
+find_consent(const ClusterState *state)
+{
+	const Cluster *cluster = state->cluster;
 
 	/* A discard that a crash cut short is done again, whoever asked for it. */
-	if (binding->discard.magic != 0 && binding->discard.nonce == binding->nonce)
+	if (state->has_discard_note && state->discard.nonce == state->nonce)
 		return CONSENT_FORCE;
-	if (binding->nonce != 0 && binding->nonce == cluster->discard_nonce)
+
+	/* nvwal.discard_ring names this very ring. */
+	if (state->nonce != 0 && state->nonce == cluster->discard_nonce)
 		return CONSENT_LOSS;
 
-	if (binding_is_volatile(binding) ?
-			binding_ring_has_vanished(binding) && binding->ring.condition == RING_MISSING :
-			setting_allows_discard(binding))
-		consent = Max(consent, CONSENT_IF_NOWHERE);
-	return consent;
+	if (loss_is_accepted_in_advance(state))
+		return Max(cluster->consent, CONSENT_IF_NO_OTHER_COPY);
+	return cluster->consent;
 }
 
 /*
+ * Can this start begin or continue a repair by streaming?
+ *
  * pg_rewind, or Patroni before it, runs single-user mode on a crashed node, and tries only
  * once.  So let that begin a repair, or go on with one: it replays, and stops.
  */
 static bool
-can_repair(const Binding *binding)
+can_repair(const ClusterState *state)
 {
-	const Cluster *cluster = binding->cluster;
+	const Cluster *cluster = state->cluster;
 
 	/* No other node has the WAL of such a ring. */
-	if (binding->is_unpatched)
+	if (state->is_unpatched)
 		return false;
 	if (!cluster->single_user)
-		return cluster->has_conninfo && path_exists(STANDBY_SIGNAL_FILE);
-	return !binding->has_signal && !binding->has_backup_label &&
+		return cluster->has_conninfo && state->has_standby_signal;
+	return !state->has_signal && !state->has_backup_label &&
 		   (!control_is_stopped(cluster->control) ||
-			(binding->repair.history & NOTE_SINGLE_USER) != 0);
+			(state->repair.history & NOTE_SINGLE_USER) != 0);
 }
 
-/*
- * Can the node go on from the action?  That takes finding the end of its WAL.
- *
- * A standby that an earlier release ran can have data pages ahead of its pg_wal
- * once its ring is lost.  Core keeps it from being promoted before
- * minRecoveryPoint, but not from being started as a primary.
- */
-static Veto
-find_veto(Binding *binding)
+/* Is this a restore that is to use any ring which continues its WAL? */
+static bool
+restore_wants_rings(const ClusterState *state)
 {
-	const Cluster *cluster = binding->cluster;
-	const ControlFileData *control = cluster->control;
-	bool gives_up = binding->action == ACTION_DISCARD || binding->action == ACTION_REPAIR;
-	bool leaving = cluster->starting && control_is_standby(control) && !binding->has_signal &&
-				   !binding->has_backup_label;
+	if (state->evidence.required != REQUIRED_NO && state->evidence.required != REQUIRED_NO_LONGER)
+		return false;
+	if (state->cluster->ring_file != NULL)
+		return state->has_backup_label || state->has_signal;
+	return state_restores_to_end(state);
+}
+
+/* Find where the WAL will end once the action is carried out, and what it then lacks. */
+static void
+scan_to_end_of_wal(ClusterState *state)
+{
+	const ControlFileData *control = state->cluster->control;
+	const Action action = decide_without_vetoes(state->evidence);
 
 	/* A discard is rare and final, so it reads everything. */
-	if (leaving || gives_up)
-		binding->scan =
-			walscan(control, binding->timeline,
-					binding->action == ACTION_APPLY ? &binding->ring : NULL, WALSCAN_NO_LIMIT,
-					cluster_scans_quickly(cluster) &&
-						(binding->action != ACTION_DISCARD || binding_is_volatile(binding)));
-	if (gives_up && binding->scan.last_record_end < binding->applied.end_of_wal)
-		binding->broken_below = true;
+	const bool quick = cluster_scans_quickly(state->cluster) &&
+					   (action != ACTION_DISCARD || state_ring_is_volatile(state));
 
-	if (gives_up && !control_is_standby(control) &&
-		binding->scan.last_record_end <= control->checkPoint)
-		return VETO_LACKS_CHECKPOINT;
-	if (leaving && binding->scan.resume_at < control->minRecoveryPoint)
-		return VETO_LEAVES_EARLY;
-
-	if (cluster->cannot_steer_recovery &&
-		(binding->action == ACTION_REPAIR || binding_leaves_fork(binding)))
-		return VETO_NEEDS_HOOK;
-
-	/* Otherwise single-user mode only marks the cluster as stopped, for pg_rewind. */
-	if (cluster->single_user && binding_leaves_fork(binding) &&
-		(!is_settled_primary(control) || binding->has_backup_label))
-		return VETO_SINGLE_USER;
-	return VETO_NONE;
+	state->scan = walscan(control, state->timeline, action == ACTION_APPLY ? &state->ring : NULL,
+						  WALSCAN_NO_LIMIT, quick);
+	if (decide_gives_up_ring(action) && state->scan.last_record_end < state->applied.end_of_wal)
+		state->wal_ends_before_ring = true;
+	state->evidence.wal_lacks_checkpoint = !control_is_standby(control) &&
+										   state->scan.last_record_end <= control->checkPoint;
+	state->evidence.wal_is_behind_data = state->scan.resume_at < control->minRecoveryPoint;
 }
 
-/* Is this a restore that is to replay all the WAL that can be had, and then be promoted? */
-bool
-binding_restores_to_end(const Binding *binding)
-{
-	return !binding->cluster->has_target && path_exists(RECOVERY_SIGNAL_FILE) &&
-		   !path_exists(STANDBY_SIGNAL_FILE);
-}
-
-/* Gather the evidence and decide.  The caller ends with binding_close(). */
+/* Fill in all of the state but the decision.  This leaves the rings open and locked. */
 void
-binding_examine(Binding *binding, const Cluster *cluster)
+evidence_gather(ClusterState *state, const Cluster *cluster)
 {
-	Evidence *evidence = &binding->evidence;
+	const ControlFileData *control = cluster->control;
+	Evidence *evidence = &state->evidence;
 
-	memset(binding, 0, sizeof(*binding));
-	binding->cluster = cluster;
-	binding->marker_condition = marker_read(&binding->marker);
-	binding->has_backup_label = path_exists(BACKUP_LABEL_FILE);
-	binding->has_signal = path_exists(STANDBY_SIGNAL_FILE) || path_exists(RECOVERY_SIGNAL_FILE);
-	read_notes(binding);
-	search_ring(binding, is_restored_or_reset(binding));
-	identify_ring(binding);
-	look_for_hidden_ring(binding);
+	memset(state, 0, sizeof(*state));
+	state->cluster = cluster;
+	read_data_directory(state);
+	search_ring(state, is_restored_or_reset(state));
+	identify_ring(state);
+	look_for_hidden_ring(state);
 
-	evidence->consent = find_consent(binding);
-	evidence->debt = find_debt(binding, evidence->consent);
-	evidence->fate = find_fate(binding);
-	evidence->elsewhere = find_elsewhere(binding);
-	evidence->can_repair = can_repair(binding);
-	binding->action = decide(*evidence);
+	evidence->consent = find_consent(state);
+	evidence->required = is_ring_required(state, evidence->consent);
+	evidence->check = check_ring(state);
+	evidence->other_copy = find_other_copy(state);
+	evidence->can_repair = can_repair(state);
+	evidence->discard_is_pending = state->has_discard_note;
+	evidence->wal_stayed_here = state_wal_stayed_here(state);
+	evidence->lacks_hook = cluster->cannot_steer_recovery;
+	evidence->leaves_standby_mode = cluster->starting && control_is_standby(control) &&
+									!state->has_signal && !state->has_backup_label;
 
-	if (evidence->debt <= DEBT_VOID &&
-		(cluster->ring_file != NULL ? binding->has_backup_label || binding->has_signal :
-									  binding_restores_to_end(binding)))
-		search_tails(binding);
-	if (binding->veto == VETO_NONE && binding->action != ACTION_REFUSE)
-		binding->veto = find_veto(binding);
-	if (binding->veto != VETO_NONE)
-		binding->action = ACTION_REFUSE;
-}
+	/* After a plain primary's discard, that mode only marks it as stopped, for pg_rewind. */
+	evidence->single_user_would_write = cluster->single_user &&
+										(!crashed_as_primary(control) || state->has_backup_label);
 
-/* Let go of the rings. */
-void
-binding_close(Binding *binding)
-{
-	ringfile_close(&binding->ring);
-	for (int i = 0; i < binding->tail_count; i++)
-		ringfile_close(&binding->tails[i].ring);
+	if (restore_wants_rings(state))
+		search_continuing_rings(state);
+	if (decide_needs_end_of_wal(*evidence))
+		scan_to_end_of_wal(state);
 }

@@ -1,17 +1,15 @@
 /*-------------------------------------------------------------------------
  *
  * evidence.h
- *	  Find out what a stopped cluster owes to a ring.
+ *	  Gather the evidence on which decide() acts.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef NVWAL_EVIDENCE_H
 #define NVWAL_EVIDENCE_H
 
-#include "recovery/binding.h"
+#include "recovery/state.h"
 
-extern void binding_examine(Binding *binding, const Cluster *cluster);
-extern bool binding_restores_to_end(const Binding *binding);
-extern void binding_close(Binding *binding);
+extern void evidence_gather(ClusterState *state, const Cluster *cluster);
 
 #endif

@@ -8,11 +8,11 @@
  * and goes by a rename from and to NAME.tmp, which core clears away at start.
  *
  * Its file "binding" names the ring, and says where that was made.  Its file "written" says how
- * far the ring has been written.  The others are empty, and their names say which file the
- * binding was when it was made, what start the ring has reached, and each MarkerFact.
+ * far the ring has been written.  The others are empty, and their names say which inode
+ * "binding" had when it was made, what start the ring has reached, and each MarkerFact.
  *
- * An offline backup leaves pg_replslot out too, but copies pg_wal.  So a copy of the
- * binding is there for as long as the marker is, and stands in for a missing one.  It has a
+ * An offline backup leaves pg_replslot out too, but copies pg_wal.  So a copy of
+ * "binding" is there for as long as the marker is, and stands in for a missing one.  It has a
  * flag for each MarkerFact, and also says how far the ring has been written.
  *
  * Paths are relative to the data directory, which is the working directory.
@@ -31,7 +31,7 @@
 #include "port/fileops.h"
 #include "port/sysfs.h"
 #include "recovery/marker.h"
-#include "recovery/pending_notes.h"
+#include "recovery/note.h"
 #include "ring/header.h"
 
 #define TEMP_DIR MARKER_DIR ".tmp"
@@ -52,13 +52,13 @@ typedef struct Circumstances
 } Circumstances;
 
 /* The file "binding", and its copy.  Those of release 1.2 end before the circumstances. */
-typedef struct BindingFile
+typedef struct MarkerFile
 {
 	Marker marker;
 	uint32 unused;
 	uint32 facts; /* in the copy, a bit for each MarkerFact */
 	Circumstances circumstances;
-} BindingFile;
+} MarkerFile;
 
 /* The file "written". */
 typedef struct Written
@@ -69,14 +69,14 @@ typedef struct Written
 	pg_crc32c crc; /* of all that precedes it */
 } Written;
 
-/* The copy in pg_wal.  It ends after the binding until the ring has been written. */
+/* The copy in pg_wal.  It ends after the MarkerFile until the ring has been written. */
 typedef struct CopyFile
 {
-	BindingFile binding;
+	MarkerFile contents;
 	Written written;
 } CopyFile;
 
-StaticAssertDecl(sizeof(BindingFile) == 1160 && sizeof(Written) == 24, "these are stored formats");
+StaticAssertDecl(sizeof(MarkerFile) == 1160 && sizeof(Written) == 24, "these are stored formats");
 
 static const char *const fact_names[] = {
 	[MARKER_CASCADED] = "cascaded",
@@ -136,17 +136,17 @@ create_empty(const char *path)
 	return fd >= 0 && close(fd) == 0;
 }
 
-/* A name for the binding's inode, which a move keeps and no copy does. */
+/* A name for the inode of the file "binding", which a move keeps and no copy does. */
 static const char *
 origin_path(const char *directory)
 {
 	static char path[MAXPGPATH];
-	RingOwner binding;
+	RingOwner contents;
 
 	snprintf(path, sizeof(path), "%s/binding", directory);
-	(void) ring_owner_of(path, &binding);
+	(void) ring_owner_of(path, &contents);
 	snprintf(path, sizeof(path), "%s/origin-" UINT64_FORMAT "-" UINT64_FORMAT, directory,
-			 binding.inode, binding.birth_time);
+			 contents.inode, contents.birth_time);
 	return path;
 }
 
@@ -209,19 +209,19 @@ read_file(const char *path, void *bytes, size_t count)
 }
 
 static bool
-write_marker(const BindingFile *binding, XLogRecPtr reached)
+write_marker(const MarkerFile *contents, XLogRecPtr reached)
 {
 	static const Written nothing;
 	char path[MAXPGPATH];
 
 	if (mkdir(TEMP_DIR, pg_dir_create_mode) != 0 ||
-		!write_new_file(TEMP_FILE, binding, sizeof(*binding)) ||
+		!write_new_file(TEMP_FILE, contents, sizeof(*contents)) ||
 		!write_new_file(TEMP_DIR WRITTEN, &nothing, sizeof(nothing)) ||
 		!create_empty(origin_path(TEMP_DIR)) ||
 		!create_empty(fact_path(path, TEMP_DIR, MARKER_DECODES_DRAINED)) ||
-		(binding->facts & 1 << MARKER_CASCADED &&
+		(contents->facts & 1 << MARKER_CASCADED &&
 		 !create_empty(fact_path(path, TEMP_DIR, MARKER_CASCADED))) ||
-		(binding->facts & 1 << MARKER_UNPATCHED &&
+		(contents->facts & 1 << MARKER_UNPATCHED &&
 		 !create_empty(fact_path(path, TEMP_DIR, MARKER_UNPATCHED))) ||
 		(reached != InvalidXLogRecPtr &&
 		 !create_empty(number_path(path, TEMP_DIR, REACHED, reached))))
@@ -231,7 +231,7 @@ write_marker(const BindingFile *binding, XLogRecPtr reached)
 		return false;
 	sync_directory("pg_replslot");
 
-	if (!write_new_file(TEMP_COPY, binding, sizeof(*binding)) ||
+	if (!write_new_file(TEMP_COPY, contents, sizeof(*contents)) ||
 		rename(TEMP_COPY, MARKER_COPY) != 0)
 		return false;
 	sync_directory("pg_wal");
@@ -239,14 +239,14 @@ write_marker(const BindingFile *binding, XLogRecPtr reached)
 }
 
 /*
- * Durably bind the data directory to a ring.  "reached" is its start, or invalid.  If that fails,
+ * Durably create the marker for a ring.  "reached" is its start, or invalid.  If that fails,
  * as on a full disk, this leaves no marker, and returns false with errno set.
  */
 bool
 marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, bool cascaded,
 			  XLogRecPtr reached)
 {
-	BindingFile binding = {
+	MarkerFile contents = {
 		.marker = {.magic = MARKER_MAGIC,
 				   .version = MARKER_VERSION,
 				   .nonce = ring->header.nonce,
@@ -259,15 +259,15 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 	struct timespec now;
 	int failure;
 
-	read_boot_id(&binding.marker);
-	strlcpy(binding.marker.ring_path, ring->path, sizeof(binding.marker.ring_path));
-	binding.marker.crc = stored_crc(&binding.marker, offsetof(Marker, crc));
+	read_boot_id(&contents.marker);
+	strlcpy(contents.marker.ring_path, ring->path, sizeof(contents.marker.ring_path));
+	contents.marker.crc = stored_crc(&contents.marker, offsetof(Marker, crc));
 	clock_gettime(CLOCK_REALTIME, &now);
-	binding.circumstances.marked_at = now.tv_sec * UINT64CONST(1000000000) + now.tv_nsec;
-	binding.circumstances.crc = stored_crc(&binding.circumstances, offsetof(Circumstances, crc));
+	contents.circumstances.marked_at = now.tv_sec * UINT64CONST(1000000000) + now.tv_nsec;
+	contents.circumstances.crc = stored_crc(&contents.circumstances, offsetof(Circumstances, crc));
 
 	remove_temp();
-	if (write_marker(&binding, reached))
+	if (write_marker(&contents, reached))
 		return true;
 	failure = errno;
 	(void) unlink(TEMP_COPY);
@@ -276,16 +276,17 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 	return false;
 }
 
+/* Does the marker, or else its copy, record this fact? */
 bool
 marker_says(MarkerFact fact)
 {
 	char path[MAXPGPATH];
-	BindingFile copy;
+	MarkerFile copy;
 
 	if (!marker_is_only_in_wal())
 		return access(fact_path(path, MARKER_DIR, fact), F_OK) == 0;
 	read_file(MARKER_COPY, &copy, sizeof(copy));
-	return !note_has_sign() && (copy.facts & 1 << fact) != 0;
+	return !note_repair_or_discard_pending() && (copy.facts & 1 << fact) != 0;
 }
 
 /* Durably add a fact.  Returns false if there is no room, or no marker. */
@@ -293,7 +294,7 @@ bool
 marker_add(MarkerFact fact)
 {
 	char path[MAXPGPATH];
-	BindingFile copy;
+	MarkerFile copy;
 	bool is_copied;
 	int fd;
 
@@ -306,7 +307,7 @@ marker_add(MarkerFact fact)
 		return errno == ENOENT;
 	read_file(MARKER_COPY, &copy, sizeof(copy));
 	copy.facts |= 1 << fact;
-	is_copied = pwrite(fd, &copy.facts, sizeof(copy.facts), offsetof(BindingFile, facts)) ==
+	is_copied = pwrite(fd, &copy.facts, sizeof(copy.facts), offsetof(MarkerFile, facts)) ==
 				sizeof(copy.facts);
 	sync_file(fd, MARKER_COPY);
 	close(fd);
@@ -314,14 +315,14 @@ marker_add(MarkerFact fact)
 }
 
 /*
- * Read the whole binding, or else its copy, which outlasts the marker during a repair.  Returns
- * zeros unless one of them has its circumstances.
+ * Read the marker's whole file, or else its copy, which outlasts the marker during a repair.
+ * Returns zeros unless one of them has its circumstances.
  */
-static BindingFile
-read_whole_binding(void)
+static MarkerFile
+read_whole_marker_file(void)
 {
 	static const char *const paths[] = {MARKER_FILE, MARKER_COPY};
-	BindingFile file;
+	MarkerFile file;
 
 	for (size_t i = 0; i < lengthof(paths); i++)
 	{
@@ -330,14 +331,14 @@ read_whole_binding(void)
 			file.circumstances.crc == stored_crc(&file.circumstances, offsetof(Circumstances, crc)))
 			return file;
 	}
-	return (BindingFile){0};
+	return (MarkerFile){0};
 }
 
 /* The ring was not found.  Is it certainly gone?  *finding gets a sentence on what is there. */
 bool
 marker_ring_is_gone(const char **finding)
 {
-	BindingFile file = read_whole_binding();
+	MarkerFile file = read_whole_marker_file();
 	char directory[MAXPGPATH];
 	bool is_gone;
 
@@ -364,7 +365,7 @@ marker_ring_is_gone(const char **finding)
 const char *
 marker_find_unsafe_shutdown(uint64 nonce)
 {
-	BindingFile file = read_whole_binding();
+	MarkerFile file = read_whole_marker_file();
 	const RingPlace *then = &file.circumstances.place;
 	char directory[MAXPGPATH];
 	RingPlace now;
@@ -383,7 +384,7 @@ marker_find_unsafe_shutdown(uint64 nonce)
 					then->unsafe_shutdowns, now.unsafe_shutdowns);
 }
 
-/* Once the marker is removed, a write to these files changes no later one. */
+/* Open the files for marker_record_written().  A late write to them changes no later marker. */
 WrittenFiles
 marker_open_written(void)
 {
@@ -441,7 +442,7 @@ marker_reached(void)
 	return read_number(REACHED);
 }
 
-/* Raise that.  The old value stays true, so a failure does no harm. */
+/* Raise marker_reached().  The old value stays true, so a failure does no harm. */
 void
 marker_advance(XLogRecPtr reached)
 {
@@ -455,7 +456,7 @@ marker_advance(XLogRecPtr reached)
 }
 
 static MarkerCondition
-read_binding(const char *path, Marker *marker)
+read_marker_file(const char *path, Marker *marker)
 {
 	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	ssize_t length;
@@ -482,13 +483,14 @@ read_binding(const char *path, Marker *marker)
 MarkerCondition
 marker_read(Marker *marker)
 {
-	MarkerCondition condition = read_binding(MARKER_FILE, marker);
+	MarkerCondition condition = read_marker_file(MARKER_FILE, marker);
 
 	if (condition == MARKER_ABSENT && path_exists(MARKER_DIR) && !path_exists(TEMP_DIR))
 		condition = MARKER_DAMAGED;
-	if (condition == MARKER_ABSENT ? !note_has_sign() : condition == MARKER_DAMAGED)
+	if (condition == MARKER_ABSENT ? !note_repair_or_discard_pending() :
+									 condition == MARKER_DAMAGED)
 	{
-		MarkerCondition copy = read_binding(MARKER_COPY, marker);
+		MarkerCondition copy = read_marker_file(MARKER_COPY, marker);
 
 		if (copy != MARKER_ABSENT)
 			condition = copy;
@@ -496,14 +498,15 @@ marker_read(Marker *marker)
 	return condition == MARKER_OK && note_is_spent(marker->nonce) ? MARKER_ABSENT : condition;
 }
 
-/* Is there anything of it, readable or not? */
+/* Is there a marker, readable or not? */
 bool
 marker_exists(void)
 {
-	return path_exists(MARKER_DIR) || (path_exists(MARKER_COPY) && !note_has_sign());
+	return path_exists(MARKER_DIR) ||
+		   (path_exists(MARKER_COPY) && !note_repair_or_discard_pending());
 }
 
-/* Then nothing has kept a server without nvwal from running here. */
+/* Is it missing from pg_replslot?  Then a server without nvwal may have run here. */
 bool
 marker_is_only_in_wal(void)
 {
@@ -556,7 +559,7 @@ remove_in_place(void)
 void
 marker_remove(void)
 {
-	if (!note_has_sign())
+	if (!note_repair_or_discard_pending())
 		note_remove_marker_copy();
 	if (access(MARKER_FILE, F_OK) != 0)
 		remove_directory(MARKER_DIR);

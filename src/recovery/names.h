@@ -11,10 +11,11 @@
 #ifndef NVWAL_NAMES_H
 #define NVWAL_NAMES_H
 
-#define SIGN_PREFIX "NVWAL-"
-#define MARKER_DIR "pg_replslot/" SIGN_PREFIX "DO-NOT-DELETE-run-pg_nvwal-status"
-#define REPAIR_SIGN "pg_replslot/" SIGN_PREFIX "REPAIR-DO-NOT-DELETE-run-pg_nvwal-status"
-#define DISCARD_SIGN "pg_replslot/" SIGN_PREFIX "DISCARD-DO-NOT-DELETE-run-pg_nvwal-status"
+#define GUARD_DIR_PREFIX "NVWAL-"
+#define MARKER_DIR "pg_replslot/" GUARD_DIR_PREFIX "DO-NOT-DELETE-run-pg_nvwal-status"
+#define REPAIR_GUARD_DIR "pg_replslot/" GUARD_DIR_PREFIX "REPAIR-DO-NOT-DELETE-run-pg_nvwal-status"
+#define DISCARD_GUARD_DIR \
+	"pg_replslot/" GUARD_DIR_PREFIX "DISCARD-DO-NOT-DELETE-run-pg_nvwal-status"
 
 #define MARKER_FILE MARKER_DIR "/binding"
 #define MARKER_COPY "pg_wal/NVWAL-binding"

@@ -8,8 +8,8 @@
 #ifndef NVWAL_REFUSAL_H
 #define NVWAL_REFUSAL_H
 
-#include "recovery/evidence.h"
+#include "recovery/state.h"
 
-extern void binding_refuse(const Binding *binding, int elevel);
+extern void refusal_report(const ClusterState *state, int elevel);
 
 #endif

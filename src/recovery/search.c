@@ -1,9 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * search.c
- *	  Find the ring in question, and see how it fits.
+ *	  Find the last run's ring, and check whether it continues pg_wal.
  *
- * This changes nothing.
+ * A crashed cluster has at most one such ring, which its marker names.  A restore has no marker to
+ * go by, and may find several rings that continue its WAL.  Nothing here changes a file.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,6 +18,7 @@
 #include "recovery/unused_rings.h"
 #include "ring/contents.h"
 
+/* Reject a ring unless it is this cluster's, and has this nonce. */
 static void
 check_identity(RingFile *ring, const ControlFileData *control, uint64 nonce)
 {
@@ -40,23 +42,26 @@ check_identity(RingFile *ring, const ControlFileData *control, uint64 nonce)
 		ringfile_reject(ring, RING_DAMAGED, "Its range is zeroed.");
 }
 
+/* Is this a primary's ring from before its last checkpoint? */
 static bool
-predates_checkpoint(const RingFile *ring, const ControlFileData *control)
+predates_checkpoint(const RingFile *ring, const ClusterState *state)
 {
+	const ControlFileData *control = state->cluster->control;
+
 	return !control_is_standby(control) &&
-		   ringfile_predates(ring, marker_reached(), control->checkPointCopy.redo,
+		   ringfile_predates(ring, state->marker_reached, control->checkPointCopy.redo,
 							 control->checkPoint);
 }
 
 /* Is this file an old copy of the ring, or has it lost its end in some other way? */
 static bool
-is_stale(const RingFile *ring, const ControlFileData *control)
+is_stale(const RingFile *ring, const ClusterState *state)
 {
-	return predates_checkpoint(ring, control) ||
+	return predates_checkpoint(ring, state) ||
 		   Max(ring->start, ring->end) < marker_written(ring->header.nonce);
 }
 
-/* Would recovery, with the ring applied, reach all that the ring vouches for? */
+/* Would recovery, with the ring applied, reach the end of the ring's WAL? */
 static WalScanResult
 scan_with(RingFile *ring, const Cluster *cluster)
 {
@@ -66,15 +71,15 @@ scan_with(RingFile *ring, const Cluster *cluster)
 
 /* Lock an open ring, and say how far the WAL is intact with it. */
 static WalScanResult
-try_ring(RingFile *ring, const Binding *binding, uint64 nonce, bool is_restore)
+try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_restore)
 {
-	const Cluster *cluster = binding->cluster;
+	const Cluster *cluster = state->cluster;
 	WalScanResult scan = {0};
 	const char *unsafe_shutdown;
 
 	/* A restore does not wait for its source's ring. */
 	ringfile_lock(ring,
-				  ringfile_is_owned_by(ring, ".") || !(is_restore || binding->has_backup_label));
+				  ringfile_is_owned_by(ring, ".") || !(is_restore || state->has_backup_label));
 	check_identity(ring, cluster->control, nonce);
 	if (ring->condition != RING_OK || is_restore)
 		return scan;
@@ -83,15 +88,18 @@ try_ring(RingFile *ring, const Binding *binding, uint64 nonce, bool is_restore)
 		ringfile_reject(ring, RING_DAMAGED, "%s", unsafe_shutdown);
 		return scan;
 	}
-	if (!control_is_standby(cluster->control) && !predates_checkpoint(ring, cluster->control) &&
+	if (!control_is_standby(cluster->control) && !predates_checkpoint(ring, state) &&
 		Max(ring->start, ring->end) >= cluster->control->checkPointCopy.redo)
 		walscan_extend(cluster->control, ring, cluster_scans_quickly(cluster));
 	scan = scan_with(ring, cluster);
-	scan.reached_limit = scan.reached_limit && !is_stale(ring, cluster->control);
+	scan.reached_limit = scan.reached_limit && !is_stale(ring, state);
 	return scan;
 }
 
-/* It may have been set aside by another cluster that took over our old directory. */
+/*
+ * Open the marker's ring in this directory.  It may be an orphan there, if another cluster has
+ * taken over our old data directory.
+ */
 static void
 open_in(RingFile *ring, const char *directory, const Marker *marker)
 {
@@ -123,10 +131,10 @@ is_same_ring_file(const RingFile *one, const RingFile *other)
  * setting, and a snapshot of a volume has its own copy while the marker names its source's.
  */
 static void
-find_marked_ring(Binding *binding, bool is_restore)
+find_marked_ring(ClusterState *state, bool is_restore)
 {
-	const Marker *marker = &binding->marker;
-	RingFile *there = &binding->ring;
+	const Marker *marker = &state->marker;
+	RingFile *there = &state->ring;
 	RingFile here = {.fd = -1, .condition = RING_MISSING};
 	char directory[MAXPGPATH];
 	WalScanResult scan;
@@ -135,30 +143,30 @@ find_marked_ring(Binding *binding, bool is_restore)
 	open_in(there, directory, marker);
 	if (there->condition == RING_MISSING)
 		strlcpy(there->path, marker->ring_path, sizeof(there->path));
-	binding->scan = try_ring(there, binding, marker->nonce, is_restore);
+	state->scan = try_ring(there, state, marker->nonce, is_restore);
 
 	/* Ours is still being written, so any copy of it is short. */
-	if (cluster_directory_to_search(binding->cluster) != NULL &&
+	if (cluster_directory_to_search(state->cluster) != NULL &&
 		!(there->condition == RING_LOCKED && ringfile_is_owned_by(there, ".")))
-		open_in(&here, binding->cluster->ring_directory, marker);
+		open_in(&here, state->cluster->ring_directory, marker);
 	if (here.condition == RING_MISSING || is_same_ring_file(&here, there))
 	{
 		ringfile_close(&here);
 		return;
 	}
 
-	scan = try_ring(&here, binding, marker->nonce, is_restore);
-	if (scan.reached_limit && binding->scan.reached_limit && !ringfile_agree(&here, there))
-		binding->veto = VETO_RINGS_DISAGREE;
-	if (scan.reached_limit ? binding->scan.reached_limit && there->end > here.end :
-							 binding->scan.reached_limit || there->condition == RING_DENIED)
+	scan = try_ring(&here, state, marker->nonce, is_restore);
+	if (scan.reached_limit && state->scan.reached_limit && !ringfile_agree(&here, there))
+		state->evidence.search = SEARCH_RINGS_DISAGREE;
+	if (scan.reached_limit ? state->scan.reached_limit && there->end > here.end :
+							 state->scan.reached_limit || there->condition == RING_DENIED)
 	{
 		ringfile_close(&here);
 		return;
 	}
 	ringfile_close(there);
 	*there = here;
-	binding->scan = scan;
+	state->scan = scan;
 }
 
 /*
@@ -169,100 +177,106 @@ find_marked_ring(Binding *binding, bool is_restore)
 static bool
 continues_our_wal(RingFile *ring, const void *context)
 {
-	const Cluster *cluster = context;
+	const ClusterState *state = context;
+	const Cluster *cluster = state->cluster;
 	const ControlFileData *control = cluster->control;
 
 	if (ringfile_is_orphan(ring))
 		return false;
 	ringfile_lock(ring, false);
 	check_identity(ring, control, ring->header.nonce);
-	return ring->condition == RING_OK && !ringfile_is_empty(ring) && !is_stale(ring, control) &&
+	return ring->condition == RING_OK && !ringfile_is_empty(ring) && !is_stale(ring, state) &&
 		   ring->end > control->checkPoint && ring->header.timeline >= control_timeline(control) &&
-		   !(control_is_standby(control) && leftovers_is_marked(ring)) &&
+		   !(control_is_standby(control) && unused_rings_is_marked(ring)) &&
 		   scan_with(ring, cluster).reached_limit &&
 		   !walscan(control, ring->header.timeline, NULL, ring->end, cluster_scans_quickly(cluster))
 				.reached_limit;
 }
 
-/* A snapshot of a volume keeps its inodes, so only its source's being there gives it away. */
+/*
+ * Does another data directory have a marker for this ring?  A snapshot of a volume keeps its
+ * inodes, so this is the only way to tell that it is a copy.
+ */
 static bool
-is_bound_elsewhere(const RingFile *ring)
+is_marked_by_other_directory(const RingFile *ring)
 {
 	struct stat owner;
 	struct stat self;
 
-	return ring->has_header && leftovers_is_marked(ring) &&
+	return ring->has_header && unused_rings_is_marked(ring) &&
 		   stat(ring->header.owner.path, &owner) == 0 && stat(".", &self) == 0 &&
 		   !is_same_file(&owner, &self);
 }
 
 /* Fill in the ring, and what a scan says of it.  That of a restore is not scanned. */
 void
-search_ring(Binding *binding, bool is_restore)
+search_ring(ClusterState *state, bool is_restore)
 {
-	const Cluster *cluster = binding->cluster;
-	const bool has_marker = binding->marker_condition == MARKER_OK;
-	RingFile *ring = &binding->ring;
+	const Cluster *cluster = state->cluster;
+	const bool has_marker = state->marker_condition == MARKER_OK;
+	RingFile *ring = &state->ring;
 	uint64 system = cluster->control->system_identifier;
 
 	if (has_marker && cluster->ring_file == NULL)
-		find_marked_ring(binding, is_restore);
+		find_marked_ring(state, is_restore);
 	else
 	{
 		if (cluster->ring_file != NULL)
 			ringfile_open(ring, cluster->ring_file);
-		else if (!leftovers_find_own(ring, cluster_directory_to_search(cluster), system, 0) &&
-				 !is_restore && binding->repair.magic == 0 && binding->discard.magic == 0)
-			leftovers_find(ring, cluster_directory_to_search(cluster), system, continues_our_wal,
-						   cluster);
-		binding->scan = try_ring(ring, binding,
-								 has_marker ? binding->marker.nonce : ring->header.nonce,
-								 is_restore);
+		else if (!unused_rings_find_own(ring, cluster_directory_to_search(cluster), system, 0) &&
+				 !is_restore && !state->has_repair_note && !state->has_discard_note)
+			unused_rings_find(ring, cluster_directory_to_search(cluster), system, continues_our_wal,
+							  state);
+		state->scan = try_ring(ring, state, has_marker ? state->marker.nonce : ring->header.nonce,
+							   is_restore);
 	}
 
-	binding->own = ringfile_is_owned_by(ring, ".") &&
-				   (!has_marker || ring->header.nonce == binding->marker.nonce);
-	binding->is_copy = !marker_is_original() || is_bound_elsewhere(ring);
-	if (ring->condition != RING_OK || is_restore || binding->scan.reached_limit)
+	state->own = ringfile_is_owned_by(ring, ".") &&
+				 (!has_marker || ring->header.nonce == state->marker.nonce);
+	state->is_copy = !state->marker_is_original || is_marked_by_other_directory(ring);
+	if (ring->condition != RING_OK || is_restore || state->scan.reached_limit)
 		return;
-	binding->too_old = predates_checkpoint(ring, cluster->control);
-	binding->broken_below = !is_stale(ring, cluster->control) &&
-							!walscan(cluster->control, ring->header.timeline, NULL, ring->start,
-									 cluster_scans_quickly(cluster))
-								 .reached_limit;
+	state->predates_checkpoint = predates_checkpoint(ring, state);
+	state->wal_ends_before_ring = !is_stale(ring, state) &&
+								  !walscan(cluster->control, ring->header.timeline, NULL,
+										   ring->start, cluster_scans_quickly(cluster))
+									   .reached_limit;
 }
 
 /* Refuse the restore if this ring may be intact, but could not be read. */
 static void
-check_reach(Binding *binding, const RingFile *ring)
+check_reach(ClusterState *state, const RingFile *ring)
 {
 	if (ring->condition != RING_DENIED && ring->condition != RING_NEWER &&
 		ring->condition != RING_UNREADABLE)
 		return;
-	binding->veto = VETO_TAIL_OUT_OF_REACH;
-	binding->unread_tail = pstrdup(ring->path);
+	state->evidence.search = SEARCH_INCOMPLETE;
+	state->unreadable_ring = pstrdup(ring->path);
 }
 
-/* Takes the ring over if it is a tail.  Always returns false, so that the search goes on. */
+/*
+ * If the ring continues the WAL of this restore, move it to state->continuing.  Always returns
+ * false, so that the search goes on.
+ */
 static bool
-collect_tail(RingFile *ring, const void *context)
+collect_if_continuing(RingFile *ring, const void *context)
 {
-	Binding *binding = unconstify(void *, context);
-	const ControlFileData *control = binding->cluster->control;
+	ClusterState *state = unconstify(void *, context);
+	const ControlFileData *control = state->cluster->control;
 	XLogRecPtr from;
 
 	if (ringfile_is_orphan(ring) && !ringfile_is_kept_for_restore(ring) &&
-		binding->cluster->ring_file == NULL)
+		state->cluster->ring_file == NULL)
 		return false;
 	ringfile_lock(ring, false);
-	if (binding->cluster->ring_file == NULL)
-		check_reach(binding, ring);
+	if (state->cluster->ring_file == NULL)
+		check_reach(state, ring);
 	check_identity(ring, control, ring->header.nonce);
 	if (ring->condition != RING_OK || ringfile_is_empty(ring) || ring->end <= control->checkPoint ||
 		ring->header.timeline < control->checkPointCopy.ThisTimeLineID ||
 		(from = walscan_join(control, ring)) == InvalidXLogRecPtr)
 		return false;
-	if (ring->is_unpatched && binding->cluster->ring_file == NULL &&
+	if (ring->is_unpatched && state->cluster->ring_file == NULL &&
 		!walscan_has_segment_before(control, ring))
 	{
 		ereport(WARNING, errmsg("this restore does not use ring file \"%s\"", ring->path),
@@ -273,11 +287,12 @@ collect_tail(RingFile *ring, const void *context)
 		return false;
 	}
 
-	for (int i = 0; i < binding->tail_count; i++)
-		if (!ringfile_agree(ring, &binding->tails[i].ring))
-			binding->veto = VETO_RINGS_DISAGREE;
-	binding->tails = repalloc(binding->tails, (binding->tail_count + 1) * sizeof(Tail));
-	binding->tails[binding->tail_count++] = (Tail){*ring, from};
+	for (int i = 0; i < state->continuing_count; i++)
+		if (!ringfile_agree(ring, &state->continuing[i].ring))
+			state->evidence.search = SEARCH_RINGS_DISAGREE;
+	state->continuing = repalloc(state->continuing,
+								 (state->continuing_count + 1) * sizeof(ContinuingRing));
+	state->continuing[state->continuing_count++] = (ContinuingRing){*ring, from};
 	ring->fd = -1;
 	ring->pieces = NULL;
 	return false;
@@ -285,34 +300,37 @@ collect_tail(RingFile *ring, const void *context)
 
 /* Refuse the restore if the ring directory may hold a ring that we cannot see. */
 static void
-check_directory_in_reach(Binding *binding, int list_errno)
+check_directory_in_reach(ClusterState *state, int list_errno)
 {
-	const Cluster *cluster = binding->cluster;
+	const Cluster *cluster = state->cluster;
 
 	/* If a start would create it, its device is there, and has no ring. */
 	if (list_errno == ENOENT &&
 		place_ancestor_to_create_in(cluster->ring_directory, ".", cluster->medium) != NULL)
 		return;
 	errno = list_errno;
-	binding->directory_problem = cluster->ring_directory_hangs ? "Its device does not answer." :
-																 psprintf("Listing it failed: %m.");
-	binding->veto = VETO_TAIL_OUT_OF_REACH;
+	state->directory_problem = cluster->ring_directory_hangs ? "Its device does not answer." :
+															   psprintf("Listing it failed: %m.");
+	state->evidence.search = SEARCH_INCOMPLETE;
 }
 
-/* Without its header, only a ring's name says whose it is. */
+/*
+ * Check that the ring directory, and each ring of this cluster in it, can be read.  Without its
+ * header, only a ring's name says whose it is.
+ */
 static void
-check_all_in_reach(Binding *binding)
+check_all_in_reach(ClusterState *state)
 {
-	const Cluster *cluster = binding->cluster;
+	const Cluster *cluster = state->cluster;
 	RingEntry *entries = NULL;
 	int count = 0;
 
-	check_reach(binding, &binding->ring);
+	check_reach(state, &state->ring);
 	if (cluster->ring_directory_hangs)
-		check_directory_in_reach(binding, ETIMEDOUT);
+		check_directory_in_reach(state, ETIMEDOUT);
 	else if (cluster->ring_directory != NULL &&
 			 (entries = ringfile_list(cluster->ring_directory, &count)) == NULL)
-		check_directory_in_reach(binding, errno);
+		check_directory_in_reach(state, errno);
 	for (int i = 0; i < count; i++)
 		if (!entries[i].orphan && !note_is_spent(entries[i].nonce) &&
 			strtou64(strrchr(entries[i].path, '/') + 1, NULL, 10) ==
@@ -321,7 +339,7 @@ check_all_in_reach(Binding *binding)
 			RingFile ring;
 
 			ringfile_open(&ring, entries[i].path);
-			check_reach(binding, &ring);
+			check_reach(state, &ring);
 			ringfile_close(&ring);
 		}
 }
@@ -331,17 +349,17 @@ check_all_in_reach(Binding *binding)
  * archived.  Find those that continue pg_wal, but for any that was discarded.
  */
 void
-search_tails(Binding *binding)
+search_continuing_rings(ClusterState *state)
 {
-	const Cluster *cluster = binding->cluster;
+	const Cluster *cluster = state->cluster;
 	RingFile none;
 
-	binding->tails = palloc(sizeof(Tail));
-	if (binding->ring.condition == RING_OK)
-		(void) collect_tail(&binding->ring, binding);
+	state->continuing = palloc(sizeof(ContinuingRing));
+	if (state->ring.condition == RING_OK)
+		(void) collect_if_continuing(&state->ring, state);
 	if (cluster->ring_file != NULL)
 		return;
-	(void) leftovers_find(&none, cluster_directory_to_search(cluster),
-						  cluster->control->system_identifier, collect_tail, binding);
-	check_all_in_reach(binding);
+	(void) unused_rings_find(&none, cluster_directory_to_search(cluster),
+							 cluster->control->system_identifier, collect_if_continuing, state);
+	check_all_in_reach(state);
 }

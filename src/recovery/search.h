@@ -1,16 +1,16 @@
 /*-------------------------------------------------------------------------
  *
  * search.h
- *	  Find the ring in question, and see how it fits.
+ *	  Find the last run's ring, and check whether it continues pg_wal.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef NVWAL_SEARCH_H
 #define NVWAL_SEARCH_H
 
-#include "recovery/binding.h"
+#include "recovery/state.h"
 
-extern void search_ring(Binding *binding, bool is_restore);
-extern void search_tails(Binding *binding);
+extern void search_ring(ClusterState *state, bool is_restore);
+extern void search_continuing_rings(ClusterState *state);
 
 #endif

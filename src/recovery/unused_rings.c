@@ -12,15 +12,15 @@
 #include "access/xlog.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"
-#include "recovery/pending_notes.h"
+#include "recovery/note.h"
 #include "recovery/unused_rings.h"
 #include "recovery/walscan.h"
 #include "ring/contents.h"
 
 /* Open the first ring of this system that passes the test.  The test locks it. */
 bool
-leftovers_find(RingFile *ring, const char *directory, uint64 system_identifier, RingTest test,
-			   const void *context)
+unused_rings_find(RingFile *ring, const char *directory, uint64 system_identifier, RingTest test,
+				  const void *context)
 {
 	int count = 0;
 	RingEntry *entries = directory ? ringfile_list(directory, &count) : NULL;
@@ -55,22 +55,22 @@ is_ours_with_wal(RingFile *ring, const void *except_nonce)
 
 /* Look for an unused ring of this data directory that may hold WAL. */
 bool
-leftovers_find_own(RingFile *ring, const char *directory, uint64 system_identifier,
-				   uint64 except_nonce)
+unused_rings_find_own(RingFile *ring, const char *directory, uint64 system_identifier,
+					  uint64 except_nonce)
 {
-	return leftovers_find(ring, directory, system_identifier, is_ours_with_wal, &except_nonce);
+	return unused_rings_find(ring, directory, system_identifier, is_ours_with_wal, &except_nonce);
 }
 
 /* Does the data directory that owns this ring have a marker that names it? */
 bool
-leftovers_is_marked(const RingFile *ring)
+unused_rings_is_marked(const RingFile *ring)
 {
 	return marker_names(ring->header.owner.path, ring->header.nonce);
 }
 
-/* Keep a ring of ours, where no start will take it for a lost marker's. */
+/* Rename a ring of ours to an orphan, so that no start takes it for one whose marker is lost. */
 void
-leftovers_set_aside(RingFile *ring)
+unused_rings_set_aside(RingFile *ring)
 {
 	if (ringfile_orphan(ring))
 	{
@@ -78,12 +78,12 @@ leftovers_set_aside(RingFile *ring)
 		note_forget_spent(ring->header.nonce);
 	}
 	else
-		leftovers_give_up(ring);
+		unused_rings_ignore(ring);
 }
 
 /* Changing the ring has failed, so have the data directory remember to ignore it. */
 void
-leftovers_give_up(const RingFile *ring)
+unused_rings_ignore(const RingFile *ring)
 {
 	ereport(WARNING, errcode_for_file_access(),
 			errmsg("could not retire ring file \"%s\": %m", ring->path),
@@ -92,7 +92,7 @@ leftovers_give_up(const RingFile *ring)
 	note_spent(ring->header.nonce);
 }
 
-/* A spent ring is only kept if it has WAL that we lack, as after a discard. */
+/* Remove a spent ring, or set it aside if it has WAL that we lack, as after a discard. */
 static void
 retire_spent(RingFile *ring, uint64 nonce, const ControlFileData *control)
 {
@@ -101,7 +101,7 @@ retire_spent(RingFile *ring, uint64 nonce, const ControlFileData *control)
 		return;
 	if (ring->has_header && !ringfile_is_empty(ring) &&
 		(ring->condition != RING_OK || !walscan_covers(control, ring->header.timeline, ring->end)))
-		leftovers_set_aside(ring);
+		unused_rings_set_aside(ring);
 	else if (ringfile_remove(ring) && ringfile_sync_name(ring))
 		note_forget_spent(nonce);
 }
@@ -111,7 +111,7 @@ retire_spent(RingFile *ring, uint64 nonce, const ControlFileData *control)
  * ones.  Those stay: a crashed neighbour needs its ring, even an empty one.
  */
 void
-leftovers_tidy(const char *directory, const ControlFileData *control)
+unused_rings_tidy(const char *directory, const ControlFileData *control)
 {
 	int count;
 	int unused = 0;
@@ -168,7 +168,7 @@ leftovers_tidy(const char *directory, const ControlFileData *control)
  * all its WAL.  Returns false if it is too early to tell.
  */
 bool
-leftovers_remove_if_replayed(const KeptRing *kept, XLogRecPtr replayed, TimeLineID timeline)
+unused_rings_remove_if_replayed(const KeptRing *kept, XLogRecPtr replayed, TimeLineID timeline)
 {
 	RingFile file;
 

@@ -22,15 +22,15 @@ typedef struct KeptRing
 	XLogRecPtr end; /* of its WAL; invalid if it has none */
 } KeptRing;
 
-extern bool leftovers_remove_if_replayed(const KeptRing *kept, XLogRecPtr replayed,
-										 TimeLineID timeline);
-extern bool leftovers_find(RingFile *ring, const char *directory, uint64 system_identifier,
-						   RingTest test, const void *context);
-extern bool leftovers_find_own(RingFile *ring, const char *directory, uint64 system_identifier,
-							   uint64 except_nonce);
-extern bool leftovers_is_marked(const RingFile *ring);
-extern void leftovers_set_aside(RingFile *ring);
-extern void leftovers_give_up(const RingFile *ring);
-extern void leftovers_tidy(const char *directory, const ControlFileData *control);
+extern bool unused_rings_remove_if_replayed(const KeptRing *kept, XLogRecPtr replayed,
+											TimeLineID timeline);
+extern bool unused_rings_find(RingFile *ring, const char *directory, uint64 system_identifier,
+							  RingTest test, const void *context);
+extern bool unused_rings_find_own(RingFile *ring, const char *directory, uint64 system_identifier,
+								  uint64 except_nonce);
+extern bool unused_rings_is_marked(const RingFile *ring);
+extern void unused_rings_set_aside(RingFile *ring);
+extern void unused_rings_ignore(const RingFile *ring);
+extern void unused_rings_tidy(const char *directory, const ControlFileData *control);
 
 #endif

@@ -15,7 +15,7 @@
 #include "miscadmin.h"
 #include "port/server.h"
 #include "port/version.h"
-#include "recovery/apply_or_discard.h"
+#include "recovery/recovery.h"
 #include "recovery/refusal.h"
 #include "segment/segcheck.h"
 #include "settings/settings.h"
@@ -43,34 +43,34 @@ report_applied(const RingFile *ring)
 
 /* Where the last of the rings that were applied begins.  Recovery should get at least that far. */
 static XLogRecPtr
-last_ring_start(const Binding *binding)
+last_ring_start(const ClusterState *state)
 {
 	XLogRecPtr start = nvwal_start_report.recovered_from;
 
-	for (int i = 0; i < binding->tail_count; i++)
-		start = Max(start, binding->tails[i].ring.start);
+	for (int i = 0; i < state->continuing_count; i++)
+		start = Max(start, state->continuing[i].ring.start);
 	return start;
 }
 
 /* A discard is reported by each start until recovery has ended, whoever has made it. */
 static void
-report_outcome(const Binding *binding)
+report_outcome(const ClusterState *state)
 {
 	Note loss = note_read(NOTE_LOST, 0);
 
-	if (binding->action == ACTION_APPLY)
-		report_applied(&binding->ring);
-	for (int i = 0; i < binding->tail_count; i++)
-		report_applied(&binding->tails[i].ring);
-	if (loss.magic == 0)
+	if (state->action == ACTION_APPLY)
+		report_applied(&state->ring);
+	for (int i = 0; i < state->continuing_count; i++)
+		report_applied(&state->continuing[i].ring);
+	if (!note_exists(loss))
 		loss = note_read(NOTE_DISCARD, 0);
 	nvwal_start_report.discarded_nonce = loss.nonce;
-	if (loss.magic != 0 && binding->action != ACTION_DISCARD)
+	if (note_exists(loss) && state->action != ACTION_DISCARD)
 		ereport(WARNING,
 				errmsg("ring " NONCE_FORMAT " was discarded, and any commits after %X/%X with it",
 					   NONCE_ARG(loss.nonce),
-					   LSN_FORMAT_ARGS(binding->discard.magic != 0 ? binding->discard.end_of_wal :
-																	 loss.end_of_wal)),
+					   LSN_FORMAT_ARGS(state->has_discard_note ? state->discard.end_of_wal :
+																 loss.end_of_wal)),
 				errhint("See \"After a discard\" in nvwal's runbook."));
 }
 
@@ -116,7 +116,7 @@ startup_settle_rings(void)
 						 XLogArchiveMode == ARCHIVE_MODE_ALWAYS :
 						 XLogArchiveMode != ARCHIVE_MODE_OFF,
 	};
-	Binding binding;
+	ClusterState state;
 	const bool has_directory = settings.wants_ring && settings.directory[0] != '\0';
 	char *directory = NULL;
 
@@ -137,22 +137,22 @@ startup_settle_rings(void)
 	/* Whatever can be refused is, before anything changes. */
 	if (settings.wants_ring)
 		watchdog_require();
-	binding_examine(&binding, &cluster);
-	if (binding.action == ACTION_REFUSE)
-		binding_refuse(&binding, FATAL);
+	recovery_examine(&state, &cluster);
+	if (state.action == ACTION_REFUSE)
+		refusal_report(&state, FATAL);
 	if (has_directory && !newring_was_stalled)
 		directory = newring_directory();
 	if (server->has_hook)
 		segcheck_settings(&segment_setup);
 
-	binding_settle(&binding);
-	binding_close(&binding);
+	recovery_carry_out(&state);
+	recovery_close(&state);
 	free(unconstify(char *, cluster.ring_directory));
-	report_outcome(&binding);
-	kept_ring_remember(&binding.kept);
-	replay_end_prepare(binding_restores_to_end(&binding) ? control->checkPointCopy.redo :
-														   InvalidXLogRecPtr);
-	restored_from = last_ring_start(&binding);
+	report_outcome(&state);
+	kept_ring_remember(&state.kept);
+	replay_end_prepare(state_restores_to_end(&state) ? control->checkPointCopy.redo :
+													   InvalidXLogRecPtr);
+	restored_from = last_ring_start(&state);
 	repair_begin(control);
 
 	if (settings.wants_ring)

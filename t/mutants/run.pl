@@ -35,7 +35,7 @@ my %tests_for = (
 	'src/lost/repair.c' => [ '208', '509', '207' ],
 	'src/standby/replay.c' => ['507'],
 	'src/ring/filesystem.c' => ['310'],
-	'src/recovery/pending_notes.c' => [ '207', '208' ],
+	'src/recovery/note.c' => [ '207', '208' ],
 	'src/recovery/marker.c' => [ '207', '208', '114', '306' ],
 	'src/recovery/restore.c' => [ '207', '208' ],
 	'src/lifecycle/drain_request.c' => ['518'],
@@ -289,11 +289,10 @@ my @rewrites = (
 		'113'
 	],
 	[
-		'src/recovery/apply_or_discard.c',
+		'src/recovery/apply.c',
 		"a ring's segments that are not archived",
 		qr/(?<=restore_ring\(ring, from, )true/,
-		'false',
-		'609'
+		'false', '609'
 	],
 	[
 		'src/start/replay_end.c',
@@ -336,7 +335,7 @@ my @rewrites = (
 	[
 		'src/recovery/search.c',
 		'a restore that applies a discarded ring',
-		qr/ring->is_unpatched(?= && binding)/,
+		qr/ring->is_unpatched(?= && state)/,
 		'false', '005'
 	],
 	[

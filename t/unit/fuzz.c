@@ -12,6 +12,7 @@
 
 #include "common/controldata_utils.h"
 #include "port/fileops.h"
+#include "recovery/recovery.h"
 #include "recovery/refusal.h"
 #include "ring/flat/layout.h"
 
@@ -71,7 +72,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	size_t marker_size = sizeof(Marker);
 	size_t ring_size = RING_BYTES;
 	XLogRecPtr start;
-	Binding binding;
+	ClusterState state;
 	bool crc_ok;
 
 	if (cluster.control == NULL)
@@ -105,22 +106,22 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	store(MARKER_FILE, &files.marker, marker_size);
 	store(RING_PATH, &files.ring, ring_size);
 
-	binding_examine(&binding, &cluster);
-	binding_close(&binding);
-	if (binding.action == ACTION_REFUSE)
-		binding_refuse(&binding, DEBUG1);
+	recovery_examine(&state, &cluster);
+	recovery_close(&state);
+	if (state.action == ACTION_REFUSE)
+		refusal_report(&state, DEBUG1);
 
 	/* Damage to what the checksums cover must be found.  A named ring can stand in for its marker.
 	 */
-	if (size % 2 == 0 && binding.marker_condition == MARKER_OK &&
+	if (size % 2 == 0 && state.marker_condition == MARKER_OK &&
 		(marker_size != sizeof(Marker) ||
 		 memcmp(&files.marker, &intact.marker, sizeof(Marker)) != 0))
 		abort();
-	if (size % 2 == 0 && binding.action != ACTION_REFUSE &&
+	if (size % 2 == 0 && state.action != ACTION_REFUSE &&
 		(ring_size != RING_BYTES ||
 		 memcmp(&files.ring.header, &intact.ring.header, sizeof(RingHeader)) != 0))
 		abort();
-	if (size == 0 && binding.action != ACTION_APPLY)
+	if (size == 0 && state.action != ACTION_APPLY)
 		abort();
 	return 0;
 }

@@ -21,23 +21,23 @@ main(void)
 	{
 		ControlFileData control = {0};
 		Cluster cluster = {.control = &control, .ring_directory = "/rings"};
-		Binding binding = {.cluster = &cluster, .finding = "", .unread_tail = "/rings/ring"};
+		ClusterState state = {.cluster = &cluster, .finding = "", .unreadable_ring = "/rings/ring"};
 		int rest = combination;
 
-		binding.marker_condition = take(&rest, MARKER_NEWER + 1);
-		binding.marker.medium = take(&rest, (int) media_count);
-		binding.ring.condition = take(&rest, RING_LOCKED + 1);
-		binding.ring.has_header = binding.ring.condition == RING_OK;
-		binding.evidence.elsewhere = take(&rest, ELSEWHERE_STANDBYS + 1);
-		binding.evidence.fate = take(&rest, 2) ? FATE_LOST : FATE_DOUBTFUL;
-		binding.veto = take(&rest, VETO_SINGLE_USER + 1);
-		binding.repair.magic = take(&rest, 2) ? NOTE_MAGIC : 0;
-		binding.is_unpatched = take(&rest, 2);
-		binding.nonce = take(&rest, 2);
+		state.marker_condition = take(&rest, MARKER_NEWER + 1);
+		state.marker.medium = take(&rest, (int) media_count);
+		state.ring.condition = take(&rest, RING_LOCKED + 1);
+		state.ring.has_header = state.ring.condition == RING_OK;
+		state.evidence.other_copy = take(&rest, OTHER_COPY_ON_STANDBYS + 1);
+		state.evidence.check = take(&rest, 2) ? CHECK_LOST : CHECK_DOUBTFUL;
+		state.veto = take(&rest, VETO_SINGLE_USER + 1);
+		state.has_repair_note = take(&rest, 2);
+		state.is_unpatched = take(&rest, 2);
+		state.nonce = take(&rest, 2);
 		control.state = take(&rest, 2) ? DB_IN_ARCHIVE_RECOVERY : DB_IN_PRODUCTION;
 		if (rest > 0)
 			return 0;
-		binding_refuse(&binding, DEBUG1);
+		refusal_report(&state, DEBUG1);
 		printf("%s\n", last_hint);
 	}
 }

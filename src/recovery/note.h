@@ -1,12 +1,12 @@
 /*-------------------------------------------------------------------------
  *
- * pending_notes.h
+ * note.h
  *	  What a data directory has to remember of a ring once the marker is gone.
  *
  *-------------------------------------------------------------------------
  */
-#ifndef NVWAL_PENDING_NOTES_H
-#define NVWAL_PENDING_NOTES_H
+#ifndef NVWAL_NOTE_H
+#define NVWAL_NOTE_H
 
 #include "access/xlogdefs.h"
 #include "port/pg_crc32c.h"
@@ -51,10 +51,17 @@ typedef enum Source
 	SOURCE_STANDBY,
 } Source;
 
+/* Did note_read() find one? */
+static inline bool
+note_exists(Note note)
+{
+	return note.magic != 0;
+}
+
 extern void note_write(NoteKind kind, Note note);
 extern Note note_read(NoteKind kind, TimeLineID timeline);
 extern void note_remove(NoteKind kind);
-extern bool note_has_sign(void);
+extern bool note_repair_or_discard_pending(void);
 extern void note_remove_marker_copy(void);
 
 extern void note_spent(uint64 nonce);

@@ -1,11 +1,11 @@
 /*-------------------------------------------------------------------------
  *
- * pending_notes.c
+ * note.c
  *	  What a data directory has to remember of a ring once the marker is gone.
  *
  * Notes are files in pg_replslot.  Core passes over them, backups leave them out,
- * and a pg_rewind that does any work removes them.  A repair and a discard also have a sign:
- * an empty directory, on which a server without nvwal stops, as it does on the marker.
+ * and a pg_rewind that does any work removes them.  A repair and a discard also have a guard
+ * directory.  It is empty, and a server without nvwal stops on it, as it does on the marker.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,7 +17,7 @@
 
 #include "common/file_perm.h"
 #include "port/fileops.h"
-#include "recovery/pending_notes.h"
+#include "recovery/note.h"
 #include "ring/header.h"
 
 #define DIRECTORY "pg_replslot"
@@ -31,9 +31,9 @@ static const char *const paths[] = {
 	[NOTE_WRITTEN] = DIRECTORY "/NVWAL-written",
 };
 
-static const char *const signs[lengthof(paths)] = {
-	[NOTE_REPAIR] = REPAIR_SIGN,
-	[NOTE_DISCARD] = DISCARD_SIGN,
+static const char *const guard_dirs[lengthof(paths)] = {
+	[NOTE_REPAIR] = REPAIR_GUARD_DIR,
+	[NOTE_DISCARD] = DISCARD_GUARD_DIR,
 };
 
 static int
@@ -59,14 +59,16 @@ note_write(NoteKind kind, Note note)
 	sync_file(fd, TEMP_FILE);
 	close(fd);
 	rename_durably(TEMP_FILE, paths[kind]);
-	if (signs[kind] == NULL)
+	if (guard_dirs[kind] == NULL)
 		return;
-	if (mkdir(signs[kind], pg_dir_create_mode) != 0 && errno != EEXIST)
-		file_error("create directory", signs[kind]);
+	if (mkdir(guard_dirs[kind], pg_dir_create_mode) != 0 && errno != EEXIST)
+		file_error("create directory", guard_dirs[kind]);
 	sync_directory(DIRECTORY);
 }
 
 /*
+ * Read a note, or return zeros if there is none.
+ *
  * A note that cannot be understood is taken for the worst case: this node was
  * the primary of "timeline", which is the one that it is on now.
  */
@@ -78,7 +80,7 @@ note_read(NoteKind kind, TimeLineID timeline)
 
 	if (fd < 0 && errno != ENOENT)
 		file_error("open file", paths[kind]);
-	if (fd < 0 && !(signs[kind] != NULL && path_exists(signs[kind])))
+	if (fd < 0 && !(guard_dirs[kind] != NULL && path_exists(guard_dirs[kind])))
 		return note;
 	if (fd >= 0)
 	{
@@ -102,9 +104,9 @@ remove_if_there(const char *path)
 
 /* Is a repair or a discard due?  Then the marker's copy is only for a backup. */
 bool
-note_has_sign(void)
+note_repair_or_discard_pending(void)
 {
-	return access(REPAIR_SIGN, F_OK) == 0 || access(DISCARD_SIGN, F_OK) == 0;
+	return access(REPAIR_GUARD_DIR, F_OK) == 0 || access(DISCARD_GUARD_DIR, F_OK) == 0;
 }
 
 void
@@ -120,11 +122,12 @@ note_remove_marker_copy(void)
 void
 note_remove(NoteKind kind)
 {
-	if (signs[kind] != NULL && path_exists(signs[kind]))
+	if (guard_dirs[kind] != NULL && path_exists(guard_dirs[kind]))
 	{
-		if (!path_exists(MARKER_DIR) && !(path_exists(REPAIR_SIGN) && path_exists(DISCARD_SIGN)))
+		if (!path_exists(MARKER_DIR) &&
+			!(path_exists(REPAIR_GUARD_DIR) && path_exists(DISCARD_GUARD_DIR)))
 			note_remove_marker_copy();
-		remove_if_there(signs[kind]);
+		remove_if_there(guard_dirs[kind]);
 	}
 	remove_if_there(paths[kind]);
 	if (kind == NOTE_REPAIR)
@@ -141,9 +144,11 @@ spent_path(uint64 nonce)
 }
 
 /*
- * We are done with a ring, whatever its file says.  Only the note's name counts.  A full disk may
- * have no inode for it, so it can also be a second name of the marker's file.  If that fails too,
- * the marker must still go: without this note, the worst is a refusal while the ring is at hand.
+ * Record that a ring is spent: nothing in it is needed, whatever its file says.
+ *
+ * Only the note's name counts.  A full disk may have no inode for it, so it can also be a second
+ * name of the marker's file.  If that fails too, the marker must still go: without this note, the
+ * worst is a refusal while the ring is at hand.
  */
 void
 note_spent(uint64 nonce)

@@ -1,0 +1,125 @@
+/*-------------------------------------------------------------------------
+ *
+ * detach.c
+ *	  End a data directory's dependence on its ring.
+ *
+ * Every action ends by removing the marker.  Before that, each ring of this data directory that
+ * still holds WAL is renamed to an orphan, since a later start would refuse to pass over it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "recovery/control.h"
+#include "recovery/detach.h"
+#include "ring/contents.h"
+
+/*
+ * Ask for a ring of ours to be removed once recovery has replayed all its WAL.  That is only for
+ * one on the data directory's filesystem, which is where a snapshot has its copy.  A ring on any
+ * other may be the one that the snapshot's source needs.
+ */
+void
+detach_when_replayed(ClusterState *state, const RingFile *ring)
+{
+	if (ring->condition != RING_OK || !ringfile_is_owned_by(ring, ".") ||
+		!ringfile_shares_filesystem(ring, "."))
+		return;
+	strlcpy(state->kept.path, ring->path, sizeof(state->kept.path));
+	state->kept.nonce = ring->header.nonce;
+	state->kept.timeline = ring->header.timeline;
+	state->kept.end = ringfile_is_empty(ring) ? InvalidXLogRecPtr : ring->end;
+}
+
+/*
+ * If recovery passes the end of this ring, has it replayed the ring's own WAL?  Not after
+ * pg_resetwal, for instance, which skips ahead on the same timeline.
+ */
+static bool
+recovery_follows_ring(const ClusterState *state, const RingFile *ring)
+{
+	const bool is_marked = state->marker_condition == MARKER_OK &&
+						   ring->header.nonce == state->marker.nonce;
+
+	if (state->action == ACTION_APPLY)
+		return is_marked && ring->end <= state->ring.end;
+	return state->action == ACTION_SET_ASIDE && state->has_backup_label && state->has_signal &&
+		   (is_marked || ring->end >= state->cluster->control->checkPointCopy.redo);
+}
+
+/*
+ * Rename a ring of ours to an orphan.  After a restore, stamp it first: the restore may be tried
+ * again, and then reach a ring that it could not use this time.
+ */
+static void
+keep_as_orphan(ClusterState *state, RingFile *ring)
+{
+	const bool was_orphan = ringfile_is_orphan(ring);
+
+	if (state->action == ACTION_SET_ASIDE && ring->condition == RING_OK && !was_orphan)
+		ringfile_keep_for_restore(ring);
+	unused_rings_set_aside(ring);
+	if (!was_orphan && recovery_follows_ring(state, ring))
+		detach_when_replayed(state, ring);
+}
+
+/*
+ * Remove the marker.  If it came from a backup, the history that the backup
+ * replaced may have left another ring, which would stop a later start.  So would a snapshot's
+ * copy of the ring, if we have used its source's.
+ */
+void
+detach_marker(ClusterState *state)
+{
+	RingFile other;
+
+	while (unused_rings_find_own(&other, cluster_directory_to_search(state->cluster),
+								 state->cluster->control->system_identifier,
+								 state->own ? state->nonce : 0))
+	{
+		keep_as_orphan(state, &other);
+		ringfile_close(&other);
+	}
+	marker_remove();
+}
+
+/* Set the ring aside if it is ours and unused, and remove the marker. */
+void
+detach_ring(ClusterState *state)
+{
+	RingFile *ring = &state->ring;
+
+	/* The ring first: without its marker it would stop the next start. */
+	if (state->own && ring->condition != RING_LOCKED && !note_is_spent(ring->header.nonce))
+		keep_as_orphan(state, ring);
+
+	/* No new timeline will tell this ring from a good one, should it turn up again. */
+	else if (state->action == ACTION_DISCARD && state->is_unpatched && state->nonce != 0)
+		note_spent(state->nonce);
+	detach_marker(state);
+}
+
+/* Carry out ACTION_SET_ASIDE. */
+void
+detach_obsolete_ring(ClusterState *state)
+{
+	bool was_applied = false;
+
+	for (int i = 0; i < state->continuing_count; i++)
+		was_applied |= state->continuing[i].ring.header.nonce == state->nonce;
+	detach_ring(state);
+	if (!was_applied)
+		ereport(WARNING,
+				errmsg("nvwal did not apply ring " NONCE_FORMAT
+					   ", because the data directory was restored or reset",
+					   NONCE_ARG(state->nonce)),
+				errdetail("%s%s%s",
+						  state->has_backup_label ?
+							  "It has a backup_label file." :
+						  control_is_stopped(state->cluster->control) ?
+							  "Its control file records a clean stop." :
+							  "A server without nvwal has written other WAL here.",
+						  state->ring.condition != RING_OK ? "  The ring is not within reach.  " :
+															 "",
+						  state->ring.problem));
+}

@@ -1,0 +1,92 @@
+/*-------------------------------------------------------------------------
+ *
+ * recovery.c
+ *	  Deal with the ring of the last run, before WAL recovery begins.
+ *
+ * After a crash, the last commits may be only in the ring, while pg_wal looks complete without
+ * them.  The code in this folder runs before PostgreSQL reads any WAL.  It puts those commits in
+ * pg_wal, or else makes sure that they are not lost without the operator's consent.  The server
+ * and pg_nvwal share all of it, so it uses no shared memory.  Paths are relative to the data
+ * directory, which must be the working directory.
+ *
+ * The data directory keeps two kinds of record.  The marker (marker.c) exists while a ring is in
+ * use, and names that ring.  A note (note.c) carries a decision across a crash, once the marker
+ * is gone.
+ *
+ * The work has three steps, and only the last changes any file.
+ *
+ * First, evidence.c reads the marker and the notes, has search.c find the ring, and has walscan.c
+ * check it against pg_wal.  That answers three questions.  Does this WAL need a ring to be
+ * complete?  Is that ring here, and does it continue pg_wal?  If not, where else may its commits
+ * be, and what has the operator agreed to lose?
+ *
+ * Second, decide.c turns the answers into an action.  It also holds the vetoes, which refuse the
+ * start if the node could not go on from that action.  Nothing overrides its result.
+ *
+ * Third, the action is carried out.  A ring that fits is copied to pg_wal (apply.c).  One that is
+ * lost is given up, for good or until its WAL has been streamed again (discard.c).  One whose WAL
+ * a restore has replaced is set aside (detach.c).  Otherwise refusal.c says why the cluster cannot
+ * start.  Each action orders its writes so that the next start can finish it after a crash.
+ *
+ * A restore to the end of the WAL needs no ring to be consistent, but should have every commit.
+ * So it also applies any ring that continues its WAL.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "recovery/apply.h"
+#include "recovery/detach.h"
+#include "recovery/discard.h"
+#include "recovery/evidence.h"
+#include "recovery/recovery.h"
+#include "recovery/refusal.h"
+
+/* Gather the evidence and decide, changing nothing.  The caller ends with recovery_close(). */
+void
+recovery_examine(ClusterState *state, const Cluster *cluster)
+{
+	Decision decision;
+
+	evidence_gather(state, cluster);
+	decision = decide(state->evidence);
+	state->action = decision.action;
+	state->veto = decision.veto;
+}
+
+/* Carry out the decision.  A refusal is FATAL. */
+void
+recovery_carry_out(ClusterState *state)
+{
+	if (state->action == ACTION_REFUSE)
+		refusal_report(state, FATAL);
+
+	/* Remove the notes that are out of date. */
+	if (!state->has_repair_note)
+		note_remove(NOTE_REPAIR);
+	if (!state->has_discard_note)
+		note_remove(NOTE_DISCARD);
+	if (!state->has_applied_note)
+		note_remove(NOTE_APPLIED);
+
+	apply_continuing_rings(state);
+	if (state->action == ACTION_APPLY)
+		apply_ring(state);
+	else if (state->action == ACTION_DISCARD)
+		discard_ring(state);
+	else if (state->action == ACTION_REPAIR)
+		discard_begin_repair(state);
+	else if (state->action == ACTION_SET_ASIDE)
+		detach_obsolete_ring(state);
+	else if (marker_exists())
+		marker_remove(); /* a crash cut its removal short */
+}
+
+/* Close the ring files, which releases their locks. */
+void
+recovery_close(ClusterState *state)
+{
+	ringfile_close(&state->ring);
+	for (int i = 0; i < state->continuing_count; i++)
+		ringfile_close(&state->continuing[i].ring);
+}
