@@ -120,10 +120,15 @@ note "the same, while the ring's directory is out of reach";
 	my $memory =
 	  File::Temp::tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1);
 	symlink "$mount/absent", "$memory/link" or die "symlink: $!";
-	restore(ring_dir => "$memory/link")
+	restore(ring_dir => "$memory/link", conf => 'nvwal.medium = volatile')
 	  ->refuses(qr/may hold the last commits/, 'a link to an absent device');
-	is(rows_after_restore(restore(ring_dir => "$memory/new"), $note),
-		'1 0', 'a directory that the start creates is no obstacle');
+	is( rows_after_restore(
+			restore(
+				ring_dir => "$memory/new",
+				conf => 'nvwal.medium = volatile'),
+			$note),
+		'1 0',
+		'a directory that the start creates is no obstacle');
 }
 
 my $far = PostgreSQL::Test::Utils::tempdir();
