@@ -3,10 +3,10 @@
  * kept_ring.c
  *	  Remove the ring that a restore has kept, once recovery has replayed all its WAL.
  *
- * A snapshot of a volume holds a copy of the ring, if that is beside the data directory.  When the
- * snapshot is started as a restore or a standby, the copy is kept, because a second attempt may
- * need it.  It is of no more use when recovery has replayed all its WAL, and will not be begun
- * again: either recovery has ended, or this is a standby.
+ * A snapshot of a volume holds a copy of the ring, if that is beside the data directory.  When
+ * the snapshot is started as a restore or a standby, the copy is kept, because a second attempt
+ * may need it.  It is of no more use when recovery has replayed all its WAL, and will not be
+ * begun again: either recovery has ended, or this is a standby.
  *
  * Only the run that has set the ring aside removes it.  A later one could be replaying WAL that
  * this server has since written at the same positions.

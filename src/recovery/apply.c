@@ -3,7 +3,8 @@
  * apply.c
  *	  Apply a ring: put its WAL in pg_wal, where recovery will find it.
  *
- * The marker goes only once that WAL is synced, so after a crash the ring is simply applied again.
+ * The marker goes only once that WAL is synced, so after a crash the ring is simply applied
+ * again.
  *
  *-------------------------------------------------------------------------
  */
@@ -62,8 +63,8 @@ apply_ring(ClusterState *state)
 }
 
 /*
- * Apply the rings that continue a restore.  Their files stay as they are until recovery has ended,
- * because a restore that fails needs them again.
+ * Apply the rings that continue a restore.  Their files stay as they are until recovery has
+ * ended, because a restore that fails needs them again.
  */
 void
 apply_continuing_rings(ClusterState *state)

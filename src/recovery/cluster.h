@@ -25,7 +25,7 @@ typedef struct Cluster
 	bool ring_may_vanish;		/* nvwal.on_lost_ring = discard */
 	bool archiving;				/* segments that a ring completes are to be archived */
 	bool starting;				/* a server is about to run on it */
-	bool cannot_steer_recovery; /* that server has no hook to repair, fork or check recovery with */
+	bool cannot_steer_recovery; /* it lacks the hook, to repair, fork or check recovery */
 	bool single_user;
 	bool has_conninfo; /* primary_conninfo is set */
 	bool has_target;   /* a recovery target is set */

@@ -89,8 +89,8 @@ typedef enum Veto
 	VETO_RINGS_DISAGREE,
 	VETO_SEARCH_INCOMPLETE, /* a restore cannot tell whether a ring continues it */
 	VETO_LACKS_CHECKPOINT,	/* a primary's pg_wal ends before its last checkpoint */
-	VETO_LEAVES_EARLY,		/* a standby whose files are ahead of its WAL is started as a primary */
-	VETO_NEEDS_HOOK,		/* a repair or a new timeline is due, and this server can do neither */
+	VETO_LEAVES_EARLY,		/* a standby with files ahead of its WAL starts as a primary */
+	VETO_NEEDS_HOOK,		/* a repair or a new timeline is due, and there is no hook */
 	VETO_SINGLE_USER,		/* it would write WAL on the old timeline */
 } Veto;
 

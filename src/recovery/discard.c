@@ -191,8 +191,8 @@ visit_slot(Discard *discard, const char *path, const char *name)
 /*
  * Remove the summaries, snapshots and slots that are past the end of the WAL.
  *
- * No new commit will be below "floor".  A dry run, which only pg_nvwal makes, prints what it would
- * do.  Returns the names of the slots that remain, for a message.
+ * No new commit will be below "floor".  A dry run, which only pg_nvwal makes, prints what it
+ * would do.  Returns the names of the slots that remain, for a message.
  */
 static char *
 remove_files_past(XLogRecPtr end_of_wal, XLogRecPtr floor, Decoded decoded, bool dry_run)

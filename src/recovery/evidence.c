@@ -119,7 +119,7 @@ is_restored_or_reset(const ClusterState *state)
 {
 	const ControlFileData *control = state->cluster->control;
 
-	/* A node can stop cleanly under repair.  An offline backup of it has only the marker's copy. */
+	/* A node can stop cleanly under repair.  Its offline backup has only the marker's copy. */
 	bool is_under_repair = state->has_repair_note ||
 						   (control_is_standby(control) && state->marker_condition == MARKER_OK &&
 							state->marker_is_only_in_wal && !state->has_recovery_signal);

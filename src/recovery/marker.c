@@ -414,7 +414,7 @@ marker_record_written(WrittenFiles files, uint64 nonce, XLogRecPtr upto)
 		close(files.in_copy);
 }
 
-/* How far this ring is known to have been written, or invalid.  A file with less is an old copy. */
+/* How far this ring is known to have been written, or invalid.  An old copy has less. */
 XLogRecPtr
 marker_written(uint64 nonce)
 {
@@ -435,7 +435,7 @@ marker_written(uint64 nonce)
 			   InvalidXLogRecPtr;
 }
 
-/* The start that the ring's file has durably had, or invalid.  A file with less is an old copy. */
+/* The start that the ring's file has durably had, or invalid.  An old copy has less. */
 XLogRecPtr
 marker_reached(void)
 {

@@ -25,8 +25,9 @@
  *
  * Third, the action is carried out.  A ring that fits is copied to pg_wal (apply.c).  One that is
  * lost is given up, for good or until its WAL has been streamed again (discard.c).  One whose WAL
- * a restore has replaced is set aside (detach.c).  Otherwise refusal.c says why the cluster cannot
- * start.  Each action orders its writes so that the next start can finish it after a crash.
+ * a restore has replaced is set aside (detach.c).  Otherwise refusal.c says why the cluster
+ * cannot start.  Each action orders its writes so that the next start can finish it after a
+ * crash.
  *
  * A restore to the end of the WAL needs no ring to be consistent, but should have every commit.
  * So it also applies any ring that continues its WAL.

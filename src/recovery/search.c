@@ -3,8 +3,8 @@
  * search.c
  *	  Find the last run's ring, and check whether it continues pg_wal.
  *
- * A crashed cluster has at most one such ring, which its marker names.  A restore has no marker to
- * go by, and may find several rings that continue its WAL.  Nothing here changes a file.
+ * A crashed cluster has at most one such ring, which its marker names.  A restore has no marker
+ * to go by, and may find several rings that continue its WAL.  Nothing here changes a file.
  *
  *-------------------------------------------------------------------------
  */

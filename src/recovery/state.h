@@ -51,8 +51,8 @@ typedef struct ClusterState
 	bool has_signal; /* either of the two */
 
 	/*
-	 * The ring that the marker names.  Without a marker it is an unlocked ring that holds WAL, and
-	 * that belongs to this data directory or continues its pg_wal.
+	 * The ring that the marker names.  Without a marker it is an unlocked ring that holds WAL,
+	 * and that belongs to this data directory or continues its pg_wal.
 	 */
 	RingFile ring;	   /* locked if possible; RING_MISSING if there is none */
 	uint64 nonce;	   /* or 0 if that is unknown */

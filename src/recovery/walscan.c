@@ -511,8 +511,8 @@ walscan_join(const ControlFileData *control, RingFile *ring)
 }
 
 /*
- * Does pg_wal itself have the segment that leads up to the ring?  After a discard that took no new
- * timeline, only the WAL that was written in its place tells that ring from a good one.
+ * Does pg_wal itself have the segment that leads up to the ring?  After a discard that took no
+ * new timeline, only the WAL that was written in its place tells that ring from a good one.
  */
 bool
 walscan_has_segment_before(const ControlFileData *control, const RingFile *ring)

@@ -39,8 +39,8 @@ ringfile_shares_filesystem(const RingFile *file, const char *directory)
 /*
  * Was the ring made by this data directory?
  *
- * A snapshot of a volume keeps inode numbers and times of birth, so in general the path must match
- * too.  But within one filesystem those two identify a directory.  So a ring on the data
+ * A snapshot of a volume keeps inode numbers and times of birth, so in general the path must
+ * match too.  But within one filesystem those two identify a directory.  So a ring on the data
  * directory's filesystem is its own wherever that is mounted, and a snapshot owns the copy that
  * it holds.
  */
