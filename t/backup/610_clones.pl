@@ -145,4 +145,20 @@ $node->stop;
 ok(-e ($ring =~ s/\.ring$/.orphan/r),
 	'so the ring stays, even once new WAL has passed its end');
 
+note 'a clone beside its crashed source, whose ring has gone further';
+$node = NvwalTest->create('source', ring_dir => $device);
+$rings = PostgreSQL::Test::Utils::tempdir();
+$node->commit_in_ring;
+system_or_bail('cp', $node->status('ring_file'), $rings);
+($note, $ring, $nonce) = $node->crash_with_commits;
+my $intact = slurp_file($ring);
+$clone = NvwalTest->new('beside');
+rename $node->data_dir, $clone->data_dir or die "rename: $!";
+$clone->configure(ring_dir => $rings, conf => 'port = ' . $clone->port);
+$clone->starts_with(qr/The file stays/, "it applies the source's ring");
+eventually('the copy to go', sub { copies() == 0 });
+is($clone->count_of($note), 10, 'and removes its own shorter copy');
+$clone->stop;
+ok(slurp_file($ring) eq $intact, "the source's ring is untouched");
+
 done_testing();
