@@ -18,42 +18,57 @@
 #define SEE_RUNBOOK "see \"Ring lost\" in nvwal's runbook."
 
 /*
- * Build a hint.  "remedy" says how to get the ring back, or is NULL if that cannot be done.  The
- * rest says how to go on without the ring.
+ * Build a hint, in a static buffer.
+ *
+ * "remedy" says how to get the ring back, or is NULL if that cannot be done.  The rest of the
+ * hint says how to go on without the ring.
  */
-static char *
+static const char *
 make_hint(const ClusterState *state, const char *remedy)
 {
-	const char *first = remedy != NULL ? psprintf("%s  ", remedy) : "";
-	const bool is_under_repair = state->has_repair_note;
+	static char hint[1024];
+	const OtherCopy other_copy = state->evidence.other_copy;
+	size_t length;
+	char *rest;
+	size_t room;
 
-	if (state->evidence.other_copy == OTHER_COPY_ON_DEVICE)
-		return psprintf("%sIf the device is gone for good, " SEE_RUNBOOK,
-						remedy != NULL ? first : "Mount the ring's device, and start again.  ");
-	if (state->evidence.other_copy == OTHER_COPY_ON_STANDBYS)
-		return psprintf("%s%s  If none can take over, " SEE_RUNBOOK, first,
-						is_under_repair ?
-							"The synchronous standbys have the last commits." :
-							"Promote a synchronous standby, which has the last commits, and start this node with standby.signal and \"primary_conninfo\".");
+	if (remedy == NULL && other_copy == OTHER_COPY_ON_DEVICE)
+		remedy = "Mount the ring's device, and start again.";
+	length = remedy != NULL ? snprintf(hint, sizeof(hint), "%s  ", remedy) : 0;
+	rest = hint + length;
+	room = sizeof(hint) - length;
 
-	if (!is_under_repair && !state->is_unpatched)
+	if (other_copy == OTHER_COPY_ON_DEVICE)
+		strlcpy(rest, "If the device is gone for good, " SEE_RUNBOOK, room);
+	else if (other_copy == OTHER_COPY_ON_STANDBYS)
+		snprintf(rest, room, "%s  If none can take over, " SEE_RUNBOOK,
+				 state->has_repair_note ?
+					 "The synchronous standbys have the last commits." :
+					 "Promote a synchronous standby, which has the last commits, and start this node with standby.signal and \"primary_conninfo\".");
+	else
 	{
-		if (control_is_standby(state->cluster->control))
-			first =
-				psprintf("%s%s with standby.signal and \"primary_conninfo\", to stream that WAL again.  ",
-						 first, remedy != NULL ? "Otherwise start" : "Start");
-		else
-			first =
-				psprintf("%s%s a standby, and start this node with standby.signal and \"primary_conninfo\", to repair it by streaming.  ",
-						 first, remedy != NULL ? "Otherwise promote" : "Promote");
-	}
+		/* The setting cannot name a ring whose nonce is unknown. */
+		char discard[64] = "\"pg_nvwal discard --accept-loss\"";
 
-	/* The setting cannot name a ring whose nonce is unknown. */
-	return psprintf("%sIf the cluster has no other primary, accept the loss of the last commits with %s.",
-					first,
-					state->nonce != 0 ? psprintf("nvwal.discard_ring = '" NONCE_FORMAT "'",
-												 NONCE_ARG(state->nonce)) :
-										"\"pg_nvwal discard --accept-loss\"");
+		if (state->nonce != 0)
+			snprintf(discard, sizeof(discard), "nvwal.discard_ring = '" NONCE_FORMAT "'",
+					 NONCE_ARG(state->nonce));
+		if (state->has_repair_note || state->is_unpatched)
+			rest[0] = '\0';
+		else if (control_is_standby(state->cluster->control))
+			snprintf(rest, room,
+					 "%s with standby.signal and \"primary_conninfo\", to stream that WAL again.  ",
+					 remedy != NULL ? "Otherwise start" : "Start");
+		else
+			snprintf(rest, room,
+					 "%s a standby, and start this node with standby.signal and \"primary_conninfo\", to repair it by streaming.  ",
+					 remedy != NULL ? "Otherwise promote" : "Promote");
+		length = strlen(hint);
+		snprintf(hint + length, sizeof(hint) - length,
+				 "If the cluster has no other primary, accept the loss of the last commits with %s.",
+				 discard);
+	}
+	return hint;
 }
 
 static void
