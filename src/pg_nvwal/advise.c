@@ -29,6 +29,10 @@
 #define INSERT_CPU 30e-6 /* the same from a client */
 #define MIX_CPU 200e-6	 /* a transaction of pgbench */
 
+/* The CPU seconds of making WAL durable.  Stock takes two system calls, and wakes all who wait. */
+#define FSYNC_CPU 100e-6
+#define RING_WRITE_CPU 60e-6
+
 /* An assumed 0.2 ms between two machines, and the wake-ups of the walsender and the walreceiver. */
 #define ROUND_TRIP (200e-6 + 150e-6)
 
@@ -74,7 +78,7 @@ measure_stock(const char *directory)
 {
 	const double fsync = measure_fsync(directory, MEASURE_SECONDS);
 
-	return (CommitCost){.alone = fsync, .queued = 2 * fsync, .max_writes = 1};
+	return (CommitCost){.alone = fsync, .queued = 2 * fsync, .max_writes = 1, .write_cpu = FSYNC_CPU};
 }
 
 /* The cost of a small commit in a ring.  A commit on medium "replicated" waits for no device. */
@@ -95,7 +99,7 @@ measure_small_commits(const char *directory, const Medium *medium)
 			  measure_rings(directory, medium, MEASURE_SECONDS, RING_DEFAULT_WRITES);
 	return (CommitCost){.alone = alone,
 						.queued = alone + alone / Max(overlap, 1),
-						.max_writes = RING_DEFAULT_WRITES};
+						.max_writes = RING_DEFAULT_WRITES, .write_cpu = RING_WRITE_CPU};
 }
 
 /* The same for commits of the size that the workload makes. */

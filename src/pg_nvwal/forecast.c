@@ -19,9 +19,6 @@
 
 #include "pg_nvwal/forecast.h"
 
-/* The CPU seconds of one write to a disk, and of sleeping for it, on a current server. */
-#define WRITE_CPU 60e-6
-
 /* Enough steps for each search below to settle. */
 #define STEPS 30
 
@@ -70,11 +67,11 @@ rate_of(Cycle cycle)
 		   fraction * rate_of_whole(cycle, whole + 1);
 }
 
-/* At a high rate, commits share their writes. */
+/* The CPU seconds that each commit spends on writes.  At a high rate, commits share them. */
 static double
-writes_per_commit(CommitCost cost, double rate)
+write_cpu_at_rate(CommitCost cost, double rate)
 {
-	return cost.max_writes == 0 ? 0 : 1 / hypot(1, rate * cost.alone / cost.max_writes);
+	return cost.max_writes == 0 ? 0 : cost.write_cpu / hypot(1, rate * cost.alone / cost.max_writes);
 }
 
 /* The mean wait for a device, which the other sessions keep busy for part of the time. */
@@ -104,7 +101,7 @@ rate_with_commits(Cycle rest, CommitCost cost)
 	for (int i = 0; i < STEPS; i++)
 	{
 		Cycle cycle = rest;
-		const double write_cpu = WRITE_CPU * writes_per_commit(cost, rate);
+		const double write_cpu = write_cpu_at_rate(cost, rate);
 
 		/* The time that was measured for a write includes about half of its CPU. */
 		cycle.cpu += write_cpu;
@@ -166,7 +163,7 @@ forecast_workload(const Workload *workload, CommitCost present, CommitCost plann
 	/* Less than one session is one that runs for part of the time, at a higher rate. */
 	model_rate = rate * cycle.sessions / sessions;
 	cycle.delay = Max(delay_for_rate(cycle, model_rate) - waiting / rate, 0);
-	cycle.cpu = Max(cycle.cpu - WRITE_CPU * writes_per_commit(present, rate), cycle.cpu / 4);
+	cycle.cpu = Max(cycle.cpu - write_cpu_at_rate(present, rate), cycle.cpu / 4);
 
 	gain.throughput = rate_with_commits(cycle, planned) / model_rate;
 	if (workload->wal_bytes_per_second > 0)

@@ -16,6 +16,7 @@ typedef struct CommitCost
 	double alone;
 	double queued;	  /* if the device is busy with other commits when it arrives */
 	int max_writes;	  /* how many writes the device is given at once; 0 for memory */
+	double write_cpu; /* the CPU seconds of each write, and of sleeping for it */
 	double ack_delay; /* for a synchronous standby's answer, after its own write */
 } CommitCost;
 

@@ -13,8 +13,8 @@
 int
 main(int argc, char **argv)
 {
-	const CommitCost disk = {.alone = 1e-3, .queued = 2e-3, .max_writes = 1};
-	const CommitCost ring = {.alone = 50e-6, .queued = 75e-6, .max_writes = 2};
+	const CommitCost disk = {.alone = 1e-3, .queued = 2e-3, .max_writes = 1, .write_cpu = 60e-6};
+	const CommitCost ring = {.alone = 50e-6, .queued = 75e-6, .max_writes = 2, .write_cpu = 60e-6};
 	Workload workload = {.cpus = 4};
 	double *const fields[] = {&workload.active,
 							  &workload.committing,
