@@ -6,12 +6,7 @@
 # machine's repositories have and that we have a patch for.
 
 source "$(dirname "$0")/lib.sh"
-source "$scripts/apt.sh"
-
-output=$PWD/debs
-nvwal_version=$(nvwal_version <"$checkout/META.json")
-maintainer="${DEBFULLNAME:-Local nvwal build} <${DEBEMAIL:-nobody@nvwal.invalid}>"
-export DEB_BUILD_OPTIONS=${DEB_BUILD_OPTIONS-nocheck noautodbgsym}
+source "$scripts/deb-lib.sh"
 
 choose_package() {
 	local major
@@ -63,12 +58,6 @@ install_build_dependencies() {
 		die_with_log "$log" "could not install the build dependencies"
 }
 
-# changelog_entry SOURCE VERSION TEXT
-changelog_entry() {
-	printf '%s (%s) %s; urgency=medium\n\n  * %s\n\n -- %s  %s\n' "$1" "$2" "$(machine_suite)" "$3" \
-		"$maintainer" "$(date --rfc-email)"
-}
-
 add_hook() {
 	whole_patch server "$checkout/patches" >server/debian/patches/nvwal.patch
 	printf '\nnvwal.patch\n' >>server/debian/patches/series
@@ -78,12 +67,6 @@ add_hook() {
 	{ changelog_entry "$package" "$server_version" "Add the hook for WAL providers." && echo; } |
 		cat - server/debian/changelog >changelog
 	mv changelog server/debian/changelog
-}
-
-# build_in DIRECTORY: the packages land beside it.
-build_in() {
-	(cd "$1" && dpkg-buildpackage --build=any --no-sign) >>"$log" 2>&1 ||
-		die_with_log "$log" "could not build the $1's packages"
 }
 
 # The server's packages are kept in the cache until the source or the patch changes.
@@ -101,37 +84,17 @@ build_server() {
 	echo "$key" >"$server_debs/built"
 }
 
-# Against an unpacked copy of the new server, which need not be installed.
-build_nvwal() {
+# nvwal is built against this copy of the new server, which need not be installed.
+unpack_server() {
 	local name
-	say "Building $package-nvwal"
 	for name in postgresql postgresql-client postgresql-server-dev; do
 		dpkg-deb --extract "$server_debs/$name-${PG_MAJOR}"_*.deb unpacked
 	done
-	mkdir module
-	(cd "$checkout" && tar --create --exclude '*.o' --exclude '*.bc' \
-		Makefile LICENSE README.md CHANGELOG.md nvwal.c nvwal.control nvwal--*.sql docs monitoring scripts src) |
-		tar --extract --directory module --no-same-owner
-	mv module/scripts/debian module
-	maintainer=$maintainer hook=$hook server_version=$server_version \
-		perl -i -pe 's/@(\w+)@/$ENV{$1}/g' module/debian/control
-	changelog_entry nvwal "$nvwal_version+pg${source_version%-*}" "Build for $package $server_version." \
-		>module/debian/changelog
-	build_in module
 }
 
 [[ -z ${PACKAGE:-} ]] || supported_majors | sed s/^/postgresql-/ | grep -xF -- "$PACKAGE" >/dev/null ||
 	die "there is no patch for a source package named \"$PACKAGE\"" "Set PACKAGE to postgresql-15, postgresql-17 or postgresql-18."
-command -v apt-get >/dev/null || die "this is not a Debian system" "Use \"make install\"."
-mkdir -p "$output" || die "\"$output\" cannot be written" "Run this in a directory of your own."
-"$scripts/deps.sh" deb
-open_cache
-lock deb
-log=$cache/deb.log
-scratch=$(mktemp -d "$cache/deb.XXXXXX")
-trap 'rm -rf "$scratch"' EXIT
-chmod 755 "$scratch"
-cd "$scratch"
+begin_packaging
 
 # One unreachable repository fails the update, and it may be that of the fixes.
 open_source_apt "$scratch/apt" >"$log" 2>&1 ||
@@ -142,14 +105,11 @@ hook=$package-wal-provider-$(sed -n 's/^#define WAL_PROVIDER_API_VERSION //p' "$
 server_version=$source_version+nvwal$nvwal_version
 install_build_dependencies
 build_server
-build_nvwal
+unpack_server
+say "Building $package-nvwal"
+build_nvwal hook "${source_version%-*}" "$package (>= $server_version), $hook"
 
-# Those of an earlier run would make a wildcard ambiguous.
-for file in "$server_debs"/*.deb "$PWD"/*.deb; do
-	name=${file##*/}
-	rm -f "$output/${name%%_*}"_*.deb
-	cp "$file" "$output"
-done
+publish "$server_debs"/*.deb ./*.deb
 say "The packages are in $output.  Installing them restarts PostgreSQL $PG_MAJOR:"
 # From 18 on, the client and the JIT must be of the server's exact version.
 printf 'sudo apt install'

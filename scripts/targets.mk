@@ -29,6 +29,9 @@ patches: ## write those branches back to patches/
 dist: ## write a PGXN archive of the last commit
 	@$(srcdir)/scripts/dist.sh
 
+deb-unpatched: ## build a Debian package of nvwal alone, for the distribution's own server, in debs/; PG_MAJOR chooses
+	@$(srcdir)/scripts/deb-unpatched.sh
+
 deb: ## build Debian's server with the hook, and nvwal for it, in debs/; PACKAGE=postgresql-18 chooses
 	@$(srcdir)/scripts/deb.sh
 
@@ -53,7 +56,7 @@ test-container: ## build the Containerfile with Podman, and crash the container,
 	@$(srcdir)/scripts/deps.sh container
 	@$(srcdir)/t/container/run.sh
 
-test-deb: ## follow the README and test the packages in throwaway roots; Debian's binaries and pg_upgrade
+test-deb: ## follow the README and docs/setup.md, and test the packages in throwaway roots; Debian's binaries and pg_upgrade
 	@$(srcdir)/scripts/deps.sh build test test-deb
 	@$(srcdir)/t/deb/run.sh $(TESTS)
 
@@ -142,6 +145,6 @@ help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1 /p' $(srcdir)/scripts/targets.mk | \
 		while read -r target text; do printf '%-19s %s\n' "$$target" "$$text"; done
 
-.PHONY: demo postgres print-pg-config check-patch check-newest branches patches dist deb test test-unpatched torture-unpatched test-series test-install test-deb test-dax \
+.PHONY: demo postgres print-pg-config check-patch check-newest branches patches dist deb deb-unpatched test test-unpatched torture-unpatched test-series test-install test-deb test-dax \
 	test-aarch64 test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
 	bench-flush test-upgrade test-container lint format help

@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Digest::SHA ();
-use System      qw(crash_with_commits restart run sql try);
+use System      qw(crash_with_commits restart run sql try version_of);
 use Test::More;
 
 my $major = $ENV{PG_MAJOR};
@@ -16,12 +16,6 @@ my $extension = "/usr/lib/postgresql/$major/lib/wal2json.so";
 # The packages that are replaced together.
 my @parts = ($server, "postgresql-client-$major");
 push @parts, "$server-jit" if $major >= 18;
-
-sub version_of
-{
-	return (try('dpkg-query', '-Wf', '${db:Status-Status} ${Version}', shift))
-	  [1];
-}
 
 sub checksum { return Digest::SHA->new(256)->addfile(shift)->hexdigest }
 
@@ -37,7 +31,7 @@ my @server_debs = map { glob "/debs/${_}_*.deb" } @parts;
 my ($nvwal_deb) = glob "/debs/$server-nvwal_*.deb";
 like(
 	(try(qw(apt-get install -y), $nvwal_deb))[1],
-	qr/Depends: $server-wal-provider-2 but it is not installable/,
+	qr/Depends: $server-wal-provider-\d+ but it is not installable/,
 	'nvwal does not install on a server without the hook');
 
 note 'the steps of docs/setup.md';
@@ -111,6 +105,28 @@ try(qw(apt-get install -y), $server);
 is(version_of($server), $patched, 'a hold on nvwal stops both');
 unlink '/etc/apt/sources.list.d/later.list';
 
+note 'to the package for the stock server and back, each time from a crash';
+my ($unpatched_deb) = glob "/debs/$server-nvwal-unpatched_*.deb";
+run('pg_conftool', $major, qw(main set nvwal.allow_unpatched on));
+run(qw(apt-mark unhold), "$server-nvwal");
+for my $move (
+	[   'to stock', 'f', "$server-nvwal",
+		(map { "$_=$stock" } @parts), $unpatched_deb
+	],
+	[ 'to hook', 't', "$server-nvwal-unpatched", @server_debs, $nvwal_deb ])
+{
+	my ($note, $core_hook, $replaced, @packages) = @$move;
+	crash_with_commits($note);
+	run(qw(apt-get install -y --allow-downgrades), @packages);
+	unlike(version_of($replaced), qr/^installed/, "$note: $replaced is gone");
+	restart();
+	is(sql('SELECT active, core_hook FROM nvwal_status'),
+		"t|$core_hook", 'the other kind of server uses a ring');
+	is(sql("DELETE FROM t WHERE note = '$note' RETURNING 1") =~ tr/1//,
+		100, 'and has recovered the commits');
+	like(run(qw(pg_nvwal --version)), qr/^pg_nvwal/, 'the tool is on PATH');
+}
+
 note 'back to stock, from a crash';
 crash_with_commits('second crash');
 like(
@@ -123,7 +139,7 @@ restart();
 sql('DROP EXTENSION nvwal');
 run('pg_ctlcluster', $major, qw(main stop));
 run('pg_conftool', $major, qw(main remove), $_)
-  for qw(shared_preload_libraries nvwal.directory nvwal.medium);
+  for qw(shared_preload_libraries nvwal.directory nvwal.medium nvwal.allow_unpatched);
 run(qw(apt-mark unhold), "$server-nvwal");
 run(qw(apt-get install -y --allow-downgrades),
 	(map { "$_=$stock" } @parts),

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Run "make deb" in one throwaway root, and packages.pl in another.  They are of the
-# Debian suite that carries PG_MAJOR.
+# Run "make deb" and "make deb-unpatched" in one throwaway root, and packages.pl in another.
+# They are of the Debian suite that carries PG_MAJOR.
 
 source "$(dirname "$0")/../../scripts/lib.sh"
 source "$checkout/t/deb/roots.sh"
@@ -10,8 +10,9 @@ read_release
 new_root "$debian_suite" builder
 quietly "Installing make and lintian" enter builder sh -c 'apt-get update && apt-get install -y make lintian'
 enter builder make --no-print-directory --directory /nvwal deb "PACKAGE=postgresql-$PG_MAJOR"
+enter builder make --no-print-directory --directory /nvwal deb-unpatched
 say "Running lintian"
-enter builder sh -c 'lintian --allow-root --fail-on error /nvwal/debs/*-nvwal_*.deb'
+enter builder sh -c 'lintian --allow-root --fail-on error /nvwal/debs/*-nvwal_*.deb /nvwal/debs/*-nvwal-unpatched_*.deb'
 
 new_root "$debian_suite" root
 cp -r builder/nvwal/debs root

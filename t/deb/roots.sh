@@ -29,13 +29,15 @@ base_system() (
 	echo "$archive"
 )
 
-# new_root SUITE DIRECTORY: with this checkout in /nvwal.
+# new_root SUITE DIRECTORY: with this checkout in /nvwal, and the suite's security updates on offer.
 new_root() {
-	local archive
+	local archive security
 	archive=$(base_system "$1")
 	copy_checkout "$2/nvwal"
 	tar --extract --file "$archive" --directory "$2"
 	cp /etc/hosts /etc/resolv.conf "$2/etc"
+	security=$(security_mirror)
+	[[ -z $security || $1 == sid ]] || echo "deb $security $1-security main" >>"$2/etc/apt/sources.list"
 	touch "$2/throwaway"
 }
 
@@ -52,4 +54,15 @@ enter() {
 		chroot "$0" "$@"' "$directory" \
 		env -i PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive "PG_MAJOR=$PG_MAJOR" \
 		${http_proxy:+"http_proxy=$http_proxy"} "$@"
+}
+
+# prove_in_new_root TEST [PACKAGE...]: run a file of t/deb in a Debian 12 that has those packages.
+prove_in_new_root() {
+	new_root bookworm root
+	# Builds need the network, so the cluster must not listen on it.
+	mkdir -p root/etc/postgresql-common/createcluster.d
+	echo "listen_addresses = ''" >root/etc/postgresql-common/createcluster.d/private.conf
+	quietly "Installing the tools of the test" enter root sh -c \
+		"apt-get update && apt-get install -y perl procps sudo ${*:2}"
+	enter root prove --verbose -I /nvwal/t/deb "/nvwal/t/deb/$1"
 }
