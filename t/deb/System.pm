@@ -8,7 +8,8 @@ use Carp     qw(croak);
 use Exporter qw(import);
 use Test::More;
 
-our @EXPORT_OK = qw(crash_with_commits follow_steps restart run running_program sql try version_of);
+our @EXPORT_OK =
+  qw(crash_with_commits follow_steps restart run running_program sql try version_of);
 
 BAIL_OUT('this replaces the system\'s PostgreSQL; run "make test-deb"')
   if !-e '/throwaway' || -e '/usr/lib/postgresql';
@@ -68,8 +69,8 @@ sub version_of
 
 sub running_program
 {
-	return readlink '/proc/'
-	  . run('head', '-n1', "$data/postmaster.pid") . '/exe';
+	return
+	  readlink '/proc/' . run('head', '-n1', "$data/postmaster.pid") . '/exe';
 }
 
 # Stop the WAL writer while it sleeps, when it holds no lock.

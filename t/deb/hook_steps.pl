@@ -3,7 +3,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use System qw(crash_with_commits follow_steps restart run running_program sql try);
+use System
+  qw(crash_with_commits follow_steps restart run running_program sql try);
 use Test::More;
 
 sub follow { return follow_steps('docs/setup.md', shift) }
@@ -43,7 +44,8 @@ like(
 	follow('2. Check'),
 	qr/can run this cluster.*^Recommendation:/ms,
 	'check and advise answer');
-like(follow('3. Switch over'), qr/^ t +\| block +\| t/m, 'the ring is active');
+like(follow('3. Switch over'), qr/^ t +\| block +\| t/m,
+	'the ring is active');
 is(running_program(), '/opt/nvwal/bin/postgres', 'on the new server');
 is(everything(), $before,
 	'with ICU, XML, uuid-ossp and a packaged extension');
@@ -76,7 +78,8 @@ is( sql("$trust; SELECT count(*) FROM pg_logical_slot_get_changes('json', NULL, 
 # A cluster manager may still run Debian's pg_rewind, which recovers a crashed node like this.
 crash_with_commits('rewind');
 like(
-	run(qw(runuser -u postgres -- /usr/lib/postgresql/15/bin/postgres --single -D /etc/postgresql/15/main template1)),
+	run(qw(runuser -u postgres -- /usr/lib/postgresql/15/bin/postgres --single -D /etc/postgresql/15/main template1)
+	),
 	qr/nvwal restored [1-9]/,
 	"Debian's server can recover the ring too");
 run(qw(pg_ctlcluster 15 main start));
@@ -85,8 +88,9 @@ follow('Going back');
 is( running_program(),
 	'/usr/lib/postgresql/15/bin/postgres',
 	'the stock server runs again');
-is(sql('SELECT note, count(*) FROM t GROUP BY 1 ORDER BY 1'),
-	"crash|100\nrewind|100\nstock|100", 'with all the rows');
+is( sql('SELECT note, count(*) FROM t GROUP BY 1 ORDER BY 1'),
+	"crash|100\nrewind|100\nstock|100",
+	'with all the rows');
 is(everything(), $before, 'and all that it needs');
 is_deeply([ glob '/var/lib/postgresql/nvwal/*' ], [], 'no ring is left');
 run(qw(pg_ctlcluster 15 main stop));

@@ -110,8 +110,10 @@ my ($unpatched_deb) = glob "/debs/$server-nvwal-unpatched_*.deb";
 run('pg_conftool', $major, qw(main set nvwal.allow_unpatched on));
 run(qw(apt-mark unhold), "$server-nvwal");
 for my $move (
-	[   'to stock', 'f', "$server-nvwal",
-		(map { "$_=$stock" } @parts), $unpatched_deb
+	[
+		'to stock', 'f',
+		"$server-nvwal", (map { "$_=$stock" } @parts),
+		$unpatched_deb
 	],
 	[ 'to hook', 't', "$server-nvwal-unpatched", @server_debs, $nvwal_deb ])
 {
@@ -139,7 +141,8 @@ restart();
 sql('DROP EXTENSION nvwal');
 run('pg_ctlcluster', $major, qw(main stop));
 run('pg_conftool', $major, qw(main remove), $_)
-  for qw(shared_preload_libraries nvwal.directory nvwal.medium nvwal.allow_unpatched);
+  for
+  qw(shared_preload_libraries nvwal.directory nvwal.medium nvwal.allow_unpatched);
 run(qw(apt-mark unhold), "$server-nvwal");
 run(qw(apt-get install -y --allow-downgrades),
 	(map { "$_=$stock" } @parts),

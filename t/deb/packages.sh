@@ -18,7 +18,8 @@ new_root "$debian_suite" root
 cp -r builder/nvwal/debs root
 # From 18 on, the JIT is a package of its own.
 ((PG_MAJOR < 18)) || jit=postgresql-$PG_MAJOR-jit
-quietly "Downloading Debian's packages" enter root sh -c "apt-get update &&
+# The test upgrades everything with no network, so no other update may be pending by then.
+quietly "Downloading Debian's packages" enter root sh -c "apt-get update && apt-get upgrade -y &&
 	apt-get install -y iproute2 perl procps &&
 	apt-get install -y --download-only postgresql-$PG_MAJOR ${jit:-} postgresql-$PG_MAJOR-wal2json libpmem1"
 enter root --net sh -c 'ip link set lo up && prove --verbose -I /nvwal/t/deb /nvwal/t/deb/packages.pl'

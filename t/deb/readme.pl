@@ -3,7 +3,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use System qw(crash_with_commits follow_steps restart run running_program sql);
+use System
+  qw(crash_with_commits follow_steps restart run running_program sql);
 use Test::More;
 use Time::HiRes qw(time);
 
@@ -24,7 +25,8 @@ sub packages
 {
 	return [
 		grep { /^installed (postgresql|libpq)/ } split /\n/,
-		run('dpkg-query', '-Wf', '${db:Status-Status} ${Package} ${Version}\n')
+		run('dpkg-query', '-Wf',
+			'${db:Status-Status} ${Package} ${Version}\n')
 	];
 }
 
@@ -61,11 +63,14 @@ is( running_program(),
 	'/usr/lib/postgresql/15/bin/postgres',
 	"on Debian's own server");
 
-like(follow('After a crash'), qr/^ still here$/m, 'the row survives');
+like(
+	follow('After a crash'),
+	qr/^ still here$/m,
+	'the row survives the crash');
 like(
 	run(qw(cat /var/log/postgresql/postgresql-15-main.log)),
 	qr/not properly shut down/,
-	'what was a real crash');
+	'the server did crash');
 
 # The WAL writer may have written that row to pg_wal in time.  These are only in the ring.
 crash_with_commits('crash');
@@ -79,7 +84,7 @@ is(sql('SELECT note, count(*) FROM t GROUP BY 1 ORDER BY 1'),
 	"crash|100\nstock|100", 'the stock cluster has all the rows');
 is(settings(), $stock_settings, 'and its old settings');
 is_deeply(packages(), $stock_packages, 'and its old packages');
-is( run(qw(find /etc /usr /var/lib/postgresql -name *nvwal*)),
+is(run(qw(find /etc /usr /var/lib/postgresql -name *nvwal*)),
 	'', 'no file of nvwal is left');
 run(qw(pg_ctlcluster 15 main stop));
 
