@@ -617,7 +617,7 @@ WORKLOADS["migrations"] = Workload(
     "Wagtail's migrations of an empty database",
     clients=(1,),
     program="migrations",
-    before_round=("DROP SCHEMA public CASCADE", "CREATE SCHEMA public"),
+    before_round=("DROP SCHEMA program CASCADE", "CREATE SCHEMA program"),
 )
 SELECTS = ("selects", "selects-beside")
 MIXES = ("bulk-burst", "bulk-steady", "read-write", "write-only", "checkpoints")

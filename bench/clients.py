@@ -61,9 +61,10 @@ def python_for_programs() -> str:
 
 def program(server: Server, *arguments: str) -> str:
     address = (f"PGHOST={server.site.disk}", f"PGPORT={server.port}", "PGUSER=bench")
+    schema = "PGOPTIONS=-c search_path=program"
     script = Path(__file__).with_name("programs.py")
     command = [python_for_programs(), str(script), *arguments]
-    return run(*pinned(server.site.client_node), "env", *address, *command)
+    return run(*pinned(server.site.client_node), "env", *address, schema, *command)
 
 
 def run_program(server: Server, name: str, clients: int, seconds: int) -> Load:
@@ -83,6 +84,7 @@ def prepare(server: Server, workload: Workload) -> None:
     if workload.sysbench:
         sysbench(server, workload.sysbench, "prepare")
     if workload.program:
+        server.sql("CREATE SCHEMA program")
         program(server, workload.program)
     server.sql(*workload.setup)
     if workload.restores:

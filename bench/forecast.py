@@ -22,13 +22,14 @@ from cluster import Cluster
 from failure import BenchError, run_main
 from server import Site, run
 
-# The model was not adjusted to any of these.
-UNSEEN = ("sessions", "jobs", "migrations", "restore-large", "write-only:4", "hot-rows", "queue:3")
+# The model was adjusted to these, and to none of the next.
+FITTED = ("pgbench:1", "pgbench:2", "pgbench", "insert-24:4", "read-write:4", "page-images:4", "sessions", "jobs")
+UNSEEN = ("migrations", "restore-large", "write-only:4", "hot-rows", "queue:3", "insert-1900:2")
 ROUNDS = 3
 ROUND_SECONDS = 2
 WATCH_SECONDS = 4
 # From the start of a client program until it is at work.
-LEAD_SECONDS = 1
+LEAD_SECONDS = 2
 
 
 def advise_under_load(stock: Cluster, workload: Workload, count: int) -> list[dict[str, Any]]:
@@ -68,7 +69,7 @@ def compare(argument: str, site: Site) -> str:
             }
             gains.append(rate[ring] / rate[stock])
     measured = statistics.median(gains)
-    print(json.dumps([seen, forecast, gains]), file=sys.stderr, flush=True)
+    print(f"==> {name}: gains of", *(f"{gain:.2f}" for gain in gains), file=sys.stderr, flush=True)
     return (
         f"{name:<15}{count:>8}{seen['commit_share']:>9.0%}{seen['lock_share']:>7.0%}"
         f"{seen['cpu_share']:>6.0%}{forecast['gain_workload']:>10.2f}{measured:>10.2f}"
@@ -80,7 +81,7 @@ def main() -> None:
     with ExitStack() as cleanup:
         site = places.find_site(cleanup)
         places.enable_volumes(site)
-        rows = [compare(argument, site) for argument in sys.argv[1:] or UNSEEN]
+        rows = [compare(argument, site) for argument in sys.argv[1:] or (*UNSEEN, *FITTED)]
     print("workload        clients  commits  locks  CPUs  forecast  measured  error", *rows, sep="\n")
     print(f"\nThe volume was simulated: {site.volume}.")
 

@@ -120,6 +120,10 @@ bench-recovery: ## measure start-up, recovery, and the time from a crash to full
 	@$(srcdir)/scripts/deps.sh build bench
 	@$(srcdir)/scripts/stage.sh --flavour optimised --ring python3 bench/recovery.py
 
+bench-forecast: ## compare what "pg_nvwal advise" forecasts with the measured gains, as root; BENCH='queue:4 jobs' chooses
+	@$(srcdir)/scripts/deps.sh build bench -- python3-venv
+	@HOOK=no $(srcdir)/scripts/stage.sh --flavour optimised --ring python3 bench/forecast.py $(BENCH)
+
 bench-flush: ## measure the cache flushes of a commit by themselves
 	@$(srcdir)/scripts/deps.sh build
 	@program=$$(mktemp) && trap 'rm -f "$$program"' EXIT && \
@@ -147,4 +151,4 @@ help: ## show this list
 
 .PHONY: demo postgres print-pg-config check-patch check-newest branches patches dist deb deb-unpatched test test-unpatched torture-unpatched test-series test-install test-deb test-dax \
 	test-aarch64 test-ha test-monitoring test-upstream mutants torture bench bench-recovery bench-instructions \
-	bench-flush test-upgrade test-container lint format help
+	bench-forecast bench-flush test-upgrade test-container lint format help

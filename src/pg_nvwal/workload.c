@@ -38,9 +38,10 @@ static const char *const counters_query =
 	"pg_current_wal_insert_lsn() - '0/0'";
 
 /*
- * Count the sessions in each state of a Workload, and then sleep for a random time.  A session with
- * no XID waits for pg_wal only to evict a page, which no ring speeds up.  One that has been idle
- * for a second is taken to have no work.  The case of wait events' names differs between majors.
+ * Count the sessions in each state of a Workload, and those that a client is using.  Then sleep for
+ * a random time.  A session with no XID waits for pg_wal only to evict a page, which no ring speeds
+ * up.  One that has been idle for a second is taken to have no work.  The case of wait events'
+ * names differs between majors.
  */
 #define SAMPLE_QUERY \
 	"PREPARE sample AS SELECT count(*) FILTER (WHERE state = 'active'), " \
@@ -49,6 +50,7 @@ static const char *const counters_query =
 	"count(*) FILTER (WHERE wait_event = 'SyncRep' AND wait_event_type = 'IPC'), " \
 	"count(*) FILTER (WHERE wait_event_type = 'Lock'), " \
 	"count(*) FILTER (WHERE state LIKE 'idle%%' AND state_change > now() - interval '1 s'), " \
+	"count(*) FILTER (WHERE state <> 'idle'), " \
 	"pg_sleep(2 * %f * random()) FROM pg_stat_get_activity(NULL) " \
 	"WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
 
@@ -101,17 +103,26 @@ parse_row(const char *row, double *numbers, int count)
 	return row + strlen(row) + 1;
 }
 
+static int
+compare_doubles(const void *one, const void *other)
+{
+	return (*(const double *) one > *(const double *) other) -
+		   (*(const double *) one < *(const double *) other);
+}
+
 /* The rows are the counters, the samples, and the counters again. */
 static void
 add_up_rows(Workload *workload, const char *row, int samples)
 {
 	double before[3];
 	double after[3];
+	double in_use[MAX_SAMPLES];
+	double clients;
 
 	row = parse_row(row, before, lengthof(before));
 	for (int i = 0; i < samples; i++)
 	{
-		double counts[5];
+		double counts[6];
 
 		row = parse_row(row, counts, lengthof(counts));
 		workload->active += counts[0] / samples;
@@ -119,6 +130,7 @@ add_up_rows(Workload *workload, const char *row, int samples)
 		workload->replicating += counts[2] / samples;
 		workload->blocked += counts[3] / samples;
 		workload->with_clients += counts[4] / samples;
+		in_use[i] = counts[5];
 	}
 	(void) parse_row(row, after, lengthof(after));
 	workload->commits_per_second = (after[1] - before[1]) / (after[0] - before[0]);
@@ -127,6 +139,14 @@ add_up_rows(Workload *workload, const char *row, int samples)
 	/* A session's state and its wait event are not read at the same instant. */
 	workload->active = Max(workload->active,
 						   workload->committing + workload->replicating + workload->blocked);
+
+	/*
+	 * A pool has more sessions than clients, and nobody is waiting to use its idle ones.  So take
+	 * the number of clients to be the most sessions that were in use at once, but for rare peaks.
+	 */
+	qsort(in_use, samples, sizeof(double), compare_doubles);
+	clients = Max(in_use[samples * 98 / 100], 1);
+	workload->with_clients = Min(workload->with_clients, Max(clients - workload->active, 0));
 }
 
 static Workload
