@@ -20,6 +20,7 @@
 #include "start/start.h"
 #include "stats/stats.h"
 #include "storage/ipc.h"
+#include "trial/trial.h"
 #include "unpatched/unpatched.h"
 
 PG_MODULE_MAGIC;
@@ -29,7 +30,7 @@ const Server *server;
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
 
-/* Each subject has its own shared memory. */
+/* Each part of nvwal has its own shared memory.  Both hooks call this: see shmem_share(). */
 static void
 share_memory(void)
 {
@@ -45,6 +46,7 @@ request_memory(void)
 {
 	if (next_request_hook != NULL)
 		next_request_hook();
+	trial_judge_settings();
 	live_share();
 	share_memory();
 }
@@ -60,7 +62,7 @@ start_up(void)
 		next_startup_hook();
 }
 
-/* Touches no file: "postgres -C" runs this beside a live server. */
+/* This must change no file, because "postgres -C" runs it too, even beside a running server. */
 void
 _PG_init(void)
 {
@@ -70,10 +72,11 @@ _PG_init(void)
 				errhint("Use PostgreSQL %s, which nvwal was built for.", PG_VERSION));
 	server = patched_has_hook() ? &patched_server : &unpatched_server;
 
-	/* The SQL functions explain themselves if we were not preloaded. */
+	/* If we were not preloaded, the SQL functions raise an error that says so. */
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 
+	trial_begin();
 	settings_define();
 	server->install();
 	hints_install();
@@ -82,4 +85,5 @@ _PG_init(void)
 	shmem_request_hook = request_memory;
 	next_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = start_up;
+	trial_end_of_init();
 }

@@ -13,7 +13,7 @@ my @layers = (
 	[qw(port)], [qw(ring)],
 	[qw(recovery segment)], [qw(pg_nvwal settings stats)],
 	[qw(live)], [qw(lifecycle lost)],
-	[qw(commit standby start)], [qw(patched unpatched views)],
+	[qw(commit standby start trial)], [qw(patched unpatched views)],
 	[qw(.)]);
 my %layer_of;
 @layer_of{ @{ $layers[$_] } } = ($_) x @{ $layers[$_] } for keys @layers;

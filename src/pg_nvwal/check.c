@@ -3,6 +3,9 @@
  * check.c
  *	  The check command: can this build run that cluster?
  *
+ * It compares the cluster with this build's constants and features, has the server judge the
+ * settings (see forecast.c), and asks a running server what its databases use.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -14,10 +17,13 @@
 #include "catalog/pg_control.h"
 #include "common/controldata_utils.h"
 #include "pg_nvwal/check.h"
+#include "pg_nvwal/child.h"
 #include "pg_nvwal/cluster.h"
 #include "pg_nvwal/config.h"
+#include "pg_nvwal/forecast.h"
 #include "pg_nvwal/program.h"
 #include "pg_nvwal/query.h"
+#include "pg_nvwal/sources.h"
 #include "pg_nvwal/textfile.h"
 #include "port/compat.h"
 #include "port/fileops.h"
@@ -40,7 +46,7 @@ static const char *const needs_query =
 #endif
 	"ORDER BY 1";
 
-/* What this build lacks: the option of configure, and its words in pg_hba.conf. */
+/* The features that this build lacks: the configure option, and its keywords in pg_hba.conf. */
 static const struct
 {
 	const char *option;
@@ -101,7 +107,7 @@ static const struct
 	{"--with-bsd-auth", "bsd"},
 };
 
-/* 15 has no file_name.  A server that lacks a method shows an error in its place. */
+/* 15 has no column file_name.  A server that lacks a method shows an error for that line. */
 #define HBA_QUERY \
 	"SELECT format('Line %%s of \"%%s\": %%s.', line_number, " \
 	"coalesce(to_jsonb(r)->>'file_name', current_setting('hba_file')), " \
@@ -110,7 +116,8 @@ static const struct
 
 static char library_directory[MAXPGPATH];
 static char share_directory[MAXPGPATH];
-static int problems;
+static int problems; /* each keeps the server from starting, or from running this cluster */
+static int warnings; /* the server would start, but without its ring or one of its settings */
 
 static void problem(const char *format, ...) pg_attribute_printf(1, 2);
 
@@ -127,6 +134,22 @@ problem(const char *format, ...)
 	problems++;
 }
 
+/* Print a finding, with its detail and hint on lines of their own. */
+static void
+report_finding(const Finding *finding)
+{
+	printf("- %s: %s\n", finding->stops_start ? "The server would not start" : "Warning",
+		   finding->message);
+	if (finding->detail[0] != '\0')
+		printf("  %s\n", finding->detail);
+	if (finding->hint[0] != '\0')
+		printf("  %s\n", finding->hint);
+	if (finding->stops_start)
+		problems++;
+	else
+		warnings++;
+}
+
 static void
 compare(const char *what, uint32 cluster, uint32 build)
 {
@@ -134,7 +157,7 @@ compare(const char *what, uint32 cluster, uint32 build)
 		problem("The cluster's %s is %u, and this build's is %u.", what, cluster, build);
 }
 
-/* Returns false if it is of another major version, of which nothing more can be said. */
+/* Returns false for a cluster of another major version, which cannot be checked any further. */
 static bool
 check_constants(void)
 {
@@ -142,6 +165,11 @@ check_constants(void)
 	ControlFileData *control;
 	bool crc_ok;
 
+	/* -D may name the directory of a configuration whose errors hide the data directory. */
+	if (version == NULL && access("postgresql.conf", F_OK) == 0 && !config_is_known())
+		ereport(FATAL, errmsg("the server rejects the configuration in this directory"),
+				errdetail("%s", config_complaints()),
+				errhint("Give the data directory to -D, to see the file and line of each error."));
 	if (version == NULL)
 		ereport(FATAL, errmsg("could not read PG_VERSION in the data directory: %m"),
 				errhint("Name a data directory, and run this as the user that runs the server."));
@@ -209,21 +237,43 @@ has_library(const char *name)
 }
 
 static void
-check_preloads(const char *setting)
+check_library(const Options *options, const char *setting, const char *name)
 {
-	const char *value = configured_value(setting);
-	char *rest = value ? pstrdup(value) : NULL;
+	const char *source;
 
-	for (char *name; (name = strsep(&rest, ",")) != NULL;)
+	if (has_library(name))
+		return;
+	problem("Library \"%s\", which \"%s\" names, is not installed.", name, setting);
+	source = sources_of_settings(options, setting);
+	if (source[0] != '\0')
+		printf("  %s\n", source);
+}
+
+/* Unlike a start, this finds every missing library, and not just the first. */
+static void
+check_library_list(const Options *options, const char *setting)
+{
+	const char *list = configured_value(setting);
+	ScratchRun run;
+
+	if (list == NULL)
+		return;
+	if (!sources_split_list(options, list, &run))
 	{
-		size_t length;
-
-		name += strspn(name, " \t\"");
-		for (length = strlen(name); length > 0 && strchr(" \t\"", name[length - 1]);)
-			name[--length] = '\0';
-		if (length > 0 && !has_library(name))
-			problem("Library \"%s\", which \"%s\" names, is not installed.", name, setting);
+		problem("The libraries in \"%s\" could not be checked.  Run this as the user that runs the server, with nvwal installed in \"%s\".",
+				setting, library_directory);
+		return;
 	}
+	for (const Record *record = run.records; record != NULL; record = record->next)
+		if (strcmp(record->kind, RECORD_LIBRARY) == 0)
+			check_library(options, setting, record->first);
+		else if (strcmp(record->kind, RECORD_BAD_LIST) == 0)
+			report_finding(&(Finding){
+				false,
+				psprintf("\"%s\" is not a valid list, so none of its libraries would be loaded",
+						 setting),
+				sources_of_settings(options, setting),
+				"Separate the names with single commas, and leave none at the end."});
 }
 
 /* Report each feature among another build's options of configure that this one lacks. */
@@ -245,39 +295,64 @@ compare_builds(const char *options)
 			problem(format, modules[i][0]);
 }
 
-/* Without a server to ask what the cluster uses, go by what its last one could do. */
+/* A stopped cluster cannot be asked what it uses, so compare with the build that last ran it. */
 static void
 check_last_build(void)
 {
 	char *program = textfile_line("postmaster.opts", 1);
-	StringInfoData options;
+	ChildResult result;
 
-	/* The server's user can write that file, so root must not run what it names. */
+	/* Root must not run a program that a file in the data directory names. */
 	if (program == NULL || geteuid() == 0)
 		return;
 	program[strcspn(program, "\"")] = '\0';
 	get_parent_directory(program);
 	program = psprintf("%s/pg_config", program);
-	if (access(program, X_OK) == 0 &&
-		program_run((const char *[]){program, "--configure", NULL}, STDOUT_FILENO, &options))
-		compare_builds(options.data);
+	result = child_run((const char *[]){program, "--configure", NULL}, "/", ".",
+					   SCRATCH_TIMEOUT_SECONDS);
+	if (result.status == 0)
+		compare_builds(result.out.data);
 }
 
-static void
-check_configuration(void)
+/* Returns true if pg_hba.conf was checked too. */
+static bool
+check_start(const Options *options, bool is_running)
 {
-	static const char *const preloads[] = {"shared_preload_libraries", "session_preload_libraries",
-										   "archive_library", "oauth_validator_libraries"};
-	char *rest = config_complaints();
+	const Forecast forecast = forecast_start(options, FORECAST_PROBE_DEVICE |
+														  (is_running ? 0 : FORECAST_READ_HBA));
 
-	for (char *line; (line = strsep(&rest, "\n")) != NULL;)
-		if (line[0] != '\0')
-			problem("The configuration: %s", strstr(line, ":  ") ? strstr(line, ":  ") + 3 : line);
-	if (!config_is_known())
-		problem(
-			"The libraries that it preloads could not be checked.  Mend the configuration, or give its directory to -D.");
-	for (size_t i = 0; i < lengthof(preloads); i++)
-		check_preloads(preloads[i]);
+	for (const Finding *finding = forecast.findings; finding != NULL; finding = finding->next)
+		report_finding(finding);
+	if (forecast.not_checked != NULL)
+		problem("%s", forecast.not_checked);
+	if (forecast.not_checked != NULL || forecast.refusal != NULL)
+		return false;
+
+	if (!forecast.preloads_nvwal && configured_value("nvwal.directory") != NULL)
+		report_finding(&(Finding){
+			false, "nvwal would use no ring, because it is not preloaded",
+			sources_of_settings(options, "shared_preload_libraries nvwal.directory"),
+			"Add nvwal to \"shared_preload_libraries\"."});
+	//RING
+	return forecast.preloads_nvwal;
+}
+
+/* Returns true if pg_hba.conf was checked too. */
+static bool
+check_configuration(const Options *options, bool is_running)
+{
+	const char *archive_library = configured_value("archive_library");
+	int problems_before;
+
+	if (archive_library != NULL)
+		check_library(options, "archive_library", archive_library);
+	check_library_list(options, "session_preload_libraries");
+	check_library_list(options, "oauth_validator_libraries");
+
+	/* A trial start would get no further than a library that is missing here. */
+	problems_before = problems;
+	check_library_list(options, "shared_preload_libraries");
+	return problems == problems_before && check_start(options, is_running);
 }
 
 static void
@@ -340,17 +415,18 @@ command_check(const Options *options)
 {
 	const char *server = program_path(options, "postgres");
 	bool is_running;
+	bool has_checked_hba = false;
 
 	if (options->data_directory == NULL)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
-	if (chdir(options->data_directory) != 0)
+	if (!child_become_owner(options->data_directory) || chdir(options->data_directory) != 0)
 		file_error("enter data directory", options->data_directory);
 	get_pkglib_path(server, library_directory);
 	get_share_path(server, share_directory);
 	is_running = cluster_server_pid() != 0;
 	if (check_constants())
 	{
-		check_configuration();
+		has_checked_hba = check_configuration(options, is_running);
 		if (is_running)
 			check_databases(options);
 		else
@@ -359,10 +435,14 @@ command_check(const Options *options)
 
 	if (problems > 0)
 		printf("Do not start this cluster with \"%s\" until the above is mended.\n", server);
+	else if (warnings > 0)
+		printf("\"%s\" would start, but not as the configuration asks.\n", server);
 	else
 		printf("\"%s\" can run this cluster.\n", server);
 	if (!is_running)
-		printf(
-			"The server is not running, so its pg_hba.conf, extensions and collations were not checked.\n");
-	return problems > 0 ? EXIT_ERROR : EXIT_OK;
+		printf("The server is not running, so its %sextensions and collations were not checked.\n",
+			   has_checked_hba ? "" : "pg_hba.conf, ");
+	if (problems > 0)
+		return EXIT_ERROR;
+	return warnings > 0 ? EXIT_NOT_AS_CONFIGURED : EXIT_OK;
 }

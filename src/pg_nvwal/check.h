@@ -10,6 +10,9 @@
 
 #include "pg_nvwal/options.h"
 
+/* The server would start, but without its ring or without one of its settings. */
+#define EXIT_NOT_AS_CONFIGURED 2
+
 extern int command_check(const Options *options);
 
 #endif

@@ -15,9 +15,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/string.h"
+#include "pg_nvwal/child.h"
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/program.h"
+#include "pg_nvwal/textfile.h"
 
 #define MAX_ARGUMENTS 256
 #define FIRST_ARGUMENT 3
@@ -25,29 +26,52 @@
 /* "postgres -C NAME", and the arguments that lead it to the configuration. */
 static const char *command[MAX_ARGUMENTS] = {NULL, "-C"};
 static bool is_known;
-static const char *likely_directory; /* of the configuration, even if it does not parse */
+static const char *given_directory;
+static char working_directory[MAXPGPATH] = "/"; /* relative paths in the arguments start here */
 
+/* The main file of a configuration that was found, but that the server rejects; or NULL. */
+static const char *rejected_file;
+
+typedef enum Candidate
+{
+	CANDIDATE_MATCHES,
+	CANDIDATE_OTHER_CLUSTER,
+	CANDIDATE_REJECTED, /* it is missing, or has errors */
+} Candidate;
+
+static ChildResult
+run_command(const char *name)
+{
+	command[FIRST_ARGUMENT - 1] = name;
+	return child_run(command, working_directory, given_directory, CHILD_NO_TIMEOUT);
+}
+
+/* A setting's value under the current arguments, or NULL if it is empty or the server fails. */
 static char *
 ask(const char *name)
 {
-	StringInfoData output;
+	ChildResult result = run_command(name);
 
-	command[FIRST_ARGUMENT - 1] = name;
-	if (!program_run(command, STDOUT_FILENO, &output) || output.len < 2)
+	if (result.status != 0 || result.out.len < 2)
 		return NULL;
-	output.data[output.len - 1] = '\0';
-	return output.data;
+	result.out.data[result.out.len - 1] = '\0';
+	return result.out.data;
 }
 
-static bool
-leads_to(const char *data_directory)
+/* Do the current arguments lead the server to this data directory? */
+static Candidate
+try_candidate(const char *data_directory)
 {
 	const char *named = ask("data_directory");
 	struct stat one;
 	struct stat other;
 
-	return named != NULL && stat(named, &one) == 0 && stat(data_directory, &other) == 0 &&
-		   one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+	if (named == NULL)
+		return CANDIDATE_REJECTED;
+	if (stat(named, &one) == 0 && stat(data_directory, &other) == 0 &&
+		one.st_dev == other.st_dev && one.st_ino == other.st_ino)
+		return CANDIDATE_MATCHES;
+	return CANDIDATE_OTHER_CLUSTER;
 }
 
 static void
@@ -62,13 +86,10 @@ use_directory(const char *directory)
 static bool
 use_last_command_line(const char *data_directory)
 {
-	FILE *file = fopen(psprintf("%s/postmaster.opts", data_directory), "re");
-	char *line = file ? pg_get_line(file, NULL) : NULL;
+	char *line = textfile_line(psprintf("%s/postmaster.opts", data_directory), 1);
 	char *rest = line ? strstr(line, " \"") : NULL;
 	int count = FIRST_ARGUMENT + 2;
 
-	if (file != NULL)
-		fclose(file);
 	if (rest == NULL || strrchr(rest, '"') == rest + 1)
 		return false;
 	*strrchr(rest, '"') = '\0';
@@ -80,16 +101,41 @@ use_last_command_line(const char *data_directory)
 		if (rest != NULL)
 			*rest = '\0';
 		rest = rest ? rest + 3 : NULL;
-		if (strstr(command[count], "config_file=") || strstr(command[count], "config-file="))
-		{
-			char *directory = pstrdup(strchr(command[count], '=') + 1);
-
-			get_parent_directory(directory);
-			likely_directory = directory;
-		}
 	}
 	command[count] = NULL;
 	return true;
+}
+
+/* The configuration file that the current arguments name, or NULL if there is no such file. */
+static const char *
+file_in_arguments(void)
+{
+	const char *directory = NULL;
+	const char *file = NULL;
+
+	for (const char **argument = command + FIRST_ARGUMENT + 1; *argument != NULL; argument++)
+		if (strcmp(argument[-1], "-D") == 0)
+			directory = *argument;
+		else if (strstr(*argument, "config_file=") || strstr(*argument, "config-file="))
+			file = strchr(*argument, '=') + 1;
+	file = make_absolute_path(file ? file : psprintf("%s/postgresql.conf", directory));
+	return access(file, F_OK) == 0 ? file : NULL;
+}
+
+/* A copy whose postmaster.opts names another data directory must not get that one's errors. */
+static bool
+arguments_name_other_cluster(void)
+{
+	struct stat given;
+	struct stat named;
+
+	for (const char **argument = command + FIRST_ARGUMENT + 1; *argument != NULL; argument++)
+		if (strcmp(argument[-1], "-D") == 0 &&
+			stat(psprintf("%s/global", *argument), &named) == 0 &&
+			stat(psprintf("%s/global", given_directory), &given) == 0 &&
+			(named.st_dev != given.st_dev || named.st_ino != given.st_ino))
+			return true;
+	return false;
 }
 
 static bool
@@ -104,7 +150,7 @@ find_in_debian_layout(const char *data_directory)
 	for (size_t i = 0; i < clusters.gl_pathc; i++)
 	{
 		use_directory(clusters.gl_pathv[i]);
-		if (leads_to(data_directory))
+		if (try_candidate(data_directory) == CANDIDATE_MATCHES)
 			return true;
 	}
 	return false;
@@ -115,11 +161,15 @@ void
 config_find(Options *options)
 {
 	const char *given = options->data_directory;
+	Candidate last_start = CANDIDATE_OTHER_CLUSTER;
+	Candidate in_directory;
 
 	if (given == NULL)
 		return;
 	command[0] = program_path(options, "postgres");
-	likely_directory = given;
+	given_directory = given;
+	if (getcwd(working_directory, sizeof(working_directory)) == NULL)
+		strlcpy(working_directory, "/", sizeof(working_directory));
 	use_directory(given);
 	if (access(psprintf("%s/PG_VERSION", given), F_OK) != 0 && ask("data_directory") != NULL)
 	{
@@ -127,10 +177,26 @@ config_find(Options *options)
 		is_known = true;
 		return;
 	}
-	is_known = use_last_command_line(given) && leads_to(given);
-	if (!is_known)
+
+	is_known = true;
+	if (use_last_command_line(given) && !arguments_name_other_cluster())
+		last_start = try_candidate(given);
+	if (last_start == CANDIDATE_MATCHES)
+		return;
+
+	/* If the last start's own file has errors, another that happens to be valid is no substitute. */
+	if (last_start == CANDIDATE_REJECTED)
+		rejected_file = file_in_arguments();
+	if (rejected_file == NULL || strcmp(rejected_file, psprintf("%s/postgresql.conf", given)) == 0)
+	{
 		use_directory(given);
-	is_known = is_known || leads_to(given) || find_in_debian_layout(given);
+		in_directory = try_candidate(given);
+		if (in_directory == CANDIDATE_MATCHES || find_in_debian_layout(given))
+			return;
+		use_directory(given);
+		rejected_file = in_directory == CANDIDATE_REJECTED ? file_in_arguments() : NULL;
+	}
+	is_known = false;
 }
 
 /* False if no configuration was found, or it does not parse. */
@@ -140,18 +206,36 @@ config_is_known(void)
 	return is_known;
 }
 
-/* What this build says of a configuration that it cannot use, or "". */
+/* What the server says about the configuration in the directory that was given to -D. */
 char *
 config_complaints(void)
 {
-	StringInfoData output;
+	return run_command("data_directory").err.data;
+}
 
-	if (is_known)
-		return pstrdup("");
-	use_directory(likely_directory);
-	command[FIRST_ARGUMENT - 1] = "data_directory";
-	(void) program_run(command, STDERR_FILENO, &output);
-	return output.data;
+/* The main configuration file, even if it has errors; or NULL if none was found. */
+const char *
+config_file(void)
+{
+	static const char *file;
+
+	if (file == NULL)
+		file = is_known ? ask("config_file") : rejected_file;
+	return file;
+}
+
+/* The arguments that lead the server to that file.  The list ends with NULL. */
+const char *const *
+config_arguments(void)
+{
+	return command + FIRST_ARGUMENT;
+}
+
+/* Where to run the server with those arguments. */
+const char *
+config_working_directory(void)
+{
+	return working_directory;
 }
 
 /* A setting's value, or NULL if it is empty or unknown. */

@@ -13,6 +13,9 @@
 extern void config_find(Options *options);
 extern bool config_is_known(void);
 extern char *config_complaints(void);
+extern const char *config_file(void);
+extern const char *const *config_arguments(void);
+extern const char *config_working_directory(void);
 extern const char *configured_value(const char *name);
 extern const char *configured_ring_directory(const Options *options);
 

@@ -18,12 +18,12 @@
 #include "recovery/pending_notes.h"
 #include "ring/contents.h"
 
-typedef struct Verdict
+typedef struct RingStatus
 {
 	const char *state;
 	const char *keep_because; /* NULL if the file may be removed */
-	bool can_force;
-} Verdict;
+	bool can_force; /* --force overrides keep_because */
+} RingStatus;
 
 static RingEntry *
 list_directory(const char *directory, int *count)
@@ -58,45 +58,45 @@ is_needed(const RingFile *file)
 	}
 }
 
-/* Open and lock a ring, and say what it is. */
-static Verdict
-judge(RingFile *file, const RingEntry *entry)
+/* Open and lock a ring, and find its state and whether it may be removed. */
+static RingStatus
+classify_ring(RingFile *file, const RingEntry *entry)
 {
 	ringfile_open(file, entry->path);
 	ringfile_lock(file, false);
 	if (file->condition == RING_LOCKED)
-		return (Verdict){"in_use", "A running server is using it."};
+		return (RingStatus){"in_use", "A running server is using it."};
 	if (file->condition == RING_DENIED || (file->condition == RING_UNREADABLE && !file->has_header))
-		return (Verdict){"inaccessible", file->problem, file->condition == RING_UNREADABLE};
+		return (RingStatus){"inaccessible", file->problem, file->condition == RING_UNREADABLE};
 	if (file->condition == RING_NEWER)
-		return (Verdict){"newer_format", file->problem};
+		return (RingStatus){"newer_format", file->problem};
 	if (entry->orphan)
-		return (Verdict){"orphan",
+		return (RingStatus){"orphan",
 						 ringfile_is_empty(file) ? NULL :
 												   "It was set aside, but may still hold commits.",
 						 true};
 	if (!file->has_header)
-		return (Verdict){"damaged",
+		return (RingStatus){"damaged",
 						 ringfile_has_range(file) ?
 							 "Its header is damaged, but it may still hold commits." :
 							 NULL,
 						 true};
 	if (chdir(file->header.owner.path) != 0 || access("global/pg_control", F_OK) != 0)
 		return (
-			Verdict){"owner_not_found",
-					 "Its data directory is not to be seen, but may be unmounted, moved or in a container.",
+			RingStatus){"owner_not_found",
+					 "Its data directory was not found, but may be unmounted, moved or in a container.",
 					 true};
 	if (is_needed(file))
-		return (Verdict){"needed", "Its data directory has crashed, and needs it to start."};
+		return (RingStatus){"needed", "Its data directory has crashed, and needs it to start."};
 
-	/* The cluster that was here may have been moved away, marker and all. */
+	/* The cluster that made the ring may have been moved away, together with its marker. */
 	if (!ringfile_is_owned_by(file, ".") ||
 		!(ringfile_is_empty(file) || note_is_spent(file->header.nonce)))
 		return (
-			Verdict){"owner_not_found",
+			RingStatus){"owner_not_found",
 					 "Another cluster has the path of its data directory, which may have been moved.",
 					 true};
-	return (Verdict){"abandoned", NULL};
+	return (RingStatus){"abandoned", NULL};
 }
 
 int
@@ -110,20 +110,20 @@ command_list(const Options *options)
 	for (int i = 0; i < count; i++)
 	{
 		RingFile file;
-		Verdict verdict = judge(&file, &entries[i]);
+		RingStatus status = classify_ring(&file, &entries[i]);
 		struct stat st;
 
 		if (i > 0 && !options->json)
 			putchar('\n');
 		output_begin(options->json);
 		output_text("nonce", psprintf(NONCE_FORMAT, NONCE_ARG(entries[i].nonce)));
-		output_text("state", verdict.state);
+		output_text("state", status.state);
 		output_text("owner", file.has_header ? file.header.owner.path : NULL);
 		output_text("ring_file", file.path);
 		output_number("file_bytes", stat(file.path, &st) == 0 ? st.st_size : 0);
 		if (file.condition == RING_OK)
 			output_number("undrained_bytes",
-						  verdict.keep_because == NULL || ringfile_is_empty(&file) ?
+						  status.keep_because == NULL || ringfile_is_empty(&file) ?
 							  0 :
 							  file.end - file.start);
 		else
@@ -151,16 +151,16 @@ command_remove(const Options *options)
 	for (int i = 0; i < count; i++)
 	{
 		RingFile file;
-		Verdict verdict;
+		RingStatus status;
 
 		if (entries[i].nonce != nonce)
 			continue;
-		verdict = judge(&file, &entries[i]);
-		if (verdict.keep_because != NULL && !(verdict.can_force && options->force))
+		status = classify_ring(&file, &entries[i]);
+		if (status.keep_because != NULL && !(status.can_force && options->force))
 			ereport(FATAL, errmsg("will not remove ring file \"%s\"", file.path),
-					errdetail("%s", verdict.keep_because),
+					errdetail("%s", status.keep_because),
 					errhint("%s",
-							verdict.can_force ?
+							status.can_force ?
 								"If no cluster will need its commits, use --force." :
 								"A clean stop of its server removes it, and so does \"pg_nvwal drain\" after a crash."));
 		if (unlink(file.path) != 0)

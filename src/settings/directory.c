@@ -22,7 +22,7 @@
 /* Room for "/<system identifier>-<nonce>.orphan". */
 #define MAX_DIRECTORY_LENGTH (MAXPGPATH - 64)
 
-/* The result does not depend on the working directory, which an errand changes. */
+/* The result does not depend on the working directory, which a child process may have changed. */
 char *
 directory_absolute(const char *setting)
 {
@@ -75,7 +75,7 @@ ancestor_to_create_in(const char *setting, const Medium *medium)
 }
 
 /* Raise an error unless the directory is on this medium. */
-static void
+void
 directory_check_medium(const char *directory, const Medium *medium)
 {
 	FilesystemProbe probe = filesystem_probe(directory);
@@ -161,6 +161,25 @@ directory_prepare(void)
 	return directory;
 }
 
+/*
+ * As directory_prepare(), but create nothing and leave the medium unchecked.  If a start would
+ * create the directory, return the one that it would be created in.
+ */
+char *
+directory_or_ancestor(void)
+{
+	char *ancestor = ancestor_to_create_in(settings.directory, settings.medium);
+
+	return ancestor != NULL ? ancestor : directory_resolve(settings.directory);
+}
+
+/* Is this an error in the value itself?  After any other, the server starts without a ring. */
+bool
+directory_error_stops_start(int sqlerrcode)
+{
+	return sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE || sqlerrcode == ERRCODE_NAME_TOO_LONG;
+}
+
 /* Keep ALTER SYSTEM from storing a new directory that no start could use. */
 bool
 directory_check_hook(char **value, void **extra, GucSource source)
@@ -169,7 +188,7 @@ directory_check_hook(char **value, void **extra, GucSource source)
 	struct stat current;
 	struct stat st;
 
-	/* The device of the one in use may hang, so nothing is written to that. */
+	/* The device of the current directory may hang, so never write to that. */
 	if (ActivePortal == NULL || ActivePortal->commandTag != CMDTAG_ALTER_SYSTEM ||
 		(*value)[0] == '\0' || strcmp(*value, settings.directory) == 0)
 		return true;

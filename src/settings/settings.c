@@ -40,7 +40,7 @@ static const struct config_enum_entry lost_ring_choices[] = {
 	{NULL, 0, false},
 };
 
-/* The settings that can be wrong, and what would be right. */
+/* The settings whose bad values stop the start, each with a hint on the valid ones. */
 static const struct
 {
 	const char *name;
@@ -111,6 +111,7 @@ writer_for(const Medium *row, const char *mode_name)
 			errhint("Set \"nvwal.mode\" to auto or %s.", row->writers[0]->mode));
 }
 
+/* Which setting cannot work because the server lacks the core hook?  NULL if none. */
 static const char *
 find_need_for_hook(void)
 {
@@ -139,7 +140,7 @@ change_default(const char *name, int value)
 	SetConfigOption(name, psprintf("%d", value), PGC_POSTMASTER, PGC_S_DYNAMIC_DEFAULT);
 }
 
-/* For a ring that commits are copied to. */
+/* Change core's defaults to suit mode staged, in which commits are copied to the ring. */
 static void
 change_core_defaults(void)
 {
@@ -149,7 +150,7 @@ change_core_defaults(void)
 	 */
 	change_default("wal_buffers", STAGED_WAL_BUFFERS / XLOG_BLCKSZ);
 
-	/* A prompt drain keeps little at risk, and whoever is sent only drained WAL close behind. */
+	/* Draining promptly keeps few commits at risk, and readers of drained WAL close behind. */
 	change_default("wal_writer_delay", PROMPT_DRAIN_DELAY);
 }
 
@@ -231,7 +232,7 @@ define_variables(void)
 	MarkGUCPrefixReserved("nvwal");
 }
 
-/* page_images.c says why. */
+/* Hint bits must be WAL-logged while there is a ring.  page_images.c says why. */
 static void
 log_hints(void)
 {

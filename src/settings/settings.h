@@ -45,5 +45,8 @@ extern void settings_define(void);
 extern bool directory_check_hook(char **value, void **extra, GucSource source);
 extern char *directory_absolute(const char *setting);
 extern char *directory_prepare(void);
+extern char *directory_or_ancestor(void);
+extern void directory_check_medium(const char *directory, const Medium *medium);
+extern bool directory_error_stops_start(int sqlerrcode);
 
 #endif

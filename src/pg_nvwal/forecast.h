@@ -1,0 +1,41 @@
+/*-------------------------------------------------------------------------
+ *
+ * forecast.h
+ *	  Find out what a start would make of a cluster's settings.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef NVWAL_FORECAST_H
+#define NVWAL_FORECAST_H
+
+#include "pg_nvwal/options.h"
+
+/* Flags for forecast_start(). */
+#define FORECAST_PROBE_DEVICE 0x01 /* write to the ring's directory, to learn its medium */
+#define FORECAST_READ_HBA 0x02
+
+/* Something that stops the start, or that the server would start without. */
+typedef struct Finding
+{
+	bool stops_start;
+	const char *message;
+	const char *detail; /* ends with where the settings are set; may be "" */
+	const char *hint;	/* may be "" */
+	struct Finding *next;
+} Finding;
+
+typedef struct Forecast
+{
+	const char *not_checked; /* a sentence on why nothing is known, or NULL */
+	const Finding *refusal;	 /* the first finding that stops the start, or NULL */
+	Finding *findings;
+	bool preloads_nvwal;
+
+	/* Known only if it does */
+	bool lacks_hook;
+	bool has_recovery_target;
+} Forecast;
+
+extern Forecast forecast_start(const Options *options, int flags);
+
+#endif

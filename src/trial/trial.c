@@ -1,0 +1,231 @@
+/*-------------------------------------------------------------------------
+ *
+ * trial.c
+ *	  Judge the settings as a start would, without starting.
+ *
+ * For a setting that is computed at run time, "postgres -C" does all that a start does up to the
+ * creation of shared memory: it reads the configuration, loads the libraries and calls their
+ * request hooks.  pg_nvwal runs that in a scratch data directory, since it takes the lock file.
+ * This file adds the checks that a start makes later, by calling the same functions.
+ *
+ * A FATAL error means that the server would not start.  A WARNING means that it would, but without
+ * its ring or without one of its settings.
+ *
+ * Never change to the real data directory here.  At exit the server removes "postmaster.pid" from
+ * its working directory, and the real one may belong to a running server.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "access/xlog.h"
+#include "access/xlogrecovery.h"
+#include "libpq/hba.h"
+#include "lifecycle/lifecycle.h"
+#include "miscadmin.h"
+#include "port/fileops.h"
+#include "port/server.h"
+#include "postmaster/postmaster.h"
+#include "ring/ringfile.h"
+#include "segment/segcheck.h"
+#include "settings/settings.h"
+#include "storage/ipc.h"
+#include "trial/answer.h"
+#include "trial/parse.h"
+#include "trial/trial.h"
+
+#define NO_RING_DETAIL "The server would run without a ring, so commits would wait for fsync."
+
+static bool
+is_trial(void)
+{
+	return answer_option(TRIAL_DATA_DIRECTORY) != NULL;
+}
+
+/* "postgres -C" hides all but FATAL errors.  Show nvwal's warnings, but not other libraries'. */
+static void
+show_warnings(bool show)
+{
+	SetConfigOption("log_min_messages", show ? "warning" : "fatal", PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+/* Called before the settings are defined.  A request to parse something ends the process. */
+void
+trial_begin(void)
+{
+	const char *file = answer_option(TRIAL_PARSE_FILE);
+	const char *list = answer_option(TRIAL_SPLIT_LIST);
+
+	if (!is_trial())
+		return;
+	show_warnings(true);
+	if (file != NULL)
+		parse_configuration(file, answer_option(TRIAL_DATA_DIRECTORY));
+	if (list != NULL)
+		parse_library_list(list);
+	if (file != NULL || list != NULL)
+		proc_exit(0);
+
+	answer_record(RECORD_LOADED, NULL, NULL);
+	if (!server->has_hook)
+		answer_record(RECORD_LACKS_HOOK, NULL, NULL);
+	if (recoveryTarget != RECOVERY_TARGET_UNSET)
+		answer_record(RECORD_HAS_TARGET, NULL, NULL);
+}
+
+void
+trial_end_of_init(void)
+{
+	if (is_trial())
+		show_warnings(false);
+}
+
+/*
+ * On a frozen filesystem this blocks until pg_nvwal gives up and kills us.  The file has no name,
+ * so nothing is left behind when the filesystem thaws.
+ */
+static void
+wait_for_device(const char *directory)
+{
+	int fd;
+
+	answer_record(RECORD_PROBING, NULL, NULL);
+	fd = open(directory, O_TMPFILE | O_WRONLY | O_DSYNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	if (fd >= 0 && write(fd, "", 1) != 1)
+		elog(DEBUG1, "could not write in directory \"%s\": %m", directory);
+	close_keeping_errno(fd);
+	answer_record(RECORD_PROBED, NULL, NULL);
+}
+
+/* This cluster's present rings count as free space, since a start removes them first. */
+static void
+judge_free_space(const char *directory)
+{
+	const char *prefix = psprintf(UINT64_FORMAT "-", GetSystemIdentifier());
+	int count = 0;
+	const RingEntry *entries = ringfile_list(directory, &count);
+	struct statvfs fs;
+	struct stat st;
+	uint64 room;
+
+	/* ramfs, and tmpfs without a limit, report no blocks at all. */
+	if (statvfs(directory, &fs) != 0 || fs.f_blocks == 0)
+		return;
+	room = (uint64) fs.f_bavail * fs.f_frsize;
+	for (int i = 0; i < count; i++)
+		if (!entries[i].orphan &&
+			strncmp(last_dir_separator(entries[i].path) + 1, prefix, strlen(prefix)) == 0 &&
+			stat(entries[i].path, &st) == 0)
+			room += st.st_size;
+
+	/* The file is a little larger than the ring. */
+	if (room <= (uint64) settings.size_mb << 20)
+		ereport(WARNING,
+				errmsg("ring directory \"%s\" has no room for a ring of %d MB", directory,
+					   settings.size_mb),
+				errdetail(NO_RING_DETAIL), errhint("Lower \"nvwal.size\" or free some space."));
+}
+
+static void
+judge_directory(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	answer_set_subject("nvwal.directory");
+	PG_TRY();
+	{
+		const char *directory = directory_or_ancestor();
+
+		store_check_environment(settings.medium->store);
+		if (answer_option(TRIAL_PROBE_DEVICE) != NULL)
+		{
+			wait_for_device(directory);
+			answer_set_subject("nvwal.directory nvwal.medium");
+			directory_check_medium(directory, settings.medium);
+			answer_set_subject("nvwal.directory");
+			judge_free_space(directory);
+		}
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		if (directory_error_stops_start(error->sqlerrcode))
+			PG_RE_THROW();
+		FlushErrorState();
+		error->elevel = WARNING;
+		error->detail = error->detail ? psprintf("%s  " NO_RING_DETAIL, error->detail) :
+										NO_RING_DETAIL;
+		answer_set_subject(NULL);
+		ThrowErrorData(error);
+	}
+	PG_END_TRY();
+}
+
+/* A setting that keeps a good ring from taking commits, in the words of inactive_reason. */
+static const char *
+find_inactive_reason(void)
+{
+	if (!settings.wants_ring)
+		return settings.needs_hook;
+	if (!settings.enabled)
+		return "nvwal.enabled is off";
+	if (!XLogIsNeeded())
+		return "wal_level is minimal";
+	if (!fullPageWrites && !path_exists(STANDBY_SIGNAL_FILE))
+		return "full_page_writes is off";
+	return NULL;
+}
+
+/* Core makes these two checks only once the server has begun to start. */
+static void
+judge_core_files(void)
+{
+	if (answer_option(TRIAL_READ_HBA) != NULL && !load_hba())
+		ereport(FATAL, errmsg("could not load \"%s\"", HbaFileName));
+	if (path_exists(RECOVERY_SIGNAL_FILE) && !path_exists(STANDBY_SIGNAL_FILE) &&
+		recoveryRestoreCommand[0] == '\0')
+		ereport(FATAL, errmsg("there is a recovery.signal file, but no \"restore_command\""),
+				errhint("Set \"restore_command\", or remove the file."));
+}
+
+/* Called in the request hook.  The order is that of a real start. */
+void
+trial_judge_settings(void)
+{
+	char *scratch_directory = DataDir;
+	const char *inactive_reason;
+
+	if (!is_trial())
+		return;
+	show_warnings(true);
+	DataDir = pstrdup(answer_option(TRIAL_DATA_DIRECTORY));
+	checkDataDir();
+
+	if (settings.wants_ring)
+	{
+		watchdog_require();
+		judge_directory();
+	}
+	answer_set_subject("nvwal.write_method");
+	if (server->has_hook)
+		segcheck_settings(&segment_setup);
+
+	answer_set_subject("nvwal.directory");
+	inactive_reason = find_inactive_reason();
+	if (inactive_reason != NULL)
+		ereport(WARNING, errmsg("nvwal would use no ring, because %s", inactive_reason),
+				errdetail("Commits would wait for fsync."));
+	answer_set_subject(NULL);
+	judge_core_files();
+
+	DataDir = scratch_directory;
+	show_warnings(false);
+}
