@@ -4,7 +4,7 @@
  *	  The check command: can this build run that cluster?
  *
  * It compares the cluster with this build's constants and features, has the server judge the
- * settings (see forecast.c), and asks a running server what its databases use.
+ * settings (see preflight.c), and asks a running server what its databases use.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,7 +20,7 @@
 #include "pg_nvwal/child.h"
 #include "pg_nvwal/cluster.h"
 #include "pg_nvwal/config.h"
-#include "pg_nvwal/forecast.h"
+#include "pg_nvwal/preflight.h"
 #include "pg_nvwal/program.h"
 #include "pg_nvwal/query.h"
 #include "pg_nvwal/sources.h"
@@ -318,23 +318,23 @@ check_last_build(void)
 static bool
 check_start(const Options *options, bool is_running)
 {
-	const Forecast forecast = forecast_start(options, FORECAST_PROBE_DEVICE |
-														  (is_running ? 0 : FORECAST_READ_HBA));
+	const Preflight preflight = preflight_run(options, PREFLIGHT_PROBE_DEVICE |
+														  (is_running ? 0 : PREFLIGHT_READ_HBA));
 
-	for (const Finding *finding = forecast.findings; finding != NULL; finding = finding->next)
+	for (const Finding *finding = preflight.findings; finding != NULL; finding = finding->next)
 		report_finding(finding);
-	if (forecast.not_checked != NULL)
-		problem("%s", forecast.not_checked);
-	if (forecast.not_checked != NULL || forecast.refusal != NULL)
+	if (preflight.not_checked != NULL)
+		problem("%s", preflight.not_checked);
+	if (preflight.not_checked != NULL || preflight.refusal != NULL)
 		return false;
 
-	if (!forecast.preloads_nvwal && configured_value("nvwal.directory") != NULL)
+	if (!preflight.preloads_nvwal && configured_value("nvwal.directory") != NULL)
 		report_finding(&(Finding){
 			false, "nvwal would use no ring, because it is not preloaded",
 			sources_of_settings(options, "shared_preload_libraries nvwal.directory"),
 			"Add nvwal to \"shared_preload_libraries\"."});
 	//RING
-	return forecast.preloads_nvwal;
+	return preflight.preloads_nvwal;
 }
 
 /* Returns true if pg_hba.conf was checked too. */

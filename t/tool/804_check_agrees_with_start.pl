@@ -202,7 +202,7 @@ write_file("$data/postmaster.opts", $options);
 note 'a crashed cluster';
 $node->start;
 my ($note, $ring) = $node->crash_with_commits;
-my $before = $node->fingerprint . slurp_file("$data/postmaster.pid");
+my $before = $node->fingerprint . "@{[ glob qq{$data/*} ]}";
 is((check())[0] . (status())[0], '02', 'it will start');
 with_lines(
 	$auto,
@@ -215,7 +215,7 @@ with_lines(
 		is(($node->pg_nvwal('status', '--ring', $ring))[0],
 			2, 'a ring that is named for a rescue is judged by itself');
 	});
-is($node->fingerprint . slurp_file("$data/postmaster.pid"),
+is($node->fingerprint . "@{[ glob qq{$data/*} ]}",
 	$before, 'nothing has changed');
 with_lines(
 	$auto,

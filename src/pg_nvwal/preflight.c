@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * forecast.c
+ * preflight.c
  *	  Find out what a start would make of a cluster's settings.
  *
  * The server program and the module judge every value themselves: see src/trial/trial.c.  This file
@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #include "pg_nvwal/config.h"
-#include "pg_nvwal/forecast.h"
+#include "pg_nvwal/preflight.h"
 #include "pg_nvwal/program.h"
 #include "pg_nvwal/sources.h"
 
@@ -28,16 +28,16 @@ join_sentences(const char *first, const char *second)
 }
 
 static void
-add_finding(Forecast *forecast, Finding finding)
+add_finding(Preflight *preflight, Finding finding)
 {
-	Finding **link = &forecast->findings;
+	Finding **link = &preflight->findings;
 
 	while (*link != NULL)
 		link = &(*link)->next;
 	*link = palloc(sizeof(Finding));
 	**link = finding;
-	if (finding.stops_start && forecast->refusal == NULL)
-		forecast->refusal = *link;
+	if (finding.stops_start && preflight->refusal == NULL)
+		preflight->refusal = *link;
 }
 
 static bool
@@ -48,12 +48,12 @@ has_own_context(const Message *message)
 }
 
 static void
-add_message(Forecast *forecast, const Options *options, const Message *message, bool stops_start)
+add_message(Preflight *preflight, const Options *options, const Message *message, bool stops_start)
 {
 	const char *place = has_own_context(message) ? psprintf("See %s.", message->context) :
 												   sources_of_message(options, message);
 
-	add_finding(forecast, (Finding){stops_start, message->text,
+	add_finding(preflight, (Finding){stops_start, message->text,
 									join_sentences(message->detail, place), message->hint});
 }
 
@@ -71,25 +71,25 @@ is_error(const Message *message, bool preloads_nvwal)
 }
 
 static void
-add_messages(Forecast *forecast, const Options *options, const ScratchRun *run)
+add_messages(Preflight *preflight, const Options *options, const ScratchRun *run)
 {
 	const bool has_failed = run->status != 0;
 
 	for (const Message *message = run->messages; message != NULL; message = message->next)
 		if (strcmp(message->severity, "FATAL") == 0 || strcmp(message->severity, "PANIC") == 0)
 		{
-			if (forecast->refusal == NULL || strstr(message->text, "contains errors") == NULL)
-				add_message(forecast, options, message, true);
+			if (preflight->refusal == NULL || strstr(message->text, "contains errors") == NULL)
+				add_message(preflight, options, message, true);
 			return;
 		}
-		else if (has_failed && is_error(message, forecast->preloads_nvwal))
-			add_message(forecast, options, message, true);
+		else if (has_failed && is_error(message, preflight->preloads_nvwal))
+			add_message(preflight, options, message, true);
 		else if (!has_failed && strcmp(message->severity, "WARNING") == 0 &&
-				 forecast->preloads_nvwal)
-			add_message(forecast, options, message, false);
+				 preflight->preloads_nvwal)
+			add_message(preflight, options, message, false);
 
-	if (has_failed && forecast->refusal == NULL)
-		add_finding(forecast,
+	if (has_failed && preflight->refusal == NULL)
+		add_finding(preflight,
 					(Finding){true,
 							  psprintf("the server failed as it loaded its libraries: %s",
 									   wait_result_to_str(run->status)),
@@ -102,9 +102,9 @@ run_trial(const Options *options, int flags, ScratchRun *run)
 	const char *settings[4] = {psprintf("config_file=%s", config_file())};
 	int count = 1;
 
-	if (flags & FORECAST_PROBE_DEVICE)
+	if (flags & PREFLIGHT_PROBE_DEVICE)
 		settings[count++] = TRIAL_PROBE_DEVICE "=on";
-	if (flags & FORECAST_READ_HBA)
+	if (flags & PREFLIGHT_READ_HBA)
 		settings[count++] = TRIAL_READ_HBA "=on";
 	return scratch_run(options, config_arguments(), settings, SCRATCH_WITH_CONFIGURATION, run);
 }
@@ -124,16 +124,16 @@ find_obstacle(const Options *options)
 	return NULL;
 }
 
-Forecast
-forecast_start(const Options *options, int flags)
+Preflight
+preflight_run(const Options *options, int flags)
 {
-	Forecast forecast = {.not_checked = find_obstacle(options)};
+	Preflight preflight = {.not_checked = find_obstacle(options)};
 	ScratchRun run;
 
-	if (forecast.not_checked != NULL)
-		return forecast;
+	if (preflight.not_checked != NULL)
+		return preflight;
 	if (!run_trial(options, flags, &run))
-		return (Forecast){
+		return (Preflight){
 			.not_checked =
 				"The settings were not checked, because no temporary directory could be made.  Set TMPDIR to a writable directory."};
 
@@ -141,24 +141,24 @@ forecast_start(const Options *options, int flags)
 	if (run.timed_out && scratch_has_record(&run, RECORD_PROBING) &&
 		!scratch_has_record(&run, RECORD_PROBED))
 	{
-		forecast = forecast_start(options, flags & ~FORECAST_PROBE_DEVICE);
-		add_finding(&forecast,
+		preflight = preflight_run(options, flags & ~PREFLIGHT_PROBE_DEVICE);
+		add_finding(&preflight,
 					(Finding){false, "the device of the ring directory is stalled",
 							  join_sentences(
 								  "The server would run without a ring, or wait for the device if commits are in one.",
 								  sources_of_settings(options, "nvwal.directory")),
 							  "Check the device, and whether its filesystem is frozen."});
-		return forecast;
+		return preflight;
 	}
 	if (run.timed_out)
-		return (Forecast){
+		return (Preflight){
 			.not_checked = psprintf(
 				"The settings were not checked, because the server did not answer in %d seconds.  Check the devices of pg_wal and of the ring.",
 				SCRATCH_TIMEOUT_SECONDS)};
 
-	forecast.preloads_nvwal = scratch_has_record(&run, RECORD_LOADED);
-	forecast.lacks_hook = scratch_has_record(&run, RECORD_LACKS_HOOK);
-	forecast.has_recovery_target = scratch_has_record(&run, RECORD_HAS_TARGET);
-	add_messages(&forecast, options, &run);
-	return forecast;
+	preflight.preloads_nvwal = scratch_has_record(&run, RECORD_LOADED);
+	preflight.lacks_hook = scratch_has_record(&run, RECORD_LACKS_HOOK);
+	preflight.has_recovery_target = scratch_has_record(&run, RECORD_HAS_TARGET);
+	add_messages(&preflight, options, &run);
+	return preflight;
 }

@@ -1,18 +1,18 @@
 /*-------------------------------------------------------------------------
  *
- * forecast.h
+ * preflight.h
  *	  Find out what a start would make of a cluster's settings.
  *
  *-------------------------------------------------------------------------
  */
-#ifndef NVWAL_FORECAST_H
-#define NVWAL_FORECAST_H
+#ifndef NVWAL_PREFLIGHT_H
+#define NVWAL_PREFLIGHT_H
 
 #include "pg_nvwal/options.h"
 
-/* Flags for forecast_start(). */
-#define FORECAST_PROBE_DEVICE 0x01 /* write to the ring's directory, to learn its medium */
-#define FORECAST_READ_HBA 0x02
+/* Flags for preflight_run(). */
+#define PREFLIGHT_PROBE_DEVICE 0x01 /* write to the ring's directory, to learn its medium */
+#define PREFLIGHT_READ_HBA 0x02
 
 /* Something that stops the start, or that the server would start without. */
 typedef struct Finding
@@ -24,7 +24,7 @@ typedef struct Finding
 	struct Finding *next;
 } Finding;
 
-typedef struct Forecast
+typedef struct Preflight
 {
 	const char *not_checked; /* a sentence on why nothing is known, or NULL */
 	const Finding *refusal;	 /* the first finding that stops the start, or NULL */
@@ -34,8 +34,8 @@ typedef struct Forecast
 	/* Known only if it does */
 	bool lacks_hook;
 	bool has_recovery_target;
-} Forecast;
+} Preflight;
 
-extern Forecast forecast_start(const Options *options, int flags);
+extern Preflight preflight_run(const Options *options, int flags);
 
 #endif
