@@ -333,7 +333,6 @@ check_start(const Options *options, bool is_running)
 			false, "nvwal would use no ring, because it is not preloaded",
 			sources_of_settings(options, "shared_preload_libraries nvwal.directory"),
 			"Add nvwal to \"shared_preload_libraries\"."});
-	//RING
 	return preflight.preloads_nvwal;
 }
 

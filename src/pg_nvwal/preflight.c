@@ -158,7 +158,6 @@ preflight_run(const Options *options, int flags)
 
 	preflight.preloads_nvwal = scratch_has_record(&run, RECORD_LOADED);
 	preflight.lacks_hook = scratch_has_record(&run, RECORD_LACKS_HOOK);
-	preflight.has_recovery_target = scratch_has_record(&run, RECORD_HAS_TARGET);
 	add_messages(&preflight, options, &run);
 	return preflight;
 }

@@ -30,10 +30,7 @@ typedef struct Preflight
 	const Finding *refusal;	 /* the first finding that stops the start, or NULL */
 	Finding *findings;
 	bool preloads_nvwal;
-
-	/* Known only if it does */
-	bool lacks_hook;
-	bool has_recovery_target;
+	bool lacks_hook; /* known only if it does */
 } Preflight;
 
 extern Preflight preflight_run(const Options *options, int flags);

@@ -28,7 +28,6 @@
 #define RECORD_PROBING "probing"	   /* the ring's device is about to be written to */
 #define RECORD_PROBED "probed"		   /* it has answered */
 #define RECORD_LACKS_HOOK "lacks_hook" /* the server has no core hook */
-#define RECORD_HAS_TARGET "has_target" /* a recovery target is set */
 #define RECORD_SETTING "setting"	   /* its name and value */
 #define RECORD_SOURCE "source"		   /* the file and line of the setting before it */
 #define RECORD_LIBRARY "library"	   /* a name from the list */

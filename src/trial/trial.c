@@ -74,8 +74,6 @@ trial_begin(void)
 	answer_record(RECORD_LOADED, NULL, NULL);
 	if (!server->has_hook)
 		answer_record(RECORD_LACKS_HOOK, NULL, NULL);
-	if (recoveryTarget != RECOVERY_TARGET_UNSET)
-		answer_record(RECORD_HAS_TARGET, NULL, NULL);
 }
 
 void
