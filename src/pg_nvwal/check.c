@@ -268,12 +268,12 @@ check_library_list(const Options *options, const char *setting)
 		if (strcmp(record->kind, RECORD_LIBRARY) == 0)
 			check_library(options, setting, record->first);
 		else if (strcmp(record->kind, RECORD_BAD_LIST) == 0)
-			report_finding(&(Finding){
-				false,
-				psprintf("\"%s\" is not a valid list, so none of its libraries would be loaded",
-						 setting),
-				sources_of_settings(options, setting),
-				"Separate the names with single commas, and leave none at the end."});
+			report_finding(&(
+				Finding){false,
+						 psprintf("\"%s\" is not a valid list, so none of its libraries would be loaded",
+								  setting),
+						 sources_of_settings(options, setting),
+						 "Separate the names with single commas, and leave none at the end."});
 }
 
 /* Report each feature among another build's options of configure that this one lacks. */
@@ -319,7 +319,7 @@ static bool
 check_start(const Options *options, bool is_running)
 {
 	const Preflight preflight = preflight_run(options, PREFLIGHT_PROBE_DEVICE |
-														  (is_running ? 0 : PREFLIGHT_READ_HBA));
+														   (is_running ? 0 : PREFLIGHT_READ_HBA));
 
 	for (const Finding *finding = preflight.findings; finding != NULL; finding = finding->next)
 		report_finding(finding);
@@ -329,10 +329,10 @@ check_start(const Options *options, bool is_running)
 		return false;
 
 	if (!preflight.preloads_nvwal && configured_value("nvwal.directory") != NULL)
-		report_finding(&(Finding){
-			false, "nvwal would use no ring, because it is not preloaded",
-			sources_of_settings(options, "shared_preload_libraries nvwal.directory"),
-			"Add nvwal to \"shared_preload_libraries\"."});
+		report_finding(
+			&(Finding){false, "nvwal would use no ring, because it is not preloaded",
+					   sources_of_settings(options, "shared_preload_libraries nvwal.directory"),
+					   "Add nvwal to \"shared_preload_libraries\"."});
 	return preflight.preloads_nvwal;
 }
 
@@ -381,7 +381,8 @@ check_server(const Options *options, const char *database)
 
 	for (size_t i = 0; i < lengthof(lacking); i++)
 		words = psprintf("%s,%s", words, lacking[i].hba_words);
-	if (query_run(options, database, "SELECT setting FROM pg_config WHERE name = 'CONFIGURE'", &rows))
+	if (query_run(options, database, "SELECT setting FROM pg_config WHERE name = 'CONFIGURE'",
+				  &rows))
 		compare_builds(rows.data);
 	if (!query_run(options, database, psprintf(HBA_QUERY, words), &rows))
 		problem(

@@ -68,8 +68,8 @@ try_candidate(const char *data_directory)
 
 	if (named == NULL)
 		return CANDIDATE_REJECTED;
-	if (stat(named, &one) == 0 && stat(data_directory, &other) == 0 &&
-		one.st_dev == other.st_dev && one.st_ino == other.st_ino)
+	if (stat(named, &one) == 0 && stat(data_directory, &other) == 0 && one.st_dev == other.st_dev &&
+		one.st_ino == other.st_ino)
 		return CANDIDATE_MATCHES;
 	return CANDIDATE_OTHER_CLUSTER;
 }
@@ -184,7 +184,8 @@ config_find(Options *options)
 	if (last_start == CANDIDATE_MATCHES)
 		return;
 
-	/* If the last start's own file has errors, another that happens to be valid is no substitute. */
+	/* If the last start's own file has errors, another that happens to be valid is no substitute.
+	 */
 	if (last_start == CANDIDATE_REJECTED)
 		rejected_file = file_in_arguments();
 	if (rejected_file == NULL || strcmp(rejected_file, psprintf("%s/postgresql.conf", given)) == 0)

@@ -54,12 +54,13 @@ add_message(Preflight *preflight, const Options *options, const Message *message
 												   sources_of_message(options, message);
 
 	add_finding(preflight, (Finding){stops_start, message->text,
-									join_sentences(message->detail, place), message->hint});
+									 join_sentences(message->detail, place), message->hint});
 }
 
 /*
  * Core reports each error in a configuration file at level LOG, and then fails with a summary.
- * Once nvwal is loaded, the only such file that is left is pg_hba.conf, whose errors have a context.
+ * Once nvwal is loaded, the only such file that is left is pg_hba.conf, whose errors have a
+ * context.
  */
 static bool
 is_error(const Message *message, bool preloads_nvwal)
@@ -144,17 +145,16 @@ preflight_run(const Options *options, int flags)
 		preflight = preflight_run(options, flags & ~PREFLIGHT_PROBE_DEVICE);
 		add_finding(&preflight,
 					(Finding){false, "the device of the ring directory is stalled",
-							  join_sentences(
-								  "The server would run without a ring, or wait for the device if commits are in one.",
-								  sources_of_settings(options, "nvwal.directory")),
+							  join_sentences("The server would run without a ring, or wait for the device if commits are in one.",
+											 sources_of_settings(options, "nvwal.directory")),
 							  "Check the device, and whether its filesystem is frozen."});
 		return preflight;
 	}
 	if (run.timed_out)
 		return (Preflight){
-			.not_checked = psprintf(
-				"The settings were not checked, because the server did not answer in %d seconds.  Check the devices of pg_wal and of the ring.",
-				SCRATCH_TIMEOUT_SECONDS)};
+			.not_checked =
+				psprintf("The settings were not checked, because the server did not answer in %d seconds.  Check the devices of pg_wal and of the ring.",
+						 SCRATCH_TIMEOUT_SECONDS)};
 
 	preflight.preloads_nvwal = scratch_has_record(&run, RECORD_LOADED);
 	preflight.lacks_hook = scratch_has_record(&run, RECORD_LACKS_HOOK);

@@ -22,7 +22,7 @@ typedef struct RingStatus
 {
 	const char *state;
 	const char *keep_because; /* NULL if the file may be removed */
-	bool can_force; /* --force overrides keep_because */
+	bool can_force;			  /* --force overrides keep_because */
 } RingStatus;
 
 static RingEntry *
@@ -72,20 +72,21 @@ classify_ring(RingFile *file, const RingEntry *entry)
 		return (RingStatus){"newer_format", file->problem};
 	if (entry->orphan)
 		return (RingStatus){"orphan",
-						 ringfile_is_empty(file) ? NULL :
-												   "It was set aside, but may still hold commits.",
-						 true};
+							ringfile_is_empty(file) ?
+								NULL :
+								"It was set aside, but may still hold commits.",
+							true};
 	if (!file->has_header)
 		return (RingStatus){"damaged",
-						 ringfile_has_range(file) ?
-							 "Its header is damaged, but it may still hold commits." :
-							 NULL,
-						 true};
+							ringfile_has_range(file) ?
+								"Its header is damaged, but it may still hold commits." :
+								NULL,
+							true};
 	if (chdir(file->header.owner.path) != 0 || access("global/pg_control", F_OK) != 0)
 		return (
 			RingStatus){"owner_not_found",
-					 "Its data directory was not found, but may be unmounted, moved or in a container.",
-					 true};
+						"Its data directory was not found, but may be unmounted, moved or in a container.",
+						true};
 	if (is_needed(file))
 		return (RingStatus){"needed", "Its data directory has crashed, and needs it to start."};
 
@@ -94,8 +95,8 @@ classify_ring(RingFile *file, const RingEntry *entry)
 		!(ringfile_is_empty(file) || note_is_spent(file->header.nonce)))
 		return (
 			RingStatus){"owner_not_found",
-					 "Another cluster has the path of its data directory, which may have been moved.",
-					 true};
+						"Another cluster has the path of its data directory, which may have been moved.",
+						true};
 	return (RingStatus){"abandoned", NULL};
 }
 

@@ -25,9 +25,9 @@
 #define SEVERITY_END ":  "
 
 /* These make the messages readable here, whatever the configuration says about logging. */
-static const char *const logging_settings[] = {
-	"lc_messages=C",	"log_destination=stderr",	"log_error_verbosity=default",
-	"log_line_prefix=", "log_min_messages=warning", NULL};
+static const char *const logging_settings[] =
+	{"lc_messages=C",	 "log_destination=stderr",	 "log_error_verbosity=default",
+	 "log_line_prefix=", "log_min_messages=warning", NULL};
 
 /*
  * Link what a setting may name by a relative path, such as a certificate.  Leave out the

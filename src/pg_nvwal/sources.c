@@ -170,10 +170,13 @@ sources_of_message(const Options *options, const Message *message)
 	if (text.len > 0)
 		return text.data;
 
-	/* Of a file that it cannot load, such as a certificate or a library, core gives only the name. */
+	/* Of a file that it cannot load, such as a certificate or a library, core gives only the name.
+	 */
 	for (const Source *source = sources; source != NULL; source = source->next)
 		if (strstr(message->text, psprintf("file \"%s\"", source->value)) != NULL)
 			append_sentence(&text, source);
+	if (text.len == 0 && strstr(message->text, "certificate") != NULL)
+		append_mentioned(&text, "ssl", false);
 	if (text.len == 0 && (strstr(message->text, "could not access file") != NULL ||
 						  strstr(message->text, " library \"") != NULL))
 		append_mentioned(&text, "shared_preload_libraries", false);

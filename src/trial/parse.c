@@ -60,6 +60,6 @@ parse_library_list(const char *list)
 		answer_record(RECORD_BAD_LIST, NULL, NULL);
 		return;
 	}
-	foreach (cell, names)
+	foreach(cell, names)
 		answer_record(RECORD_LIBRARY, lfirst(cell), NULL);
 }

@@ -85,10 +85,9 @@ sub agree
 	return if $outcome eq 'ring';
 	like($report, qr/$cause/, "$name: check gives the cause");
 	like($report, qr/\Q$place\E(?!\d)/, "$name: check names the place");
-	like(
-		join(' ', map { $_ // '' } @$status{qw(summary detail)}),
-		qr/\Q$place\E(?!\d)/,
-		"$name: so does status") if $outcome eq 'refused';
+	like(join(' ', map { $_ // '' } @$status{qw(summary detail)}),
+		qr/\Q$place\E(?!\d)/, "$name: so does status")
+	  if $outcome eq 'refused';
 	return;
 }
 
@@ -105,7 +104,8 @@ with_lines(
 			'check finds what would stop the next start');
 	});
 is((check())[0], 0, 'and passes once that is gone');
-is(slurp_file("$data/postmaster.pid"), $pid_file, 'the lock file is untouched');
+is(slurp_file("$data/postmaster.pid"),
+	$pid_file, 'the lock file is untouched');
 $node->expect_ring;
 $node->stop;
 
@@ -124,7 +124,10 @@ my @cases = (
 	[ 'nvwal.medium = pmem', 'no ring', 'is not on medium "pmem"' ],
 	[ "nvwal.directory = '~/rings'", 'no ring', 'could not access ring' ],
 	[ "nvwal.directory = 'pg_wal'", 'refused', 'inside the data directory' ],
-	[ "nvwal.directory = '$spare/read-only'", 'no ring', 'Permission denied' ],
+	[
+		"nvwal.directory = '$spare/read-only'", 'no ring',
+		'Permission denied'
+	],
 	[
 		"nvwal.medium = block\nnvwal.mode = mapped",
 		'refused',
@@ -133,7 +136,9 @@ my @cases = (
 	[ 'nvwal.write_method = fast', 'refused', 'Use stock, direct' ],
 	[
 		"wal_init_zero = off\nnvwal.write_method = mmap",
-		HOOK ? ('refused', 'wal_init_zero') : ('no ring', 'needs the core hook')
+		HOOK
+		? ('refused', 'wal_init_zero')
+		: ('no ring', 'needs the core hook')
 	],
 	[
 		'nvwal.allow_unpatched = off',
@@ -147,6 +152,7 @@ my @cases = (
 	[ 'max_connections = 2', 'refused', 'must be less than' ],
 	[ 'shared_buffers = 1G', 'refused', 'Valid units' ],
 	[ 'shared_bufers = 1GB', 'refused', 'unrecognized configuration' ],
+	[ 'ssl = on', 'refused', 'certificate|SSL is not supported' ],
 	[ 'default_with_oids = on', 'refused', 'WITH OIDS' ]);
 
 mkdir "$spare/read-only", oct 500;
@@ -209,7 +215,9 @@ with_lines(
 	'nvwal.size = 64M',
 	sub {
 		my ($exit, $status) = status();
-		is("$exit $status->{state}", '3 refused', 'but not with a bad setting');
+		is( "$exit $status->{state}",
+			'3 refused',
+			'but not with a bad setting');
 		ok($status->{undrained_bytes} > 0 && $status->{ring_file} eq $ring,
 			'status still describes the ring');
 		is(($node->pg_nvwal('status', '--ring', $ring))[0],
@@ -249,8 +257,8 @@ rename $main, "$etc/postgresql.conf" or die "rename: $!";
 append_to_file("$etc/postgresql.conf",
 	"data_directory = '$data'\nhba_file = '$data/pg_hba.conf'\n");
 my @start = (
-	qw(pg_ctl start -D), $data,
-	'-l', "$spare/debian.log",
+	qw(pg_ctl start -D),
+	$data, '-l', "$spare/debian.log",
 	'-o', "-c 'config_file=$etc/postgresql.conf'");
 is((run_program(@start))[0], 0, 'the server starts');
 is((run_program(qw(pg_ctl stop -D), $data))[0], 0, 'and stops');

@@ -94,6 +94,10 @@ my $needs_timeline =
 $node->refuses($needs_timeline, 'a ring that was used with the hook');
 $node->pg_nvwal('discard');
 $node->refuses($needs_timeline, 'the same, once pg_nvwal has discarded it');
+like(join('|', $node->pg_nvwal('status')),
+	qr/^3\|.*$needs_timeline/s, 'status foresees that');
+like(join('|', $node->pg_nvwal('check')),
+	qr/^1\|.*$needs_timeline/s, 'and so does check');
 use_hook($node, 1);
 $node->start;
 is(timeline(), 2, 'that server takes the new timeline');
