@@ -209,8 +209,7 @@ do_without_ring(MemoryContext context)
 
 	MemoryContextSwitchTo(context);
 	error = CopyErrorData();
-	if (!is_restart && (error->sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE ||
-						error->sqlerrcode == ERRCODE_NAME_TOO_LONG))
+	if (!is_restart && directory_error_stops_start(error->sqlerrcode))
 		PG_RE_THROW();
 	FlushErrorState();
 	makering_report_failure(error);

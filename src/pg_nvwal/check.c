@@ -320,6 +320,7 @@ check_start(const Options *options, bool is_running)
 {
 	const Preflight preflight = preflight_run(options, PREFLIGHT_PROBE_DEVICE |
 														   (is_running ? 0 : PREFLIGHT_READ_HBA));
+	const Finding *refusal;
 
 	for (const Finding *finding = preflight.findings; finding != NULL; finding = finding->next)
 		report_finding(finding);
@@ -333,6 +334,8 @@ check_start(const Options *options, bool is_running)
 			&(Finding){false, "nvwal would use no ring, because it is not preloaded",
 					   sources_of_settings(options, "shared_preload_libraries nvwal.directory"),
 					   "Add nvwal to \"shared_preload_libraries\"."});
+	if (!is_running && (refusal = cluster_find_refusal(options, &preflight)) != NULL)
+		report_finding(refusal);
 	return preflight.preloads_nvwal;
 }
 

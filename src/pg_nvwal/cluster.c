@@ -14,10 +14,12 @@
 #include "access/xlog.h"
 #include "common/controldata_utils.h"
 #include "common/file_perm.h"
+#include "pg_nvwal/child.h"
 #include "pg_nvwal/cluster.h"
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/elog.h"
 #include "pg_nvwal/output.h"
+#include "pg_nvwal/sources.h"
 #include "port/fileops.h"
 #include "recovery/control.h"
 #include "recovery/discard.h"
@@ -191,12 +193,95 @@ may_have_missed_a_ring(const ClusterState *state)
 		   state->cluster->ring_file == NULL && !config_is_known();
 }
 
+/* Judge the ring as the server that the preflight has tried would. */
+static void
+examine_for_start(ClusterState *state, Cluster *cluster, const Preflight *preflight)
+{
+	cluster->starting = cluster->ring_file == NULL;
+	cluster->is_dry_run = true;
+	cluster->cannot_steer_recovery = preflight->lacks_hook;
+	recovery_examine(state, cluster);
+}
+
+/* Is there a directory in pg_replslot that stops a server without nvwal? */
+static bool
+needs_nvwal(void)
+{
+	return path_exists(MARKER_DIR) || path_exists(REPAIR_GUARD_DIR) ||
+		   path_exists(DISCARD_GUARD_DIR);
+}
+
+/* For "check": why the state of this stopped cluster would stop a start, or NULL. */
+const Finding *
+cluster_find_refusal(const Options *options, const Preflight *preflight)
+{
+	static Finding refusal;
+	Cluster cluster;
+	ClusterState state;
+
+	if (!preflight->preloads_nvwal)
+	{
+		if (!needs_nvwal())
+			return NULL;
+		refusal = (Finding){true, "this cluster needs nvwal to start, but does not preload it",
+							sources_of_settings(options, "shared_preload_libraries"),
+							"Add nvwal to \"shared_preload_libraries\", or see \"pg_nvwal status\"."};
+		return &refusal;
+	}
+
+	cluster = enter_cluster(options, true);
+	examine_for_start(&state, &cluster, preflight);
+	if (state.action == ACTION_REFUSE)
+	{
+		refusal_report(&state, DEBUG1);
+		refusal = (Finding){true, pstrdup(last_message), pstrdup(last_detail), pstrdup(last_hint)};
+	}
+	recovery_close(&state);
+	return state.action == ACTION_REFUSE ? &refusal : NULL;
+}
+
+/* Set the detail and the hint that print_status() shows. */
+static void
+set_explanation(const char *detail, const char *hint)
+{
+	ereport(DEBUG1, errmsg_internal("status"), errdetail_internal("%s", detail),
+			errhint("%s", hint));
+}
+
+/* The ring is described as usual, since "drain" can rescue it whatever the settings are. */
+static int
+print_bad_settings(const Options *options, const ClusterState *state, const Finding *refusal)
+{
+	set_explanation(refusal->detail,
+					psprintf("%s%s\"pg_nvwal check\" lists what is wrong.%s", refusal->hint,
+							 refusal->hint[0] != '\0' ? "  " : "",
+							 state->action == ACTION_APPLY ?
+								 "  The ring is intact, and \"pg_nvwal drain\" can move its commits to pg_wal." :
+								 ""));
+	print_status(options, state, "refused", refusal->message);
+	return EXIT_REFUSED;
+}
+
+/* Say what the state leaves open about a start with the present configuration. */
+static void
+explain_preflight(const Options *options, const Preflight *preflight)
+{
+	if (preflight->not_checked != NULL)
+		set_explanation(preflight->not_checked, "");
+	else if (!preflight->preloads_nvwal && needs_nvwal())
+		set_explanation(psprintf("The configuration does not preload nvwal, so a start with it would fail.  %s",
+								 sources_of_settings(options, "shared_preload_libraries")),
+						"Add nvwal to \"shared_preload_libraries\".");
+}
+
 int
 command_status(const Options *options)
 {
 	Cluster cluster = enter_cluster(options, true);
 	ClusterState state = {.cluster = &cluster, .action = ACTION_REFUSE};
 	long pid = cluster_server_pid();
+	Preflight preflight = {
+		.not_checked = "The settings were not checked, because a start would not use this ring file."};
 
 	if (pid != 0 && note_exists(note_read(NOTE_REPAIR, 0)))
 	{
@@ -213,7 +298,19 @@ command_status(const Options *options)
 		return EXIT_RUNNING;
 	}
 
-	recovery_examine(&state, &cluster);
+	/* Root could read a ring that the server cannot.  For a rescue, that may be what is wanted. */
+	if (options->ring_file == NULL && options->ring_directory == NULL && !child_become_owner("."))
+		file_error("become the owner of", options->data_directory);
+	if (options->ring_file == NULL)
+		preflight = preflight_run(options, PREFLIGHT_READ_HBA);
+	examine_for_start(&state, &cluster, &preflight);
+
+	/* Trouble with the ring comes first, unless settings that we cannot read may resolve it. */
+	if (preflight.refusal != NULL && !may_have_missed_a_ring(&state) &&
+		(state.action != ACTION_REFUSE || !config_is_known()))
+		return print_bad_settings(options, &state, preflight.refusal);
+	explain_preflight(options, &preflight);
+
 	if (state.action != ACTION_REFUSE && state.continuing_count > 0)
 	{
 		print_status(options, &state, "in_ring",

@@ -8,9 +8,10 @@
 #ifndef NVWAL_CLUSTER_H
 #define NVWAL_CLUSTER_H
 
-#include "pg_nvwal/options.h"
+#include "pg_nvwal/preflight.h"
 
 extern long cluster_server_pid(void);
+extern const Finding *cluster_find_refusal(const Options *options, const Preflight *preflight);
 extern int command_status(const Options *options);
 extern int command_drain(const Options *options);
 extern int command_discard(const Options *options);

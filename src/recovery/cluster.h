@@ -25,6 +25,7 @@ typedef struct Cluster
 	bool ring_may_vanish;		/* nvwal.on_lost_ring = discard */
 	bool archiving;				/* segments that a ring completes are to be archived */
 	bool starting;				/* a server is about to run on it */
+	bool is_dry_run;			/* pg_nvwal only asks what that start would do */
 	bool cannot_steer_recovery; /* it lacks the hook, to repair, fork or check recovery */
 	bool single_user;
 	bool has_conninfo; /* primary_conninfo is set */
@@ -42,7 +43,7 @@ cluster_directory_to_search(const Cluster *cluster)
 static inline bool
 cluster_scans_quickly(const Cluster *cluster)
 {
-	return cluster->starting && !cluster->cannot_steer_recovery;
+	return cluster->starting && !cluster->is_dry_run && !cluster->cannot_steer_recovery;
 }
 
 #endif
