@@ -223,9 +223,10 @@ cluster_find_refusal(const Options *options, const Preflight *preflight)
 	{
 		if (!needs_nvwal())
 			return NULL;
-		refusal = (Finding){true, "this cluster needs nvwal to start, but does not preload it",
-							sources_of_settings(options, "shared_preload_libraries"),
-							"Add nvwal to \"shared_preload_libraries\", or see \"pg_nvwal status\"."};
+		refusal =
+			(Finding){true, "this cluster needs nvwal to start, but does not preload it",
+					  sources_of_settings(options, "shared_preload_libraries"),
+					  "Add nvwal to \"shared_preload_libraries\", or see \"pg_nvwal status\"."};
 		return &refusal;
 	}
 
@@ -281,7 +282,8 @@ command_status(const Options *options)
 	ClusterState state = {.cluster = &cluster, .action = ACTION_REFUSE};
 	long pid = cluster_server_pid();
 	Preflight preflight = {
-		.not_checked = "The settings were not checked, because a start would not use this ring file."};
+		.not_checked =
+			"The settings were not checked, because a start would not use this ring file."};
 
 	if (pid != 0 && note_exists(note_read(NOTE_REPAIR, 0)))
 	{

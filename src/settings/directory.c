@@ -129,8 +129,8 @@ directory_prepare(void)
 char *
 directory_or_ancestor(void)
 {
-	char *ancestor = place_ancestor_to_create_in(directory_absolute(settings.directory),
-													   DataDir, settings.medium);
+	char *ancestor = place_ancestor_to_create_in(directory_absolute(settings.directory), DataDir,
+												 settings.medium);
 
 	return ancestor != NULL ? ancestor : directory_resolve(settings.directory);
 }
