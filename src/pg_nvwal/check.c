@@ -290,8 +290,11 @@ compare_builds(const char *options)
 	for (size_t i = 0; i < lengthof(lacking); i++)
 		if (strstr(options, lacking[i].option) != NULL)
 			problem(format, lacking[i].option);
+
+	/* A distribution builds these modules with the server, but need not install them. */
 	for (size_t i = 0; i < lengthof(modules); i++)
-		if (strstr(options, modules[i][0]) != NULL && !has_library(modules[i][1]))
+		if (strstr(options, modules[i][0]) != NULL &&
+			strstr(CONFIGURE_ARGS, modules[i][0]) == NULL && !has_library(modules[i][1]))
 			problem(format, modules[i][0]);
 }
 

@@ -74,7 +74,8 @@ usage(void)
 		   "  -?, --help            show this help, then exit\n"
 		   "\nThe exit status is 0 on success and 1 on an error.  \"status\" gives 2 if the\n"
 		   "cluster is bound to a ring, 3 if it would refuse to start, 4 if it is running,\n"
-		   "and 5 if it cannot tell.\n");
+		   "and 5 if it cannot tell.  \"check\" gives 2 if the server would start, but without\n"
+		   "its ring or without one of its settings.\n");
 }
 
 static int
