@@ -30,7 +30,7 @@ const Server *server;
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
 
-/* Each part of nvwal has its own shared memory.  Both hooks call this: see shmem_share(). */
+/* Request or set up the shared memory of each part.  Both hooks call this: see shmem_share(). */
 static void
 share_memory(void)
 {
@@ -41,6 +41,7 @@ share_memory(void)
 	server->share();
 }
 
+/* Our shmem_request_hook. */
 static void
 request_memory(void)
 {
@@ -51,7 +52,10 @@ request_memory(void)
 	share_memory();
 }
 
-/* This runs before anything reads pg_wal, also in single-user mode and after a backend's crash. */
+/*
+ * Our shmem_startup_hook.  It runs before anything reads pg_wal, also in single-user mode and in
+ * the restart after a backend's crash.
+ */
 static void
 start_up(void)
 {
@@ -62,7 +66,10 @@ start_up(void)
 		next_startup_hook();
 }
 
-/* This must change no file, because "postgres -C" runs it too, even beside a running server. */
+/*
+ * Choose the code for a server with or without the core hook, and install it.  This must change
+ * no file, because "postgres -C" runs it too, even beside a running server.
+ */
 void
 _PG_init(void)
 {

@@ -1,7 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * drain.c
- *	  Sync the WAL of the ring in pg_wal, and tell the ring of it.
+ *	  Drain the ring: sync its WAL in pg_wal, and tell the ring that the space is free.
+ *
+ * A drain never reads the ring.  On a primary it is an ordinary XLogFlush(), usually the WAL
+ * writer's.  On a standby the walreceiver has already written the WAL to its segment, so a drain
+ * is an fsync of that file.
  *
  *-------------------------------------------------------------------------
  */
@@ -22,8 +26,8 @@
 #include "storage/fd.h"
 
 /*
- * pg_wal is synced up to "upto".  Also when the ring is not active, since
- * deactivation empties it through this, but not once it is given up for a fault.
+ * Record that pg_wal is synced up to "upto".  The ring's writer is told even if the ring is not
+ * active, because that is how a deactivation empties it.  A ring with a fault is left alone.
  */
 void
 drain_note(XLogRecPtr upto)
@@ -34,7 +38,10 @@ drain_note(XLogRecPtr upto)
 		nvwal_ring.writer->drained(&nvwal_ring, upto);
 }
 
-/* A primary has synced pg_wal up to "upto".  Under WALWriteLock. */
+/*
+ * Core calls this on a primary, under WALWriteLock, when it has synced pg_wal up to "upto".
+ * "began" is when that write began, from which we measure the speed of pg_wal's device.
+ */
 void
 drain_flushed(XLogRecPtr upto, instr_time began)
 {
@@ -49,14 +56,17 @@ drain_flushed(XLogRecPtr upto, instr_time began)
 	if (from != InvalidXLogRecPtr && upto > from && !RecoveryInProgress())
 		pace_measure(&nvwal_shared->drain_speed, time, upto - from);
 
-	/* If the ring is the WAL buffers, was an inserter waiting for a page? */
+	/* In mode mapped, count the ring as full if an inserter had to wait for this drain. */
 	if (ring_is_active() && nvwal_ring.writer->is_buffers &&
 		TYPEALIGN64(XLOG_BLCKSZ, GetXLogInsertEndRecPtr()) > from + nvwal_ring.size)
 		stats_add(STAT_RING_FULL, 1);
 	drain_note(upto);
 }
 
-/* On a server that does not call drain_flushed(): see how far pg_wal is synced by now. */
+/*
+ * Bring the drained position up to date, on a server without the hook to call
+ * drain_after_flush().
+ */
 void
 drain_catch_up(void)
 {
@@ -67,14 +77,16 @@ drain_catch_up(void)
 	if (flushed <= pg_atomic_read_u64(drained))
 		return;
 
-	/* A segment at a time, as core's drains go.  The check of a flat ring relies on that. */
+	/*
+	 * Advance by at most a segment at a time, as core does.  The check of a flat ring needs that.
+	 */
 	LWLockAcquire(nvwal_drained_lock, LW_EXCLUSIVE);
 	while ((from = pg_atomic_read_u64(drained)) < flushed)
 		drain_note(from == InvalidXLogRecPtr ? flushed : Min(flushed, from + wal_segment_size));
 	LWLockRelease(nvwal_drained_lock);
 }
 
-/* How far pg_wal is synced just now. */
+/* Return the position up to which pg_wal is synced. */
 XLogRecPtr
 drain_position(void)
 {
@@ -94,8 +106,8 @@ drain_inserted(void)
 }
 
 /*
- * Sync the one segment that holds a standby's undrained WAL.  The caller holds
- * the state lock, which keeps the timeline from changing.
+ * On a standby, sync the WAL before "upto".  Only the last segment can have undrained WAL.  The
+ * caller holds the state lock, which keeps the timeline from changing.
  */
 void
 drain_received_upto(XLogRecPtr upto)
@@ -121,6 +133,7 @@ drain_received_upto(XLogRecPtr upto)
 		ereport(PANIC, errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path));
 }
 
+/* On a standby, sync all the WAL that is in the ring.  The caller holds the state lock. */
 void
 drain_received(void)
 {

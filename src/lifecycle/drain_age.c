@@ -45,8 +45,8 @@ drain_age_share(void)
 }
 
 /*
- * This clock is right to a few milliseconds, and several times as quick to read as the usual
- * one.
+ * Return the time in milliseconds.  This clock can lag by a few, but is several times as quick to
+ * read as CLOCK_MONOTONIC.
  */
 static uint64
 coarse_now(void)
@@ -57,7 +57,7 @@ coarse_now(void)
 	return (uint64) time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 
-/* The ring is empty, and about to be activated.  On a standby, positions may have gone back. */
+/* Forget the sample before an activation.  On a standby, WAL positions may have gone back. */
 void
 drain_age_reset(void)
 {
@@ -66,7 +66,10 @@ drain_age_reset(void)
 	SpinLockRelease(&shared->mutex);
 }
 
-/* Must this commit wait for pg_wal?  May be called in a critical section. */
+/*
+ * Might the oldest undrained commit have reached nvwal.max_undrained_age?  The caller's commit
+ * must then wait for pg_wal.  May be called in a critical section.
+ */
 bool
 drain_age_is_over_limit(void)
 {
@@ -76,12 +79,14 @@ drain_age_is_over_limit(void)
 	XLogRecPtr persisted;
 	XLogRecPtr drained;
 	bool is_over;
-	bool logs;
+	bool should_log;
 
 	if (limit == 0 || now <= drained_before + limit / SAMPLES_PER_LIMIT)
 		return false;
 
-	/* After the clock, so that this covers every commit that was answered before "now". */
+	/*
+	 * Read the positions after the clock, so that they cover all commits acknowledged by "now".
+	 */
 	pg_memory_barrier();
 	persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
 	drained = drain_position();
@@ -98,12 +103,12 @@ drain_age_is_over_limit(void)
 		drained_before = Max(drained_before, now);
 	pg_atomic_write_u64(&shared->drained_before, drained_before);
 	is_over = now > drained_before + limit - limit / SAMPLES_PER_LIMIT; /* the clock may lag */
-	logs = is_over && now >= shared->next_log_time;
-	if (logs)
+	should_log = is_over && now >= shared->next_log_time;
+	if (should_log)
 		shared->next_log_time = now + LOG_INTERVAL_MS;
 	SpinLockRelease(&shared->mutex);
 
-	if (logs)
+	if (should_log)
 		ereport(LOG,
 				errmsg(
 					"commits wait for pg_wal, because it has fallen behind the ring by \"nvwal.max_undrained_age\""),

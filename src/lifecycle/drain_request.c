@@ -20,7 +20,8 @@
 #include "storage/latch.h"
 #include "tcop/pquery.h"
 
-#define PATIENCE_MS 50
+/* How long a query waits for the watchdog before it wakes the WAL writer too. */
+#define WATCHDOG_WAIT_MS 50
 
 static struct
 {
@@ -52,6 +53,7 @@ drain_request_listen(void)
 	shared->watchdog = MyLatch;
 }
 
+/* Drain if any query has asked for it, and wake the waiters. */
 void
 drain_request_serve(void)
 {
@@ -67,6 +69,7 @@ is_undrained(XLogRecPtr upto)
 	return RecoveryInProgress() ? ring_is_bound() && drain_is_due(upto) : XLogNeedsFlush(upto);
 }
 
+/* Ask the watchdog to drain, and sleep until "upto" is drained or there is no watchdog. */
 static void
 wait_for_watchdog(XLogRecPtr upto)
 {
@@ -79,13 +82,13 @@ wait_for_watchdog(XLogRecPtr upto)
 		SetLatch(watchdog);
 
 		/* The watchdog may be stuck on the data volume, so turn to the WAL writer too. */
-		if (ConditionVariableTimedSleep(&shared->served, PATIENCE_MS, nvwal_wait.drain) &&
+		if (ConditionVariableTimedSleep(&shared->served, WATCHDOG_WAIT_MS, nvwal_wait.drain) &&
 			!RecoveryInProgress())
 			XLogSetAsyncXactLSN(upto);
 	}
 	ConditionVariableCancelSleep();
 
-	/* Our caller may be about to wait for a wakeup that the sleep has used up. */
+	/* The sleep may have consumed a latch wakeup that our caller is about to wait for. */
 	SetLatch(MyLatch);
 }
 

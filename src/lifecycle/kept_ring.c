@@ -3,13 +3,13 @@
  * kept_ring.c
  *	  Remove the ring that a restore has kept, once recovery has replayed all its WAL.
  *
- * A snapshot of a volume holds a copy of the ring, if that is beside the data directory.  When
- * the snapshot is started as a restore or a standby, the copy is kept, because a second attempt
- * may need it.  It is of no more use when recovery has replayed all its WAL, and will not be
- * begun again: either recovery has ended, or this is a standby.
+ * If the ring is on the data directory's volume, a snapshot of that volume has a copy of it.
+ * When the snapshot is started as a restore or a standby, the start keeps that copy, because a
+ * second attempt may need it.  It can go once recovery has replayed all its WAL and will not be
+ * started over, which means that recovery has ended or that this is a standby.
  *
- * Only the run that has set the ring aside removes it.  A later one could be replaying WAL that
- * this server has since written at the same positions.
+ * Only the run that set the ring aside removes it.  A later run could be replaying different WAL,
+ * which this server has since written at the same positions.
  *
  *-------------------------------------------------------------------------
  */
@@ -30,7 +30,10 @@ kept_ring_remember(const KeptRing *ring)
 	kept = *ring;
 }
 
-/* Called as recovery ends, and by the watchdog, since on a standby it never does. */
+/*
+ * Remove the kept ring if it is no longer needed.  This is called at the end of recovery, and
+ * regularly by the watchdog, because a standby stays in recovery.
+ */
 void
 kept_ring_remove_if_replayed(bool recovery_has_ended)
 {

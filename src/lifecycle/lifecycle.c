@@ -3,11 +3,14 @@
  * lifecycle.c
  *	  Activate and deactivate the ring.
  *
- * Nothing is acknowledged from the ring unless the marker is durable.  There is one way to
- * give the ring up, whatever the reason: drain it, note it as spent, and remove the marker.
+ * To activate the ring is to reset it and create the marker; from then on commits may use it.  No
+ * commit is acknowledged from the ring unless the marker is durable.
  *
- * None of that needs the ring's device, and nobody waits for the device with the state lock,
- * the copy lock or WALWriteLock.  So any process can give the ring up at any time.
+ * There is one way to deactivate it, whatever the reason.  We drain it, write a note that it is
+ * "spent" if its file might still seem to hold WAL, and remove the marker.  None of those steps
+ * uses the ring's device, and nobody waits for that device while holding the state lock, the copy
+ * lock or WALWriteLock.  So any process can deactivate the ring at any time, even if the device
+ * hangs.
  *
  *-------------------------------------------------------------------------
  */
@@ -48,14 +51,16 @@ lifecycle_share(void)
 	stuck_receiver_share();
 }
 
-/* A walreceiver may have yet to take up the reload. */
+/* Has the watchdog seen nvwal.enabled go off?  A walreceiver may not have reloaded yet. */
 bool
 lifecycle_is_switched_off(void)
 {
 	return activation->switched_off;
 }
 
-/* The copy lock keeps anyone from being in the middle of a staged persist. */
+/*
+ * Change the ring's state.  The copy lock ensures that nobody is halfway through a staged write.
+ */
 static void
 set_state(RingState state)
 {
@@ -64,16 +69,16 @@ set_state(RingState state)
 	LWLockRelease(nvwal_copy_lock);
 }
 
-/* Why the ring should not be active just now, or NULL. */
+/* Return the reason why the ring should not be active now, or NULL if there is none. */
 const char *
 lifecycle_obstacle(bool is_primary)
 {
-	const char *unprotected = hints_obstacle(is_primary);
+	const char *no_images = hints_obstacle(is_primary);
 
 	if (!settings.enabled)
 		return "nvwal.enabled is off";
-	if (unprotected != NULL)
-		return unprotected;
+	if (no_images != NULL)
+		return no_images;
 	if (is_primary && medium_needs_standby(settings.medium) && !syncrep_is_streaming())
 		return "no synchronous standby is streaming";
 	if (!is_primary && settings.medium->audience == AUDIENCE_NOBODY)
@@ -95,9 +100,12 @@ lifecycle_marker_error(void)
 	return activation->marker_error;
 }
 
-/* Stock PostgreSQL could go on with a full data volume, so go on without the ring. */
+/*
+ * Record that the marker could not be made, and warn the first time.  This is no error, because
+ * stock PostgreSQL could go on with a full data volume.  We try again later.
+ */
 static void
-note_marker_error(int error)
+report_marker_error(int error)
 {
 	errno = error;
 	if (activation->marker_error == 0)
@@ -109,13 +117,17 @@ note_marker_error(int error)
 	activation->marker_retry_at = timer_now() + MARKER_RETRY_INTERVAL;
 }
 
-/* Under the state lock, with a ring that is renewed to begin at "lsn". */
+/*
+ * Reset the ring's positions, create the marker, and make the ring active.  It stays in
+ * STATE_WAITING if that fails.  The caller holds the state lock, and has renewed the ring at
+ * "lsn".
+ */
 static void
 bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 {
 	const RingWriter *writer = nvwal_ring.writer;
 
-	/* A primary has been draining meanwhile, and has got further. */
+	/* A primary may have drained past "lsn" meanwhile, so it starts at the current position. */
 	pg_atomic_fetch_add_u32(&activation->number, 1);
 	LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
 	LWLockAcquire(nvwal_drained_lock, LW_EXCLUSIVE);
@@ -130,7 +142,11 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 	activation->marker_says_written = Max(lsn,
 										  pg_atomic_read_u64(&nvwal_shared->positions.persisted));
 
-	/* A session that has seen a reload, and then no active ring, must be able to rely on that. */
+	/*
+	 * Change the state before the last look at the settings.  A session that has reloaded them,
+	 * and then finds the ring inactive, must be sure that we will not activate it with the old
+	 * ones.
+	 */
 	set_state(STATE_SWITCHING);
 	if (ConfigReloadPending || activation->switched_off || hints_obstacle(!streaming) != NULL)
 	{
@@ -143,15 +159,17 @@ bind_ring(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
 					  writer->record_start != NULL ? lsn : InvalidXLogRecPtr))
 		activation->marker_error = 0;
 	else
-		note_marker_error(errno);
+		report_marker_error(errno);
 	pgstat_report_wait_end();
 	set_state(activation->marker_error == 0 ? STATE_ACTIVE : STATE_WAITING);
 }
 
 /*
- * Begin to acknowledge from the ring, if its device answers.  A standby says how far it has
- * synced pg_wal, and whether a standby feeds it.  Only one process at a time does this: the
- * walreceiver, then the startup process, and then the watchdog.
+ * Try to activate the ring.  Nothing happens if its device does not answer.
+ *
+ * On a standby, "received" is how far pg_wal is synced, and "cascaded" says whether the upstream
+ * server is a standby.  A primary passes InvalidXLogRecPtr.  Only one process at a time calls
+ * this: the walreceiver, then the startup process, and then the watchdog.
  */
 void
 lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded)
@@ -159,25 +177,28 @@ lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded)
 	bool streaming = received != InvalidXLogRecPtr;
 	XLogRecPtr lsn = streaming ? received : pg_atomic_read_u64(&nvwal_shared->positions.drained);
 	const uint64 nonce = ring_nonce();
-	RingState verdict;
+	RingState outcome;
 
 	if (timer_now() < activation->marker_retry_at)
 		return;
-	verdict = health_renew(nonce, timeline, lsn);
-	if (verdict == STATE_WAITING)
+	outcome = health_renew(nonce, timeline, lsn);
+	if (outcome == STATE_WAITING)
 		return;
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
 	if (ring_state() == STATE_WAITING && ring_nonce() == nonce)
 	{
-		if (state_is_fault(verdict))
-			unbind_ring(verdict);
+		if (state_is_fault(outcome))
+			unbind_ring(outcome);
 		else
 			bind_ring(timeline, lsn, streaming, cascaded);
 	}
 	LWLockRelease(nvwal_state_lock);
 }
 
-/* Under the state lock. */
+/*
+ * Drain the ring, remove the marker, and enter state "next", or the fault state if a write has
+ * failed.  The caller holds the state lock.
+ */
 static void
 unbind_ring(RingState next)
 {
@@ -212,7 +233,7 @@ unbind_ring(RingState next)
 		health_report_fault(next);
 }
 
-/* Stop acknowledging from the ring, and cut the tie to it.  May be in a critical section. */
+/* Deactivate a usable ring, and enter state "next".  May be called in a critical section. */
 void
 lifecycle_deactivate(RingState next)
 {
@@ -222,7 +243,10 @@ lifecycle_deactivate(RingState next)
 	LWLockRelease(nvwal_state_lock);
 }
 
-/* The same, if a write has failed.  The ring that it went to may have been replaced since. */
+/*
+ * Deactivate the ring if a write to it has failed.  We check again under the lock, because the
+ * ring may have been replaced meanwhile.
+ */
 void
 lifecycle_note_failed_write(void)
 {
@@ -234,7 +258,7 @@ lifecycle_note_failed_write(void)
 	LWLockRelease(nvwal_state_lock);
 }
 
-/* The settings ask for another ring, or for none.  Give this one up, and forget any fault. */
+/* Deactivate the ring and clear any fault, because the settings ask for another ring or none. */
 void
 lifecycle_give_up_ring(void)
 {
@@ -250,8 +274,8 @@ lifecycle_give_up_ring(void)
 }
 
 /*
- * Have the marker say that synchronous standbys may have WAL that is only in the ring.  Returns
- * false if it cannot, and then they must get none.
+ * Record in the marker that synchronous standbys may have WAL that is only in the ring.  Returns
+ * false if that fails, and they must then be sent no such WAL.
  */
 bool
 lifecycle_note_waiting(void)
@@ -269,8 +293,9 @@ lifecycle_note_waiting(void)
 }
 
 /*
- * The last watchdog may have failed halfway through a switch.  One that is still under way is
- * not waited for: if its process were killed with the postmaster, we would wait for ever.
+ * Clean up if an earlier watchdog exited halfway through an activation or deactivation.  We do
+ * not wait for one that is still under way: if its process were killed along with the postmaster,
+ * we would wait for ever.
  */
 void
 lifecycle_finish_switch(void)
@@ -283,15 +308,15 @@ lifecycle_finish_switch(void)
 	LWLockRelease(nvwal_state_lock);
 }
 
-/* Say why an enabled ring is not active. */
+/* Log why the ring is not active, if it lacks full-page images or a synchronous standby. */
 static void
-report_obstacle(bool is_primary, bool is_start)
+report_inactive(bool is_primary, bool is_start)
 {
-	const char *unprotected = hints_obstacle(is_primary);
+	const char *no_images = hints_obstacle(is_primary);
 	bool has_no_name = SyncRepStandbyNames[0] == '\0';
 
-	if (unprotected != NULL)
-		ereport(WARNING, errmsg("nvwal's ring is not active, because %s", unprotected),
+	if (no_images != NULL)
+		ereport(WARNING, errmsg("nvwal's ring is not active, because %s", no_images),
 				errdetail(
 					"Losing the ring could then leave rows out of an index, so commits are fsynced."),
 				errhint("%s",
@@ -306,14 +331,22 @@ report_obstacle(bool is_primary, bool is_start)
 				has_no_name ? errhint("Name one in \"synchronous_standby_names\".") : 0);
 }
 
-/* The server is about to take writes, or without the hook has just begun to. */
+/*
+ * Activate the ring for a primary, if nothing prevents that.  With the hook, this is called just
+ * before the server accepts writes.  Without it, it is called just after.
+ */
 void
 lifecycle_end_of_recovery(TimeLineID timeline)
 {
-	/* Core flushes each record that it writes as recovery ends, but need not. */
+	/*
+	 * Core happens to flush each record that it writes as recovery ends, but do not rely on it.
+	 */
 	XLogRecPtr lsn = drain_inserted();
 
-	/* This needs the hook, so nobody else writes WAL yet.  It may be long before anyone does. */
+	/*
+	 * In mode mapped, start checking the WAL buffers from here.  That mode needs the hook, so
+	 * nobody else is writing WAL yet.
+	 */
 	if (nvwal_ring.writer != NULL && nvwal_ring.writer->is_buffers)
 		verify_begin(nvwal_ring.data, nvwal_ring.size, lsn);
 
@@ -324,12 +357,15 @@ lifecycle_end_of_recovery(TimeLineID timeline)
 	if (!settings.enabled || ring_state() != STATE_WAITING)
 		return;
 	if (medium_needs_standby(settings.medium) || hints_obstacle(true) != NULL)
-		report_obstacle(true, true);
+		report_inactive(true, true);
 	else if (server->obstacle(true) == NULL)
 		lifecycle_activate(timeline, InvalidXLogRecPtr, false);
 }
 
-/* WAL without page images is about to be replayed, or written if "is_primary".  Drain first. */
+/*
+ * Deactivate the ring, because WAL without full-page images is about to be written (if
+ * "is_primary") or replayed (if not).
+ */
 void
 lifecycle_images_off(bool is_primary)
 {
@@ -341,34 +377,35 @@ lifecycle_images_off(bool is_primary)
 		unbind_ring(STATE_WAITING);
 	LWLockRelease(nvwal_state_lock);
 	if (was_active)
-		report_obstacle(is_primary, false);
+		report_inactive(is_primary, false);
 }
 
 /*
- * A checkpoint has completed.  Have the ring's file say so, and then the marker, which lets a
- * start tell the file from an old copy of it.  If the device does not answer, neither does.
+ * After a checkpoint, record the drained position in the ring's file, and then in the marker.  A
+ * start compares the two to detect an old copy of the file.  If the device does not answer, the
+ * marker is left as it is.
  */
 void
 lifecycle_checkpoint(void)
 {
 	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
 	const uint64 nonce = ring_nonce();
-	RingState verdict;
+	RingState outcome;
 
 	hints_note_checkpoint();
 	if (!ring_is_active() || nvwal_ring.writer->record_start == NULL)
 		return;
-	verdict = health_record_start(nonce, drained);
+	outcome = health_record_start(nonce, drained);
 	lifecycle_note_failed_write();
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
-	if (verdict == STATE_ACTIVE && ring_is_active() && ring_nonce() == nonce)
+	if (outcome == STATE_ACTIVE && ring_is_active() && ring_nonce() == nonce)
 		marker_advance(drained);
 	LWLockRelease(nvwal_state_lock);
 }
 
 /*
- * Have the marker say how far the ring has been written, if that has changed.  A start can then
- * tell the ring's file from any copy that was made before now.
+ * Record in the marker how far the ring has been written, if that has advanced.  A start can then
+ * detect a copy of the ring's file that was made before now.
  */
 void
 lifecycle_record_written(void)
@@ -391,18 +428,21 @@ lifecycle_record_written(void)
 	files = marker_open_written();
 	LWLockRelease(nvwal_state_lock);
 
-	/* Without the lock, which a standby's replay may need meanwhile. */
+	/* Write without the lock, because a standby's replay may need it meanwhile. */
 	marker_record_written(files, nvwal_file->header.nonce, upto);
 }
 
-/* Have the ring follow the settings, its device, and the standbys that it may need. */
+/*
+ * Activate or deactivate the ring, as the settings, its device and the synchronous standbys now
+ * require.  The watchdog calls this each time it wakes up.
+ */
 void
 lifecycle_adjust(void)
 {
 	bool is_primary = !RecoveryInProgress();
 	bool wanted;
 
-	/* Before the state changes, for a walreceiver that has yet to take up the reload. */
+	/* Publish this before the state changes, for a walreceiver that has not reloaded yet. */
 	activation->switched_off = !settings.enabled;
 	pg_memory_barrier();
 	if (!is_primary)
@@ -424,39 +464,40 @@ lifecycle_adjust(void)
 	{
 		lifecycle_deactivate(STATE_WAITING);
 		if (settings.enabled)
-			report_obstacle(is_primary, false);
+			report_inactive(is_primary, false);
 		else
 			ereport(LOG, errmsg("nvwal is switched off"),
 					errdetail("All commits are in pg_wal, and a crash would need no ring."));
 	}
 }
 
-/* Give an active ring up if a start could not use it. */
+/* Deactivate the ring if its file or the marker has been deleted, or the file is damaged. */
 void
 lifecycle_check(void)
 {
 	uint32 activations = pg_atomic_read_u32(&activation->number);
-	RingState verdict;
+	RingState outcome;
 	struct stat st;
 
 	pg_read_barrier();
 	if (!ring_is_active())
 		return;
-	verdict = health_check(ring_nonce());
+	outcome = health_check(ring_nonce());
 
 	/*
-	 * The check of a ring that has been reset meanwhile means nothing.  Nor do we queue behind
-	 * an activation: a wait for a lock misses the postmaster's death.
+	 * Ignore the result if the ring has been deactivated or activated again meanwhile.  Test that
+	 * before locking too, so as not to queue behind an activation: a wait for an LWLock does not
+	 * notice the postmaster's death.
 	 */
 	if (!ring_is_active())
 		return;
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
 	if (ring_is_active() && activations == pg_atomic_read_u32(&activation->number))
 	{
-		if (!state_is_fault(verdict) && stat(MARKER_FILE, &st) != 0 && errno == ENOENT)
-			verdict = STATE_MARKER_DELETED;
-		if (state_is_fault(verdict))
-			unbind_ring(verdict);
+		if (!state_is_fault(outcome) && stat(MARKER_FILE, &st) != 0 && errno == ENOENT)
+			outcome = STATE_MARKER_DELETED;
+		if (state_is_fault(outcome))
+			unbind_ring(outcome);
 	}
 	LWLockRelease(nvwal_state_lock);
 }

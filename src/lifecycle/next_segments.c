@@ -28,16 +28,19 @@
 #define MAX_SEGMENTS_AHEAD 4
 #define SECOND UINT64CONST(1000000000)
 
-/* How long to leave it to core after a failure, as on a full disk. */
-#define REST_TIME (60 * SECOND)
+/* After a failure, as on a full disk, leave the making of segments to core for this long. */
+#define RETRY_DELAY (60 * SECOND)
 
 static int temp_fd = -1;
 static off_t temp_length;
-static uint64 resting_until;
+static uint64 retry_at;
 
-/* How far ahead of "insert" there should be segments: two seconds of WAL, or half a segment. */
+/*
+ * Return how many bytes past "insert" should have segments.  That is two seconds of WAL at the
+ * recent rate, but at least half a segment and at most MAX_SEGMENTS_AHEAD.
+ */
 static uint64
-wanted_lead(XLogRecPtr insert)
+lookahead_bytes(XLogRecPtr insert)
 {
 	static XLogRecPtr last_insert;
 	static uint64 last_time;
@@ -56,7 +59,10 @@ wanted_lead(XLogRecPtr insert)
 			   (uint64) MAX_SEGMENTS_AHEAD * wal_segment_size);
 }
 
-/* Find the first segment after the current one that does not exist.  Returns where it begins. */
+/*
+ * Find the first missing segment after the current one, set "path" to its name, and return its
+ * start.  The search is bounded, so that segment may exist if many do.
+ */
 static XLogRecPtr
 find_missing_segment(char *path)
 {
@@ -71,7 +77,10 @@ find_missing_segment(char *path)
 	return segment * wal_segment_size;
 }
 
-/* Core installs and recycles segments only under this lock. */
+/*
+ * Rename the temporary file to the first missing segment, or remove it if there are enough.  Core
+ * also installs and recycles segments under ControlFileLock.  Returns false on failure.
+ */
 static bool
 install_segment(void)
 {
@@ -86,6 +95,7 @@ install_segment(void)
 	return is_done;
 }
 
+/* Append STEP_BYTES of zeros to the temporary file, and write them out.  False on failure. */
 static bool
 write_zeros(void)
 {
@@ -102,21 +112,23 @@ write_zeros(void)
 										   SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER) == 0;
 }
 
-/* Do one step.  Returns true if there is more to do at once. */
+/*
+ * Do one step of making the next segment, if one is needed.  Returns true to be called at once.
+ */
 bool
 segments_prepare_next(void)
 {
 	char path[MAXPGPATH];
 	XLogRecPtr insert;
-	bool has_worked;
+	bool ok;
 
 	if (temp_fd < 0)
 	{
 		if (!ring_is_active() || RecoveryInProgress() || !wal_init_zero ||
-			timer_now() < resting_until)
+			timer_now() < retry_at)
 			return false;
 		insert = GetXLogInsertRecPtr();
-		if (insert + wanted_lead(insert) < find_missing_segment(path))
+		if (insert + lookahead_bytes(insert) < find_missing_segment(path))
 			return false;
 
 		/* After a crash in the middle of a rename, this may be a second name of a segment. */
@@ -125,21 +137,21 @@ segments_prepare_next(void)
 		temp_length = 0;
 	}
 
-	has_worked = temp_fd >= 0 && write_zeros();
-	if (has_worked && temp_length < wal_segment_size)
+	ok = temp_fd >= 0 && write_zeros();
+	if (ok && temp_length < wal_segment_size)
 		return true;
-	has_worked = has_worked && pg_fsync(temp_fd) == 0 && install_segment();
+	ok = ok && pg_fsync(temp_fd) == 0 && install_segment();
 	close_keeping_errno(temp_fd);
 	temp_fd = -1;
-	if (!has_worked)
+	if (!ok)
 	{
 		(void) unlink(TEMP_SEGMENT);
-		resting_until = timer_now() + REST_TIME;
+		retry_at = timer_now() + RETRY_DELAY;
 	}
-	return has_worked;
+	return ok;
 }
 
-/* The watchdog is exiting.  Core removes a temporary segment only after a crash. */
+/* Remove a half-made segment as the watchdog exits.  Core would do so only after a crash. */
 void
 segments_abandon_next(void)
 {

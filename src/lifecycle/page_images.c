@@ -1,17 +1,17 @@
 /*-------------------------------------------------------------------------
  *
  * page_images.c
- *	  Know whether a lost ring could leave a wrong hint in an index.
+ *	  Track whether the WAL has the full-page images that make losing the ring safe.
  *
- * A scan marks an index entry dead with no WAL record, so that page can be written before
- * the commit that killed the row is in pg_wal.  If the ring were then lost, the row would
- * live on without its entry.  An image of the page in the WAL prevents that: it either holds
- * the write back, or replaces the page in recovery.
+ * An index scan marks an entry dead with no WAL record.  So that page can be written before the
+ * commit that deleted the row is in pg_wal.  If the ring were then lost, the row would live on
+ * without its index entry.  An image of the page in the WAL prevents that.  Either its LSN holds
+ * the write back until pg_wal is flushed, or it replaces the page in recovery.
  *
- * With wal_log_hints, core logs one unless the page has changed since the redo pointer.  So
- * every change since the redo pointer of the last completed checkpoint must have logged its
- * own.  That fails while full_page_writes is off, and for the files that skip WAL with
- * wal_level = minimal.
+ * With wal_log_hints, core logs an image unless the page has changed since the redo pointer.  So
+ * every change since the redo pointer of the last completed checkpoint must have logged an image
+ * too.  That is not so while full_page_writes is off, nor for the files that skip WAL with
+ * wal_level = minimal.  The ring must not be active then.
  *
  *-------------------------------------------------------------------------
  */
@@ -31,8 +31,8 @@
 
 typedef struct Images
 {
-	pg_atomic_uint64 from;	 /* the redo pointer of a checkpoint that began with them, or invalid */
-	pg_atomic_uint64 off_at; /* where replay, or its end, last turned them off */
+	pg_atomic_uint64 from;	 /* the result of redo_with_images() */
+	pg_atomic_uint64 off_at; /* where recovery last turned full_page_writes off */
 	pg_atomic_uint64 own_off_until; /* where this server's own setting was last off */
 } Images;
 
@@ -40,12 +40,14 @@ static Images *images; /* in shared memory */
 static GucBoolAssignHook next_assign_hook;
 static const ControlFileData *control_file; /* core's, in shared memory */
 
+/* Remember where core's pg_control is.  This must come before page_images_share(). */
 void
 hints_begin(const ControlFileData *control)
 {
 	control_file = control;
 }
 
+/* Return the last checkpoint's redo pointer, or an invalid one if it had full_page_writes off. */
 static XLogRecPtr
 redo_with_images(void)
 {
@@ -64,7 +66,10 @@ hints_share(void)
 	pg_atomic_init_u64(&images->own_off_until, fullPageWrites ? InvalidXLogRecPtr : STILL_OFF);
 }
 
-/* pg_control may name a new checkpoint.  Not under the state lock, which comes after this one. */
+/*
+ * Read the latest checkpoint from pg_control.  The caller must not hold the state lock, because
+ * ControlFileLock is taken before that.
+ */
 void
 hints_note_checkpoint(void)
 {
@@ -73,7 +78,7 @@ hints_note_checkpoint(void)
 	LWLockRelease(ControlFileLock);
 }
 
-/* Core tells us of none. */
+/* There is no callback for restartpoints, so poll pg_control while we are waiting for one. */
 void
 hints_look_for_restartpoint(void)
 {
@@ -82,8 +87,9 @@ hints_look_for_restartpoint(void)
 }
 
 /*
- * After a clean stop, no page has changed since the checkpoint, so it does not matter how
- * that began.  pg_upgrade, for one, leaves a checkpoint that was made without images.
+ * Work out whether a new primary has the images.  If nothing was replayed, no page has changed
+ * since the checkpoint, so it does not matter whether that had full_page_writes on.  pg_upgrade,
+ * for one, leaves a checkpoint that had it off.
  */
 void
 hints_end_of_recovery(void)
@@ -97,7 +103,10 @@ hints_end_of_recovery(void)
 		pg_atomic_write_u64(&images->from, control_file->checkPointCopy.redo);
 }
 
-/* The checkpointer takes up a new full_page_writes before it has the server act on it. */
+/*
+ * Our assign hook for full_page_writes.  The checkpointer reloads the setting before it puts it
+ * into effect for the whole server, so it can deactivate the ring in time.
+ */
 static void
 assign_full_page_writes(bool on, void *extra)
 {
@@ -117,6 +126,7 @@ assign_full_page_writes(bool on, void *extra)
 	}
 }
 
+/* Add our assign hook to core's setting. */
 void
 hints_install(void)
 {
@@ -126,7 +136,7 @@ hints_install(void)
 	setting->assign_hook = assign_full_page_writes;
 }
 
-/* The startup process is about to replay this record. */
+/* Deactivate a standby's ring before it replays a record that turns full_page_writes off. */
 void
 hints_before_replay(XLogReaderState *record)
 {
@@ -138,7 +148,10 @@ hints_before_replay(XLogReaderState *record)
 	lifecycle_images_off(false);
 }
 
-/* Why the ring must not be active, or NULL.  A standby has its primary's images. */
+/*
+ * Return why the WAL may lack images, or NULL if it has them all.  A standby's own
+ * full_page_writes does not matter, since its WAL comes from the primary.
+ */
 const char *
 hints_obstacle(bool is_primary)
 {

@@ -1,12 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * replace.c
- *	  Decide when a block ring is replaced, and when to try again for a missing one.
+ *	  Decide when to replace a block ring, and when to try again for a missing one.
  *
- * The watchdog follows one rule.  A ring that has had a fault, or that the settings no longer ask
- * for, is given up in the usual way and removed.  While the settings ask for a ring and there is
- * none, it tries to make one, at growing intervals.  The old ring is always gone before the new one
- * is begun, so a device needs room for only one, and at most one is ever owed to the WAL.
+ * The watchdog follows one rule.  A ring that has had a fault, or no longer matches the settings,
+ * is deactivated and removed.  While the settings ask for a ring and there is none, the watchdog
+ * tries to make one, at growing intervals.  replacement.c does the work.
+ *
+ * The old ring is always given up before the new one is begun.  So a device needs room for only
+ * one, and recovery never needs more than one.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,14 +22,17 @@
 #define FIRST_INTERVAL SECOND
 #define MAX_INTERVAL (16 * SECOND)
 
-/* After a ring that has lasted this long, the intervals begin anew. */
+/* If the last attempt was this long ago, the interval goes back to FIRST_INTERVAL. */
 #define GOOD_LIFETIME (60 * SECOND)
 
 static uint64 interval = FIRST_INTERVAL;
 static uint64 last_try_at;
 static uint64 next_try_at; /* 0 until one is planned */
 
-/* After a reload: the operator may have mended something, or mounted another device. */
+/*
+ * Try again at once after a reload, since the operator may have fixed the device or mounted
+ * another.  An attempt that is stalled is cancelled.
+ */
 void
 replace_retry_soon(void)
 {
@@ -37,6 +42,7 @@ replace_retry_soon(void)
 	next_try_at = timer_now();
 }
 
+/* Is the next attempt due?  If none is scheduled, schedule one, and double the interval. */
 static bool
 is_time_to_try(void)
 {
@@ -56,7 +62,7 @@ is_time_to_try(void)
 	return true;
 }
 
-/* Returns true to be called again soon. */
+/* Take the next step of a replacement, if one is due.  Returns true to be called again soon. */
 bool
 replace_adjust(void)
 {
@@ -86,7 +92,7 @@ replace_adjust(void)
 		is_time_to_try() && !watchdog_sees_stop())
 		nextring_begin();
 
-	/* The watchdog's next round may be a second away, so do not just miss this one. */
+	/* If an attempt is nearly due, do not let the watchdog sleep a whole second past it. */
 	if (next_try_at > timer_now() && next_try_at < timer_now() + SECOND / 10)
 		return true;
 	progress = nextring_poll();

@@ -52,6 +52,7 @@ stuck_receiver_begin_write(uint64 nonce)
 	pg_atomic_write_u32(&shared->write, RECEIVER_WRITING);
 }
 
+/* If the watchdog has reported this walreceiver as stopped meanwhile, exit. */
 void
 stuck_receiver_end_write(void)
 {
@@ -66,7 +67,10 @@ stuck_receiver_end_write(void)
 	proc_exit(0);
 }
 
-/* For the walreceiver's exit.  The server may be a primary by now. */
+/*
+ * Is this walreceiver exiting after it was reported as stopped?  It must then leave the ring
+ * alone, since the server may be a primary by now.
+ */
 bool
 stuck_receiver_was_left_behind(void)
 {
@@ -83,7 +87,7 @@ stuck_receiver_leave_behind(void)
 	if (pg_atomic_read_u32(&shared->write) != RECEIVER_WRITING)
 		return;
 
-	/* A new ring knows nothing of a write to the old one. */
+	/* It is stuck if the ring is stalled, or if its write is to a ring that has been replaced. */
 	if (!ring_is_stalled(&nvwal_ring) && pg_atomic_read_u64(&shared->nonce) == ring_nonce())
 		return;
 

@@ -1,10 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * sync_standbys.c
- *	  What the synchronous standbys have, for a ring that counts on them.
+ *	  Find out what the synchronous standbys have acknowledged.
  *
- * Only a physical standby counts, since only that can take over, or repair this node.
- * A subscriber cannot.  Nor can pg_receivewal or Barman, which report no replay position.
+ * On medium replicated, a commit in the ring is safe only once a standby has it too.  Only a
+ * physical standby counts, since only that can take over, or repair this node.  A subscriber
+ * cannot.  Nor can pg_receivewal or Barman, which we recognize because they report no replay
+ * position.
  *
  *-------------------------------------------------------------------------
  */
@@ -23,7 +25,7 @@ syncrep_is_expected(void)
 								  SYNC_STANDBY_DEFINED) != 0;
 }
 
-/* Has a standby that may be synchronous acknowledged this much? */
+/* Has a physical standby that is listed as synchronous flushed the WAL before "upto"? */
 static bool
 some_standby_has(XLogRecPtr upto)
 {
@@ -43,7 +45,7 @@ some_standby_has(XLogRecPtr upto)
 	return found;
 }
 
-/* Are synchronous standbys connected, and all of them logical?  Only a hint, so with no lock. */
+/* Are synchronous standbys connected, and all logical?  This takes no lock, so it is a hint. */
 bool
 syncrep_has_only_subscribers(void)
 {
@@ -62,6 +64,7 @@ syncrep_has_only_subscribers(void)
 	return found;
 }
 
+/* Is a physical standby that is listed as synchronous streaming? */
 bool
 syncrep_is_streaming(void)
 {
@@ -69,8 +72,8 @@ syncrep_is_streaming(void)
 }
 
 /*
- * Have all the standbys that a commit waits for acknowledged this much, with a
- * physical one among them?  A wait that was cancelled or released proves nothing.
+ * Have enough synchronous standbys flushed the WAL before "upto", with a physical one among them?
+ * A commit must ask even after SyncRepWaitForLSN(), which also returns if it is cancelled.
  */
 bool
 syncrep_has(XLogRecPtr upto)
@@ -80,8 +83,10 @@ syncrep_has(XLogRecPtr upto)
 		   some_standby_has(upto);
 }
 
-/* Make remote_write wait as "on" does, or no longer: what a standby has only written is not in its
- * ring. */
+/*
+ * Make synchronous_commit = remote_write wait as "on" does, or undo that.  WAL that a standby has
+ * only written is not in its ring yet.
+ */
 void
 syncrep_wait_for_flush(bool for_flush)
 {

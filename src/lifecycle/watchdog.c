@@ -3,11 +3,15 @@
  * watchdog.c
  *	  A background worker that looks after the ring.
  *
- * It switches the ring on and off, and replaces it: see replace.c.  Once a second it notices when
- * the ring file or the marker is deleted or damaged, and when a smart stop has begun, and has the
- * marker say how far the ring has been written.  It drains a standby's ring, where there is no WAL
- * writer, and gets the next segments ready.  It also drains for queries: see drain_request.c.  It
- * never waits long for the ring's device: see health.c.
+ * Each time it wakes up, the watchdog drains for queries that have asked (drain_request.c),
+ * activates or deactivates the ring (lifecycle.c), replaces it if need be (replace_policy.c), and
+ * makes WAL segments ahead of time (next_segments.c).
+ *
+ * Once a second it also checks that the ring's file and the marker are intact, looks for a smart
+ * shutdown, and records in the marker how far the ring has been written.  On a standby, which has
+ * no WAL writer, it drains the ring then too.
+ *
+ * It never waits long for the ring's device: see health.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -35,15 +39,19 @@
 
 #define INTERVAL_MS 1000
 
-/* A primary that has lost its standby cannot survive a reboot until this has passed. */
+/*
+ * How often a primary on medium replicated checks that it still has a standby.  Until it notices
+ * that it has none and drains the ring, a reboot would lose the ring's only copy.
+ */
 #define STANDBY_INTERVAL_MS 50
 
-/* While the server is expecting an event that only polling shows. */
+/* How often to wake up while we are waiting for something that can only be polled. */
 #define POLL_INTERVAL_MS 10
 
 static volatile sig_atomic_t server_is_stopping;
 static bool is_registered;
 
+/* SIGTERM from the postmaster means a shutdown.  From anyone else, it only restarts us. */
 static void
 on_sigterm(int signal, siginfo_t *info, void *context)
 {
@@ -53,7 +61,10 @@ on_sigterm(int signal, siginfo_t *info, void *context)
 	SetLatch(MyLatch);
 }
 
-/* A smart stop sends no signal until the last session has left, which may be never. */
+/*
+ * Does postmaster.pid say that the server is stopping?  A smart shutdown sends us no signal until
+ * the last session has left, which may be never.
+ */
 bool
 watchdog_sees_stop(void)
 {
@@ -70,8 +81,9 @@ watchdog_sees_stop(void)
 		   strncmp(line, PM_STATUS_STOPPING, strlen(PM_STATUS_STOPPING)) == 0;
 }
 
+/* The work on the ring that is done once a second. */
 static void
-tend_ring(void)
+do_periodic_checks(void)
 {
 	if (ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED && watchdog_sees_stop())
 		lifecycle_deactivate(STATE_STOPPED);
@@ -85,7 +97,7 @@ void
 nvwal_watchdog_main(Datum arg)
 {
 	struct sigaction terminate = {.sa_sigaction = on_sigterm, .sa_flags = SA_SIGINFO | SA_RESTART};
-	uint64 tend_at_ms = 0;
+	uint64 next_check_ms = 0;
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	sigaction(SIGTERM, &terminate, NULL);
@@ -95,7 +107,7 @@ nvwal_watchdog_main(Datum arg)
 	while (!ShutdownRequestPending)
 	{
 		uint64 now_ms = timer_now() / 1000000;
-		bool minds_standby = medium_needs_standby(settings.medium) && !RecoveryInProgress();
+		bool needs_standby = medium_needs_standby(settings.medium) && !RecoveryInProgress();
 		bool polls_soon = server->poll_events();
 		long timeout_ms;
 
@@ -103,14 +115,14 @@ nvwal_watchdog_main(Datum arg)
 		lifecycle_finish_switch();
 		lifecycle_adjust();
 		stuck_receiver_leave_behind();
-		if (now_ms >= tend_at_ms)
+		if (now_ms >= next_check_ms)
 		{
-			tend_ring();
+			do_periodic_checks();
 			kept_ring_remove_if_replayed(false);
 			if (server->has_hook && !RecoveryInProgress())
 				segwrite_prefault();
 			pgstat_report_stat(false);
-			tend_at_ms = now_ms + INTERVAL_MS;
+			next_check_ms = now_ms + INTERVAL_MS;
 		}
 		polls_soon = replace_adjust() || polls_soon;
 
@@ -119,7 +131,7 @@ nvwal_watchdog_main(Datum arg)
 		else if (polls_soon)
 			timeout_ms = POLL_INTERVAL_MS;
 		else
-			timeout_ms = minds_standby ? STANDBY_INTERVAL_MS : (long) (tend_at_ms - now_ms);
+			timeout_ms = needs_standby ? STANDBY_INTERVAL_MS : (long) (next_check_ms - now_ms);
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms,
 						 PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
@@ -128,7 +140,7 @@ nvwal_watchdog_main(Datum arg)
 		{
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
-			tend_at_ms = 0;
+			next_check_ms = 0;
 			replace_retry_soon();
 		}
 	}
@@ -138,7 +150,10 @@ nvwal_watchdog_main(Datum arg)
 	/* Recovery may have just ended, and left notes that are no longer needed. */
 	(void) server->poll_events();
 
-	/* Now, because a stop waits for every backend and walsender, and may be cut short. */
+	/*
+	 * Deactivate now.  The shutdown has yet to wait for backends and walsenders, and may be cut
+	 * short.
+	 */
 	if (server_is_stopping)
 		lifecycle_deactivate(STATE_STOPPED);
 
@@ -147,11 +162,12 @@ nvwal_watchdog_main(Datum arg)
 }
 
 /*
- * We may have been preloaded by any path, so have the worker look for this very file.  Core's
- * field for that is short on 15.  A longer path is named by a descriptor, which workers inherit.
+ * Set "name" to the path of this library, for bgw_library_name.  We may have been preloaded by
+ * any path, and the worker must load the same file.  That field is short on 15, so a path that
+ * does not fit is replaced by a descriptor in /proc/self/fd, which the worker inherits.
  */
 static void
-name_own_library(char *name, size_t size)
+find_own_library(char *name, size_t size)
 {
 	Dl_info library;
 	int fd;
@@ -179,12 +195,14 @@ watchdog_register(void)
 	};
 	int before = compat_registered_workers();
 
-	name_own_library(worker.bgw_library_name, sizeof(worker.bgw_library_name));
+	find_own_library(worker.bgw_library_name, sizeof(worker.bgw_library_name));
 	RegisterBackgroundWorker(&worker);
 	is_registered = compat_registered_workers() > before;
 }
 
-/* Core only logs that it has no room for a worker. */
+/*
+ * Refuse to start without the watchdog.  If there is no slot for a worker, core only logs that.
+ */
 void
 watchdog_require(void)
 {

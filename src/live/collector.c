@@ -1,14 +1,15 @@
 /*-------------------------------------------------------------------------
  *
  * collector.c
- *	  Keep the log collector from holding on to a ring.
+ *	  Keep the logging collector from holding an old ring open.
  *
- * The collector inherits the ring's lock and mapping, as all children of the postmaster do.  But
- * it outlives shared memory, and even the postmaster.  So it would keep an old ring locked, and a
- * mapped one's blocks allocated.
+ * The logging collector (syslogger) inherits the ring's lock and mapping, as all children of the
+ * postmaster do.  But it survives a restart after a backend's crash, and can outlive the
+ * postmaster.  So it would keep an old ring locked, and keep the blocks of a mapped one
+ * allocated.
  *
- * The first collector lets go of both as it is forked.  Nothing tells the fork of a later one from
- * any other fork, so the postmaster releases the lock and the blocks on its behalf.
+ * The first collector closes both in a fork handler.  If it dies, the fork of its successor looks
+ * like any other fork.  So the postmaster also releases the lock and frees the blocks itself.
  *
  *-------------------------------------------------------------------------
  */
@@ -27,7 +28,7 @@
 #include "storage/pg_shmem.h"
 
 static bool collector_was_forked;
-static int old_ring_fd = -1; /* without the lock */
+static int old_ring_fd = -1; /* the old mapped ring, opened without its lock */
 
 /*
  * This runs after each fork().  Core creates the collector's pipe just before it forks the first
@@ -39,6 +40,7 @@ note_fork(void)
 	collector_was_forked = syslogPipe[0] >= 0 || collector_was_forked;
 }
 
+/* Runs in the child after each fork(). */
 static void
 close_ring_in_first_collector(void)
 {
@@ -51,6 +53,7 @@ close_ring_in_first_collector(void)
 	note_fork();
 }
 
+/* Install the fork handlers, if the first collector has yet to be started. */
 void
 collector_watch_forks(void)
 {
@@ -58,7 +61,10 @@ collector_watch_forks(void)
 		(void) pthread_atfork(NULL, note_fork, close_ring_in_first_collector);
 }
 
-/* Is no other process left that could write to the ring?  The log collector has detached. */
+/*
+ * Are we the only process attached to shared memory?  Then no other can write to the ring.  The
+ * collector does not count, because it detaches when it starts.
+ */
 static bool
 is_last_process(void)
 {
@@ -68,7 +74,10 @@ is_last_process(void)
 		   segment.shm_nattch == 1;
 }
 
-/* The postmaster is done with shared memory.  An errand that was left behind keeps its own lock. */
+/*
+ * Release the ring's lock, which a collector may have inherited.  The postmaster calls this when
+ * it is done with shared memory.  An abandoned errand still holds its own copy of the lock.
+ */
 void
 collector_take_ring_away(void)
 {

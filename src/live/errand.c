@@ -1,18 +1,21 @@
 /*-------------------------------------------------------------------------
  *
  * errand.c
- *	  Run a job in a child process, and wait only so long for it.
+ *	  Run a function in a child process, with a timeout.
  *
- * A system call on a hung device cannot be interrupted, so whoever has to go on meanwhile
- * must not make it.  A background worker would do, but may find no free slot, and the
- * postmaster would wait for it at a stop.
+ * A system call on a hung device cannot be interrupted.  So a process that must stay responsive
+ * forks a child to make the call, and abandons the child if it takes too long.  We call such a
+ * child an "errand", and the function that it runs its "job".  The job returns an int, which
+ * comes back through a pipe.  A background worker would not do: there may be no free slot, and
+ * the postmaster would wait for it at shutdown.
  *
- * A job is no process of the server: it takes no LWLock, and cannot write to the log.  If it gets
- * stuck, it outlives the server, so it first lets go of all but the ring.  It has no other open
- * file, its working directory is "/", and it shares only the memory that came from errand_share().
+ * An errand is not a server process.  It takes no LWLock, and cannot write to the log.  A stuck
+ * one can outlive the server, so it first releases everything but the ring.  It has no other open
+ * file, its working directory is "/", and it shares only memory that came from errand_share().
  *
- * A job that takes too long is cancelled with a signal, and so is one whose parent has ended.  The
- * system call that it is in may still complete, but it then exits without doing anything more.
+ * An errand that takes too long is cancelled with a signal, and so is one whose parent has
+ * exited.  The system call that it is in may still complete, but it then only runs
+ * errand_on_cancel, and exits.
  *
  *-------------------------------------------------------------------------
  */
@@ -41,7 +44,7 @@
 
 #define MAX_SHARED 4
 
-/* How many cancelled children a process remembers, to collect them once they have ended. */
+/* How many cancelled children a process remembers, in order to reap them once they exit. */
 #define MAX_CANCELLED 32
 
 /* The postmaster sends most other signals to whole process groups. */
@@ -67,8 +70,9 @@ unmap_shared(int code, Datum arg)
 }
 
 /*
- * As shmem_share(), for memory that jobs use too.  It is a mapping of its own, because a process
- * that kept any part of the server's shared memory would keep all of that from being freed.
+ * Like shmem_share(), for memory that errands use too.  It is a separate mapping, because an
+ * errand that stayed attached to the server's shared memory would keep all of it from being
+ * freed.
  */
 void *
 errand_share(Size size)
@@ -98,7 +102,8 @@ job_needs_mapping(const void *address)
 }
 
 /*
- * Core has no way to unmap dynamic shared memory without detaching from it for our parent too.
+ * Unmap all writable shared memory that the job does not need.  We go by /proc/self/maps, since
+ * core cannot unmap a dynamic segment without also dropping our parent's reference to it.
  * Read-only mappings stay, since the C library has some.
  */
 static void
@@ -122,7 +127,10 @@ unmap_server_memory(void)
 		fclose(maps);
 }
 
-/* The standard streams too, or whoever reads the server's log would wait for their end. */
+/*
+ * Close all inherited files but the ring, the socket for its lock, and the pipe to our parent.
+ * The standard streams go to /dev/null, or a reader of the server's log would not get EOF.
+ */
 static void
 close_server_files(int answer_fd)
 {
@@ -145,7 +153,10 @@ close_server_files(int answer_fd)
 		closedir(fds);
 }
 
-/* Always exit with 0: an orphan can fall to the postmaster, which takes all else for a crash. */
+/*
+ * The handler of CANCEL_SIGNAL.  An errand always exits with status 0.  If its parent is gone,
+ * the postmaster may inherit it, and would take another status for a crash.
+ */
 static void
 on_cancel(int signal)
 {
@@ -154,8 +165,9 @@ on_cancel(int signal)
 	_exit(0);
 }
 
+/* Unblock CANCEL_SIGNAL, and have the kernel send it when our parent exits. */
 static void
-allow_cancel(pid_t parent)
+enable_cancel_signal(pid_t parent)
 {
 	const struct sigaction action = {.sa_handler = on_cancel};
 	sigset_t cancel;
@@ -168,14 +180,15 @@ allow_cancel(pid_t parent)
 		_exit(0);
 }
 
+/* The body of the child process.  Does not return. */
 static void
-run_child(int (*job)(void), int answer_fd, pid_t parent, bool takes_ring_away)
+run_child(int (*job)(void), int answer_fd, pid_t parent, bool releases_ring_lock)
 {
 	int result;
 
-	allow_cancel(parent);
+	enable_cancel_signal(parent);
 	errand_ring_fd = ringlock_copy();
-	if (takes_ring_away)
+	if (releases_ring_lock)
 		ringlock_release();
 	if (IsUnderPostmaster)
 		set_ps_display("waiting for the ring's device");
@@ -195,8 +208,9 @@ run_child(int (*job)(void), int answer_fd, pid_t parent, bool takes_ring_away)
 	_exit(0);
 }
 
+/* Wait for the job's result on the pipe.  Returns ERRAND_STUCK or ERRAND_LOST if none comes. */
 static int
-await_answer(int fd, int milliseconds)
+read_result(int fd, int milliseconds)
 {
 	const uint64 until = timer_now() + milliseconds * UINT64CONST(1000000);
 	struct pollfd answer = {.fd = fd, .events = POLLIN};
@@ -214,7 +228,7 @@ await_answer(int fd, int milliseconds)
 	return read(fd, &result, sizeof(result)) == sizeof(result) ? result : ERRAND_LOST;
 }
 
-/* Wait for those of our cancelled errands that have ended, so that no zombie stays. */
+/* Reap those of our cancelled errands that have exited, so that they do not stay as zombies. */
 void
 errand_collect_cancelled(void)
 {
@@ -224,11 +238,12 @@ errand_collect_cancelled(void)
 }
 
 /*
- * Begin a job.  End it with errand_await(), or with errand_cancel() if that finds it stuck.  With
- * "takes_ring_away", the server lets go of the ring's file, and the job is the last to close it.
+ * Fork a child to run "job".  Follow this with errand_await(), and with errand_cancel() if you
+ * give up waiting.  With "releases_ring_lock", the child takes the ring's descriptor from the
+ * server, so that the last close(), which may block, happens in the child.
  */
 Errand
-errand_start(int (*job)(void), bool takes_ring_away)
+errand_start(int (*job)(void), bool releases_ring_lock)
 {
 	const pid_t parent = getpid();
 	Errand errand = {.pid = -1};
@@ -245,7 +260,7 @@ errand_start(int (*job)(void), bool takes_ring_away)
 	sigprocmask(SIG_SETMASK, &all, &before);
 	errand.pid = fork();
 	if (errand.pid == 0)
-		run_child(job, ends[1], parent, takes_ring_away);
+		run_child(job, ends[1], parent, releases_ring_lock);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 
 	close(ends[1]);
@@ -255,12 +270,15 @@ errand_start(int (*job)(void), bool takes_ring_away)
 	return errand;
 }
 
-/* Return what the job does, which is not negative.  The errand is over unless it is stuck. */
+/*
+ * Wait for an errand.  Returns the job's result, which must not be negative, or an ERRAND_ code.
+ * After ERRAND_STUCK the child is still running; otherwise it has been reaped.
+ */
 int
 errand_await(Errand *errand, int milliseconds)
 {
 	const int result = errand->pid < 0 ? ERRAND_LOST :
-										 await_answer(errand->answer_fd, milliseconds);
+										 read_result(errand->answer_fd, milliseconds);
 	int status = 0;
 
 	if (errand->pid < 0 || result == ERRAND_STUCK)
@@ -271,6 +289,7 @@ errand_await(Errand *errand, int milliseconds)
 	return WIFSIGNALED(status) && WTERMSIG(status) == SIGBUS ? ERRAND_BUS_ERROR : result;
 }
 
+/* Signal a stuck errand to exit, and do not wait for it. */
 void
 errand_cancel(Errand *errand)
 {
@@ -294,14 +313,14 @@ errand_finish(Errand errand, int seconds)
 	return result;
 }
 
-/* If no process can be had, the job is not run. */
+/* Start an errand and finish it.  If fork() fails, the job is not run: that is ERRAND_LOST. */
 int
 errand_run(int (*job)(void), int seconds)
 {
 	return errand_finish(errand_start(job, false), seconds);
 }
 
-/* Has anyone's errand surely ended, even if its parent has yet to notice? */
+/* Has this process exited, even if it is not reaped yet?  Returns false if we cannot tell. */
 bool
 errand_is_dead(pid_t pid)
 {

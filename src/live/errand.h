@@ -8,7 +8,8 @@
 #ifndef NVWAL_ERRAND_H
 #define NVWAL_ERRAND_H
 
-#define ERRAND_STUCK (-1)	  /* it has not answered yet */
+/* Results of an errand whose job has not returned a value. */
+#define ERRAND_STUCK (-1)	  /* it has not finished yet */
 #define ERRAND_LOST (-2)	  /* it was killed, or could not be started */
 #define ERRAND_BUS_ERROR (-3) /* it touched a bad block of a mapping */
 
@@ -18,11 +19,13 @@ typedef struct Errand
 	int answer_fd;
 } Errand;
 
-/* In a job: the ring's file, with its lock, or -1 if the server holds none. */
+/* In the child: a descriptor of the ring's file that shares its lock, or -1 if there is none. */
 extern int errand_ring_fd;
 
-/* A job may set this to tidy up if it is cancelled.  It runs in a signal handler, perhaps much
- * later. */
+/*
+ * A job may set this to clean up if it is cancelled.  It is called from a signal handler, which
+ * runs only when the job's system call has returned, perhaps much later.
+ */
 extern void (*errand_on_cancel)(void);
 
 extern void *errand_share(Size size);

@@ -1,13 +1,17 @@
 /*-------------------------------------------------------------------------
  *
  * health.c
- *	  Use the ring's device outside a commit, and know whether it answers.
+ *	  Use the ring's device outside a commit, and detect that it has stalled or failed.
  *
- * Only commits and a standby's walreceiver write to the ring themselves.  All else that a running
- * server wants of the device is an errand, which its caller leaves behind if it takes too long.  A
- * ring has one errand at a time, left behind or not, and is renewed only with no frame in flight.
- * So a late write never lands in a newer generation.  An errand that is left behind is also
- * cancelled, so it does nothing to the ring that replaces its own.
+ * Only commits and a standby's walreceiver write to the ring directly.  Any other use of the
+ * device by a running server is an errand: a child process that its parent abandons if it takes
+ * too long (see errand.c).  The errands here check the ring's file, reset it for an activation,
+ * and record a checkpoint in it.
+ *
+ * An abandoned errand may still complete one write, which must never land in a newer generation
+ * of the ring.  So only one errand at a time may use a ring, counting abandoned ones, and a ring
+ * is renewed only while no commit's write is in flight.  An abandoned errand is also cancelled,
+ * so it does nothing to a ring that replaces its own.
  *
  *-------------------------------------------------------------------------
  */
@@ -32,17 +36,20 @@
 
 static struct
 {
-	/* As in RingHealth, for the errand that is out.  The value also identifies that errand. */
+	/*
+	 * The time at which the running errand counts as stalled, or 0 if there is none.  The value
+	 * also identifies that errand, and cancelled_errand holds it once the errand is cancelled.
+	 */
 	pg_atomic_uint64 errand_stalled_from;
 	pg_atomic_uint64 cancelled_errand;
 	pg_atomic_uint32 errand_pid;
 
-	pg_atomic_uint64 watched_stall; /* its stalled_from */
+	pg_atomic_uint64 watched_stall; /* stalled_from of the last stall seen */
 	pg_atomic_uint64 watched_since;
 	pg_atomic_uint32 stall_is_logged;
 } * shared;
 
-/* The errand that this process is sending. */
+/* The arguments of the errand that this process is starting.  The child inherits them. */
 static struct
 {
 	RingState (*job)(void);
@@ -68,7 +75,10 @@ end_turn(uint64 stalled_from)
 	(void) pg_atomic_compare_exchange_u64(&shared->errand_stalled_from, &stalled_from, 0);
 }
 
-/* Wait until no other errand is out.  Returns false if that one is stalled. */
+/*
+ * Wait until no other errand is running, and take the turn.  Ours counts as stalled after
+ * "seconds".  Returns false, without the turn, if the other errand is stalled.
+ */
 static bool
 take_turn(int seconds)
 {
@@ -86,7 +96,7 @@ take_turn(int seconds)
 	}
 }
 
-/* In the errand, once it is no longer at the device.  Its turn may have been taken from it. */
+/* Called in the child when it is done with the device.  It may have lost its turn already. */
 static void
 end_own_turn(void)
 {
@@ -96,19 +106,23 @@ end_own_turn(void)
 	end_turn(errand.stalled_from);
 }
 
+/* The body of the child process.  It does not touch a device that has already failed. */
 static int
-do_errand(void)
+errand_main(void)
 {
-	RingState verdict;
+	RingState outcome;
 
 	errand_on_cancel = end_own_turn;
 	pg_atomic_write_membarrier_u32(&shared->errand_pid, getpid());
-	verdict = ring_error(&nvwal_ring) == 0 ? errand.job() : STATE_DEVICE_FAILED;
+	outcome = ring_error(&nvwal_ring) == 0 ? errand.job() : STATE_DEVICE_FAILED;
 	end_own_turn();
-	return verdict;
+	return outcome;
 }
 
-/* An errand that is killed does not say that it is over, and its parent may have gone on. */
+/*
+ * End the turn of an errand that has been killed.  It could not do that itself, and its parent
+ * may have stopped waiting for it.
+ */
 void
 health_forget_killed_errand(void)
 {
@@ -121,8 +135,8 @@ health_forget_killed_errand(void)
 }
 
 /*
- * For the watchdog, while it replaces the ring.  Returns false if an errand may still be
- * working.
+ * Keep errands from starting until health_allow_errands(), so that the watchdog can switch to a
+ * new ring.  Returns false if a stalled errand that has not been cancelled still has the turn.
  */
 bool
 health_block_errands(void)
@@ -145,7 +159,7 @@ health_allow_errands(void)
 	end_turn(errand.stalled_from);
 }
 
-/* The fault that a failed write has shown, or STATE_ACTIVE if there has been none. */
+/* Return the fault state for the ring's first I/O error, or STATE_ACTIVE if it has had none. */
 RingState
 health_write_fault(void)
 {
@@ -156,8 +170,12 @@ health_write_fault(void)
 	return error == ENOENT || error == ENOTDIR ? STATE_RING_DELETED : STATE_DEVICE_FAILED;
 }
 
+/*
+ * Run "job" in a child process, provided that the ring still has this nonce, and wait up to
+ * "seconds" for it.  Returns the job's result, the ring's fault, or STATE_WAITING for no answer.
+ */
 static RingState
-send_errand(uint64 nonce, RingState (*job)(void), int seconds)
+run_errand(uint64 nonce, RingState (*job)(void), int seconds)
 {
 	int result;
 
@@ -169,7 +187,7 @@ send_errand(uint64 nonce, RingState (*job)(void), int seconds)
 		return STATE_WAITING;
 	}
 	errand.job = job;
-	result = errand_run(do_errand, seconds);
+	result = errand_run(errand_main, seconds);
 	if (result == ERRAND_STUCK)
 		(void) pg_atomic_exchange_u64(&shared->cancelled_errand, errand.stalled_from);
 
@@ -183,16 +201,20 @@ send_errand(uint64 nonce, RingState (*job)(void), int seconds)
 	return result < 0 ? STATE_WAITING : (RingState) result;
 }
 
+/* Record errno as a failure of the ring's device. */
 static RingState
-failed(void)
+record_device_error(void)
 {
 	ring_note_error(&nvwal_ring, errno);
 	return STATE_DEVICE_FAILED;
 }
 
-/* Would the next start find the file that we have open, and could it read that? */
+/*
+ * An errand: check that the ring's path still leads to our file, and that the file's metadata is
+ * intact.  Otherwise a start after a crash could not use it.
+ */
 static RingState
-check(void)
+check_file(void)
 {
 	struct stat named;
 	struct stat open;
@@ -205,42 +227,47 @@ check(void)
 	else if (errno == ENOENT || errno == ENOTDIR)
 		return STATE_RING_DELETED;
 	else if (errno == EIO)
-		return failed();
+		return record_device_error();
 
 	errno = 0;
 	if (!nvwal_ring.writer->is_intact(&nvwal_ring, &nvwal_file->header))
-		return errno != 0 ? failed() : STATE_RING_DAMAGED;
+		return errno != 0 ? record_device_error() : STATE_RING_DAMAGED;
 	if (errand.touch)
 		touch_file(errand_ring_fd);
 	return STATE_ACTIVE;
 }
 
+/* Check that the ring's file is still in place and undamaged. */
 RingState
 health_check(uint64 nonce)
 {
 	static XLogRecPtr touched_at;
 	XLogRecPtr durable = ring_durable_upto(&nvwal_ring);
 
-	/* Stores need not change the file's time, and rsync would take it for unchanged. */
+	/*
+	 * Stores to a mapping need not update the file's mtime, and rsync would then skip the file.
+	 */
 	errand.touch = !ring_is_on_disk() && durable != touched_at;
 	touched_at = durable;
-	return send_errand(nonce, check, 1);
+	return run_errand(nonce, check_file, 1);
 }
 
+/* An errand: check the file, and then make it an empty ring. */
 static RingState
-renew(void)
+renew_file(void)
 {
-	RingState verdict = check();
+	RingState outcome = check_file();
 
-	if (verdict == STATE_ACTIVE && nvwal_ring.writer->renew != NULL &&
+	if (outcome == STATE_ACTIVE && nvwal_ring.writer->renew != NULL &&
 		!nvwal_ring.writer->renew(&nvwal_ring, errand.timeline, errand.lsn))
-		return failed();
-	return verdict;
+		return record_device_error();
+	return outcome;
 }
 
 /*
- * Get a ring that is not active ready to begin at "lsn".  That takes several writes.  Commits
- * wait for a walreceiver, so it allows for all of them only once a second has been too little.
+ * Prepare an inactive ring to be activated at "lsn".  That takes several writes, for which we
+ * allow three seconds.  The primary's commits may be waiting for a walreceiver, so that allows
+ * only one second, unless its last attempt failed.
  */
 RingState
 health_renew(uint64 nonce, TimeLineID timeline, XLogRecPtr lsn)
@@ -252,24 +279,28 @@ health_renew(uint64 nonce, TimeLineID timeline, XLogRecPtr lsn)
 	errand.timeline = timeline;
 	errand.lsn = lsn;
 	errand.touch = false;
-	last = send_errand(nonce, renew, AmWalReceiverProcess() && last == STATE_ACTIVE ? 1 : 3);
+	last = run_errand(nonce, renew_file, AmWalReceiverProcess() && last == STATE_ACTIVE ? 1 : 3);
 	return last;
 }
 
 static RingState
 record_start(void)
 {
-	return nvwal_ring.writer->record_start(&nvwal_ring, errand.lsn) ? STATE_ACTIVE : failed();
+	return nvwal_ring.writer->record_start(&nvwal_ring, errand.lsn) ? STATE_ACTIVE : record_device_error();
 }
 
+/* Record in the ring's file that pg_wal is synced up to "lsn". */
 RingState
 health_record_start(uint64 nonce, XLogRecPtr lsn)
 {
 	errand.lsn = lsn;
-	return health_is_stalled() ? STATE_WAITING : send_errand(nonce, record_start, 1);
+	return health_is_stalled() ? STATE_WAITING : run_errand(nonce, record_start, 1);
 }
 
-/* A commit can be the first to notice, and its client may not see paths. */
+/*
+ * Send a report to the server log only.  It may arise in any client's commit, and has paths that
+ * the client should not see.
+ */
 #define log_only(report) \
 	do \
 	{ \
@@ -282,9 +313,9 @@ health_record_start(uint64 nonce, XLogRecPtr lsn)
 		RESUME_INTERRUPTS(); \
 	} while (0)
 
-/* When the stall began that the ring's writes or its errand are in, or 0. */
+/* Return the time since which a write or an errand has been stalled, or 0 if none is. */
 static uint64
-find_stall(void)
+stall_began_at(void)
 {
 	const uint64 writes = pg_atomic_read_u64(&nvwal_shared->health.stalled_from);
 	const uint64 errand_from = pg_atomic_read_u64(&shared->errand_stalled_from);
@@ -294,12 +325,9 @@ find_stall(void)
 	return from != 0 && nvwal_ring.host->now() >= from ? from : 0;
 }
 
-/*
- * When the whole machine has been paused, every write that was in flight looks overdue, but only
- * until its process runs again.  So a stall counts only if it goes on while we watch.
- */
+/* Was this same stall first seen at least STALL_LOG_DELAY ago?  If it is new, start timing it. */
 static bool
-has_been_watched(uint64 stall)
+stall_has_persisted(uint64 stall)
 {
 	const uint64 now = nvwal_ring.host->now();
 
@@ -314,7 +342,10 @@ has_been_watched(uint64 stall)
 	return false;
 }
 
-/* Should commits stay away from the ring for now?  Whoever first sees that change logs it. */
+/*
+ * Is the ring's device stalled, so that commits should use pg_wal?  The first process to notice
+ * that a stall has begun or ended logs that.
+ */
 bool
 health_is_stalled(void)
 {
@@ -323,10 +354,10 @@ health_is_stalled(void)
 
 	if (!ring_is_on_disk() || ring_nonce() == 0)
 		return false;
-	stall = find_stall();
+	stall = stall_began_at();
 	stalled = stall != 0;
 	if (stalled == pg_atomic_read_u32(&shared->stall_is_logged) ||
-		(stalled && !has_been_watched(stall)) ||
+		(stalled && !stall_has_persisted(stall)) ||
 		stalled == pg_atomic_exchange_u32(&shared->stall_is_logged, stalled))
 		return stalled;
 
@@ -358,7 +389,7 @@ hint_for(RingState fault, int error)
 												"Check the device and the kernel's log.";
 }
 
-/* The ring is drained and unbound. */
+/* Warn that the ring was given up for this fault.  It is already drained, and has no marker. */
 void
 health_report_fault(RingState fault)
 {

@@ -32,7 +32,10 @@ unmap_buffers(int code, Datum pages)
 	munmap(DatumGetPointer(pages), (Size) settings.mapped_pages * XLOG_BLCKSZ);
 }
 
-/* The memory for the WAL buffers in mode mapped, also if the ring could not be made. */
+/*
+ * Return the memory that serves as the WAL buffers in mode mapped.  That is the ring's mapping,
+ * or anonymous shared memory of the same size if no ring could be made.
+ */
 char *
 live_mapped_buffers(void)
 {
@@ -50,7 +53,11 @@ live_mapped_buffers(void)
 	return pages;
 }
 
-/* Runs before there is any other process, so it needs no lock. */
+/*
+ * Set up the shared memory, locks and wait events for the ring.  This is called twice, first from
+ * shmem_request_hook and then from shmem_startup_hook.  No other process exists yet, so it takes
+ * no lock.
+ */
 void
 live_share(void)
 {
@@ -63,7 +70,7 @@ live_share(void)
 	ring_host_share();
 	if (process_shmem_requests_in_progress)
 	{
-		RequestNamedLWLockTranche("NvwalWrite", 1); /* a gate's waits are shown as a lock's */
+		RequestNamedLWLockTranche("NvwalWrite", 1); /* only to name a wait event */
 		RequestNamedLWLockTranche("NvwalState", 1);
 		RequestNamedLWLockTranche("NvwalCopy", 1);
 		RequestNamedLWLockTranche("NvwalDrained", 1);

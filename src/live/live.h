@@ -13,14 +13,15 @@
 #include "ring/writer.h"
 #include "storage/lwlock.h"
 
+/* The state of the server's ring.  Commits use it only in STATE_ACTIVE. */
 typedef enum RingState
 {
 	STATE_NO_RING,
-	STATE_WAITING, /* for recovery to end, a stream, the device, or an obstacle to go */
+	STATE_WAITING, /* for recovery's end, a stream, the device, or a setting */
 	STATE_ACTIVE,
-	STATE_SWITCHING, /* not active, but the marker may be there */
+	STATE_SWITCHING, /* being activated or deactivated; the marker may exist */
 	STATE_STOPPED,
-	STATE_RING_DELETED, /* this and the rest are faults, which last until there is a new ring */
+	STATE_RING_DELETED, /* this and the rest are faults; only a new ring clears them */
 	STATE_MARKER_DELETED,
 	STATE_RING_DAMAGED,
 	STATE_DEVICE_FAILED,
@@ -29,11 +30,12 @@ typedef enum RingState
 /* For nvwal_status.inactive_reason. */
 #define DEVICE_IS_STALLED "the ring's device is stalled"
 
+/* What all processes know about the server's ring.  Lives in shared memory. */
 typedef struct LiveRing
 {
 	RingPositions positions;
 	char padding[PG_CACHE_LINE_SIZE];
-	pg_atomic_uint32 state; /* a RingState; changed under both locks */
+	pg_atomic_uint32 state; /* a RingState; changed under the state and copy locks */
 	TimeLineID timeline;
 
 	char more_padding[PG_CACHE_LINE_SIZE];
@@ -41,15 +43,19 @@ typedef struct LiveRing
 	DeviceSpeed drain_speed; /* written under WALWriteLock; only a hint, so read without */
 
 	/* These change only while the ring is not in use, and under the copy lock. */
-	pg_atomic_uint64 nonce; /* of "file", or 0 if that has been let go of */
+	pg_atomic_uint64 nonce; /* of "file", or 0 if the server holds no file */
 	RingFile file;
 	char failure[128]; /* why no ring could be made, or empty */
 
-	/* For the watchdog: the settings with which a ring was last made or tried for. */
+	/*
+	 * The settings at the last attempt to make a ring.  The watchdog compares them after a
+	 * reload.
+	 */
 	char directory[MAXPGPATH]; /* empty if nvwal was switched off */
 	int size_mb;
 } LiveRing;
 
+/* nvwal's wait events, as pgstat_report_wait_start() takes them. */
 typedef struct WaitEvents
 {
 	uint32 persist;
@@ -59,9 +65,9 @@ typedef struct WaitEvents
 } WaitEvents;
 
 extern LiveRing *nvwal_shared;	   /* NULL unless preloaded */
-extern LWLock *nvwal_state_lock;   /* serializes the life cycle; taken first */
+extern LWLock *nvwal_state_lock;   /* serializes changes of state; taken first */
 extern LWLock *nvwal_copy_lock;	   /* serializes staging into the ring */
-extern LWLock *nvwal_drained_lock; /* keeps a reset of the ring from drain_catch_up() */
+extern LWLock *nvwal_drained_lock; /* keeps drain_catch_up() and a reset apart */
 extern WaitEvents nvwal_wait;
 
 /* Set in the postmaster, and inherited by its children. */
@@ -77,7 +83,7 @@ ring_state(void)
 	return pg_atomic_read_u32(&nvwal_shared->state);
 }
 
-/* Tells the ring from earlier and later ones. */
+/* The nonce of the server's ring, or 0 if it has none.  It changes when the ring is replaced. */
 static inline uint64
 ring_nonce(void)
 {
@@ -90,7 +96,7 @@ ring_is_active(void)
 	return ring_state() == STATE_ACTIVE;
 }
 
-/* Else the ring is mapped, and a commit to it makes no system call. */
+/* Is the ring written with system calls?  If not, it is mapped into memory. */
 static inline bool
 ring_is_on_disk(void)
 {
@@ -140,8 +146,8 @@ extern bool nextring_adopt(void);
 
 /* health.c */
 /*
- * These return STATE_ACTIVE if all is well, or else the fault.  STATE_WAITING means that there
- * was no answer, or that the ring no longer has this nonce.
+ * The next three return STATE_ACTIVE on success, or else the fault that they found.  They return
+ * STATE_WAITING if the device did not answer in time, or the ring no longer has this nonce.
  */
 extern RingState health_check(uint64 nonce);
 extern RingState health_renew(uint64 nonce, TimeLineID timeline, XLogRecPtr lsn);

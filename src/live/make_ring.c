@@ -1,10 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * make_ring.c
- *	  Make a ring file, and report why that failed.
+ *	  Create a ring file and make it the server's ring, or report why that failed.
  *
- * The postmaster does this at a start.  For a block ring, an errand of the watchdog does it later
- * too.
+ * These are the steps that first_ring.c and replacement.c share.  The first is the postmaster's
+ * code for the ring that a server starts with.  The second is the watchdog's, for later block
+ * rings.
  *
  *-------------------------------------------------------------------------
  */
@@ -36,7 +37,7 @@ makering_create(RingFile *file, const char *directory, const ControlFileData *co
 	if (!ring_owner_of(DataDir, &header.owner))
 		file_error("stat", DataDir);
 
-	/* Not pg_strong_random(), whose state in OpenSSL an errand would share with its parent. */
+	/* Avoid pg_strong_random(): an errand has a copy of its parent's OpenSSL state. */
 	if (getentropy(&header.nonce, sizeof(header.nonce)) != 0)
 		ereport(FATAL, errmsg("could not generate a nonce for the ring: %m"));
 
@@ -60,7 +61,7 @@ makering_create(RingFile *file, const char *directory, const ControlFileData *co
 	nvwal_ring = ring;
 }
 
-/* Make that file the server's ring, which is not active yet.  No errand may be running. */
+/* Make this file the server's ring, in STATE_WAITING.  No errand may be running. */
 void
 makering_publish(const RingFile *file)
 {
@@ -84,7 +85,7 @@ makering_publish(const RingFile *file)
  * Every user can read the cause in nvwal_status, so it must not contain a path.
  */
 static void
-report(const ErrorData *error, const char *cause)
+report_no_ring(const ErrorData *error, const char *cause)
 {
 	if (strcmp(cause, nvwal_shared->failure) == 0)
 		return;
@@ -99,6 +100,7 @@ report(const ErrorData *error, const char *cause)
 	LWLockRelease(nvwal_copy_lock);
 }
 
+/* Warn of an error that kept a ring from being made, and give nvwal_status its cause. */
 void
 makering_report_failure(const ErrorData *error)
 {
@@ -106,14 +108,15 @@ makering_report_failure(const ErrorData *error)
 
 	snprintf(cause, sizeof(cause), "the ring could not be made: %s", strerror(error->saved_errno));
 	if (error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
-		report(error, "nvwal.directory is not on nvwal.medium");
+		report_no_ring(error, "nvwal.directory is not on nvwal.medium");
 	else if (error->sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE ||
 			 error->sqlerrcode == ERRCODE_NAME_TOO_LONG)
-		report(error, "nvwal.directory is not a valid place for a ring");
+		report_no_ring(error, "nvwal.directory is not a valid place for a ring");
 	else
-		report(error, error->saved_errno == ENOENT ? "nvwal.directory is missing" : cause);
+		report_no_ring(error, error->saved_errno == ENOENT ? "nvwal.directory is missing" : cause);
 }
 
+/* Warn that there is no ring because its device has not answered for this long. */
 void
 makering_report_stall(int seconds)
 {
@@ -127,5 +130,5 @@ makering_report_stall(int seconds)
 	snprintf(message, sizeof(message), "the device of ring directory \"%s\" is stalled",
 			 settings.directory);
 	snprintf(detail, sizeof(detail), "It has not answered for %d seconds.", seconds);
-	report(&error, DEVICE_IS_STALLED);
+	report_no_ring(&error, DEVICE_IS_STALLED);
 }

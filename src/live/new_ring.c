@@ -1,14 +1,15 @@
 /*-------------------------------------------------------------------------
  *
  * new_ring.c
- *	  Make the first ring of a run, or do without, and let go of the last at the end.
+ *	  Make the ring that a server starts with, and remove its ring when it stops.
  *
- * The postmaster does both, once for each lifetime of shared memory.  Its children inherit the
- * ring's lock, and the mapping of a flat ring.
+ * The postmaster does both, once for each lifetime of shared memory, so also around a restart
+ * after a backend's crash.  Its children inherit the ring's lock, and the mapping of a flat ring.
+ * Rings that are made while the server runs are in replacement.c.
  *
- * Only a value that is wrong by itself stops the start for the new ring's sake.  If the directory
- * is missing or on the wrong medium, or its device is full, failing or stalled, the server runs
- * without a ring.
+ * A failure to make the ring stops the start only if a setting is invalid in itself.  If the
+ * directory is missing or on the wrong medium, or its device is full, failing or stalled, the
+ * server runs without a ring.
  *
  *-------------------------------------------------------------------------
  */
@@ -36,8 +37,9 @@
 #include "storage/ipc.h"
 
 /* How long a start or a stop waits for the ring's device to answer. */
-#define PATIENCE_SECONDS 10
+#define DEVICE_TIMEOUT_SECONDS 10
 
+/* Did the ring's device fail to answer when the server started? */
 bool newring_was_stalled;
 
 /*
@@ -46,9 +48,12 @@ bool newring_was_stalled;
  */
 static bool is_restart;
 
-/* The watchdog removes the marker at a clean stop, unless it was being restarted just then. */
+/*
+ * Remove the marker if the server has shut down cleanly.  The watchdog normally does that, but it
+ * may have been waiting to be restarted just then.
+ */
 static void
-unbind_after_clean_stop(void)
+remove_marker_after_clean_stop(void)
 {
 	bool crc_ok;
 
@@ -59,6 +64,7 @@ unbind_after_clean_stop(void)
 	marker_remove();
 }
 
+/* The arguments of remove_ring(). */
 static bool has_marker;
 static bool ring_is_spent;
 
@@ -68,7 +74,10 @@ unlink_ring(void)
 	(void) unlink(nvwal_file->path);
 }
 
-/* An errand.  Returns 0 if the ring is gone for good, EEXIST if it is still needed, or an errno. */
+/*
+ * An errand: remove the ring's file, unless recovery may need it.  Returns 0 if it was removed,
+ * EEXIST if it is still needed, or else an errno.
+ */
 static int
 remove_ring(void)
 {
@@ -89,8 +98,8 @@ remove_ring(void)
 }
 
 /*
- * The postmaster is done with shared memory.  After a crash that is not to be
- * trusted, so the files alone say whether the ring is still needed.
+ * The postmaster's on_shmem_exit callback: close the ring, and remove it if it is not needed.
+ * Shared memory cannot be trusted after a crash, so only the files decide that.
  */
 static void
 release_ring(int code, Datum arg)
@@ -105,10 +114,10 @@ release_ring(int code, Datum arg)
 	if (ring_nonce() == 0)
 		return;
 
-	unbind_after_clean_stop();
+	remove_marker_after_clean_stop();
 	has_marker = marker_exists();
 	ring_is_spent = !has_marker && note_is_spent(ring_nonce());
-	result = errand_run(remove_ring, PATIENCE_SECONDS);
+	result = errand_run(remove_ring, DEVICE_TIMEOUT_SECONDS);
 	errno = result;
 	if (result == 0 && ring_is_spent)
 		note_forget_spent(ring_nonce());
@@ -119,7 +128,7 @@ release_ring(int code, Datum arg)
 
 /* This only tests that the device answers.  Errors are reported when the ring is created. */
 static bool
-write_in(const char *directory)
+try_write_in(const char *directory)
 {
 	int fd = open(directory, O_TMPFILE | O_WRONLY | O_DSYNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	bool written = fd >= 0 && write(fd, "", 1) == 1;
@@ -141,16 +150,19 @@ is_spent(uint64 nonce)
 	return chdir("/") == 0 && spent;
 }
 
-/* An errand. */
+/* An errand: write to the ring's directory, to see whether its device answers. */
 static int
 try_device(void)
 {
-	return write_in(directory_absolute(settings.directory));
+	return try_write_in(directory_absolute(settings.directory));
 }
 
-/* A crash has left commits in the marker's ring, and perhaps a write on its way there. */
+/*
+ * If a marker names a ring, wait without a timeout until that ring's device answers, and return
+ * true.  The last commits may be only there, and a write of the crashed server may be in flight.
+ */
 static bool
-await_old_ring(void)
+wait_for_old_ring_device(void)
 {
 	char directory[MAXPGPATH];
 	Marker marker;
@@ -161,11 +173,11 @@ await_old_ring(void)
 			errdetail("The last commits may be only in that ring."),
 			errhint("Check the device, and whether its filesystem is frozen."));
 	path_parent(marker.ring_path, directory);
-	(void) write_in(directory);
+	(void) try_write_in(directory);
 	return true;
 }
 
-/* An errand that reads what a start would.  A frozen filesystem can still be read. */
+/* An errand: read the rings in the directory, as the start is about to. */
 static int
 read_rings(void)
 {
@@ -184,26 +196,33 @@ read_rings(void)
 	return count;
 }
 
+/* Can the rings be read without hanging?  A frozen filesystem blocks only writes. */
 bool
 newring_directory_is_readable(void)
 {
-	return errand_run(read_rings, PATIENCE_SECONDS) != ERRAND_STUCK;
+	return errand_run(read_rings, DEVICE_TIMEOUT_SECONDS) != ERRAND_STUCK;
 }
 
-/* If not, the server starts without a ring. */
+/*
+ * Does a write to the ring's directory return in time?  If not, warn that the server starts
+ * without a ring.
+ */
 bool
 newring_device_answers(void)
 {
-	if (errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK ||
-		(await_old_ring() && errand_run(try_device, PATIENCE_SECONDS) != ERRAND_STUCK))
+	if (errand_run(try_device, DEVICE_TIMEOUT_SECONDS) != ERRAND_STUCK ||
+		(wait_for_old_ring_device() && errand_run(try_device, DEVICE_TIMEOUT_SECONDS) != ERRAND_STUCK))
 		return true;
-	makering_report_stall(PATIENCE_SECONDS);
+	makering_report_stall(DEVICE_TIMEOUT_SECONDS);
 	return false;
 }
 
-/* In PG_CATCH(), with no lock held: stop the start, or warn that it goes on without a ring. */
+/*
+ * Handle an error in making the ring: rethrow it if it must stop the start, and otherwise turn it
+ * into a warning.  Call this in PG_CATCH(), with no lock held.
+ */
 static void
-do_without_ring(MemoryContext context)
+handle_ring_error(MemoryContext context)
 {
 	ErrorData *error;
 
@@ -229,12 +248,13 @@ newring_directory(void)
 	}
 	PG_CATCH();
 	{
-		do_without_ring(context);
+		handle_ring_error(context);
 	}
 	PG_END_TRY();
 	return directory;
 }
 
+/* Clear unused rings out of the directory, and create the new one. */
 static void
 create_first_ring(const char *directory, const ControlFileData *control)
 {
@@ -250,7 +270,10 @@ create_first_ring(const char *directory, const ControlFileData *control)
 	sigbus_watch(MAPPING_RING, nvwal_ring.base, nvwal_ring.length, nvwal_file->path);
 }
 
-/* Called if the settings ask for a ring.  There is none if "directory" is NULL. */
+/*
+ * Prepare this run of the server to have a ring, and create one in "directory" unless that is
+ * NULL.  Called only if the settings ask for a ring.
+ */
 void
 newring_create(const char *directory, const ControlFileData *control)
 {
@@ -270,7 +293,7 @@ newring_create(const char *directory, const ControlFileData *control)
 	}
 	PG_CATCH();
 	{
-		do_without_ring(context);
+		handle_ring_error(context);
 	}
 	PG_END_TRY();
 	is_restart = true;

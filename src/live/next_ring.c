@@ -1,10 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * next_ring.c
- *	  Remove a block ring and make the next, while the server runs.
+ *	  Remove a block ring and make its replacement, while the server runs.
  *
- * Only the watchdog does this, and lifecycle/replace.c says when.  Either device may hang, so both
- * steps are errands.  Making a large ring takes long, so the watchdog goes on meanwhile, and polls.
+ * Only the watchdog does this, and replace_policy.c decides when.  The old device or the new one
+ * may hang, so both steps are errands (see errand.c).  Filling a large ring takes a long time, so
+ * the watchdog does not wait for that errand, but polls it.
  *
  *-------------------------------------------------------------------------
  */
@@ -28,11 +29,11 @@
 
 #define MAX_MESSAGES 8
 
-/* How long the device may take to answer at all, and to take a whole ring, without a warning. */
+/* We warn if the device takes longer than this to answer at all, or to write the whole file. */
 #define ANSWER_SECONDS 2
 #define FILL_SECONDS(megabytes) (10 + (megabytes) / 16)
 
-/* What the errand would have logged. */
+/* A message of the errand, which cannot write to the log.  The watchdog logs it later. */
 typedef struct Message
 {
 	int elevel;
@@ -52,11 +53,14 @@ static struct
 	Message messages[MAX_MESSAGES];
 } * shared;
 
-/* The file that an errand works on.  It must be private, as a stuck errand outlasts that ring. */
+/*
+ * The file that an errand works on.  This is in local memory, because a stuck errand must not see
+ * the name of a later ring.
+ */
 static RingFile file;
 
 static NextRing progress;
-static Errand maker;
+static Errand create_errand;
 static ControlFileData *control;
 static uint64 begun_at;
 
@@ -66,7 +70,7 @@ nextring_share(void)
 	shared = errand_share(sizeof(*shared));
 }
 
-/* Do the settings ask for another ring than was last tried for? */
+/* Have the settings changed since the last attempt to make a ring? */
 bool
 nextring_settings_have_changed(void)
 {
@@ -75,6 +79,7 @@ nextring_settings_have_changed(void)
 		   nvwal_shared->size_mb != settings.size_mb;
 }
 
+/* Remember the current settings, for replacement_settings_have_changed(). */
 void
 nextring_note_settings(void)
 {
@@ -82,7 +87,7 @@ nextring_note_settings(void)
 	nvwal_shared->size_mb = settings.size_mb;
 }
 
-/* An errand.  Returns 0 if the ring is gone for good, or an errno. */
+/* An errand: unlink the file, if its path still leads to it.  Returns 0 or an errno. */
 static int
 remove_file(void)
 {
@@ -97,8 +102,8 @@ remove_file(void)
 }
 
 /*
- * Let go of a ring that has been given up, and remove its file if that works.  Otherwise the note
- * that it is spent stays, and the file is removed when a ring is next made beside it.
+ * Close a ring that has been given up, and try to remove its file.  If that fails, the note that
+ * it is spent stays, and the file is removed when a ring is next made in its directory.
  */
 void
 nextring_remove_old(void)
@@ -123,7 +128,7 @@ nextring_remove_old(void)
 
 /* The errand's emit_log_hook.  An error ends the errand, and is always the last message. */
 static void
-keep_message(ErrorData *error)
+save_message(ErrorData *error)
 {
 	Message *message = &shared->messages[Min(shared->message_count, MAX_MESSAGES - 1)];
 
@@ -140,7 +145,7 @@ keep_message(ErrorData *error)
 }
 
 static ErrorData
-recall_message(Message *message)
+saved_message_to_error(Message *message)
 {
 	return (ErrorData){.elevel = message->elevel,
 					   .sqlerrcode = message->sqlerrcode,
@@ -159,7 +164,10 @@ unlink_file(void)
 	(void) unlink(file.path);
 }
 
-/* An errand.  It enters the data directory only once the ring's device has answered. */
+/*
+ * An errand: create the new ring.  It enters the data directory only after the ring's device has
+ * answered, because a process that is stuck there would keep that volume from being unmounted.
+ */
 static int
 make_file(void)
 {
@@ -168,7 +176,7 @@ make_file(void)
 	HOLD_INTERRUPTS();
 	PG_exception_stack = NULL;
 	log_min_messages = WARNING;
-	emit_log_hook = keep_message;
+	emit_log_hook = save_message;
 
 	directory = directory_prepare();
 	shared->has_answered = true;
@@ -185,13 +193,13 @@ make_file(void)
 	return true;
 }
 
-/* There is no ring.  Begin to make one, as the settings say. */
+/* Start the errand that makes a ring with the current settings.  The server must have none. */
 void
 nextring_begin(void)
 {
 	bool crc_ok;
 
-	/* A cancelled errand may have got as far as handing its ring over. */
+	/* An earlier errand may have handed us its ring's lock before it was cancelled. */
 	ringlock_release();
 	memset(shared, 0, sizeof(*shared));
 
@@ -199,7 +207,7 @@ nextring_begin(void)
 	LWLockAcquire(ControlFileLock, LW_SHARED);
 	control = get_controlfile(DataDir, &crc_ok);
 	LWLockRelease(ControlFileLock);
-	maker = crc_ok ? errand_start(make_file, false) : (Errand){.pid = -1};
+	create_errand = crc_ok ? errand_start(make_file, false) : (Errand){.pid = -1};
 	pfree(control);
 	begun_at = timer_now();
 	progress = NEXT_RING_BEING_MADE;
@@ -213,7 +221,7 @@ report_failure(void)
 					   .saved_errno = ECANCELED};
 
 	if (shared->message_count > 0 && shared->messages[shared->message_count - 1].elevel >= ERROR)
-		error = recall_message(&shared->messages[shared->message_count - 1]);
+		error = saved_message_to_error(&shared->messages[shared->message_count - 1]);
 	makering_report_failure(&error);
 }
 
@@ -232,7 +240,10 @@ report_if_overdue(void)
 	return true;
 }
 
-/* See how the making of a ring is going.  After a failure there is none. */
+/*
+ * Return the progress of the new ring, without waiting.  When its errand ends, log what that had
+ * to say.  If it failed, the result is REPLACEMENT_NONE.
+ */
 NextRing
 nextring_poll(void)
 {
@@ -241,7 +252,7 @@ nextring_poll(void)
 	errand_collect_cancelled();
 	if (progress != NEXT_RING_BEING_MADE)
 		return progress;
-	result = errand_await(&maker, 0);
+	result = errand_await(&create_errand, 0);
 	if (result == ERRAND_STUCK)
 		return report_if_overdue() ? NEXT_RING_STALLED : progress;
 	progress = result == true ? NEXT_RING_READY : NEXT_RING_NONE;
@@ -249,14 +260,14 @@ nextring_poll(void)
 		report_failure();
 	for (int i = 0; progress == NEXT_RING_READY && i < shared->message_count; i++)
 	{
-		ErrorData message = recall_message(&shared->messages[i]);
+		ErrorData message = saved_message_to_error(&shared->messages[i]);
 
 		ThrowErrorData(&message);
 	}
 	return progress;
 }
 
-/* Do without the ring that is being made, or is ready. */
+/* Cancel the making of a ring, or remove one that is ready but not adopted yet. */
 void
 nextring_cancel(void)
 {
@@ -266,7 +277,7 @@ nextring_cancel(void)
 		(void) errand_finish(errand_start(remove_file, true), 1);
 	}
 	else if (progress == NEXT_RING_BEING_MADE)
-		errand_cancel(&maker);
+		errand_cancel(&create_errand);
 	if (progress != NEXT_RING_NONE)
 		ringlock_release();
 	progress = NEXT_RING_NONE;

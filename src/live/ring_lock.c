@@ -1,18 +1,19 @@
 /*-------------------------------------------------------------------------
  *
  * ring_lock.c
- *	  Hold the lock of the ring's file for all the server's processes.
+ *	  Hold the flock on the ring's file for all the server's processes.
  *
- * The flock tells pg_nvwal and other servers that a ring is in use.  It must be held for as long as
- * any process could write to the ring, even if the postmaster has been killed.  An inherited
- * descriptor would do that, but an idle backend cannot be told to close it, or to take another.
+ * The flock tells pg_nvwal and other servers that a ring is in use.  It must be held for as long
+ * as any process could write to the ring, even if the postmaster has been killed.  An inherited
+ * descriptor would do that.  But the ring can be replaced, and an idle backend cannot be told to
+ * close one descriptor and take another.
  *
- * So the processes inherit a pair of sockets instead, and the locked descriptor is a message that
- * waits in that pair's queue.  The kernel keeps the file open until one process takes the message
- * out, or until the last has closed the receiving socket.
+ * So the processes inherit a socket pair instead.  We send the locked descriptor into it with
+ * SCM_RIGHTS, and leave that message in the queue.  The kernel keeps the file open until some
+ * process receives the message, or until the last one has closed the receiving socket.
  *
- * A running server releases the lock only of a ring that it has drained and given up.  A commit
- * that is stuck at the device may still write to that file, but nobody will read it.
+ * A running server releases the lock only after it has drained the ring and given it up.  A
+ * commit that is stuck at the device may still write to that file, but nobody will read it.
  *
  *-------------------------------------------------------------------------
  */
@@ -53,11 +54,12 @@ init_message(Message *message)
 }
 
 /*
- * Before 18, the postmaster takes the descriptors that it finds open off max_files_per_process, and
- * with the least value has none to spare.  It looks only at low numbers.
+ * Move a descriptor to a high number if possible, and return it.  Before 18, the postmaster
+ * subtracts the descriptors that it finds open from max_files_per_process, and with the lowest
+ * setting has none to spare.  It looks only at low numbers.
  */
 static int
-renumber(int fd)
+move_to_high_fd(int fd)
 {
 	const int higher = fcntl(fd, F_DUPFD_CLOEXEC, 128);
 
@@ -67,7 +69,7 @@ renumber(int fd)
 	return higher;
 }
 
-/* For the postmaster, before it has any child. */
+/* Create the socket pair.  The postmaster calls this before it forks the server's processes. */
 void
 ringlock_open(void)
 {
@@ -76,11 +78,11 @@ ringlock_open(void)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0)
 		ereport(FATAL, errcode_for_socket_access(),
 				errmsg("could not create a socket for the ring's lock: %m"));
-	sender = renumber(ends[0]);
-	receiver = renumber(ends[1]);
+	sender = move_to_high_fd(ends[0]);
+	receiver = move_to_high_fd(ends[1]);
 }
 
-/* This process will not write to any ring. */
+/* Close this process's sockets.  It must not write to any ring afterwards. */
 void
 ringlock_close(void)
 {
@@ -91,14 +93,17 @@ ringlock_close(void)
 	sender = receiver = -1;
 }
 
-/* The descriptor that ringlock_hold() needs, or -1.  It does not keep any ring open. */
+/* Return the socket that ring_lock_hold() sends on, or -1.  It does not keep any ring open. */
 int
 ringlock_sender(void)
 {
 	return sender;
 }
 
-/* Keep this locked file open.  The caller can then close it.  Returns false with errno set. */
+/*
+ * Queue this locked descriptor, so that the file stays open and locked after the caller closes
+ * it.  Returns false with errno set on failure.
+ */
 bool
 ringlock_hold(int fd)
 {
@@ -125,7 +130,7 @@ ringlock_copy(void)
 	return fd;
 }
 
-/* Close the file for all processes.  It stays locked while anyone has a copy. */
+/* Empty the queue.  The lock is then released, unless someone has a ring_lock_copy() open. */
 void
 ringlock_release(void)
 {

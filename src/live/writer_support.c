@@ -1,7 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * writer_support.c
- *	  What a ring's writer needs from the server: locks, gates, WAL and a clock.
+ *	  The services that the server provides to a ring's writer.
+ *
+ * This implements RingHost, whose functions are described in ring/writer.h: access to the WAL,
+ * the copy lock, a way to wait for another process's write, and a clock.
  *
  *-------------------------------------------------------------------------
  */
@@ -35,6 +38,7 @@ await_insertions(XLogRecPtr upto)
 	return server->await_insertions(upto);
 }
 
+/* Copy WAL into "buf", a page at a time.  Returns false if a page cannot be read. */
 static bool
 read_wal(char *buf, XLogRecPtr lsn, size_t count)
 {
@@ -68,7 +72,12 @@ begin_persist(void)
 	pgstat_report_wait_start(nvwal_wait.persist);
 }
 
-/* A gate is a futex, since a wait for an LWLock cannot time out, and one for a latch costs more. */
+/*
+ * A gate lets processes sleep until another's write to the ring has finished.  That process
+ * closes the gate before its write, and opens it afterwards.  It is a futex with these values,
+ * because a wait for an LWLock cannot time out, and latches cost more.  GATE_AWAITED means closed
+ * with sleepers to wake.
+ */
 enum
 {
 	GATE_OPEN,
@@ -76,6 +85,7 @@ enum
 	GATE_AWAITED,
 };
 
+/* Sleep until the gate opens, or for at most a quarter of the stall timeout. */
 static void
 wait_at_gate(int gate)
 {
@@ -90,7 +100,7 @@ wait_at_gate(int gate)
 	pgstat_report_wait_end();
 }
 
-/* Its last leader may be just about to open it. */
+/* Close the gate.  If its previous user has yet to open it, wait for that first. */
 static void
 close_gate(int gate)
 {

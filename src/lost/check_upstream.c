@@ -1,10 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * check_upstream.c
- *	  Look at the server that the walreceiver is about to stream from.
+ *	  Check the server that the walreceiver is about to stream from.
  *
- * A timeline and an LSN must name one content.  Two nodes can take the same timeline
- * number, and a discard's is told from another by the nonce in its history file.
+ * A timeline and an LSN must mean the same WAL on both servers.  After a discard they may not,
+ * because two nodes can take the same timeline number.  The history file of a discard has the
+ * ring's nonce, so comparing history files detects that.
+ *
+ * We also stop a node that has lost a ring and can never catch up with this upstream, so that the
+ * operator can rewind it or change its settings.
  *
  *-------------------------------------------------------------------------
  */
@@ -31,7 +35,11 @@ fetch_history(WalReceiverConn *conn, TimeLineID timeline)
 	return pnstrdup(content, length);
 }
 
-/* A history file begins with the whole of its parent's. */
+/*
+ * Raise an error if one of our timelines from "ours" to "theirs" differs from the upstream's of
+ * that number, and a discard is involved.  A history file begins with the whole of its parent's,
+ * so ours must be a prefix of the upstream's latest.
+ */
 static void
 compare_histories(WalReceiverConn *conn, TimeLineID ours, TimeLineID theirs)
 {
@@ -58,7 +66,7 @@ compare_histories(WalReceiverConn *conn, TimeLineID ours, TimeLineID theirs)
 	}
 }
 
-/* A node that has lost a ring and is past the fork can never catch up. */
+/* Stop the server if it has replayed past the fork, since it can then never catch up. */
 static void
 stop_if_diverged(Fork fork, TimeLineID ours, XLogRecPtr replayed, TimeLineID theirs)
 {
@@ -76,8 +84,8 @@ stop_if_diverged(Fork fork, TimeLineID ours, XLogRecPtr replayed, TimeLineID the
 }
 
 /*
- * So too a standby that has replayed a discarded ring's WAL with the new timeline as
- * its target, as core does after a restart.  It would take new WAL that happens to fit.
+ * Stop a standby that has replayed discarded WAL, and now asks for the timeline after the
+ * discard, as core does after a restart.  It would otherwise accept new WAL that happens to fit.
  */
 static void
 stop_if_past_discard(void)
@@ -95,8 +103,9 @@ stop_if_past_discard(void)
 }
 
 /*
- * A repair ends on the upstream's timeline.  A node that is held to an earlier one streams
- * up to the fork, where core would wait for ever.  The walreceiver then connects again.
+ * Stop the server if recovery_target_timeline keeps a repair from reaching the upstream's
+ * timeline.  Such a node streams up to the fork, where core would wait for ever.  The walreceiver
+ * connects again at that point, which brings us here.
  */
 static void
 stop_if_pinned_at_fork(WalReceiverConn *conn, XLogRecPtr replayed, TimeLineID theirs)
@@ -114,6 +123,7 @@ stop_if_pinned_at_fork(WalReceiverConn *conn, XLogRecPtr replayed, TimeLineID th
 	repair_stop_server(replayed);
 }
 
+/* Core calls this with the upstream's answer to IDENTIFY_SYSTEM, before streaming begins. */
 void
 upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeline, const char *lsn,
 					const char *in_hot_standby)
@@ -130,7 +140,7 @@ upstream_identified(WalReceiverConn *conn, const char *system, TimeLineID timeli
 		return;
 	stop_if_past_discard();
 
-	/* Core is about to refuse it. */
+	/* Core itself refuses another cluster, or a timeline behind ours. */
 	if (strtou64(system, NULL, 10) != GetSystemIdentifier() || timeline < WalRcv->receiveStartTLI)
 		return;
 

@@ -1,10 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * discard_history.c
- *	  Find discards in timeline history files, and keep restores on their side.
+ *	  Find discards in timeline history files, and keep restores out of discarded WAL.
  *
- * An archive that is fed by streaming keeps WAL that was lost with a ring.  A restore
- * that replays it has commits that the primary lacks, and none of the later ones.
+ * An archive that is fed by streaming, as by pg_receivewal, keeps WAL that was lost with a ring.
+ * A restore that replays it has commits that the primary lacks, and none of the later ones.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,7 +20,7 @@
 #include "port/fileops.h"
 #include "storage/fd.h"
 
-/* Returns NULL if pg_wal has no history file for this timeline. */
+/* Return the palloc'd text of this timeline's history file, or NULL if pg_wal has none. */
 char *
 history_read(TimeLineID timeline)
 {
@@ -41,6 +41,7 @@ history_read(TimeLineID timeline)
 	return text.data;
 }
 
+/* Find where this text of a history file, which may be NULL, leaves "timeline". */
 Fork
 history_fork(const char *history, TimeLineID timeline)
 {
@@ -58,8 +59,9 @@ history_fork(const char *history, TimeLineID timeline)
 }
 
 /*
- * With no signal file, a backup of this timeline stays on it.  Barman restores so
- * by default, but it does bring the later history files.
+ * Refuse to start a backup that would stay on "timeline", although a history file shows that a
+ * discard has ended it.  That happens if there is no signal file.  Barman restores that way by
+ * default, but it does bring the later history files.
  */
 void
 history_check_restore(TimeLineID timeline)
@@ -84,7 +86,10 @@ history_check_restore(TimeLineID timeline)
 	FreeDir(dir);
 }
 
-/* Where a segment of the target timeline is missing, core takes the old timeline's. */
+/*
+ * Refuse to end a restore that has replayed past the fork of a discard.  That can happen because
+ * core reads the old timeline's segment if the target timeline's is missing.
+ */
 void
 history_check_end(XLogRecPtr end, TimeLineID timeline)
 {

@@ -10,14 +10,14 @@
 
 #include "access/xlogdefs.h"
 
-/* In a history file, followed by the nonce. */
+/* The reason that a discard writes in its history file.  The ring's nonce follows. */
 #define DISCARD_REASON "nvwal discarded ring "
 
-/* How a history leaves a timeline. */
+/* The point at which a timeline history leaves some timeline. */
 typedef struct Fork
 {
 	XLogRecPtr lsn;	  /* invalid if it was never on that timeline */
-	bool has_discard; /* there, or at a later fork */
+	bool has_discard; /* was this fork, or a later one, made by a discard? */
 } Fork;
 
 extern char *history_read(TimeLineID timeline);

@@ -1,12 +1,15 @@
 /*-------------------------------------------------------------------------
  *
  * repair.c
- *	  See a node through recovery after the loss of its ring.
+ *	  Steer WAL recovery after the loss of a ring, for a repair or a discard.
  *
- * Other servers may hold WAL that was only in the ring, so this node must not write
- * at those positions on that timeline, nor pass for one that has all it once had.
- * It either streams until it has caught up, or takes a new timeline.  A note in the
- * data directory says which is due, and goes only when that is durable.
+ * Other servers may hold WAL that was only in the ring.  So this node must not write other WAL at
+ * those positions on that timeline, and must not be used as if it still had all its WAL.  There
+ * are two ways out.  In a repair, it streams until it has caught up with its upstream, and only
+ * then counts as consistent.  In a discard, it ends recovery on a new timeline.
+ *
+ * A note in the data directory says which is due (see recovery/discard.c).  We remove the note
+ * only when the result is durable, so a crash just starts over.
  *
  *-------------------------------------------------------------------------
  */
@@ -40,7 +43,10 @@
 #include "storage/spin.h"
 #include "storage/sync.h"
 
-/* Read by the postmaster and inherited.  The startup process clears its own copies. */
+/*
+ * The notes, as the postmaster read them.  Its children inherit them, and the startup process
+ * clears its own copies when the node has caught up.
+ */
 static Note repair;
 static Note discard;
 static Note applied;
@@ -60,7 +66,7 @@ repair_share(void)
 		SpinLockInit(&shared->mutex);
 }
 
-/* For the walreceiver. */
+/* Was the upstream server a standby when the walreceiver, which calls this, connected? */
 bool
 repair_upstream_is_standby(void)
 {
@@ -68,9 +74,9 @@ repair_upstream_is_standby(void)
 }
 
 /*
- * Core stops for good if the newest timeline that it can find forks before our
- * checkpoint or minRecoveryPoint, and pg_rewind would not take the crashed cluster
- * that this leaves.  So begin on our own timeline, and look further once replay runs.
+ * Override recovery_target_timeline = latest until replay has begun.  Core fails if the newest
+ * timeline that it finds forks before our checkpoint or minRecoveryPoint, and pg_rewind would not
+ * accept the crashed cluster that this leaves.
  */
 static void
 begin_on_own_timeline(const ControlFileData *control, TimeLineID timeline)
@@ -86,12 +92,13 @@ begin_on_own_timeline(const ControlFileData *control, TimeLineID timeline)
 }
 
 /*
- * Without standby.signal, core replays only the timeline that pg_control names.  A standby
- * that has written no page of a later one would lose more than its discard announced.
- * Core takes the target from this copy of pg_control, which is in shared memory.
+ * Make a former standby's crash recovery go on to the timeline of its discard.  Without a signal
+ * file, core replays only the timeline that pg_control names.  If the standby had written no page
+ * of a later one, it would lose more than the discard announced.  We change only the copy of
+ * pg_control in shared memory, from which core takes its target.
  */
 static void
-aim_crash_recovery(ControlFileData *control, const Note *note)
+set_crash_recovery_timeline(ControlFileData *control, const Note *note)
 {
 	TimeLineID known = control_timeline(control);
 	Fork fork;
@@ -107,8 +114,9 @@ aim_crash_recovery(ControlFileData *control, const Note *note)
 													   readTimeLineHistory(note->timeline));
 }
 
+/* Undo begin_on_own_timeline(). */
 static void
-leave_own_timeline(void)
+restore_latest_timeline_goal(void)
 {
 	if (on_own_timeline)
 		recoveryTargetTimeLineGoal = RECOVERY_TARGET_TIMELINE_LATEST;
@@ -116,9 +124,9 @@ leave_own_timeline(void)
 }
 
 /*
- * pg_rewind runs single-user mode to get a stopped cluster.  A checkpoint would put
- * other WAL where the new primary has the ring's, and pg_rewind might not notice.
- * So give it what a standby leaves that stops at the end of its WAL.
+ * End single-user mode without writing WAL, and leave pg_control as a standby would that has
+ * stopped at "end".  pg_rewind runs that mode to get a cleanly stopped cluster.  A checkpoint
+ * would put other WAL where the new primary has the ring's, and pg_rewind might not notice.
  */
 static void
 stop_without_wal(const ControlFileData *control, XLogRecPtr end, TimeLineID timeline)
@@ -143,8 +151,9 @@ stop_without_wal(const ControlFileData *control, XLogRecPtr end, TimeLineID time
 }
 
 /*
- * pg_rewind takes the data files to be complete up to the last checkpoint before the
- * fork.  A crashed standby's are not, so it has to replay its WAL and write them out.
+ * Write out what single-user mode has replayed, and stop.  pg_rewind assumes that the data files
+ * are complete up to the last checkpoint before the fork, and a crashed standby's are not.
+ * Returns only if replay has not reached minRecoveryPoint, or pg_control is damaged.
  */
 static void
 stop_after_replay(XLogRecPtr end)
@@ -161,6 +170,7 @@ stop_after_replay(XLogRecPtr end)
 	stop_without_wal(control, end, timeline);
 }
 
+/* Fail if the valid WAL ends before the commits that were copied from the ring to pg_wal. */
 static void
 check_end_covers_ring(XLogRecPtr end)
 {
@@ -174,7 +184,7 @@ check_end_covers_ring(XLogRecPtr end)
 						NONCE_ARG(applied.nonce)));
 }
 
-/* Take up the notes, once the old ring is settled. */
+/* Read the notes and set recovery up for them, after the old ring has been dealt with. */
 void
 repair_begin(ControlFileData *control)
 {
@@ -183,28 +193,34 @@ repair_begin(ControlFileData *control)
 	discard = note_read(NOTE_DISCARD, control_timeline(control));
 	applied = note_read(NOTE_APPLIED, control_timeline(control));
 
-	/* This server will not tell us where recovery ends, so find that out now. */
+	/* Without the hook there is no callback at the end of the WAL, so scan for that end now. */
 	if (note_exists(applied) && !server->has_hook)
 		check_end_covers_ring(
 			walscan(control, control_timeline(control), NULL, WALSCAN_NO_LIMIT, false)
 				.last_record_end);
 
-	/* Nothing needs replaying: a primary's data files are complete up to each checkpoint. */
+	/*
+	 * Single-user mode after a discard stops at once.  It need not replay, because a primary's
+	 * data files are complete up to each checkpoint.
+	 */
 	if (note_exists(discard) && !IsPostmasterEnvironment)
 	{
 		WalScanResult scan = walscan(control, discard.timeline, NULL, WALSCAN_NO_LIMIT, true);
 
 		stop_without_wal(control, scan.last_record_end, discard.timeline);
 	}
-	aim_crash_recovery(control, &discard);
-	leave_own_timeline();
+	set_crash_recovery_timeline(control, &discard);
+	restore_latest_timeline_goal();
 	if (note_exists(repair) && IsPostmasterEnvironment)
 		repair_check_settings(control);
 	if (note_exists(repair) || note_exists(discard))
 		begin_on_own_timeline(control, Max(repair.timeline, discard.timeline));
 }
 
-/* For the walreceiver, which may have begun after the startup process was done. */
+/*
+ * Return the repair or discard note, if its file still exists.  The walreceiver cannot trust its
+ * inherited copies, because the startup process may have removed the notes since.
+ */
 static Note
 pending_note(void)
 {
@@ -221,9 +237,9 @@ repair_is_pending(void)
 	return note_exists(pending_note());
 }
 
-/* Why catching up with this server would not make us whole, or NULL. */
+/* Return why catching up with this server would not prove that we have all our WAL, or NULL. */
 static const char *
-shortcoming(const Note *note, const Upstream *upstream)
+why_upstream_is_insufficient(const Note *note, const Upstream *upstream)
 {
 	if (note->source == SOURCE_SELF && upstream->timeline == note->timeline && upstream->is_standby)
 		return "This node was the primary, and the upstream server is a standby that is still on its timeline.";
@@ -248,7 +264,10 @@ repair_stop_server(XLogRecPtr replayed)
 	proc_exit(0);
 }
 
-/* The walreceiver is about to stream from this server. */
+/*
+ * Tell the startup process which server the walreceiver is about to stream from, and how far that
+ * has got.  During a repair, log whether and where it can end.
+ */
 void
 repair_connected(const Upstream *upstream)
 {
@@ -261,7 +280,7 @@ repair_connected(const Upstream *upstream)
 	if (!note_exists(note))
 		return;
 	repair_name_slot_in_errors();
-	reason = shortcoming(&note, upstream);
+	reason = why_upstream_is_insufficient(&note, upstream);
 	if (note_exists(repair) && reason != NULL)
 		ereport(LOG, errmsg("the repair cannot end with this upstream server"),
 				errdetail_internal("%s", reason),
@@ -273,8 +292,8 @@ repair_connected(const Upstream *upstream)
 }
 
 /*
- * A later timeline may have replaced WAL that was decoded from the lost ring.  Nobody is
- * connected during a repair, so no slot is in use, and none can appear.
+ * Drop all logical slots, because a later timeline may have replaced WAL that they decoded from
+ * the lost ring.  Nobody is connected during a repair, so no slot is in use, and none can appear.
  */
 static void
 drop_logical_slots(void)
@@ -300,6 +319,7 @@ drop_logical_slots(void)
 	discard_all_snapshots();
 }
 
+/* Remove the notes if replay has reached the position that a suitable upstream reported. */
 static void
 finish_if_caught_up(void)
 {
@@ -313,10 +333,10 @@ finish_if_caught_up(void)
 	upstream = shared->upstream;
 	SpinLockRelease(&shared->mutex);
 	if (upstream.timeline == 0 || timeline != upstream.timeline || replayed < upstream.lsn ||
-		shortcoming(note_exists(repair) ? &repair : &discard, &upstream) != NULL)
+		why_upstream_is_insufficient(note_exists(repair) ? &repair : &discard, &upstream) != NULL)
 		return;
 
-	/* Have pg_wal and minRecoveryPoint get here, or a crash would make us less than whole. */
+	/* Advance pg_wal and minRecoveryPoint first, or a crash could lose this WAL again. */
 	XLogFlush(replayed);
 	if (note_exists(repair) && timeline != repair.timeline)
 		drop_logical_slots();
@@ -337,7 +357,9 @@ finish_if_caught_up(void)
 	repair = discard = (Note){0};
 }
 
-/* Returns whether there was one.  Core would obey a trigger file that stays. */
+/*
+ * Cancel any request to promote, and return whether there was one.  A trigger file must go too.
+ */
 static bool
 remove_promote_request(void)
 {
@@ -354,8 +376,9 @@ remove_promote_request(void)
 }
 
 /*
- * A request to promote is dropped, not kept: by the time that the repair ends,
- * the cluster has a primary.
+ * Must recovery not count as consistent yet, because a repair is pending?  This also ends the
+ * repair once the node has caught up.  A request to promote is dropped and not deferred: by the
+ * time that the repair ends, the cluster has a primary.
  */
 bool
 repair_holds_recovery(void)
@@ -371,22 +394,25 @@ repair_holds_recovery(void)
 		repair_warn_if_no_upstream();
 	if (GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr)
 	{
-		leave_own_timeline();
+		restore_latest_timeline_goal();
 		finish_if_caught_up();
 	}
 	return note_exists(repair);
 }
 
-/* A promotion looks in the archive for timelines that are taken.  So do we. */
+/* Fetch later history files from the archive, as a promotion does, to avoid their numbers. */
 static void
-fetch_taken_timelines(void)
+fetch_archived_histories(void)
 {
 	ArchiveRecoveryRequested = true;
 	restoreTimeLineHistoryFiles(recoveryTargetTLI + 1, findNewestTimeLine(recoveryTargetTLI) + 1);
 	ArchiveRecoveryRequested = false;
 }
 
-/* Replay has ended.  Return the reason for a new timeline, if one is due. */
+/*
+ * Core calls this when replay has ended at "end".  After a discard, return the reason to write in
+ * the history file of a new timeline.  Otherwise return NULL.
+ */
 char *
 repair_end_recovery(XLogRecPtr end)
 {
@@ -399,11 +425,14 @@ repair_end_recovery(XLogRecPtr end)
 	if (!note_exists(discard))
 		return NULL;
 	if (!ArchiveRecoveryRequested)
-		fetch_taken_timelines();
+		fetch_archived_histories();
 	return psprintf(DISCARD_REASON NONCE_FORMAT, NONCE_ARG(discard.nonce));
 }
 
-/* Logical replication would skip a commit below a position that it has been given. */
+/*
+ * Write no-op records up to "upto".  A logical consumer may have been given that position before
+ * the ring was lost, and would skip any commit below it.
+ */
 static void
 fill_wal(XLogRecPtr upto)
 {
@@ -418,7 +447,10 @@ fill_wal(XLogRecPtr upto)
 	XLogFlush(GetXLogInsertEndRecPtr());
 }
 
-/* pg_control now has the new timeline, or a checkpoint past the ring's commits. */
+/*
+ * Remove the notes at the end of recovery.  That is safe because pg_control now has the new
+ * timeline, or a checkpoint past the ring's commits.
+ */
 void
 repair_recovery_ended(void)
 {
@@ -432,7 +464,7 @@ repair_recovery_ended(void)
 		note_remove(NOTE_LOST);
 }
 
-/* Is this node's ring kept out of use, so that all it streams is synced? */
+/* Is a repair under way?  The ring is not used meanwhile, so that all streamed WAL is synced. */
 bool
 repair_bars_ring(void)
 {

@@ -1,10 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * repair_settings.c
- *	  Name the settings that get in a repair's way.
+ *	  Warn of settings that delay a repair or keep it from ending.
  *
- * None is overridden: the operator may have set it to keep this node from the very WAL that
- * the repair would replay.
+ * We override none of them.  The operator may have set one to keep this node from the very WAL
+ * that the repair would replay.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,7 +21,7 @@
 #include "storage/pmsignal.h"
 #include "utils/pidfile.h"
 
-/* How long whoever started the server gets to notice that the start is over. */
+/* How long we give whoever started the server to see "ready" in postmaster.pid. */
 #define START_NOTICE_MS 10000
 #define START_NOTICE_STEP_MS 50
 
@@ -46,7 +46,7 @@ target_setting(void)
 	}
 }
 
-/* At the start of a repair. */
+/* Warn of such settings at the start of a repair, and remember a fixed target timeline. */
 void
 repair_check_settings(const ControlFileData *control)
 {
@@ -81,7 +81,7 @@ repair_pinned_timeline(void)
 }
 
 static void
-name_slot_setting(void *unused)
+slot_error_context(void *unused)
 {
 	if (geterrcode() == ERRCODE_PROTOCOL_VIOLATION && PrimarySlotName[0] != '\0' &&
 		repair_bars_ring())
@@ -90,20 +90,20 @@ name_slot_setting(void *unused)
 }
 
 /*
- * A slot that the upstream lacks may be created at any moment, as cluster managers do after
- * a failover, so the repair waits.  Have the walreceiver's error name the setting.
+ * Add primary_slot_name to the context of the walreceiver's errors.  If the upstream lacks that
+ * slot, the repair just waits, because cluster managers create slots some time after a failover.
  */
 void
 repair_name_slot_in_errors(void)
 {
-	static ErrorContextCallback slot_context = {.callback = name_slot_setting};
+	static ErrorContextCallback slot_context = {.callback = slot_error_context};
 
 	/* The walreceiver has no context of its own, and exits at its first error. */
 	if (error_context_stack == NULL)
 		error_context_stack = &slot_context;
 }
 
-/* A start without the setting is refused, but a reload can take it away, and bring it back. */
+/* Warn if a reload has emptied primary_conninfo.  A start without it would have been refused. */
 void
 repair_warn_if_no_upstream(void)
 {
@@ -117,10 +117,10 @@ repair_warn_if_no_upstream(void)
 }
 
 /*
- * Whoever asks for a pause at the earliest point wants the node's own WAL replayed, and
- * then a clean stop for pg_rewind.  pg_auto_failover does, and waits for postmaster.pid to
- * say "ready" even after the server has exited.  So say that, although the postmaster
- * goes on refusing connections, and give the caller time to see it and stop the server.
+ * Before a node under repair stops, report it as ready if recovery_target asks for an immediate
+ * pause.  That is how pg_auto_failover has a node replay its own WAL before pg_rewind.  It waits
+ * for postmaster.pid to say "ready", even after the server has exited.  So write that, although
+ * the postmaster still refuses connections, and give it time to see it and stop the server.
  */
 void
 repair_honor_pause_request(void)

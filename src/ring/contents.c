@@ -1,7 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * contents.c
- *	  The WAL in a ring file that nobody is writing, whatever its format.
+ *	  Lock and read the WAL in a ring file that nobody is writing, whatever its format.
+ *
+ * Reading a ring finds its "pieces": the ranges of WAL that it holds, and where each is in the
+ * file.  The code for each format does that (see format.h), and the rest works on the pieces.
  *
  *-------------------------------------------------------------------------
  */
@@ -15,8 +18,8 @@
 #include "ring/fill.h"
 #include "ring/flat/read.h"
 
-/* How long a dying server, or someone taking a look, may hold a lock. */
-#define LOCK_PATIENCE_MS 2000
+/* How long to wait for a lock that an exiting server, or pg_nvwal, may hold for a moment. */
+#define LOCK_TIMEOUT_MS 2000
 
 static const RingFormat *
 format_of(const RingFile *file)
@@ -24,9 +27,12 @@ format_of(const RingFile *file)
 	return file->header.version == RING_FORMAT_FLAT ? &flat_format : &frames_format;
 }
 
-/* Lock an open ring without reading it.  Returns false if that is not possible. */
+/*
+ * Lock an open ring without reading it.  With "wait", allow LOCK_TIMEOUT_MS for that.  Returns
+ * false if it cannot be locked, and file->condition then says why.
+ */
 bool
-ringfile_take_lock(RingFile *file, bool patient)
+ringfile_take_lock(RingFile *file, bool wait)
 {
 	if (file->fd < 0 || file->condition == RING_DENIED)
 		return false;
@@ -37,7 +43,7 @@ ringfile_take_lock(RingFile *file, bool patient)
 			break;
 		if (errno != EWOULDBLOCK)
 			file_error("lock file", file->path);
-		if (!patient || waited >= LOCK_PATIENCE_MS)
+		if (!wait || waited >= LOCK_TIMEOUT_MS)
 		{
 			ringfile_reject(file, RING_LOCKED, "Another process holds its lock.");
 			return false;
@@ -47,11 +53,11 @@ ringfile_take_lock(RingFile *file, bool patient)
 	return true;
 }
 
-/* Lock an open ring, and only then find its WAL, which is now at rest.  May be repeated. */
+/* Lock an open ring, so that it cannot change, and find its WAL.  May be called again. */
 void
-ringfile_lock(RingFile *file, bool patient)
+ringfile_lock(RingFile *file, bool wait)
 {
-	if (ringfile_take_lock(file, patient) && file->has_header && file->pieces == NULL)
+	if (ringfile_take_lock(file, wait) && file->has_header && file->pieces == NULL)
 		format_of(file)->read(file);
 }
 
@@ -65,9 +71,10 @@ ringfile_is_empty(const RingFile *file)
 }
 
 /*
- * Is this an old copy of a primary's ring?  "reached" is the start that the ring is known
- * to have had, if any.  Otherwise go by the last checkpoint, unless the ring's server had no
- * hook: a crash can then come before the ring has heard of a checkpoint.
+ * Is this file an old copy of a primary's ring?  "reached" is a start position that the ring is
+ * known to have reached, or invalid.  "redo" and "checkpoint" are those of the last checkpoint.
+ * They prove nothing if the ring's server had no hook, because it can crash before its ring has
+ * learned of a checkpoint.
  */
 bool
 ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo, XLogRecPtr checkpoint)
@@ -80,7 +87,7 @@ ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo, XLo
 										  Max(file->start, file->end) <= redo;
 }
 
-/* Did its creation end before it had a header?  Then nothing but zeros follows the first page. */
+/* Was this file's creation cut short?  It then has no header, and only zeros after page one. */
 bool
 ringfile_is_half_made(const RingFile *file)
 {
@@ -99,7 +106,7 @@ ringfile_is_half_made(const RingFile *file)
 	return true;
 }
 
-/* The first piece that ends after "lsn", or the count if there is none. */
+/* Return the index of the first piece that ends after "lsn", or piece_count if there is none. */
 static int
 find_piece(const RingFile *file, XLogRecPtr lsn)
 {
@@ -118,7 +125,7 @@ find_piece(const RingFile *file, XLogRecPtr lsn)
 	return low;
 }
 
-/* Find the next unbroken WAL in the ring, at or after *from. */
+/* Set *from and *to to the next contiguous range of WAL at or after *from.  False if none. */
 bool
 ringfile_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to)
 {
@@ -133,7 +140,10 @@ ringfile_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to)
 	return true;
 }
 
-/* Lay the ring's WAL over a buffer that begins at "lsn".  A failure goes to file->condition. */
+/*
+ * Copy the WAL that the ring has into a buffer that begins at "lsn", and leave the other bytes as
+ * they are.  Returns false, with file->condition set, if a read fails.
+ */
 bool
 ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count)
 {
@@ -150,7 +160,10 @@ ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count)
 	return true;
 }
 
-/* Do two locked rings have the same WAL wherever both have some?  Other timelines always do. */
+/*
+ * Do two locked rings have the same WAL wherever they overlap?  Rings of different timelines are
+ * not compared, and count as agreeing.  Returns false if a read fails.
+ */
 bool
 ringfile_agree(RingFile *one, RingFile *other)
 {
@@ -174,8 +187,9 @@ ringfile_agree(RingFile *one, RingFile *other)
 }
 
 /*
- * Take a locked ring to end at "end", or as near to that as it could.  Returns false if
- * its format vouches for its end.
+ * Treat a locked ring as ending at "end", or as near to it as its size allows.  The file is not
+ * changed.  Returns false if a checksum covers the end in this format, so that it cannot be
+ * wrong.
  */
 bool
 ringfile_move_end(RingFile *file, XLogRecPtr end)

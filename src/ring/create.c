@@ -18,7 +18,10 @@
 
 #define MAX_BAD_FILES 8
 
-/* Until we have the lock, another server's start may take the new file for a half-made one. */
+/*
+ * Create the file and lock it.  Until we have the lock, another server's start may remove it as
+ * half-made, and we then create it again.  Returns false with errno set on failure.
+ */
 static bool
 open_locked(RingFile *file)
 {
@@ -36,8 +39,8 @@ open_locked(RingFile *file)
 }
 
 /*
- * A mapping of the descriptor that has the lock would hold that lock too, so open the file
- * again.
+ * Have the writer format and open the file.  It gets a descriptor of its own, because a mapping
+ * of the locked one would keep the lock for as long as it existed.
  */
 static bool
 open_writer(const RingFile *file, Ring *ring)
@@ -50,8 +53,8 @@ open_writer(const RingFile *file, Ring *ring)
 }
 
 /*
- * The ring's directory may have just been made, and a power cut must not take it away.  We need not
- * be allowed to read its parent, but then it was not we who made it.
+ * Sync the parent of the ring's directory, which may have just been created and must survive a
+ * power cut.  We cannot have created it if it is a mount point, or if we may not read the parent.
  */
 static bool
 sync_directory_name(const RingFile *file)
@@ -63,7 +66,10 @@ sync_directory_name(const RingFile *file)
 		   ringfile_sync_name(&directory) || errno == EACCES;
 }
 
-/* One try.  A failure leaves errno set, and the file open but nameless. */
+/*
+ * Make one attempt to create the ring.  On failure, return false with errno set.  The file is
+ * then unlinked, but left open if it was created.
+ */
 static bool
 try_create(RingFile *file, Ring *ring)
 {
@@ -137,7 +143,7 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 							"Check its device, and the kernel's log."));
 }
 
-/* Open a small ring that has no name, to measure it.  It lasts until the result is closed. */
+/* Open a small, unlinked ring for measurements.  It lasts until the returned fd is closed. */
 int
 ringfile_create_scratch(const char *directory, Ring *ring)
 {

@@ -51,7 +51,10 @@ filesystem_is_copy_on_write(const char *path)
 	return false;
 }
 
-/* Tell filesystems apart.  On some, this changes with the number of the device.  0 if unknown. */
+/*
+ * Return a number that identifies the path's filesystem, or 0 if that is unknown.  On some kinds
+ * of filesystem it changes with the device number.
+ */
 uint64
 filesystem_id(const char *path)
 {
@@ -64,7 +67,9 @@ filesystem_id(const char *path)
 	return id ^ (uint64) fs.f_type;
 }
 
-/* How much of a canonical path is the mount point that it is under, or 0 for the root. */
+/*
+ * Return the length of the prefix of this canonical path that is its mount point, or 0 for "/".
+ */
 int
 filesystem_mount_length(const char *directory)
 {
@@ -72,7 +77,10 @@ filesystem_mount_length(const char *directory)
 	struct statx st;
 	struct stat above;
 
-	/* A bind mount has its parent's device, and a kernel before 5.8 has only that to go by. */
+	/*
+	 * Ask statx() for mount points.  Before Linux 5.8 we can only compare devices, which misses a
+	 * bind mount within one filesystem.
+	 */
 	for (strlcpy(path, directory, sizeof(path)); strlen(path) > 1;)
 	{
 		int length = (int) strlen(path);
@@ -115,9 +123,10 @@ is_root_of_filesystem(const char *path)
 }
 
 /*
- * How much of a canonical path is the root directory of the filesystem that it is on?  That is
- * its mount point, unless a directory is bound over itself, as systemd does.  Returns 0 if that
- * root cannot be seen, or if the filesystem is in memory or is the one mounted at "/".
+ * Return the length of the prefix of this canonical path that is the root of its filesystem.
+ * That is the mount point, unless a directory is bind-mounted over itself, as systemd does.
+ * Returns 0 if that root is not visible, or if the filesystem is in memory or is the one mounted
+ * at "/".
  */
 int
 filesystem_root_length(const char *directory, int mount_length)
@@ -136,7 +145,7 @@ filesystem_root_length(const char *directory, int mount_length)
 	return 0;
 }
 
-/* Open an empty file that has no name, and so leaves nothing behind. */
+/* Create and unlink a temporary file, and return its descriptor.  A failure is an ERROR. */
 int
 filesystem_scratch_file(const char *directory)
 {
@@ -161,8 +170,9 @@ filesystem_scratch_file(const char *directory)
 }
 
 /*
- * An overlay hides its upper layer's type.  So write a page, sync it, and see whether it has
- * a place on a device.  Where the filesystem does not say, see whether it can leave memory.
+ * Is this file on an overlayfs whose upper layer is in memory?  statfs() does not show that
+ * layer.  So write and sync a page, and ask whether it has a block on a device.  If the
+ * filesystem cannot say, see whether the page can be evicted from the cache.
  */
 static bool
 is_overlay_in_memory(int fd, const char *directory)
@@ -204,7 +214,7 @@ is_overlay_in_memory(int fd, const char *directory)
 	return (resident & 1) != 0;
 }
 
-/* Find out what a directory is on. */
+/* Find out whether a directory is on DAX, on a disk or in memory, by trying a file in it. */
 FilesystemProbe
 filesystem_probe(const char *directory)
 {

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * fill.c
- *	  Give a new ring file its blocks.
+ *	  Allocate and write every block of a new ring file.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,7 +12,7 @@
 
 #include "ring/fill.h"
 
-/* A signal can interrupt this, as on tmpfs. */
+/* posix_fallocate(), retried if a signal interrupts it, as can happen on tmpfs. */
 static bool
 allocate(int fd, off_t length)
 {
@@ -23,10 +23,10 @@ allocate(int fd, off_t length)
 }
 
 /*
- * Give every byte of a new ring a written block.  A hole would be a SIGBUS on
- * a full filesystem, and an unwritten extent a journal commit on first use.
- * Writing also finds bad blocks, or clears them where the platform can.
- * Returns false with errno set on failure.
+ * Write "head" and then zeros up to "length", and sync the file.  A hole would cause a SIGBUS on
+ * a full filesystem, and an unwritten extent would cost a journal commit on first use.  Writing
+ * also finds bad blocks, or clears them where the platform can.  Returns false with errno set on
+ * failure.
  */
 bool
 ring_fill_file(int fd, const void *head, size_t head_size, off_t length)

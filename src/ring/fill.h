@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * fill.h
- *	  Give a new ring file its blocks.  Private to this folder.
+ *	  Allocate and write every block of a new ring file.  Private to this folder.
  *
  *-------------------------------------------------------------------------
  */

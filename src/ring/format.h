@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * format.h
- *	  The interface to a format of ring files at rest.  Private to this folder.
+ *	  The interface for reading one format of ring file.  Private to this folder.
  *
  *-------------------------------------------------------------------------
  */
@@ -15,7 +15,7 @@ typedef struct RingFormat
 	/* Fill in start, end and the pieces of a locked file, or reject it. */
 	void (*read)(RingFile *file);
 
-	/* If no checksum covers its end: set the end and the pieces anew. */
+	/* Set the end, and recompute the pieces.  NULL if a checksum covers the end. */
 	void (*move_end)(RingFile *file, XLogRecPtr end);
 
 	/* Durably empty it, at "lsn".  Returns false with errno set on failure. */
@@ -24,7 +24,7 @@ typedef struct RingFormat
 	/* Might a file without a valid header be of this format, and hold WAL? */
 	bool (*may_hold_wal)(const RingFile *file);
 
-	/* Does "start" pass each checkpoint's record before pg_control names that? */
+	/* Is the file's "start" always past a checkpoint's record before pg_control names it? */
 	bool start_is_prompt;
 } RingFormat;
 

@@ -15,6 +15,7 @@
 
 StaticAssertDecl(sizeof(RingHeader) == 1088, "the ring header is a stored format");
 
+/* Return the CRC-32C of these bytes, as nvwal's stored formats use it. */
 pg_crc32c
 stored_crc(const void *bytes, size_t count)
 {
@@ -35,7 +36,7 @@ ring_header_crc(const RingHeader *header)
 	return stored_crc(&copy, sizeof(copy));
 }
 
-/* Parse a nonce, with any white space around it. */
+/* Parse a nonce, ignoring white space around it.  Returns false if the text is not one. */
 bool
 parse_nonce(const char *text, uint64 *nonce)
 {

@@ -21,7 +21,10 @@
 #define RING_MIN_SIZE ((uint64) 1024 * 1024)
 #define RING_MAX_SIZE ((uint64) 1024 * 1024 * 1024)
 
-/* A data directory.  Containers share paths, and inode numbers get reused. */
+/*
+ * The identity of a data directory.  No one field is enough: containers share paths, and inode
+ * numbers get reused.
+ */
 typedef struct RingOwner
 {
 	uint64 inode;
@@ -33,7 +36,7 @@ typedef struct RingHeader
 {
 	uint32 magic;
 	uint32 version;
-	/* All that changes in format 1, in one aligned word so that it cannot tear. */
+	/* Only these two ever change, in format 1.  They share an aligned word, so it cannot tear. */
 	TimeLineID timeline;
 	pg_crc32c crc; /* of the header with this field zeroed */
 	uint64 system_identifier;
@@ -44,7 +47,7 @@ typedef struct RingHeader
 	RingOwner owner;
 } RingHeader;
 
-/* How a nonce is written everywhere. */
+/* A nonce is the random number that names one ring.  It is always printed like this. */
 #define NONCE_FORMAT "%016llx"
 #define NONCE_ARG(nonce) ((unsigned long long) (nonce))
 #define NONCE_DIGITS 16

@@ -1,10 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * medium.c
- *	  The table of media.
+ *	  The table of media: the kinds of storage that a ring can be on.
  *
- * The rest of nvwal asks a row what is true of it, and never which row it is.
- * Markers store a row's number, so new rows go at the end.
+ * The rest of nvwal tests the properties in a row, and never which row it has.  Markers store a
+ * row's index, so new rows go at the end.
  *
  *-------------------------------------------------------------------------
  */

@@ -28,22 +28,23 @@ typedef enum Loss
 
 #define MAX_WRITERS 2
 
+/* One value of nvwal.medium.  "survives" tells the user which faults a commit survives on it. */
 typedef struct Medium
 {
 	const char *name;
 	const char *survives;
 	Audience audience;
 	Loss loss;
-	bool takes_two_phase;		 /* a coordinator was promised a disk */
-	int filesystems;			 /* those that it may be on */
-	const char *filesystem_hint; /* for a directory that is on another */
-	const char *warning;		 /* for each start, or NULL */
+	bool takes_two_phase;		 /* may two-phase commits use the ring? */
+	int filesystems;			 /* the Filesystem bits that it accepts */
+	const char *filesystem_hint; /* the hint if the directory is on another kind */
+	const char *warning;		 /* logged at each start, or NULL */
 	const char *warning_hint;
 	Store store;
 	const RingWriter *writers[MAX_WRITERS]; /* the default first */
 } Medium;
 
-/* A medium's place in the table is its number. */
+/* Markers store a medium as its index in this table. */
 extern const Medium media[];
 extern const uint32 media_count;
 

@@ -1,11 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * ringfile.c
- *	  Ring files: finding, opening and retiring them.
+ *	  Find, open, rename and remove ring files.
  *
- * A ring is named <system identifier>-<nonce>.ring, or .orphan once it is set
- * aside.  Whoever uses one holds its flock.  A ring that is not ours to map is
- * read with pread, so that a bad block is an error and not a SIGBUS.
+ * A ring is named <system identifier>-<nonce>.ring, or .orphan once it is set aside.  Whoever
+ * uses one holds its flock.  Only the server that writes a ring maps it.  Everyone else reads it
+ * with pread(), so that a bad block is an error and not a SIGBUS.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,7 +20,7 @@
 #include "port/fileops.h"
 #include "ring/ringfile.h"
 
-/* In a part of the first page that no format uses. */
+/* Stamps: words that can be written to a part of the first page that no format uses. */
 #define KEPT_OFFSET 2048
 #define KEPT_WORD "restore"
 #define UNPATCHED_OFFSET 2560
@@ -63,7 +63,7 @@ compare_entries(const void *a, const void *b)
 	return strcmp(((const RingEntry *) a)->path, ((const RingEntry *) b)->path);
 }
 
-/* List a directory's rings by name.  Returns NULL with errno set on failure. */
+/* Return a directory's rings and orphans, sorted by name, or NULL with errno set on failure. */
 RingEntry *
 ringfile_list(const char *directory, int *count)
 {
@@ -114,7 +114,7 @@ ringfile_reject(RingFile *file, RingCondition condition, const char *format, ...
 	file->condition = condition;
 }
 
-/* A failure goes to file->condition. */
+/* Read exactly "count" bytes.  Returns false, with file->condition set, on failure. */
 bool
 ringfile_read_bytes(RingFile *file, void *buf, size_t count, off_t offset)
 {
@@ -150,6 +150,7 @@ has_stamp(const RingFile *file, const char *word, off_t offset)
 		   strncmp(found, word, sizeof(found)) == 0;
 }
 
+/* Read and check the header.  Sets file->has_header, or else file->condition. */
 static void
 read_header(RingFile *file)
 {
@@ -173,6 +174,7 @@ read_header(RingFile *file)
 	file->is_unpatched = file->has_header && has_stamp(file, UNPATCHED_WORD, UNPATCHED_OFFSET);
 }
 
+/* Check the file's length.  Returns false, with file->condition set, if it is wrong. */
 bool
 ringfile_has_length(RingFile *file, off_t length)
 {
@@ -214,8 +216,9 @@ ringfile_open(RingFile *file, const char *path)
 }
 
 /*
- * This and the next two return false with errno set on failure: a ring's device can
- * be read-only, full or failing, and that must not stop a rescue.
+ * Write to the file and sync it.  Like the next two functions, this returns false with errno set
+ * instead of raising an error.  A ring's device can be read-only, full or failing, and that must
+ * not keep its commits from being recovered.
  */
 bool
 ringfile_write_durably(const RingFile *file, const void *buf, size_t count, off_t offset)
@@ -227,6 +230,7 @@ ringfile_write_durably(const RingFile *file, const void *buf, size_t count, off_
 	return done;
 }
 
+/* Sync the file's directory, to make its creation, renaming or removal durable. */
 bool
 ringfile_sync_name(const RingFile *file)
 {
@@ -241,7 +245,7 @@ ringfile_sync_name(const RingFile *file)
 	return done;
 }
 
-/* Durably set a ring aside, so that no start takes it for a lost marker's. */
+/* Durably rename a ring to .orphan, so that no start thinks that its marker was deleted. */
 bool
 ringfile_orphan(RingFile *file)
 {
@@ -264,7 +268,10 @@ ringfile_is_orphan(const RingFile *file)
 	return pg_str_endswith(file->path, ORPHAN_SUFFIX);
 }
 
-/* Tell it from an orphan that was discarded.  If this fails, it only passes for one. */
+/*
+ * Stamp an orphan as one that a restore may apply, unlike a discarded one.  If the write fails,
+ * the orphan is just treated as discarded.
+ */
 void
 ringfile_keep_for_restore(const RingFile *file)
 {
@@ -277,14 +284,17 @@ ringfile_is_kept_for_restore(const RingFile *file)
 	return has_stamp(file, KEPT_WORD, KEPT_OFFSET);
 }
 
-/* For a new ring.  Returns false with errno set on failure. */
+/* Stamp a new ring as made without the hook.  Returns false with errno set on failure. */
 bool
 ringfile_stamp_unpatched(const RingFile *file)
 {
 	return ringfile_write_durably(file, UNPATCHED_WORD, sizeof(UNPATCHED_WORD), UNPATCHED_OFFSET);
 }
 
-/* Remove a ring that nobody needs, or warn.  A crash can bring it back until its name is synced. */
+/*
+ * Unlink a ring, or warn, and return whether it was unlinked.  A crash can bring it back until
+ * ringfile_sync_name().
+ */
 bool
 ringfile_remove(const RingFile *file)
 {

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * ringfile.h
- *	  Ring files: finding, opening and retiring them.
+ *	  Find, open, rename and remove ring files.
  *
  *-------------------------------------------------------------------------
  */
@@ -14,6 +14,7 @@
 #define RING_SUFFIX ".ring"
 #define ORPHAN_SUFFIX ".orphan"
 
+/* Whether a ring file can be used, and if not, why. */
 typedef enum RingCondition
 {
 	RING_OK,
@@ -26,7 +27,7 @@ typedef enum RingCondition
 	RING_LOCKED,  /* in use */
 } RingCondition;
 
-/* WAL that lies in one stretch of a ring file. */
+/* A range of WAL that is stored contiguously in a ring file, at "offset". */
 typedef struct RingPiece
 {
 	XLogRecPtr from;
@@ -34,6 +35,7 @@ typedef struct RingPiece
 	off_t offset;
 } RingPiece;
 
+/* A ring file, and what has been read from it. */
 typedef struct RingFile
 {
 	char path[MAXPGPATH];

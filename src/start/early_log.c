@@ -1,11 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * early_log.c
- *	  Get the messages of a start into the collected log.
+ *	  Repeat the messages of a start in the logging collector's file.
  *
- * The old ring is settled before the log collector runs, when messages reach only
- * the stderr of whoever launched the server.  That is no place for the news of
- * lost commits, so they are logged again once the collector is there.
+ * We deal with the old ring before the logging collector runs, when messages reach only the
+ * stderr of whoever launched the server.  A warning about lost commits could be missed there.  So
+ * we save those messages, and log them again once the collector is running.
  *
  *-------------------------------------------------------------------------
  */
@@ -24,7 +24,7 @@ static bool recording;
 static List *recorded;
 
 static void
-replay(void)
+log_saved_messages(void)
 {
 	List *messages = recorded;
 	ListCell *cell;
@@ -34,6 +34,10 @@ replay(void)
 		ThrowErrorData(lfirst(cell));
 }
 
+/*
+ * Our emit_log_hook.  It saves messages while recording is on, and logs them again before the
+ * postmaster's first message to the collector.
+ */
 static void
 on_message(ErrorData *message)
 {
@@ -45,12 +49,12 @@ on_message(ErrorData *message)
 		MemoryContextSwitchTo(previous);
 	}
 	else if (recorded != NIL && redirection_done && !IsUnderPostmaster && message->elevel < ERROR)
-		replay();
+		log_saved_messages();
 	if (next_hook)
 		next_hook(message);
 }
 
-/* Turn the recording on or off.  It does nothing unless it is needed. */
+/* Turn recording on or off.  Does nothing unless a collector has yet to be started. */
 void
 earlylog_record(bool on)
 {

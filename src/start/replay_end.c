@@ -3,8 +3,9 @@
  * replay_end.c
  *	  Check and finish a restore, as soon as it has replayed its last record.
  *
- * Core calls the cleanup function of each resource manager at that point, before it writes any WAL
- * or accepts any write.  That of the XLOG resource manager is free, with or without the hook.
+ * Core calls each resource manager's rm_cleanup at that point, before it writes any WAL or
+ * accepts any write.  The XLOG resource manager has none, so we install ours there.  That works
+ * with or without the hook.
  *
  *-------------------------------------------------------------------------
  */
@@ -23,9 +24,10 @@
 static XLogRecPtr restore_began_at;
 
 /*
- * The segments that the operator copied to pg_wal, which come before any ring, may not be in the
- * archive, and the next restore would stop there.  Core would archive them only as it recycles
- * them.  Those that came from the archive are marked as done.
+ * Mark the complete segments that this restore has replayed as ready for archiving.  Those that
+ * the operator copied to pg_wal may not be in the archive, and the next restore would stop at the
+ * gap.  Core would archive them only as it recycles them.  Those that came from the archive are
+ * already marked as done.
  */
 static void
 archive_replayed_segments(XLogRecPtr end, TimeLineID timeline)
@@ -60,7 +62,7 @@ after_replay(void)
 		archive_replayed_segments(end, timeline);
 }
 
-/* Called before the startup process is forked. */
+/* Install the callback, before the startup process is forked.  See restore_began_at. */
 void
 replay_end_prepare(XLogRecPtr restore_redo)
 {

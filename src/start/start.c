@@ -1,7 +1,23 @@
 /*-------------------------------------------------------------------------
  *
  * start.c
- *	  Settle the old ring and make the new one, as shared memory is created.
+ *	  What the server's start and its WAL recovery do about the last run's ring.
+ *
+ * After a crash, the last commits may be only in the ring of the last run.  The postmaster deals
+ * with that ring in shmem_startup_hook, before anything reads pg_wal.  It calls src/recovery/ to
+ * examine the files, decide, and copy the ring into pg_wal or give it up.  That folder works on
+ * files alone, so that pg_nvwal can link it too.  This one has the parts that need a server.  The
+ * postmaster then has src/running/ make a new ring, which is activated when recovery ends.
+ *
+ * If the old ring was applied, ordinary WAL recovery follows, and we only check that it gets far
+ * enough.  If it was lost, other servers may have WAL that this one lacks, and recovery has to be
+ * steered.  src/recovery/ leaves a note that says how.  In a repair, the node streams the lost
+ * WAL again before it counts as consistent.  After a discard, it ends recovery on a new timeline.
+ * repair.c does both, through the core hook.
+ *
+ * The other files guard against what a discard can lead to: upstream.c against streaming from a
+ * server with a different history, and discard_history.c and replay_end.c against a restore that
+ * follows the discarded WAL.
  *
  *-------------------------------------------------------------------------
  */
@@ -26,12 +42,12 @@
 
 StartReport nvwal_start_report;
 
-/* Where the WAL begins that came out of a ring. */
+/* Where the last ring that was applied begins, or InvalidXLogRecPtr. */
 static XLogRecPtr restored_from;
 
-/* The view shows all that was restored, however many rings that took. */
+/* Widen the range of recovered WAL that nvwal_status shows, to include this ring's. */
 static void
-report_applied(const RingFile *ring)
+add_to_recovered_range(const RingFile *ring)
 {
 	StartReport *report = &nvwal_start_report;
 
@@ -41,7 +57,7 @@ report_applied(const RingFile *ring)
 	report->recovered_to = Max(report->recovered_to, ring->end);
 }
 
-/* Where the last of the rings that were applied begins.  Recovery should get at least that far. */
+/* Return where the last applied ring begins.  Recovery should get at least that far. */
 static XLogRecPtr
 last_ring_start(const ClusterState *state)
 {
@@ -52,16 +68,19 @@ last_ring_start(const ClusterState *state)
 	return start;
 }
 
-/* A discard is reported by each start until recovery has ended, whoever has made it. */
+/*
+ * Fill in nvwal_start_report.  Also warn of a discard that was made earlier, by pg_nvwal or by
+ * another start.  Each start repeats that warning until recovery has ended.
+ */
 static void
 report_outcome(const ClusterState *state)
 {
 	Note loss = note_read(NOTE_LOST, 0);
 
 	if (state->action == ACTION_APPLY)
-		report_applied(&state->ring);
+		add_to_recovered_range(&state->ring);
 	for (int i = 0; i < state->continuing_count; i++)
-		report_applied(&state->continuing[i].ring);
+		add_to_recovered_range(&state->continuing[i].ring);
 	if (!note_exists(loss))
 		loss = note_read(NOTE_DISCARD, 0);
 	nvwal_start_report.discarded_nonce = loss.nonce;
@@ -74,7 +93,7 @@ report_outcome(const ClusterState *state)
 				errhint("See \"After a discard\" in nvwal's runbook."));
 }
 
-/* Core's copy of pg_control in shared memory, from which recovery takes its bearings. */
+/* Return core's copy of pg_control in shared memory, which is the one that recovery reads. */
 ControlFileData *
 startup_control_file(void)
 {
@@ -86,6 +105,7 @@ startup_control_file(void)
 	return control;
 }
 
+/* Log nvwal's version and the kind of server, and warn if a setting needs the missing hook. */
 static void
 report_server(void)
 {
@@ -98,6 +118,10 @@ report_server(void)
 					"Change that setting, or run a server with the hook.  See \"Without the hook\" in nvwal's manual."));
 }
 
+/*
+ * Deal with the last run's ring, and make the new one.  This runs as shared memory is created,
+ * and is FATAL if the cluster must not start.
+ */
 void
 startup_settle_rings(void)
 {
@@ -134,7 +158,7 @@ startup_settle_rings(void)
 	if (settings.directory[0] != '\0')
 		cluster.ring_directory = make_absolute_path(settings.directory);
 
-	/* Whatever can be refused is, before anything changes. */
+	/* Make the checks that can refuse the start before recovery_carry_out() changes any file. */
 	if (settings.wants_ring)
 		watchdog_require();
 	recovery_examine(&state, &cluster);
@@ -162,7 +186,7 @@ startup_settle_rings(void)
 	earlylog_record(false);
 }
 
-/* Recovery is over, and new WAL is on this timeline. */
+/* Clean up after recovery, and activate the new ring.  New WAL is on this timeline. */
 void
 startup_recovery_ended(TimeLineID timeline)
 {
