@@ -1,4 +1,5 @@
-# Helpers that need no server.
+# Helpers that need no server.  This loads none of PostgreSQL's test modules, which
+# create files and redirect the output, so any test can use it.
 package NvwalTest::Util;
 
 use strict;
@@ -7,23 +8,30 @@ use warnings FATAL => 'all';
 use Carp     qw(croak);
 use Exporter qw(import);
 use IPC::Run;
-use PostgreSQL::Test::Utils ();
-use Time::HiRes             qw(usleep);
+use Time::HiRes qw(sleep time);
 
 our @EXPORT_OK = qw(eventually lsn_number patch_file run_program);
 
-# Wait until the code returns true, and return that; die after the timeout.
+# The same as $PostgreSQL::Test::Utils::timeout_default.
+my $DEFAULT_TIMEOUT = $ENV{PG_TEST_TIMEOUT_DEFAULT} || 180;
+
+# Wait until the code returns true, and return that; die after the timeout.  Options:
+#   timeout   in seconds
+#   between   code to run between two tries, in place of a sleep of 10 ms
+#   detail    code that returns more text for the message of a timeout
 sub eventually
 {
-	my ($what, $code) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+	my ($what, $code, %options) = @_;
+	my $deadline = time + ($options{timeout} // $DEFAULT_TIMEOUT);
+	my $between = $options{between} // sub { sleep 0.01 };
 	while (time < $deadline)
 	{
 		my $result = $code->();
 		return $result if $result;
-		usleep(10_000);
+		$between->();
 	}
-	croak "timed out waiting for $what";
+	croak "timed out waiting for $what"
+	  . ($options{detail} ? ":\n" . $options{detail}->() : '');
 }
 
 sub lsn_number

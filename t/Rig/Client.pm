@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 
 use Carp qw(croak);
 use IO::Select;
-use PostgreSQL::Test::Utils;
+use NvwalTest::Util qw(eventually);
 
 my $PROTOCOL_VERSION = 3 << 16;
 
@@ -94,13 +94,11 @@ sub readable_within
 sub readable
 {
 	my (@clients) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-	while (time < $deadline)
-	{
-		my @ready = readable_within(1, @clients);
-		return @ready if @ready;
-	}
-	croak 'timed out waiting for the server to answer';
+	my @ready;
+
+	# Each try blocks, so there is no need to sleep.
+	eventually('the server to answer', sub { @ready = readable_within(1, @clients) }, between => sub { });
+	return @ready;
 }
 
 sub await

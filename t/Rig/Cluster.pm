@@ -218,11 +218,10 @@ sub _interrupt_tool
 	my $tool = IPC::Run::start(
 		[ qw(pg_nvwal discard --accept-loss -D), $node->data_dir ],
 		'>&', \my $ignored);
-	until (has_note($node, 'discard') || !$tool->pumpable)
-	{
-		$tool->pump_nb;
-		sleep 0.0002;
-	}
+	eventually(
+		"the tool's first change",
+		sub { has_note($node, 'discard') || !$tool->pumpable },
+		between => sub { $tool->pump_nb; sleep 0.0002 });
 	$node->cut_power('abrupt');
 	$tool->finish;
 	tally('cuts in the middle of the tool', 1) if -e $node->marker;

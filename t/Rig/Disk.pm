@@ -12,6 +12,7 @@ use Rig::Root qw(as_root root_run);
 use Carp       qw(croak);
 use Fcntl      qw(O_DIRECTORY O_RDONLY);
 use File::Temp qw(tempdir);
+use NvwalTest::Util qw(eventually);
 use Test::More;
 use Time::HiRes qw(usleep);
 
@@ -124,12 +125,18 @@ sub _mount
 sub _unmount
 {
 	my ($self) = @_;
-	my $deadline = time + 60;
-	until (eval { root_run('umount', $self->path); 1 })
-	{
-		die $@ if $@ !~ /busy/ || time > $deadline;
-		usleep(5_000);
-	}
+	my $error;
+	eventually(
+		'the filesystem to be unmounted',
+		sub {
+			return 1 if eval { root_run('umount', $self->path); 1 };
+			$error = $@;
+			die $error if $error !~ /busy/;
+			return 0;
+		},
+		timeout => 60,
+		between => sub { usleep(5_000) },
+		detail => sub { $error });
 	return;
 }
 

@@ -290,14 +290,14 @@ sub _await
 {
 	my ($self, $what, $code) = @_;
 	my $began = time;
-	until ($code->())
-	{
-		return $code->() if $self->has_exited;
-		croak "timed out waiting for $what:\n" . $self->new_log
-		  if time > $began + $PostgreSQL::Test::Utils::timeout_default;
-		sleep min(0.01, 0.0005 + (time - $began) / 10);
-	}
-	return 1;
+
+	# The first tries come quickly, since callers time a power cut by them.
+	my $outcome = eventually(
+		$what,
+		sub { $code->() ? 'done' : $self->has_exited && 'exited' },
+		between => sub { sleep min(0.01, 0.0005 + (time - $began) / 10) },
+		detail => sub { $self->new_log });
+	return $outcome eq 'done' ? 1 : $code->();
 }
 
 sub await_log

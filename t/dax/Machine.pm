@@ -9,6 +9,7 @@ use Carp           qw(croak);
 use File::Basename qw(basename);
 use IPC::Run;
 use MIME::Base64 qw(decode_base64 encode_base64);
+use NvwalTest::Util qw(eventually);
 use Time::HiRes  qw(sleep);
 
 my $TIMEOUT = $ENV{PG_TEST_TIMEOUT_DEFAULT} // 600;
@@ -151,15 +152,11 @@ sub recorded
 	return @lines;
 }
 
+# The guest is slow, so ask it seldom and wait for longer.
 sub wait_for
 {
 	my ($self, $what, $code) = @_;
-	my $deadline = time + $TIMEOUT;
-	until ($code->())
-	{
-		croak "timed out waiting for $what" if time > $deadline;
-		sleep 0.5;
-	}
+	eventually($what, $code, timeout => $TIMEOUT, between => sub { sleep 0.5 });
 	return;
 }
 

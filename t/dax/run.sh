@@ -38,4 +38,4 @@ make_initramfs
 new_cluster "$work/template" --no-locale --username postgres --wal-segsize 1
 
 read -r -a flags <<<"${PROVE_FLAGS:-}"
-PATH=$PATH:/usr/sbin "${as_server_user[@]}" prove --norc --timer -I t/dax "${flags[@]}" "$@"
+PATH=$PATH:/usr/sbin "${as_server_user[@]}" prove --norc --timer -I t -I t/dax "${flags[@]}" "$@"

@@ -9,6 +9,7 @@ use Exporter qw(import);
 use HTTP::Tiny;
 use IPC::Run;
 use JSON::PP;
+use NvwalTest::Util qw(eventually);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Time::HiRes qw(usleep);
@@ -76,15 +77,17 @@ sub write_json
 sub patiently
 {
 	my ($what, $code) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-	while (time < $deadline)
-	{
-		my $result = eval { $code->() };
-		return $result if $result;
-		croak $@ if $@ =~ /death by signal/;
-		usleep(500_000);
-	}
-	croak "timed out waiting for $what $@";
+	my $error;
+	return eventually(
+		$what,
+		sub {
+			my $result = eval { $code->() };
+			$error = $@;
+			croak $error if $error =~ /death by signal/;
+			return $result;
+		},
+		between => sub { usleep(500_000) },
+		detail => sub { $error });
 }
 
 1;

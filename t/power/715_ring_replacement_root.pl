@@ -14,7 +14,7 @@ use Rig::Node;
 use File::Basename qw(dirname);
 use File::Path     qw(remove_tree);
 use List::Util     qw(min);
-use NvwalTest      qw(patch_file);
+use NvwalTest      qw(eventually patch_file);
 use Rig::Cycles    qw(chance cycles pick repeat tally);
 use Rig::Ledger;
 use Rig::RingDisks;
@@ -60,15 +60,9 @@ sub start
 sub await
 {
 	my ($what, $code) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-	while (time < $deadline)
-	{
-		my $result = $code->();
-		return $result if $result;
-		$ledger->keep_busy($node, 0.005) for 1 .. 4;
-	}
-	die "timed out waiting for $what, with the status "
-	  . $observer->text('SELECT * FROM nvwal_status') . "\n";
+	return eventually($what, $code,
+		between => sub { $ledger->keep_busy($node, 0.005) for 1 .. 4 },
+		detail => sub { 'the status is ' . $observer->text('SELECT * FROM nvwal_status') });
 }
 
 sub await_status
