@@ -11,12 +11,12 @@ use parent
 use Carp                    qw(croak);
 use Exporter                qw(import);
 use File::Path              qw(remove_tree);
-use NvwalTest::Util         qw(eventually lsn_number patch_file run_program);
+use NvwalTest::Util         qw(eventually lsn_number patch_file process_state run_program);
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
 
 our @EXPORT_OK =
-  qw(HOOK MARKER MODES SUMMARIZE needs_hook eventually lsn_number patch_file run_program);
+  qw(HOOK MARKER MODES SUMMARIZE needs_hook eventually lsn_number patch_file process_state run_program);
 
 sub MARKER { return 'pg_replslot/NVWAL-DO-NOT-DELETE-run-pg_nvwal-status' }
 

@@ -5,7 +5,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Carp                    qw(croak);
-use NvwalTest::Util         qw(eventually patch_file);
+use NvwalTest::Util         qw(eventually patch_file process_state);
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
 
@@ -46,20 +46,13 @@ sub segment_flags
 	  slurp_dir("/proc/$pid/fd");
 }
 
-sub _process_state
-{
-	my ($pid) = @_;
-	return ((eval { slurp_file("/proc/$pid/stat") } // '') =~ /\) (\w) /)[0]
-	  // 'gone';
-}
-
 # Send SQL at which a session stops its own process, and wait for that.  Returns its pid.
 sub run_until_stopped
 {
 	my ($self, $client, $sql) = @_;
 	my $pid = $client->text('SELECT pg_backend_pid()');
 	$client->submit($sql);
-	eventually('the session to stop', sub { _process_state($pid) eq 'T' });
+	eventually('the session to stop', sub { process_state($pid) eq 'T' });
 	return $pid;
 }
 
@@ -80,9 +73,9 @@ sub pause_drain
 	eventually(
 		'it to be idle',
 		sub {
-			return 0 if _process_state($pid) ne 'S';
+			return 0 if process_state($pid) ne 'S';
 			kill 'STOP', $pid;
-			eventually('it to stop', sub { _process_state($pid) eq 'T' });
+			eventually('it to stop', sub { process_state($pid) eq 'T' });
 			return 1
 			  if $standby
 			  || $self->sql(
@@ -124,7 +117,7 @@ sub crash
 	eventually(
 		'the server to die',
 		sub {
-			!grep { _process_state($_) !~ /^(gone|Z)$/ } @children,
+			!grep { process_state($_) ne 'Z' } @children,
 			  $self->{_pid};
 		});
 

@@ -10,7 +10,7 @@ use Exporter qw(import);
 use IPC::Run;
 use Time::HiRes qw(sleep time);
 
-our @EXPORT_OK = qw(eventually lsn_number patch_file run_program);
+our @EXPORT_OK = qw(eventually lsn_number patch_file process_state run_program);
 
 # The same as $PostgreSQL::Test::Utils::timeout_default.
 my $DEFAULT_TIMEOUT = $ENV{PG_TEST_TIMEOUT_DEFAULT} || 180;
@@ -48,6 +48,16 @@ sub patch_file
 	print {$file} $bytes;
 	close $file or croak "could not write $path: $!";
 	return;
+}
+
+# The letter that ps would show, with "Z" for a process that is gone too.
+sub process_state
+{
+	my ($pid) = @_;
+	open my $file, '<', "/proc/$pid/stat" or return 'Z';
+	my $stat = <$file> // '';
+	close $file;
+	return ($stat =~ /\) (\w) /)[0] // 'Z';
 }
 
 # Returns the exit status, standard output and standard error.

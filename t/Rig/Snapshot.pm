@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 
 use Exporter   qw(import);
 use File::Path qw(remove_tree);
-use NvwalTest  qw(eventually);
+use NvwalTest  qw(eventually process_state);
 use PostgreSQL::Test::Utils;
 
 our @EXPORT_OK = qw(copy_rings snapshot);
@@ -19,10 +19,7 @@ sub _halt
 	{
 		eventually(
 			"process $pid to halt",
-			sub {
-				(eval { slurp_file("/proc/$pid/stat") } // ') Z') =~
-				  /\) [TZ]/;
-			});
+			sub { process_state($pid) =~ /[TZ]/ });
 	}
 	return @pids;
 }

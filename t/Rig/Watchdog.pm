@@ -5,19 +5,11 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter                qw(import);
-use NvwalTest               qw(eventually);
+use NvwalTest               qw(eventually process_state);
 use PostgreSQL::Test::Utils qw(slurp_file);
 
 our @EXPORT_OK =
-  qw(await_idle_watchdog await_new_ring pause_watchdog process_state);
-
-# The letter that ps would show, with "Z" for a process that is gone too.
-sub process_state
-{
-	my ($pid) = @_;
-	return ((eval { slurp_file("/proc/$pid/stat") } // '') =~ /\) (\w) /)[0]
-	  // 'Z';
-}
+  qw(await_idle_watchdog await_new_ring pause_watchdog);
 
 # Wait until the watchdog sleeps on its latch, with no signal left to act on.  Returns its pid.
 sub await_idle_watchdog

@@ -7,11 +7,11 @@ use Fcntl      qw(:flock);
 use File::Copy qw(copy);
 use File::Path qw(make_path remove_tree);
 use File::Temp;
-use NvwalTest qw(eventually needs_hook patch_file);
+use NvwalTest qw(eventually needs_hook patch_file process_state);
 use PostgreSQL::Test::Utils;
 use Rig::Client;
 use Rig::Watchdog
-  qw(await_idle_watchdog await_new_ring pause_watchdog process_state);
+  qw(await_idle_watchdog await_new_ring pause_watchdog);
 use Test::More;
 use Time::HiRes qw(CLOCK_MONOTONIC clock_gettime);
 

@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(eventually);
+use NvwalTest qw(eventually process_state);
 use NvwalUnit qw(compile_module);
 use PostgreSQL::Test::Utils;
 use Rig::Client;
@@ -232,11 +232,7 @@ $builder->submit('CREATE INDEX CONCURRENTLY ON t (id)');
 until_waiting("wait_event = 'NvwalWrite'");
 my @children = $node->children;
 $node->kill9;
-eventually(
-	'the build to end',
-	sub {
-		(eval { slurp_file("/proc/$pid/stat") } // ') Z') =~ /\) Z/;
-	});
+eventually('the build to end', sub { process_state($pid) eq 'Z' });
 unlike(slurp_file($node->logfile), qr/PANIC/, 'the build just exits');
 kill 'KILL', @children;
 
