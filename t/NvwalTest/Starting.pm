@@ -4,13 +4,14 @@ package NvwalTest::Starting;
 use strict;
 use warnings FATAL => 'all';
 
+use parent 'NvwalTest::StartChecks';
+
 use Carp qw(croak);
 use Digest::SHA;
 use Fcntl                   qw(:flock);
 use File::Find              qw(find);
 use NvwalTest::Util         qw(eventually run_program);
 use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
-use Test::More;
 
 # Start a server that may never take connections, and wait until it logs this.
 # Returns what it has logged.
@@ -93,30 +94,6 @@ sub try_start
 	local $self->{may_exit} = 1;
 	my $started = $self->start(fail_ok => 1) && $self->{_pid} ? 1 : 0;
 	return ($started, slurp_file($self->logfile, $offset));
-}
-
-# Assert that the server starts and logs this.
-sub starts_with
-{
-	my ($self, $pattern, $name) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my ($started, $log) = $self->try_start;
-	croak "$name: the server did not start:\n$log" unless $started;
-	like($log, $pattern, $name);
-	return $log;
-}
-
-# Assert that the server refuses to start, logs this, and changes nothing.
-sub refuses
-{
-	my ($self, $pattern, $name) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my $before = $self->fingerprint;
-	my ($started, $log) = $self->try_start;
-	croak "$name: the server started:\n$log" if $started;
-	like($log, $pattern, "$name: refused");
-	is($self->fingerprint, $before, "$name: no file changed");
-	return $log;
 }
 
 1;

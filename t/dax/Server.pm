@@ -1,9 +1,13 @@
 # A cluster in the guest, with its data in /disk/NAME and by default a 1MB ring
-# in /pmem/NAME, on medium pmem.
+# in /pmem/NAME, on medium pmem.  The methods that are named as NvwalTest's
+# do their work through the guest's shell, since the host can reach neither the
+# server nor its files.
 package Server;
 
 use strict;
 use warnings FATAL => 'all';
+
+use parent 'NvwalTest::StartChecks';
 
 use Carp qw(croak);
 

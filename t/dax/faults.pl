@@ -72,19 +72,6 @@ sub has_all_commits
 		$server->name . ': every commit is there, and a new ring is active');
 }
 
-# Returns the log.
-sub refuses
-{
-	my ($server, $pattern, $why) = @_;
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my $before = $server->fingerprint;
-	my ($started, $log) = $server->try_start;
-	die "$why: the server started:\n$log" if $started;
-	like($log, $pattern, "$why: the server refuses to start");
-	is($server->fingerprint, $before, "$why: no file changed");
-	return $log;
-}
-
 sub probe_finds
 {
 	my ($server, $medium, $reason) = @_;
@@ -103,8 +90,7 @@ subtest 'the device mounted without dax' => sub {
 
 	$machine->run('umount /pmem; mount -t ext4 /dev/pmem0 /pmem');
 	probe_finds($server, 'block', 'refuses MAP_SYNC');
-	refuses(
-		$server,
+	$server->refuses(
 		qr{FATAL:  ring directory "/pmem/remounted" is not on medium "pmem".*refuses MAP_SYNC.*with option dax}s,
 		'without dax');
 
@@ -153,8 +139,7 @@ subtest 'a bad block inside the live range' => sub {
 	my $bad = offset_of($lsn - $lsn % 8192 + 4096);
 	spoil_for_good($ring, $bad);
 
-	my $log = refuses(
-		$server,
+	my $log = $server->refuses(
 		qr/FATAL:  ring file "\Q$ring->{file}\E" is unreadable.*discard_ring = '$ring->{nonce}'/s,
 		'a bad block');
 	like(
