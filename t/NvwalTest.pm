@@ -8,10 +8,11 @@ use feature 'state';
 use parent
   qw(NvwalTest::Crashing NvwalTest::Standbys NvwalTest::Starting PostgreSQL::Test::Cluster);
 
-use Carp                    qw(croak);
-use Exporter                qw(import);
-use File::Path              qw(remove_tree);
-use NvwalTest::Util         qw(eventually lsn_number patch_file process_state run_program);
+use Carp       qw(croak);
+use Exporter   qw(import);
+use File::Path qw(remove_tree);
+use NvwalTest::Util
+  qw(eventually lsn_number patch_file process_state run_program);
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 use Test::More;
 

@@ -117,8 +117,7 @@ sub crash
 	eventually(
 		'the server to die',
 		sub {
-			!grep { process_state($_) ne 'Z' } @children,
-			  $self->{_pid};
+			!grep { process_state($_) ne 'Z' } @children, $self->{_pid};
 		});
 
 	# Init may be slow to reap them, and the lock files would take them for alive.

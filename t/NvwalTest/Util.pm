@@ -10,7 +10,8 @@ use Exporter qw(import);
 use IPC::Run;
 use Time::HiRes qw(sleep time);
 
-our @EXPORT_OK = qw(eventually lsn_number patch_file process_state run_program);
+our @EXPORT_OK =
+  qw(eventually lsn_number patch_file process_state run_program);
 
 # The same as $PostgreSQL::Test::Utils::timeout_default.
 my $DEFAULT_TIMEOUT = $ENV{PG_TEST_TIMEOUT_DEFAULT} || 180;

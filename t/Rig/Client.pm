@@ -97,7 +97,10 @@ sub readable
 	my @ready;
 
 	# Each try blocks, so there is no need to sleep.
-	eventually('the server to answer', sub { @ready = readable_within(1, @clients) }, between => sub { });
+	eventually(
+		'the server to answer',
+		sub { @ready = readable_within(1, @clients) },
+		between => sub { });
 	return @ready;
 }
 

@@ -9,9 +9,9 @@ use warnings FATAL => 'all';
 
 use Rig::Root qw(as_root root_run);
 
-use Carp       qw(croak);
-use Fcntl      qw(O_DIRECTORY O_RDONLY);
-use File::Temp qw(tempdir);
+use Carp            qw(croak);
+use Fcntl           qw(O_DIRECTORY O_RDONLY);
+use File::Temp      qw(tempdir);
 use NvwalTest::Util qw(eventually);
 use Test::More;
 use Time::HiRes qw(usleep);

@@ -17,8 +17,7 @@ sub _halt
 	kill 'STOP', @pids;
 	for my $pid (@pids)
 	{
-		eventually(
-			"process $pid to halt",
+		eventually("process $pid to halt",
 			sub { process_state($pid) =~ /[TZ]/ });
 	}
 	return @pids;

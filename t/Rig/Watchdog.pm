@@ -8,8 +8,7 @@ use Exporter                qw(import);
 use NvwalTest               qw(eventually process_state);
 use PostgreSQL::Test::Utils qw(slurp_file);
 
-our @EXPORT_OK =
-  qw(await_idle_watchdog await_new_ring pause_watchdog);
+our @EXPORT_OK = qw(await_idle_watchdog await_new_ring pause_watchdog);
 
 # Wait until the watchdog sleeps on its latch, with no signal left to act on.  Returns its pid.
 sub await_idle_watchdog

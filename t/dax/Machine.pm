@@ -8,9 +8,9 @@ use warnings FATAL => 'all';
 use Carp           qw(croak);
 use File::Basename qw(basename);
 use IPC::Run;
-use MIME::Base64 qw(decode_base64 encode_base64);
+use MIME::Base64    qw(decode_base64 encode_base64);
 use NvwalTest::Util qw(eventually);
-use Time::HiRes  qw(sleep);
+use Time::HiRes     qw(sleep);
 
 my $TIMEOUT = $ENV{PG_TEST_TIMEOUT_DEFAULT} // 600;
 
@@ -156,7 +156,10 @@ sub recorded
 sub wait_for
 {
 	my ($self, $what, $code) = @_;
-	eventually($what, $code, timeout => $TIMEOUT, between => sub { sleep 0.5 });
+	eventually(
+		$what, $code,
+		timeout => $TIMEOUT,
+		between => sub { sleep 0.5 });
 	return;
 }
 

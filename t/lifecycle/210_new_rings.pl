@@ -10,8 +10,7 @@ use File::Temp;
 use NvwalTest qw(eventually needs_hook patch_file process_state);
 use PostgreSQL::Test::Utils;
 use Rig::Client;
-use Rig::Watchdog
-  qw(await_idle_watchdog await_new_ring pause_watchdog);
+use Rig::Watchdog qw(await_idle_watchdog await_new_ring pause_watchdog);
 use Test::More;
 use Time::HiRes qw(CLOCK_MONOTONIC clock_gettime);
 

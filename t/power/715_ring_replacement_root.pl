@@ -60,9 +60,12 @@ sub start
 sub await
 {
 	my ($what, $code) = @_;
-	return eventually($what, $code,
+	return eventually(
+		$what, $code,
 		between => sub { $ledger->keep_busy($node, 0.005) for 1 .. 4 },
-		detail => sub { 'the status is ' . $observer->text('SELECT * FROM nvwal_status') });
+		detail => sub {
+			'the status is ' . $observer->text('SELECT * FROM nvwal_status');
+		});
 }
 
 sub await_status
