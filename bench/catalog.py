@@ -602,6 +602,20 @@ WORKLOADS["hot-rows"] = replace(
     clients=(12,),
     scale=2,
 )
+WORKLOADS["invoices"] = Workload(
+    "take the next number from a counter, and write an invoice with it",
+    clients=(6,),
+    script="""BEGIN;
+        SELECT count(*) FROM invoices WHERE number = 1;
+        UPDATE counter SET last = last + 1 RETURNING last \\gset
+        INSERT INTO invoices VALUES (:last, repeat('x', 300));
+        COMMIT;""",
+    setup=(
+        "CREATE TABLE counter AS SELECT 0 AS last",
+        "CREATE TABLE invoices (number int PRIMARY KEY, payload text)",
+    ),
+    before_round=("VACUUM counter",),
+)
 WORKLOADS["restore-large"] = replace(
     WORKLOADS["restore"],
     description="pg_restore of 160 such tables",

@@ -23,8 +23,8 @@ from failure import BenchError, run_main
 from server import Site, run
 
 # The model was adjusted to these, and to none of the next.
-FITTED = ("pgbench:1", "pgbench:2", "pgbench", "insert-24:4", "read-write:4", "page-images:4", "sessions", "jobs")
-UNSEEN = ("migrations", "restore-large", "write-only:4", "hot-rows", "queue:3", "insert-1900:2")
+FITTED = ("pgbench:1", "pgbench:2", "pgbench", "insert-24:4", "read-write:4", "page-images:4", "sessions", "jobs", "hot-rows")
+UNSEEN = ("migrations", "restore-large", "write-only:4", "invoices", "queue:3", "insert-1900:2")
 ROUNDS = 3
 ROUND_SECONDS = 2
 WATCH_SECONDS = 4

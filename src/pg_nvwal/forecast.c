@@ -8,8 +8,8 @@
  * give the length of each part.  The forecast shortens the wait for the commit, and works out how
  * fast the cycle then goes round.  So it finds little gain if the CPUs are nearly full already.
  *
- * A session that waits for a lock is waiting for another session's cycle, commit included.  So those
- * waits shrink in step with the cycle, and the blocked sessions are simply left out of it.
+ * A session that waits for a lock is waiting for another session to finish its transaction and to
+ * commit.  So those waits shrink in step with the time for which a lock is held.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,6 +18,9 @@
 #include <math.h>
 
 #include "pg_nvwal/forecast.h"
+
+/* The part of its other work for which a transaction holds a lock that is fought over. */
+#define LOCKED_WORK (1.0 / 3)
 
 /* Enough steps for each search below to settle. */
 #define STEPS 30
@@ -29,6 +32,10 @@ typedef struct Cycle
 	double cpus;
 	double cpu;	  /* seconds on a CPU, without the queue for it */
 	double delay; /* seconds in which no CPU is needed */
+
+	/* Besides that, a commit waits for locks this many times as long as one is held. */
+	double lock_queue;
+	double locked_work; /* seconds for which a lock is held before the commit */
 } Cycle;
 
 /*
@@ -101,11 +108,12 @@ rate_with_commits(Cycle rest, CommitCost cost)
 	for (int i = 0; i < STEPS; i++)
 	{
 		Cycle cycle = rest;
+		const double wait = whole_wait_at_rate(cost, rate, rest.sessions);
 		const double write_cpu = write_cpu_at_rate(cost, rate);
 
 		/* The time that was measured for a write includes about half of its CPU. */
 		cycle.cpu += write_cpu;
-		cycle.delay += Max(whole_wait_at_rate(cost, rate, rest.sessions) - write_cpu / 2, 0);
+		cycle.delay += Max(wait - write_cpu / 2, 0) + rest.lock_queue * (rest.locked_work + wait);
 		rate = sqrt(rate * rate_of(cycle));
 	}
 	return rate;
@@ -140,11 +148,13 @@ forecast_workload(const Workload *workload, CommitCost present, CommitCost plann
 	const double rate = workload->commits_per_second;
 	const double waiting = workload->committing + workload->replicating;
 	const double unblocked = workload->active - workload->blocked;
-	const double sessions = unblocked + workload->with_clients;
+	const double sessions = workload->active + workload->with_clients;
+	const double working = unblocked - waiting + workload->with_clients;
 	Cycle cycle = {.sessions = Max(sessions, 1)};
 	double own_cpus;
 	double other_cpus;
 	double model_rate;
+	double wait;
 	Gain gain;
 
 	if (rate <= 0 || waiting <= 0)
@@ -154,7 +164,7 @@ forecast_workload(const Workload *workload, CommitCost present, CommitCost plann
 	 * A session uses at most one CPU, and none while it waits.  The rest is other work.  The
 	 * sessions can have what that leaves, or else their fair share.
 	 */
-	own_cpus = Max(Min(workload->busy_cpus, sessions - waiting), 0.01);
+	own_cpus = Max(Min(workload->busy_cpus, working), 0.01);
 	other_cpus = Max(workload->busy_cpus - own_cpus, 0);
 	cycle.cpus = Max(workload->cpus - other_cpus,
 					 workload->cpus * cycle.sessions / (cycle.sessions + other_cpus));
@@ -162,15 +172,19 @@ forecast_workload(const Workload *workload, CommitCost present, CommitCost plann
 
 	/* Less than one session is one that runs for part of the time, at a higher rate. */
 	model_rate = rate * cycle.sessions / sessions;
-	cycle.delay = Max(delay_for_rate(cycle, model_rate) - waiting / rate, 0);
+	cycle.delay = Max(delay_for_rate(cycle, model_rate) - (waiting + workload->blocked) / rate, 0);
+	cycle.locked_work = LOCKED_WORK * working / rate;
+	cycle.lock_queue = workload->blocked / (LOCKED_WORK * working + waiting);
 	cycle.cpu = Max(cycle.cpu - write_cpu_at_rate(present, rate), cycle.cpu / 4);
 
 	gain.throughput = rate_with_commits(cycle, planned) / model_rate;
 	if (workload->wal_bytes_per_second > 0)
 		gain.throughput = Min(gain.throughput,
 							  Max(1, wal_bandwidth / workload->wal_bytes_per_second));
-	gain.response = unblocked /
-					(unblocked - waiting + rate * whole_wait_at_rate(planned, rate, cycle.sessions));
+
+	wait = whole_wait_at_rate(planned, rate, cycle.sessions);
+	gain.response = workload->active / (unblocked - waiting +
+										rate * (wait + cycle.lock_queue * (cycle.locked_work + wait)));
 	return gain;
 }
 
