@@ -77,7 +77,7 @@ apply_continuing_rings(ClusterState *state)
 
 		/* No server has seen these segments complete, so none has archived them. */
 		restore_ring(ring, from, true);
-		if (ringfile_is_owned_by(ring, ".") && !ringfile_is_orphan(ring))
+		if (unused_rings_is_ours(ring) && !ringfile_is_orphan(ring))
 			note_spent(ring->header.nonce);
 		detach_when_replayed(state, ring);
 		ring->start = Max(ring->start, from);

@@ -22,7 +22,7 @@
 void
 detach_when_replayed(ClusterState *state, const RingFile *ring)
 {
-	if (ring->condition != RING_OK || !ringfile_is_owned_by(ring, ".") ||
+	if (ring->condition != RING_OK || !unused_rings_is_ours(ring) ||
 		!ringfile_shares_filesystem(ring, "."))
 		return;
 	strlcpy(state->kept.path, ring->path, sizeof(state->kept.path));

@@ -78,8 +78,7 @@ try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_restor
 	const char *unsafe_shutdown;
 
 	/* A restore does not wait for its source's ring. */
-	ringfile_lock(ring,
-				  ringfile_is_owned_by(ring, ".") || !(is_restore || state->has_backup_label));
+	ringfile_lock(ring, unused_rings_is_ours(ring) || !(is_restore || state->has_backup_label));
 	check_identity(ring, cluster->control, nonce);
 	if (ring->condition != RING_OK || is_restore)
 		return scan;
@@ -147,7 +146,7 @@ find_marked_ring(ClusterState *state, bool is_restore)
 
 	/* Ours is still being written, so any copy of it is short. */
 	if (cluster_directory_to_search(state->cluster) != NULL &&
-		!(there->condition == RING_LOCKED && ringfile_is_owned_by(there, ".")))
+		!(there->condition == RING_LOCKED && unused_rings_is_ours(there)))
 		open_in(&here, state->cluster->ring_directory, marker);
 	if (here.condition == RING_MISSING || is_same_ring_file(&here, there))
 	{
@@ -231,7 +230,7 @@ search_ring(ClusterState *state, bool is_restore)
 							   is_restore);
 	}
 
-	state->own = ringfile_is_owned_by(ring, ".") &&
+	state->own = unused_rings_is_ours(ring) &&
 				 (!has_marker || ring->header.nonce == state->marker.nonce);
 	state->is_copy = !state->marker_is_original || is_marked_by_other_directory(ring);
 	if (ring->condition != RING_OK || is_restore || state->scan.reached_limit)

@@ -17,6 +17,25 @@
 #include "recovery/walscan.h"
 #include "ring/contents.h"
 
+/*
+ * Is this ring the data directory's own?
+ *
+ * A clone of our volume has our inode and time of birth, and makes its rings on our volume if it
+ * has kept our nvwal.directory.  So a ring that was made for another path is ours only if our
+ * marker or a note names it.
+ */
+bool
+unused_rings_is_ours(const RingFile *ring)
+{
+	RingOwner self;
+	Marker marker;
+
+	if (!ringfile_is_owned_by(ring, ".") || !ring_owner_of(".", &self))
+		return false;
+	return strcmp(self.path, ring->header.owner.path) == 0 || note_is_spent(ring->header.nonce) ||
+		   (marker_read(&marker) == MARKER_OK && marker.nonce == ring->header.nonce);
+}
+
 /* Open the first ring of this system that passes the test.  The test locks it. */
 bool
 unused_rings_find(RingFile *ring, const char *directory, uint64 system_identifier, RingTest test,
@@ -47,7 +66,7 @@ static bool
 is_ours_with_wal(RingFile *ring, const void *except_nonce)
 {
 	if (ring->header.nonce == *(const uint64 *) except_nonce || ringfile_is_orphan(ring) ||
-		!ringfile_is_owned_by(ring, "."))
+		!unused_rings_is_ours(ring))
 		return false;
 	ringfile_lock(ring, true);
 	return ring->condition != RING_LOCKED && !ringfile_is_empty(ring);
@@ -131,14 +150,14 @@ unused_rings_tidy(const char *directory, const ControlFileData *control)
 		ringfile_open(&file, entries[i].path);
 
 		/* Reading a large ring takes long, and a crashed neighbour could not start meanwhile. */
-		if (ringfile_is_owned_by(&file, "."))
+		if (unused_rings_is_ours(&file))
 			ringfile_lock(&file, false);
 		else
 			(void) ringfile_take_lock(&file, false);
 
 		/* A copy of a data directory has its notes too. */
 		may_be_ours = !entries[i].orphan && file.condition != RING_LOCKED &&
-					  (file.has_header ? ringfile_is_owned_by(&file, ".") :
+					  (file.has_header ? unused_rings_is_ours(&file) :
 										 file.condition == RING_DAMAGED);
 		if (may_be_ours && note_is_spent(entries[i].nonce))
 			retire_spent(&file, entries[i].nonce, control);

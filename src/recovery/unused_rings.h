@@ -28,6 +28,7 @@ extern bool unused_rings_find(RingFile *ring, const char *directory, uint64 syst
 							  RingTest test, const void *context);
 extern bool unused_rings_find_own(RingFile *ring, const char *directory, uint64 system_identifier,
 								  uint64 except_nonce);
+extern bool unused_rings_is_ours(const RingFile *ring);
 extern bool unused_rings_is_marked(const RingFile *ring);
 extern void unused_rings_set_aside(RingFile *ring);
 extern void unused_rings_ignore(const RingFile *ring);
