@@ -16,14 +16,18 @@
 
 /*
  * Ask for a ring of ours to be removed once recovery has replayed all its WAL.  That is only for
- * one on the data directory's filesystem, which is where a snapshot has its copy.  A ring on any
- * other may be the one that the snapshot's source needs.
+ * a snapshot's copy, which is on the data directory's filesystem and came with its marker.  A ring
+ * on any other may be the one that the snapshot's source needs.  And a backup of files has no copy
+ * of the ring, so a second restore of it needs this one.
  */
 void
 detach_when_replayed(ClusterState *state, const RingFile *ring)
 {
 	if (ring->condition != RING_OK || !unused_rings_is_ours(ring) ||
 		!ringfile_shares_filesystem(ring, "."))
+		return;
+	if (state->marker_condition != MARKER_OK || !state->marker_is_original ||
+		state->marker.nonce != ring->header.nonce)
 		return;
 	strlcpy(state->kept.path, ring->path, sizeof(state->kept.path));
 	state->kept.nonce = ring->header.nonce;
@@ -38,13 +42,9 @@ detach_when_replayed(ClusterState *state, const RingFile *ring)
 static bool
 recovery_follows_ring(const ClusterState *state, const RingFile *ring)
 {
-	const bool is_marked = state->marker_condition == MARKER_OK &&
-						   ring->header.nonce == state->marker.nonce;
-
 	if (state->action == ACTION_APPLY)
-		return is_marked && ring->end <= state->ring.end;
-	return state->action == ACTION_SET_ASIDE && state->has_backup_label && state->has_signal &&
-		   (is_marked || ring->end >= state->cluster->control->checkPointCopy.redo);
+		return ring->end <= state->ring.end;
+	return state->action == ACTION_SET_ASIDE && state->has_backup_label && state->has_signal;
 }
 
 /*

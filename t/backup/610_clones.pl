@@ -42,6 +42,17 @@ my ($count, $current) = (0, $home);
 
 sub copies { return scalar(() = glob "$rings/*-$nonce.*") }
 
+# A snapshot also keeps the identity of the marker, which a file's name records.
+sub keep_marker_original
+{
+	my ($marker) = @_;
+	my ($identity) = run_command([ qw(stat -c %i-%.9W), "$marker/binding" ]);
+	my ($origin) = glob "$marker/origin-*";
+	rename $origin, "$marker/origin-" . ($identity =~ s/\.//r =~ s/-0+$/-0/r)
+	  or die "rename: $!";
+	return;
+}
+
 # Put the snapshot back, as a crashed primary or with a label and this signal file.
 sub clone
 {
@@ -53,6 +64,7 @@ sub clone
 	$current = $data;
 	remove_tree($data, $rings, { keep_root => 1 });
 	system_or_bail('cp', '-a', "$snapshot/data/.", $data);
+	keep_marker_original($clone->marker);
 	system_or_bail('cp', glob("$snapshot/*.ring"), $rings);
 	$clone->configure(
 		size => '1MB',
