@@ -253,6 +253,16 @@ check_reach(ClusterState *state, const RingFile *ring)
 	state->unreadable_ring = pstrdup(ring->path);
 }
 
+/* Say that the restore passes over a ring which may hold commits. */
+static void
+warn_of_unusable_ring(const RingFile *ring, const char *problem)
+{
+	ereport(WARNING, errmsg("this restore does not use ring file \"%s\"", ring->path),
+			errdetail("%s  The restore will lack any commits that are only in that ring.", problem),
+			errhint(
+				"If you have an intact copy of the ring, or more of the old pg_wal, restore again with that."));
+}
+
 /*
  * If the ring continues the WAL of this restore, move it to state->continuing.  Always returns
  * false, so that the search goes on.
@@ -271,10 +281,18 @@ collect_if_continuing(RingFile *ring, const void *context)
 	if (state->cluster->ring_file == NULL)
 		check_reach(state, ring);
 	check_identity(ring, control, ring->header.nonce);
+	if (ring->condition == RING_DAMAGED && !ringfile_is_empty(ring))
+		warn_of_unusable_ring(ring, ring->problem);
 	if (ring->condition != RING_OK || ringfile_is_empty(ring) || ring->end <= control->checkPoint ||
-		ring->header.timeline < control->checkPointCopy.ThisTimeLineID ||
-		(from = walscan_join(control, ring)) == InvalidXLogRecPtr)
+		ring->header.timeline < control->checkPointCopy.ThisTimeLineID)
 		return false;
+	if ((from = walscan_join(control, ring)) == InvalidXLogRecPtr)
+	{
+		if (state->cluster->ring_file != NULL)
+			return false;
+		warn_of_unusable_ring(ring, "Its WAL is damaged, or does not continue pg_wal.");
+		return false;
+	}
 	if (ring->is_unpatched && state->cluster->ring_file == NULL &&
 		!walscan_has_segment_before(control, ring))
 	{
@@ -339,6 +357,8 @@ check_all_in_reach(ClusterState *state)
 
 			ringfile_open(&ring, entries[i].path);
 			check_reach(state, &ring);
+			if (ring.condition == RING_DAMAGED && !ringfile_is_half_made(&ring))
+				warn_of_unusable_ring(&ring, ring.problem);
 			ringfile_close(&ring);
 		}
 }
