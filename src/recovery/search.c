@@ -78,8 +78,7 @@ try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_restor
 	const char *unsafe_shutdown;
 
 	/* A restore does not wait for its source's ring. */
-	ringfile_lock(ring,
-				  ringfile_is_owned_by(ring, ".") || !(is_restore || state->has_backup_label));
+	ringfile_lock(ring, unused_rings_is_ours(ring) || !(is_restore || state->has_backup_label));
 	check_identity(ring, cluster->control, nonce);
 	if (ring->condition != RING_OK || is_restore)
 		return scan;
@@ -147,7 +146,7 @@ find_marked_ring(ClusterState *state, bool is_restore)
 
 	/* Ours is still being written, so any copy of it is short. */
 	if (cluster_directory_to_search(state->cluster) != NULL &&
-		!(there->condition == RING_LOCKED && ringfile_is_owned_by(there, ".")))
+		!(there->condition == RING_LOCKED && unused_rings_is_ours(there)))
 		open_in(&here, state->cluster->ring_directory, marker);
 	if (here.condition == RING_MISSING || is_same_ring_file(&here, there))
 	{
@@ -231,7 +230,7 @@ search_ring(ClusterState *state, bool is_restore)
 							   is_restore);
 	}
 
-	state->own = ringfile_is_owned_by(ring, ".") &&
+	state->own = unused_rings_is_ours(ring) &&
 				 (!has_marker || ring->header.nonce == state->marker.nonce);
 	state->is_copy = !state->marker_is_original || is_marked_by_other_directory(ring);
 	if (ring->condition != RING_OK || is_restore || state->scan.reached_limit)
@@ -254,6 +253,16 @@ check_reach(ClusterState *state, const RingFile *ring)
 	state->unreadable_ring = pstrdup(ring->path);
 }
 
+/* Say that the restore passes over a ring which may hold commits. */
+static void
+warn_of_unusable_ring(const RingFile *ring, const char *problem)
+{
+	ereport(WARNING, errmsg("this restore does not use ring file \"%s\"", ring->path),
+			errdetail("%s  The restore will lack any commits that are only in that ring.", problem),
+			errhint(
+				"If you have an intact copy of the ring, or more of the old pg_wal, restore again with that."));
+}
+
 /*
  * If the ring continues the WAL of this restore, move it to state->continuing.  Always returns
  * false, so that the search goes on.
@@ -272,10 +281,18 @@ collect_if_continuing(RingFile *ring, const void *context)
 	if (state->cluster->ring_file == NULL)
 		check_reach(state, ring);
 	check_identity(ring, control, ring->header.nonce);
+	if (ring->condition == RING_DAMAGED && !ringfile_is_empty(ring))
+		warn_of_unusable_ring(ring, ring->problem);
 	if (ring->condition != RING_OK || ringfile_is_empty(ring) || ring->end <= control->checkPoint ||
-		ring->header.timeline < control->checkPointCopy.ThisTimeLineID ||
-		(from = walscan_join(control, ring)) == InvalidXLogRecPtr)
+		ring->header.timeline < control->checkPointCopy.ThisTimeLineID)
 		return false;
+	if ((from = walscan_join(control, ring)) == InvalidXLogRecPtr)
+	{
+		if (state->cluster->ring_file != NULL)
+			return false;
+		warn_of_unusable_ring(ring, "Its WAL is damaged, or does not continue pg_wal.");
+		return false;
+	}
 	if (ring->is_unpatched && state->cluster->ring_file == NULL &&
 		!walscan_has_segment_before(control, ring))
 	{
@@ -340,6 +357,8 @@ check_all_in_reach(ClusterState *state)
 
 			ringfile_open(&ring, entries[i].path);
 			check_reach(state, &ring);
+			if (ring.condition == RING_DAMAGED && !ringfile_is_half_made(&ring))
+				warn_of_unusable_ring(&ring, ring.problem);
 			ringfile_close(&ring);
 		}
 }
