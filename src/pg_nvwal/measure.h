@@ -19,7 +19,8 @@ extern double measure_bandwidth(const char *directory);
 
 /* Each returns the seconds that one commit takes, having tried for about "seconds". */
 extern double measure_fsync(const char *directory, double seconds);
-extern double measure_ring(const char *directory, const Medium *medium, size_t bytes, double seconds);
+extern double measure_ring(const char *directory, const Medium *medium, size_t bytes,
+						   double seconds);
 extern double measure_rings(const char *directory, const Medium *medium, double seconds,
 							int writers);
 
