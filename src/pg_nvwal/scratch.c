@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include <dirent.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -175,13 +176,9 @@ count_strings(const char *const *list)
 	return length;
 }
 
-/*
- * Run the server with these arguments, and then these "name=value" settings.  Both lists end with
- * NULL.  Returns false if no scratch directory could be made.
- */
-bool
-scratch_run(const Options *options, const char *const *arguments, const char *const *settings,
-			ScratchContents contents, ScratchRun *run)
+static bool
+run_in_new_directory(const Options *options, const char *const *arguments,
+					 const char *const *settings, ScratchContents contents, ScratchRun *run)
 {
 	const char *data_directory = options->data_directory;
 	const char *scratch = create_directory(data_directory);
@@ -216,6 +213,30 @@ scratch_run(const Options *options, const char *const *arguments, const char *co
 						.messages = read_messages(
 							replace_all(child.err.data, scratch, data_directory))};
 	return true;
+}
+
+/*
+ * Run the server with these arguments, and then these "name=value" settings.  Both lists end with
+ * NULL.  Returns false if no scratch directory could be made.
+ *
+ * An interrupt waits until the links are gone, or a careless clean-up could follow them later.
+ */
+bool
+scratch_run(const Options *options, const char *const *arguments, const char *const *settings,
+			ScratchContents contents, ScratchRun *run)
+{
+	sigset_t interrupts;
+	sigset_t before;
+	bool has_run;
+
+	sigemptyset(&interrupts);
+	sigaddset(&interrupts, SIGHUP);
+	sigaddset(&interrupts, SIGINT);
+	sigaddset(&interrupts, SIGTERM);
+	sigprocmask(SIG_BLOCK, &interrupts, &before);
+	has_run = run_in_new_directory(options, arguments, settings, contents, run);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return has_run;
 }
 
 bool
