@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 #include "common/logging.h"
@@ -94,11 +95,17 @@ static void
 parse_options(int argc, char **argv, Options *options)
 {
 	static const struct option known[] = {
-		{"pgdata", required_argument, NULL, 'D'}, {"directory", required_argument, NULL, 'd'},
-		{"ring", required_argument, NULL, 'r'},	  {"json", no_argument, NULL, 'j'},
-		{"force", no_argument, NULL, 'f'},		  {"accept-loss", no_argument, NULL, 'a'},
-		{"dry-run", no_argument, NULL, 'n'},	  {"version", no_argument, NULL, 'V'},
-		{"help", no_argument, NULL, 'h'},		  {"seconds", required_argument, NULL, 's'}, {NULL, 0, NULL, 0},
+		{"pgdata", required_argument, NULL, 'D'},
+		{"directory", required_argument, NULL, 'd'},
+		{"ring", required_argument, NULL, 'r'},
+		{"json", no_argument, NULL, 'j'},
+		{"force", no_argument, NULL, 'f'},
+		{"accept-loss", no_argument, NULL, 'a'},
+		{"dry-run", no_argument, NULL, 'n'},
+		{"version", no_argument, NULL, 'V'},
+		{"help", no_argument, NULL, 'h'},
+		{"seconds", required_argument, NULL, 's'},
+		{NULL, 0, NULL, 0},
 	};
 	const char *data_directory = getenv("PGDATA");
 	int c;
@@ -164,6 +171,9 @@ main(int argc, char **argv)
 	const Command *command = NULL;
 
 	pg_logging_init(argv[0]);
+
+	/* If our caller ignores this signal, so do we, and then no child's exit status can be read. */
+	(void) signal(SIGCHLD, SIG_DFL);
 
 	/* Before any command changes the working directory. */
 	if (find_my_exec(argv[0], program) != 0)
