@@ -92,6 +92,10 @@ use_last_command_line(const char *data_directory)
 
 	if (rest == NULL || strrchr(rest, '"') == rest + 1)
 		return false;
+
+	/* Only pg_upgrade gives -b, and its options, such as fsync=off, are not the cluster's. */
+	if (strstr(rest, " \"-b\"") != NULL)
+		return false;
 	*strrchr(rest, '"') = '\0';
 	use_directory(data_directory);
 	for (rest += 2; rest != NULL && count < MAX_ARGUMENTS - 1; count++)
