@@ -29,6 +29,8 @@ query_connect(const Options *options)
 
 	if (host == NULL || host[0] == '\0')
 		host = textfile_line(pid_file, LOCK_FILE_LINE_LISTEN_ADDR);
+	else if (!is_absolute_path(host) && host[0] != '@')
+		host = psprintf("%s/%s", options->data_directory, host); /* or it would be a host name */
 	unsetenv("PGHOSTADDR");
 	unsetenv("PGSERVICE");
 	setenv("PGOPTIONS", "-c default_transaction_read_only=on -c search_path=pg_catalog", 1);
