@@ -23,18 +23,22 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "access/twophase.h"
 #include "access/xlog.h"
 #include "access/xlogrecovery.h"
+#include "common/controldata_utils.h"
 #include "libpq/hba.h"
 #include "lifecycle/lifecycle.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
 #include "port/server.h"
 #include "postmaster/postmaster.h"
+#include "replication/walsender.h"
 #include "ring/ringfile.h"
 #include "segment/segcheck.h"
 #include "settings/settings.h"
 #include "storage/ipc.h"
+#include "storage/lock.h"
 #include "trial/answer.h"
 #include "trial/parse.h"
 #include "trial/trial.h"
@@ -54,6 +58,24 @@ show_warnings(bool show)
 	SetConfigOption("log_min_messages", show ? "warning" : "fatal", PGC_SUSET, PGC_S_OVERRIDE);
 }
 
+/* The scratch directory has no link for some relative paths, such as "../server.key". */
+static void
+find_ssl_files(void)
+{
+	static const char *const names[] = {"ssl_ca_file",	"ssl_cert_file",	  "ssl_crl_dir",
+										"ssl_crl_file", "ssl_dh_params_file", "ssl_key_file"};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		const char *value = GetConfigOption(names[i], false, false);
+		const char *path = psprintf("%s/%s", answer_option(TRIAL_DATA_DIRECTORY), value);
+
+		if (value[0] != '\0' && !is_absolute_path(value) && access(value, F_OK) != 0 &&
+			access(path, F_OK) == 0)
+			SetConfigOption(names[i], path, PGC_POSTMASTER, PGC_S_OVERRIDE);
+	}
+}
+
 /* Called before the settings are defined.  A request to parse something ends the process. */
 void
 trial_begin(void)
@@ -71,6 +93,7 @@ trial_begin(void)
 	if (file != NULL || list != NULL)
 		proc_exit(0);
 
+	find_ssl_files();
 	answer_record(RECORD_LOADED, NULL, NULL);
 	if (!server->has_hook)
 		answer_record(RECORD_LACKS_HOOK, NULL, NULL);
@@ -194,6 +217,32 @@ judge_core_files(void)
 				errhint("Set \"restore_command\", or remove the file."));
 }
 
+static void
+require_at_least(const char *name, int value, int on_primary)
+{
+	if (value < on_primary)
+		ereport(FATAL, errmsg("\"%s\" is %d, which is lower than on the primary", name, value),
+				errhint("Set it to at least %d.", on_primary));
+}
+
+/* Core makes this check as recovery begins, in CheckRequiredParameterValues(). */
+static void
+judge_hot_standby(void)
+{
+	const ControlFileData *control;
+	bool crc_ok;
+
+	if (!EnableHotStandby ||
+		!(path_exists(STANDBY_SIGNAL_FILE) || path_exists(RECOVERY_SIGNAL_FILE)))
+		return;
+	control = get_controlfile(DataDir, &crc_ok);
+	require_at_least("max_connections", MaxConnections, control->MaxConnections);
+	require_at_least("max_worker_processes", max_worker_processes, control->max_worker_processes);
+	require_at_least("max_wal_senders", max_wal_senders, control->max_wal_senders);
+	require_at_least("max_prepared_transactions", max_prepared_xacts, control->max_prepared_xacts);
+	require_at_least("max_locks_per_transaction", max_locks_per_xact, control->max_locks_per_xact);
+}
+
 /* Called in the request hook.  The order is that of a real start. */
 void
 trial_judge_settings(void)
@@ -223,6 +272,7 @@ trial_judge_settings(void)
 				errdetail("Commits would wait for fsync."));
 	answer_set_subject(NULL);
 	judge_core_files();
+	judge_hot_standby();
 
 	DataDir = scratch_directory;
 	show_warnings(false);
