@@ -212,8 +212,7 @@ note_forecast(StringInfo notes, const Advice *advice, const Choice *best)
 						 100 * (load->committing + load->replicating) / load->active,
 						 100 * load->blocked / load->active, 100 * load->busy_cpus / load->cpus);
 	else
-		appendStringInfo(notes,
-						 "%s  So this advice has only the devices to go by.  For a forecast, run it again while the server is under its usual load.\n",
+		appendStringInfo(notes, "%s  Until then, this advice has only the devices to go by.\n",
 						 load->why_unknown);
 
 	if (best->medium != NULL && has_load(advice))
@@ -232,9 +231,8 @@ note_settings(StringInfo notes, const Choice *best)
 	const char *unsafe = find_unsafe_setting();
 
 	if (!config_is_known())
-		appendStringInfoString(
-			notes,
-			"The configuration was not found or does not parse, so its settings were not considered.  Give its directory to -D.\n");
+		appendStringInfoString(notes,
+							   "The configuration was not found or does not parse, so its settings were not considered.  Give its directory to -D.\n");
 	if (unsafe != NULL)
 		appendStringInfo(notes,
 						 "%s is off, so commits do not wait for the disk now, and a ring cannot make them faster.\n",
@@ -277,9 +275,8 @@ note_hook(StringInfo notes, const Advice *advice, const Choice *best)
 						 "Commits wait for a synchronous standby, and without the core hook those do not use the ring.  With the hook, and a ring on both servers, expect about %.1f times the throughput.\n",
 						 gain);
 	else
-		appendStringInfoString(
-			notes,
-			"This server has no core hook, and its commits would be about as fast with one.  The hook adds rings for synchronous replication, standbys and two-phase commits, WAL buffers on persistent memory, and WAL reads from the buffers.\n");
+		appendStringInfoString(notes,
+							   "This server has no core hook, and its commits would be about as fast with one.  The hook adds rings for synchronous replication, standbys and two-phase commits, WAL buffers on persistent memory, and WAL reads from the buffers.\n");
 	if (best->medium != NULL)
 		appendStringInfo(notes,
 						 "Without the hook, nvwal takes up to %d of max_connections.  The settings allow for that; raise it on the standbys first.\n",

@@ -78,7 +78,8 @@ measure_stock(const char *directory)
 {
 	const double fsync = measure_fsync(directory, MEASURE_SECONDS);
 
-	return (CommitCost){.alone = fsync, .queued = 2 * fsync, .max_writes = 1, .write_cpu = FSYNC_CPU};
+	return (
+		CommitCost){.alone = fsync, .queued = 2 * fsync, .max_writes = 1, .write_cpu = FSYNC_CPU};
 }
 
 /* The cost of a small commit in a ring.  A commit on medium "replicated" waits for no device. */
@@ -99,7 +100,8 @@ measure_small_commits(const char *directory, const Medium *medium)
 			  measure_rings(directory, medium, MEASURE_SECONDS, RING_DEFAULT_WRITES);
 	return (CommitCost){.alone = alone,
 						.queued = alone + alone / Max(overlap, 1),
-						.max_writes = RING_DEFAULT_WRITES, .write_cpu = RING_WRITE_CPU};
+						.max_writes = RING_DEFAULT_WRITES,
+						.write_cpu = RING_WRITE_CPU};
 }
 
 /* The same for commits of the size that the workload makes. */
@@ -215,6 +217,19 @@ add_stock(Advice *advice, const char *wal_directory)
 												.gain_mix = 1};
 }
 
+/* Go by what was seen, or else by the configuration. */
+static bool
+commits_wait_for_standby(const Workload *workload)
+{
+	const char *level;
+
+	if (workload->why_unknown == NULL)
+		return workload->replicating > 0;
+	level = configured_value("synchronous_commit");
+	return configured_value("synchronous_standby_names") != NULL && level != NULL &&
+		   strcmp(level, "local") != 0 && strcmp(level, "off") != 0;
+}
+
 int
 command_advise(const Options *options)
 {
@@ -250,9 +265,7 @@ command_advise(const Options *options)
 	/* First, because timing the devices disturbs the load. */
 	show_progress("Watching the load of ", data);
 	advice.workload = workload_sample(options);
-	advice.waits_for_standby = advice.workload.why_unknown == NULL ?
-								   advice.workload.replicating > 0 :
-								   configured_value("synchronous_standby_names") != NULL;
+	advice.waits_for_standby = commits_wait_for_standby(&advice.workload);
 
 	advice.choices = palloc((size_t) (count + 2) * media_count * sizeof(Choice));
 	add_stock(&advice, wal_directory);

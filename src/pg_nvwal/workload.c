@@ -24,12 +24,14 @@
 /* With fewer sightings of an active session than this, the shares would be guesses. */
 #define MIN_SIGHTINGS 20
 
+#define RUN_UNDER_LOAD "For a forecast, run this again while it is under its usual load."
+
 /* A sentence on why sampling would show nothing, or an empty one. */
 static const char *const obstacle_query =
-	"SELECT CASE WHEN pg_is_in_recovery() THEN 'This server is a standby.' "
+	"SELECT CASE WHEN pg_is_in_recovery() THEN 'This server is a standby.  For a forecast, run this on the primary.' "
 	"WHEN NOT pg_has_role('pg_read_all_stats', 'usage') "
 	"THEN 'This user cannot see other sessions.  Connect as a member of pg_read_all_stats.' "
-	"WHEN NOT current_setting('track_activities')::bool THEN 'track_activities is off.' "
+	"WHEN NOT current_setting('track_activities')::bool THEN 'track_activities is off.  For a forecast, turn it on.' "
 	"ELSE '' END";
 
 /* The time, the number of transactions that have written, and the bytes of WAL. */
@@ -168,7 +170,7 @@ workload_sample(const Options *options)
 	double began;
 
 	if (cluster_server_pid() == 0)
-		return unknown_because("The server is not running.");
+		return unknown_because("The server is not running.  " RUN_UNDER_LOAD);
 	database = query_connect(options);
 	if (database == NULL || !query_run(options, database, obstacle_query, &rows))
 		return unknown_because("The server could not be queried.  " QUERY_CONNECT_HINT);
@@ -184,12 +186,13 @@ workload_sample(const Options *options)
 	began = measure_now();
 	cpu_seconds = read_cpu_seconds(&workload.cpus);
 	if (!query_run_all(options, database, statements, &rows))
-		return unknown_because("A query of pg_stat_activity failed.  See the server's log.");
+		return unknown_because(
+			"A query of pg_stat_activity failed.  See the server's log, and run this again.");
 	workload.busy_cpus = (read_cpu_seconds(&workload.cpus) - cpu_seconds) / (measure_now() - began);
 	workload.busy_cpus = Min(workload.busy_cpus, workload.cpus);
 	add_up_rows(&workload, rows.data, samples);
 
 	if (workload.active * samples < MIN_SIGHTINGS)
-		return unknown_because("The server has little or no load.");
+		return unknown_because("The server has little or no load.  " RUN_UNDER_LOAD);
 	return workload;
 }

@@ -16,7 +16,8 @@ local %ENV = (trace_environment(), TRACE_SLOW => 'pg_wal');
 my $node = NvwalTest->new('main');
 $node->init(allows_streaming => 1);
 $node->append_conf('postgresql.conf',
-	"shared_preload_libraries = 'pg_prewarm'\nmax_connections = 20\nfsync = on\nlog_statement = none");
+	"shared_preload_libraries = 'pg_prewarm'\nmax_connections = 20\nfsync = on\nlog_statement = none"
+);
 $node->start;
 my $data = $node->data_dir;
 my $memory = tempdir("nvwal it's-XXXXXX", DIR => '/dev/shm', CLEANUP => 1);
@@ -45,7 +46,8 @@ sub under_load
 	my $load = IPC::Run::start(
 		[
 			qw(pgbench --no-vacuum --client=4 --time=3600),
-			"--file=$script", $node->connstr('postgres') . ' application_name=pgbench'
+			"--file=$script",
+			$node->connstr('postgres') . ' application_name=pgbench'
 		]);
 	$node->until_true(
 		"count(*) > 0 FROM pg_stat_activity WHERE wait_event ~* '$event' AND application_name = 'pgbench'"
@@ -79,8 +81,11 @@ like(
 	$choices[3]{notes},
 	qr/little or no load.*only the devices to go by.*Most programs gain less/s,
 	'and it says so');
-is($choices[3]{notes} =~ /no core hook.*hook adds.*max_connections/s ? 'no' : 'yes',
-	$ENV{HOOK}, 'it says what the hook would add, if the server has none');
+is( $choices[3]{notes} =~ /no core hook.*hook adds.*max_connections/s
+	? 'no'
+	: 'yes',
+	$ENV{HOOK},
+	'it says what the hook would add, if the server has none');
 is_deeply(
 	$choices[1]{settings},
 	{
@@ -97,9 +102,11 @@ my ($seen, $ring) =
   under_load('INSERT INTO t VALUES (1)', '^WalWrite$', \&choices);
 cmp_ok($seen->{commit_share}, '>', 0.5, 'it sees sessions wait for commits');
 cmp_ok($ring->{gain_workload}, '>', 1.2, 'and forecasts a gain');
-like($ring->{notes}, qr/Expect about [\d.]+ times the throughput/, 'in words too');
+like($ring->{notes}, qr/Expect about [\d.]+ times the throughput/,
+	'in words too');
 
-($seen) = under_load('UPDATE t SET n = 0 WHERE n = 0', '^transactionid$', \&choices);
+($seen) =
+  under_load('UPDATE t SET n = 0 WHERE n = 0', '^transactionid$', \&choices);
 cmp_ok($seen->{lock_share}, '>', $seen->{commit_share},
 	'it sees sessions wait for the locks of one that commits');
 
@@ -112,8 +119,12 @@ like(
 $node->sql('CREATE ROLE watcher LOGIN');
 {
 	local $ENV{PGUSER} = 'watcher';
-	like(advise(), qr/cannot see other sessions/,
+	my $advice = advise();
+	like(
+		$advice,
+		qr/cannot see other sessions/,
 		'a user who cannot see the load is not told that there is none');
+	unlike($advice, qr/usual load/, 'nor to wait for one');
 }
 
 $node->reload_with('synchronous_standby_names', 'absent');
@@ -123,6 +134,11 @@ like(
 	? qr/^Recommendation: medium block/m
 	: qr/synchronous standby.*With the hook.*^Recommendation: keep stock/ms,
 	'with a synchronous standby, only the hook gains');
+$node->reload_with('synchronous_commit', 'local');
+like(
+	advise(),
+	qr/^Recommendation: medium block/m,
+	'unless commits do not wait for it');
 $node->reload_with('synchronous_standby_names', '');
 
 note 'settings that matter';
@@ -158,7 +174,9 @@ is($node->status('medium, size_bytes >= 64e6'),
 	$text = advise($memory);
 	chmod $mode, "$data/..";
 }
-like($text, qr/^Recommendation: keep stock.*\n.*\n\z/m,
+like(
+	$text,
+	qr/^Recommendation: keep stock.*\n.*\n\z/m,
 	'with only memory to choose, it ends with "keep stock"');
 $node->append_conf('postgresql.conf', $text =~ /((?:^    .*\n)+)/m);
 $node->restart;
