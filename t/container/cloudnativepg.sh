@@ -59,7 +59,7 @@ delete_volume() {
 # take_snapshot POD: of its data volume, block by block.
 take_snapshot() {
 	local status=0
-	fsfreeze --freeze "volumes/$1" || return
+	copied_rings=$(ls "volumes/$1/nvwal") && fsfreeze --freeze "volumes/$1" || return
 	cp --sparse=always "volumes/$1.img" snapshot.img || status=$?
 	fsfreeze --unfreeze "volumes/$1" && return "$status"
 }
@@ -161,7 +161,23 @@ clone() {
 
 # lacks_copied_ring POD
 lacks_copied_ring() {
-	sql "$1" CHECKPOINT && eventually has_one_ring "$1" && test -z "$(find "volumes/$1/nvwal" -name "*$copied_nonce*")"
+	eventually has_one_ring "$1" && [[ $copied_rings && $(ls "volumes/$1/nvwal") != "${copied_rings%.ring}"* ]]
+}
+
+# back_up_primary POD NOTE: make snapshot.img and cluster/label, while rows with that note are
+# only in the ring.  The backup's session must last until the snapshot has been taken.
+back_up_primary() {
+	local wal_writer="SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'"
+	rm -f cluster/label
+	coproc backup { podman exec --interactive "$1" psql -XAtq 2>&1; }
+	echo "SELECT pg_backup_start('snapshot', true);" >&"${backup[1]}"
+	read -r -t 120 -u "${backup[0]}"
+	check "some commits are only in the ring" commit_in_ring "$1" "$2"
+	check "a snapshot is taken of the running primary" take_snapshot "$1"
+	podman exec "$1" bash -c "kill -CONT $(sql "$1" "$wal_writer")"
+	printf '%s\n' 'SELECT labelfile FROM pg_backup_stop() \g /cluster/label' '\q' >&"${backup[1]}"
+	check "the backup ends" eventually grep 'START TIMELINE' cluster/label
+	wait
 }
 
 trap clean_up EXIT
@@ -213,34 +229,30 @@ check "and starts as a replica" instance db-1 start
 check "without the commits that the new primary lacks" replicates db-2 db-1 'after the failover'
 check "and without its old ring" has_one_ring db-1
 
-# The backup's session must last until the snapshot has been taken.
-coproc backup { podman exec --interactive db-2 psql -XAtq; }
-echo "SELECT pg_backup_start('snapshot', true);" >&"${backup[1]}"
-read -r -t 120 -u "${backup[0]}"
-copied_nonce=$(sql db-2 'SELECT nonce FROM nvwal_status')
-check "some commits are only in the ring" commit_in_ring db-2 'before the snapshot'
-check "a snapshot is taken of the running primary" take_snapshot db-2
-podman exec db-2 bash -c "kill -CONT $(sql db-2 "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")"
-printf '%s\n' 'SELECT labelfile FROM pg_backup_stop() \g /cluster/label' '\q' >&"${backup[1]}"
-check "the backup ends" eventually grep 'START TIMELINE' cluster/label
-
+back_up_primary db-2 'before the snapshot'
+notes+=('before the snapshot')
 check "a new cluster starts from the snapshot alone" clone alone alone
-check "with the commits that were in pg_wal" has_rows alone
-check "and has a ring of its own" ring_is_active alone
-check "and no copy of its source's" lacks_copied_ring alone
+check "with every commit" has_rows alone
+check "and no copy of its source's ring" lacks_copied_ring alone
+check "but one of its own" ring_is_active alone
 delete_instance alone >/dev/null
 
-notes+=('before the snapshot')
 check "a new cluster starts from the snapshot and the archive" clone restored archive /cluster/label
 check "with every commit" has_rows restored
-check "and has a ring of its own" ring_is_active restored
-check "and no copy of its source's" lacks_copied_ring restored
+check "and no copy of its source's ring" lacks_copied_ring restored
+check "but one of its own" ring_is_active restored
 delete_instance restored >/dev/null
 
 check "a new replica starts from the snapshot" clone db-3 replica db-2
 check "and follows the primary" replicates db-2 db-3 'after the snapshot'
 check "and has no copy of the primary's ring" lacks_copied_ring db-3
 delete_instance db-3 >/dev/null
+
+check "a snapshot is taken of a replica, as the operator prefers" take_snapshot db-1
+check "a new replica starts from that" clone db-4 replica db-2
+check "and follows the primary" replicates db-2 db-4 'after the second snapshot'
+check "and has no copy of the other's ring" lacks_copied_ring db-4
+delete_instance db-4 >/dev/null
 
 say "With the ring on the scratch volume"
 scratch=filesystem
@@ -260,6 +272,24 @@ kill_containers db-2 >/dev/null
 new_container db-2 >/dev/null
 check "a new container starts in the same pod" instance db-2 start
 check "with every commit" has_rows db-2 db-1
+
+back_up_primary db-2 'not in the snapshot'
+check "a new cluster starts from the snapshot alone" clone alone alone
+check "without the commits that were only in the ring" has_rows alone
+delete_instance alone >/dev/null
+scratch=directory
+check "but not on an emptyDir" refuses 'ring file .* is missing' clone alone alone
+delete_instance alone >/dev/null
+
+notes+=('not in the snapshot')
+check "one that has the archive starts even there" clone restored archive /cluster/label
+check "with every commit" has_rows restored
+delete_instance restored >/dev/null
+
+scratch=filesystem
+check "a new replica starts from the snapshot" clone db-3 replica db-2
+check "and gets every commit from the primary" has_rows db-2 db-3 db-1
+delete_instance db-3 >/dev/null
 
 check "some commits are only in the ring" commit_in_ring db-2 'lost with the pod and the role'
 check "the primary's pod is lost" kill_containers db-2

@@ -61,9 +61,9 @@ same_settings() {
 		podman image inspect --format "$format" "$2" | diff "$top/settings" -
 }
 
-# eventually COMMAND...: wait until it succeeds, for two minutes at most.
+# eventually COMMAND...: wait until it succeeds, for a minute at most.
 eventually() {
-	local deadline=$((SECONDS + 120))
+	local deadline=$((SECONDS + 60))
 	until "$@" >"$top/attempt" 2>&1; do
 		((SECONDS < deadline)) || { cat "$top/attempt" && return 1; }
 		sleep 0.5

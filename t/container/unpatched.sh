@@ -36,7 +36,7 @@ start() {
 }
 
 has_every_commit() {
-	prints '100|5050' sql "SELECT count(*), sum(id) FROM t WHERE note = 'only in the ring'" &&
+	prints '100|5050' sql "SELECT count(*), sum(id) FROM t WHERE note = 'before the kill'" &&
 		podman exec db pg_amcheck --username postgres --install-missing --heapallindexed postgres
 }
 
@@ -60,7 +60,7 @@ check "and its query finds the ring active" eventually prints $'CREATE EXTENSION
 	eval "sql 'DROP EXTENSION IF EXISTS nvwal'; $(manual_command 'podman exec')"
 sql 'CREATE TABLE t (id serial PRIMARY KEY, note text)'
 check "some commits are only in the ring" \
-	podman exec --interactive db timeout 120 bash -s 'only in the ring' <"$here/commit-in-ring.sh"
+	podman exec --interactive db timeout 120 bash -s 'before the kill' <"$here/commit-in-ring.sh"
 check "the container is killed" podman kill db
 
 without_volume=${run/--volume ring:\/var\/lib\/nvwal/}
