@@ -301,7 +301,7 @@ check "with the new primary's rows" replicates db-1 db-2 'after the second failo
 check "some commits are only in the ring" commit_in_ring db-1 'lost with every pod'
 check "every pod is lost" kill_containers db-1 db-2
 check "on a new filesystem, the primary starts by itself" in_new_pod db-1 start
-check "and warns of the loss" grep 'WARNING.*was discarded' cluster/db-1.log
+check "and warns of the loss" grep 'WARNING: *discarded ring' cluster/db-1.log
 check "the replica starts" in_new_pod db-2 start
 check "only the ring's commits are lost" replicates db-1 db-2 'after the discard'
 
