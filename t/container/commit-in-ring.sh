@@ -24,5 +24,5 @@ until kill -STOP "$pid" && grep -q '^State:.T' "/proc/$pid/status" &&
 	kill -CONT "$pid"
 done
 sql "DO \$\$ BEGIN FOR i IN 1..100 LOOP INSERT INTO t (note) VALUES ('$1'); COMMIT; END LOOP; END \$\$"
-grep --recursive --files-with-matches --fixed-strings "$1" "$PGDATA/pg_wal" && exit 1
+grep --files-with-matches --fixed-strings "$1" "$PGDATA"/pg_wal/0* && exit 1
 (($? == 1))
