@@ -23,7 +23,17 @@ from failure import BenchError, run_main
 from server import Site, run
 
 # The model was adjusted to these, and to none of the next.
-FITTED = ("pgbench:1", "pgbench:2", "pgbench", "insert-24:4", "read-write:4", "page-images:4", "sessions", "jobs", "hot-rows")
+FITTED = (
+    "pgbench:1",
+    "pgbench:2",
+    "pgbench",
+    "insert-24:4",
+    "read-write:4",
+    "page-images:4",
+    "sessions",
+    "jobs",
+    "hot-rows",
+)
 UNSEEN = ("migrations", "restore-large", "write-only:4", "invoices", "queue:3", "insert-1900:2")
 ROUNDS = 3
 ROUND_SECONDS = 2
@@ -82,7 +92,9 @@ def main() -> None:
         site = places.find_site(cleanup)
         places.enable_volumes(site)
         rows = [compare(argument, site) for argument in sys.argv[1:] or (*UNSEEN, *FITTED)]
-    print("workload        clients  commits  locks  CPUs  forecast  measured  error", *rows, sep="\n")
+    print(
+        "workload        clients  commits  locks  CPUs  forecast  measured  error", *rows, sep="\n"
+    )
     print(f"\nThe volume was simulated: {site.volume}.")
 
 

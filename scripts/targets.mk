@@ -52,7 +52,7 @@ test-upgrade: ## follow docs/upgrade.md from each release, and to another minor 
 	@$(srcdir)/scripts/deps.sh build install
 	@$(srcdir)/t/install/upgrades.sh
 
-test-container: ## build the Containerfile with Podman, and crash the container, as root
+test-container: ## build the images with Podman, crash them, and follow the CloudNativePG recipe, as root; or only TESTS=t/container/x.sh
 	@$(srcdir)/scripts/deps.sh container
 	@$(srcdir)/t/container/run.sh
 

@@ -15,6 +15,7 @@
 
 #include "pg_nvwal/advice.h"
 #include "pg_nvwal/advise.h"
+#include "pg_nvwal/child.h"
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/measure.h"
 #include "pg_nvwal/program.h"
@@ -206,10 +207,20 @@ add_choices_in(Advice *advice, const char *directory)
 static void
 add_stock(Advice *advice, const char *wal_directory)
 {
+	Workload *workload = &advice->workload;
+
 	show_progress("Timing ", wal_directory);
 	wal.cost = measure_stock(wal_directory);
-	if (advice->workload.why_unknown == NULL)
-		wal.bandwidth = advice->workload.wal_bytes_per_second + measure_bandwidth(wal_directory);
+	if (workload->why_unknown == NULL)
+		wal.bandwidth = workload->wal_bytes_per_second + measure_bandwidth(wal_directory);
+
+	/*
+	 * The sampled rate counts XIDs, and so subtransactions and asynchronous commits too.  But each
+	 * commit that waits does so for about an fsync at least, which limits how many there can be.
+	 */
+	if (workload->committing > 0)
+		workload->commits_per_second = Min(workload->commits_per_second,
+										   1.5 * workload->committing / wal.cost.alone);
 	advice->choices[advice->count++] = (Choice){.directory = wal_directory,
 												.commit_seconds = wal.cost.alone,
 												.gain_loop = 1,
@@ -243,6 +254,8 @@ command_advise(const Options *options)
 
 	if (options->data_directory == NULL)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
+	if (!child_become_owner(options->data_directory) && errno != ENOENT)
+		file_error("become the owner of", options->data_directory);
 	data = resolve(options->data_directory);
 	wal_directory = resolve(psprintf("%s/pg_wal", data));
 	wal.device = device_of(wal_directory);

@@ -3,8 +3,8 @@
  * forecast.c
  *	  Forecast how much faster a workload runs if its commits wait for another device.
  *
- * This is arithmetic only.  Each session goes round a cycle: it uses a CPU, for which it may have to
- * queue, it waits for its commit, and it waits for other things, such as its client.  The samples
+ * This is arithmetic only.  Each session goes round a cycle: it uses a CPU, for which it may have
+ *to queue, it waits for its commit, and it waits for other things, such as its client.  The samples
  * give the length of each part.  The forecast shortens the wait for the commit, and works out how
  * fast the cycle then goes round.  So it finds little gain if the CPUs are nearly full already.
  *
@@ -78,7 +78,8 @@ rate_of(Cycle cycle)
 static double
 write_cpu_at_rate(CommitCost cost, double rate)
 {
-	return cost.max_writes == 0 ? 0 : cost.write_cpu / hypot(1, rate * cost.alone / cost.max_writes);
+	return cost.max_writes == 0 ? 0 :
+								  cost.write_cpu / hypot(1, rate * cost.alone / cost.max_writes);
 }
 
 /* The mean wait for a device, which the other sessions keep busy for part of the time. */
@@ -183,8 +184,9 @@ forecast_workload(const Workload *workload, CommitCost present, CommitCost plann
 							  Max(1, wal_bandwidth / workload->wal_bytes_per_second));
 
 	wait = whole_wait_at_rate(planned, rate, cycle.sessions);
-	gain.response = workload->active / (unblocked - waiting +
-										rate * (wait + cycle.lock_queue * (cycle.locked_work + wait)));
+	gain.response = workload->active /
+					(unblocked - waiting +
+					 rate * (wait + cycle.lock_queue * (cycle.locked_work + wait)));
 	return gain;
 }
 

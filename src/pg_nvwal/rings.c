@@ -16,6 +16,7 @@
 #include "port/fileops.h"
 #include "recovery/marker.h"
 #include "recovery/note.h"
+#include "recovery/unused_rings.h"
 #include "ring/contents.h"
 
 typedef struct RingStatus
@@ -49,7 +50,7 @@ is_needed(const RingFile *file)
 	switch (marker_read(&marker))
 	{
 		case MARKER_ABSENT:
-			return ringfile_is_owned_by(file, ".") && !ringfile_is_empty(file) &&
+			return unused_rings_is_ours(file) && !ringfile_is_empty(file) &&
 				   !note_is_spent(file->header.nonce);
 		case MARKER_OK:
 			return marker.nonce == file->header.nonce;
@@ -91,7 +92,7 @@ classify_ring(RingFile *file, const RingEntry *entry)
 		return (RingStatus){"needed", "Its data directory has crashed, and needs it to start."};
 
 	/* The cluster that made the ring may have been moved away, together with its marker. */
-	if (!ringfile_is_owned_by(file, ".") ||
+	if (!unused_rings_is_ours(file) ||
 		!(ringfile_is_empty(file) || note_is_spent(file->header.nonce)))
 		return (
 			RingStatus){"owner_not_found",

@@ -110,6 +110,15 @@ like($ring->{notes}, qr/Expect about [\d.]+ times the throughput/,
 cmp_ok($seen->{lock_share}, '>', $seen->{commit_share},
 	'it sees sessions wait for the locks of one that commits');
 
+($seen) = under_load(
+	'DO $$ BEGIN FOR i IN 1..50 LOOP BEGIN INSERT INTO t VALUES (1); EXCEPTION WHEN division_by_zero THEN END; END LOOP; END $$',
+	'^WalWrite$', \&choices);
+cmp_ok(
+	$seen->{commits_per_s},
+	'<=',
+	1.5 * 4 / 0.05,
+	'it does not take subtransactions for commits');
+
 my ($text) = under_load('SELECT pg_sleep(0.1)', '^PgSleep$', \&advise);
 like(
 	$text,
