@@ -15,6 +15,7 @@
 
 #include "pg_nvwal/advice.h"
 #include "pg_nvwal/advise.h"
+#include "pg_nvwal/child.h"
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/measure.h"
 #include "pg_nvwal/program.h"
@@ -78,7 +79,8 @@ measure_stock(const char *directory)
 {
 	const double fsync = measure_fsync(directory, MEASURE_SECONDS);
 
-	return (CommitCost){.alone = fsync, .queued = 2 * fsync, .max_writes = 1, .write_cpu = FSYNC_CPU};
+	return (
+		CommitCost){.alone = fsync, .queued = 2 * fsync, .max_writes = 1, .write_cpu = FSYNC_CPU};
 }
 
 /* The cost of a small commit in a ring.  A commit on medium "replicated" waits for no device. */
@@ -99,7 +101,8 @@ measure_small_commits(const char *directory, const Medium *medium)
 			  measure_rings(directory, medium, MEASURE_SECONDS, RING_DEFAULT_WRITES);
 	return (CommitCost){.alone = alone,
 						.queued = alone + alone / Max(overlap, 1),
-						.max_writes = RING_DEFAULT_WRITES, .write_cpu = RING_WRITE_CPU};
+						.max_writes = RING_DEFAULT_WRITES,
+						.write_cpu = RING_WRITE_CPU};
 }
 
 /* The same for commits of the size that the workload makes. */
@@ -204,15 +207,38 @@ add_choices_in(Advice *advice, const char *directory)
 static void
 add_stock(Advice *advice, const char *wal_directory)
 {
+	Workload *workload = &advice->workload;
+
 	show_progress("Timing ", wal_directory);
 	wal.cost = measure_stock(wal_directory);
-	if (advice->workload.why_unknown == NULL)
-		wal.bandwidth = advice->workload.wal_bytes_per_second + measure_bandwidth(wal_directory);
+	if (workload->why_unknown == NULL)
+		wal.bandwidth = workload->wal_bytes_per_second + measure_bandwidth(wal_directory);
+
+	/*
+	 * The sampled rate counts XIDs, and so subtransactions and asynchronous commits too.  But each
+	 * commit that waits does so for about an fsync at least, which limits how many there can be.
+	 */
+	if (workload->committing > 0)
+		workload->commits_per_second = Min(workload->commits_per_second,
+										   1.5 * workload->committing / wal.cost.alone);
 	advice->choices[advice->count++] = (Choice){.directory = wal_directory,
 												.commit_seconds = wal.cost.alone,
 												.gain_loop = 1,
 												.gain_inserts = 1,
 												.gain_mix = 1};
+}
+
+/* Go by what was seen, or else by the configuration. */
+static bool
+commits_wait_for_standby(const Workload *workload)
+{
+	const char *level;
+
+	if (workload->why_unknown == NULL)
+		return workload->replicating > 0;
+	level = configured_value("synchronous_commit");
+	return configured_value("synchronous_standby_names") != NULL && level != NULL &&
+		   strcmp(level, "local") != 0 && strcmp(level, "off") != 0;
 }
 
 int
@@ -228,6 +254,8 @@ command_advise(const Options *options)
 
 	if (options->data_directory == NULL)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
+	if (!child_become_owner(options->data_directory) && errno != ENOENT)
+		file_error("become the owner of", options->data_directory);
 	data = resolve(options->data_directory);
 	wal_directory = resolve(psprintf("%s/pg_wal", data));
 	wal.device = device_of(wal_directory);
@@ -250,9 +278,7 @@ command_advise(const Options *options)
 	/* First, because timing the devices disturbs the load. */
 	show_progress("Watching the load of ", data);
 	advice.workload = workload_sample(options);
-	advice.waits_for_standby = advice.workload.why_unknown == NULL ?
-								   advice.workload.replicating > 0 :
-								   configured_value("synchronous_standby_names") != NULL;
+	advice.waits_for_standby = commits_wait_for_standby(&advice.workload);
 
 	advice.choices = palloc((size_t) (count + 2) * media_count * sizeof(Choice));
 	add_stock(&advice, wal_directory);
