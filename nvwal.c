@@ -11,13 +11,12 @@
 
 #include "commit/commit.h"
 #include "fmgr.h"
-#include "lifecycle/lifecycle.h"
-#include "lost/lost.h"
 #include "miscadmin.h"
 #include "patched/patched.h"
 #include "port/hook.h"
+#include "running/running.h"
 #include "settings/settings.h"
-#include "start/start.h"
+#include "startup/startup.h"
 #include "stats/stats.h"
 #include "storage/ipc.h"
 #include "trial/trial.h"
@@ -48,7 +47,7 @@ request_memory(void)
 	if (next_request_hook != NULL)
 		next_request_hook();
 	trial_judge_settings();
-	live_share();
+	running_share();
 	share_memory();
 }
 
@@ -59,8 +58,8 @@ request_memory(void)
 static void
 start_up(void)
 {
-	live_share();
-	startup_settle_rings();
+	running_share();
+	startup_handle_rings();
 	share_memory();
 	if (next_startup_hook != NULL)
 		next_startup_hook();
@@ -86,7 +85,7 @@ _PG_init(void)
 	trial_begin();
 	settings_define();
 	server->install();
-	hints_install();
+	page_images_install();
 	statements_install();
 	next_request_hook = shmem_request_hook;
 	shmem_request_hook = request_memory;

@@ -12,11 +12,22 @@ use File::Slurper qw(read_text);
 my @layers = (
 	[qw(port)], [qw(ring)],
 	[qw(recovery segment)], [qw(pg_nvwal settings stats)],
-	[qw(live)], [qw(lifecycle lost)],
-	[qw(commit standby start trial)], [qw(patched unpatched views)],
+	[qw(running)], [qw(startup)],
+	[qw(commit standby trial)], [qw(patched unpatched views)],
 	[qw(.)]);
 my %layer_of;
 @layer_of{ @{ $layers[$_] } } = ($_) x @{ $layers[$_] } for keys @layers;
+
+# Files that share a header do not show by their includes which of them uses which.  So the
+# functions and variables that they use count too, except in these pairs, where the first
+# file is used by the second and also uses it.
+my %calls_back = map { $_ => 1 } (
+	'running/drain running/lifecycle',
+	'running/page_images running/lifecycle',
+	'running/stuck_receiver running/lifecycle',
+	'settings/directory settings/settings',
+	'running/replace_policy running/watchdog',
+	'startup/repair_settings startup/repair');
 
 my (@problems, %uses, %cleared);
 
@@ -71,11 +82,36 @@ sub check_file
 	return;
 }
 
+sub find_symbol_uses
+{
+	my (@sources) = @_;
+	my (%code, %defined_in);
+	for my $path (@sources)
+	{
+		my $unit = $path =~ s{^src/|\.c$}{}gr;
+		my $folder = folder_of($unit);
+		next if $layer_of{$folder} < 3;
+		$code{$unit} =
+		  read_text($path) =~ s{/\*.*?\*/|"(?:\\.|[^"\\\n])*"}{}gsr;
+		$defined_in{$folder}{$_} = $unit
+		  for $code{$unit} =~ /^(?!static)\w[\w *]*\n(\w+)\(/mg,
+		  $code{$unit} =~ /^(?!static|typedef)\w[\w ]* \*?(\w+)(?:;| =)/mg;
+	}
+	for my $unit (keys %code)
+	{
+		my $owner = $defined_in{ folder_of($unit) };
+		$uses{$unit}{$_} = 1
+		  for grep { $_ && $_ ne $unit && !$calls_back{"$unit $_"} }
+		  map { $owner->{$_} } $code{$unit} =~ /(?<![.>\w])(\w+)/g;
+	}
+	return;
+}
+
 sub find_cycles
 {
 	my ($unit, @trail) = @_;
 	return push @problems,
-	  'these include each other: ' . join(' -> ', @trail, $unit)
+	  'these depend on each other: ' . join(' -> ', @trail, $unit)
 	  if grep { $_ eq $unit } @trail;
 	return if $cleared{$unit}++;
 	find_cycles($_, @trail, $unit) for sort keys %{ $uses{$unit} // {} };
@@ -84,7 +120,10 @@ sub find_cycles
 
 my @paths = ('nvwal.c');
 find(sub { push @paths, $File::Find::name if /\.[ch]$/ }, 'src');
-check_file($_)         for sort @paths;
-find_cycles($_)        for sort keys %uses;
+check_file($_) for sort @paths;
+find_symbol_uses(
+	grep { m{^src/.*\.c$} && exists $layer_of{ folder_of(s{^src/}{}r) } }
+	  @paths);
+find_cycles($_) for sort keys %uses;
 print {*STDERR} "$_\n" for @problems;
 exit(@problems ? 1 : 0);

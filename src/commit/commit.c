@@ -4,7 +4,7 @@
  *	  Make a commit durable in the ring.
  *
  * A commit takes two steps here.  With the core hook, core calls both.  On an unpatched server,
- * unpatched/callbacks.c calls commit_find_obstacle() and commit_persist().
+ * unpatched/callbacks.c calls commit_fallback_reason() and commit_persist().
  *
  * commit_accept() runs in place of XLogFlush(), while the commit still delays checkpoints.  It
  * decides whether the ring can take the commit.  If not, it flushes pg_wal, and counts the reason
@@ -30,11 +30,10 @@
 #include "commit/commit.h"
 #include "commit/logical.h"
 #include "commit/row_locks.h"
-#include "lifecycle/lifecycle.h"
-#include "live/live.h"
 #include "port/server.h"
 #include "port/timer.h"
 #include "replication/syncrep.h"
+#include "running/running.h"
 #include "settings/settings.h"
 #include "stats/stats.h"
 #include "utils/wait_event.h"
@@ -42,7 +41,7 @@
 void
 commit_share(void)
 {
-	rowlocks_share();
+	row_locks_share();
 	logical_share();
 }
 
@@ -70,11 +69,11 @@ inactive_ring_reason(void)
 		return FALLBACK_NO_RING;
 	if (health_write_fault() == STATE_DEVICE_FAILED)
 		return FALLBACK_DEVICE_FAILED;
-	if (state >= STATE_STOPPED || hints_obstacle(true) != NULL)
+	if (state >= STATE_STOPPED || page_images_missing_reason(true) != NULL)
 		return FALLBACK_RING_INACTIVE;
 	if (health_is_stalled())
 		return FALLBACK_DEVICE_STALLED;
-	if (medium_needs_standby(settings.medium) && !syncrep_is_streaming())
+	if (medium_needs_standby(settings.medium) && !sync_standbys_are_streaming())
 		return FALLBACK_NO_SYNCHRONOUS_STANDBY;
 	return FALLBACK_RING_INACTIVE;
 }
@@ -88,12 +87,12 @@ static bool
 may_wait_for_standbys(void)
 {
 	return server->has_hook && settings.medium->audience != AUDIENCE_NOBODY &&
-		   !syncrep_has_only_subscribers() && lifecycle_note_waiting();
+		   !sync_standbys_are_all_logical() && lifecycle_record_standby_wait();
 }
 
 /* Why the ring cannot take a commit of this session just now, or FALLBACK_NONE. */
 Fallback
-commit_find_obstacle(void)
+commit_fallback_reason(void)
 {
 	const Medium *medium = settings.medium;
 
@@ -101,10 +100,10 @@ commit_find_obstacle(void)
 		return inactive_ring_reason();
 	if (!settings.use_ring)
 		return FALLBACK_USE_RING_OFF;
-	if ((syncrep_is_expected() && !may_wait_for_standbys()) ||
-		(ring_is_on_disk() && logical_worker_would_drain()))
+	if ((sync_standbys_are_awaited() && !may_wait_for_standbys()) ||
+		(ring_is_on_disk() && logical_worker_confirms_each_commit()))
 		return FALLBACK_WAITS_FOR_STANDBY;
-	if (medium_needs_standby(medium) && !syncrep_is_expected())
+	if (medium_needs_standby(medium) && !sync_standbys_are_awaited())
 		return FALLBACK_LOCAL_COMMIT;
 	if (health_is_stalled())
 		return FALLBACK_DEVICE_STALLED;
@@ -140,7 +139,7 @@ write_to_ring(XLogRecPtr upto)
 		/*
 		 * If a write failed, drain now.  Until then, acknowledged commits may be only in memory.
 		 */
-		lifecycle_note_failed_write();
+		lifecycle_handle_failed_write();
 		return ring_is_active() ? FALLBACK_TOO_LARGE : inactive_ring_reason();
 	}
 	wake_walsenders();
@@ -160,7 +159,7 @@ find_two_phase_obstacle(TransactionId xid, Fallback reason)
 	bool is_prepare = xid == GetTopTransactionIdIfAny();
 
 	if (is_prepare)
-		rowlocks_prepare(xid);
+		row_locks_record_prepare(xid);
 	if (reason != FALLBACK_NONE)
 		return reason;
 
@@ -168,7 +167,7 @@ find_two_phase_obstacle(TransactionId xid, Fallback reason)
 	if (!settings.medium->takes_two_phase || settings.on_lost_ring == LOST_RING_DISCARD ||
 		logical_may_be_applying())
 		return FALLBACK_TWO_PHASE;
-	return is_prepare || rowlocks_are_ruled_out(xid) ? FALLBACK_NONE : FALLBACK_ROW_LOCKS;
+	return is_prepare || row_locks_known_absent(xid) ? FALLBACK_NONE : FALLBACK_ROW_LOCKS;
 }
 
 /*
@@ -191,7 +190,7 @@ flush_pg_wal_instead(XLogRecPtr upto, Fallback reason, uint64 began)
 bool
 commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush)
 {
-	Fallback reason = must_flush ? FALLBACK_CHANGES_FILES : commit_find_obstacle();
+	Fallback reason = must_flush ? FALLBACK_CHANGES_FILES : commit_fallback_reason();
 
 	logical_note_own_commit(upto);
 	if (TransactionIdIsValid(prepared))
@@ -208,10 +207,10 @@ commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush)
 static void
 wait_for_standby_copy(XLogRecPtr upto, uint64 began)
 {
-	syncrep_wait_for_flush(true);
+	sync_standbys_require_flush(true);
 	SyncRepWaitForLSN(upto, true);
-	syncrep_wait_for_flush(false);
-	if (syncrep_has(upto))
+	sync_standbys_require_flush(false);
+	if (sync_standbys_have_flushed(upto))
 		stats_count_commit(FALLBACK_NONE, began);
 	else
 		flush_pg_wal_instead(upto, FALLBACK_NOT_ACKNOWLEDGED, began);
@@ -230,7 +229,7 @@ commit_persist(XLogRecPtr upto, bool wait_for_standbys)
 
 	START_CRIT_SECTION();
 	if (ring_is_on_disk() && server->has_hook)
-		logical_announce(upto);
+		logical_announce_commit(upto);
 	reason = write_to_ring(upto);
 	if (reason != FALLBACK_NONE)
 		flush_pg_wal_instead(upto, reason, began);

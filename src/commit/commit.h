@@ -13,7 +13,7 @@
 #include "stats/stats.h"
 
 extern void commit_share(void);
-extern Fallback commit_find_obstacle(void);
+extern Fallback commit_fallback_reason(void);
 extern bool commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush);
 extern void commit_persist(XLogRecPtr upto, bool wait_for_standbys);
 
@@ -21,10 +21,10 @@ extern void commit_persist(XLogRecPtr upto, bool wait_for_standbys);
 extern void statements_install(void);
 
 /* visibility.c */
-extern XLogRecPtr visibility_get_position(void);
+extern XLogRecPtr visibility_durable_lsn(void);
 
 /* read_wal.c */
-extern bool reader_read(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count,
-						TimeLineID timeline, WALReadError *error);
+extern bool read_wal_for_reader(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count,
+								TimeLineID timeline, WALReadError *error);
 
 #endif

@@ -15,16 +15,15 @@
 
 #include "access/xact.h"
 #include "commit/logical.h"
-#include "lifecycle/lifecycle.h"
-#include "live/live.h"
 #include "miscadmin.h"
 #include "port/compat.h"
 #include "port/shmem.h"
 #include "replication/origin.h"
 #include "replication/slot.h"
+#include "running/running.h"
 #include "utils/snapmgr.h"
 
-/* The highest position passed to logical_announce().  In shared memory. */
+/* The highest position passed to logical_announce_commit().  In shared memory. */
 static pg_atomic_uint64 *announced;
 
 /* Has this apply worker confirmed WAL since its last commit? */
@@ -61,7 +60,7 @@ logical_slot_exists(void)
  * it drained, and can start that while the ring's write is in progress.
  */
 void
-logical_announce(XLogRecPtr upto)
+logical_announce_commit(XLogRecPtr upto)
 {
 	if (max_wal_senders == 0 || !logical_slot_exists())
 		return;
@@ -70,7 +69,7 @@ logical_announce(XLogRecPtr upto)
 }
 
 XLogRecPtr
-logical_announced(void)
+logical_announced_lsn(void)
 {
 	return pg_atomic_read_u64(announced);
 }
@@ -80,7 +79,7 @@ logical_announced(void)
  * worker that confirms every commit drains for each, so the ring would only add a write.
  */
 bool
-logical_worker_would_drain(void)
+logical_worker_confirms_each_commit(void)
 {
 	bool would = has_confirmed;
 

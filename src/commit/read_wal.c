@@ -13,9 +13,9 @@
 
 #include "access/xlog_internal.h"
 #include "commit/commit.h"
-#include "live/live.h"
 #include "port/hook.h"
 #include "port/timer.h"
+#include "running/running.h"
 #include "segment/verify.h"
 #include "stats/stats.h"
 
@@ -101,8 +101,8 @@ read_buffers(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, Time
  * Returns false, with *error filled in, if a file cannot be read.
  */
 bool
-reader_read(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline,
-			WALReadError *error)
+read_wal_for_reader(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count,
+					TimeLineID timeline, WALReadError *error)
 {
 	RingPositions *positions = &nvwal_shared->positions;
 	XLogRecPtr readable;

@@ -26,7 +26,7 @@
 static pg_atomic_uint32 *xids_without_locks; /* in shared memory */
 
 void
-rowlocks_share(void)
+row_locks_share(void)
 {
 	xids_without_locks = shmem_share("nvwal prepared transactions",
 									 NUM_ENTRIES * sizeof(*xids_without_locks));
@@ -34,7 +34,7 @@ rowlocks_share(void)
 
 /* At PREPARE TRANSACTION, record whether the current transaction has locked a row. */
 void
-rowlocks_prepare(TransactionId xid)
+row_locks_record_prepare(TransactionId xid)
 {
 	pg_atomic_write_u32(&xids_without_locks[xid % NUM_ENTRIES],
 						MyXactFlags & XACT_FLAGS_LOCKEDROW ? InvalidTransactionId : xid);
@@ -42,7 +42,7 @@ rowlocks_prepare(TransactionId xid)
 
 /* Is this prepared transaction known to have locked no row? */
 bool
-rowlocks_are_ruled_out(TransactionId xid)
+row_locks_known_absent(TransactionId xid)
 {
 	return pg_atomic_read_u32(&xids_without_locks[xid % NUM_ENTRIES]) == xid;
 }

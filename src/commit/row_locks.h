@@ -8,8 +8,8 @@
 #ifndef NVWAL_ROW_LOCKS_H
 #define NVWAL_ROW_LOCKS_H
 
-extern void rowlocks_share(void);
-extern void rowlocks_prepare(TransactionId xid);
-extern bool rowlocks_are_ruled_out(TransactionId xid);
+extern void row_locks_share(void);
+extern void row_locks_record_prepare(TransactionId xid);
+extern bool row_locks_known_absent(TransactionId xid);
 
 #endif

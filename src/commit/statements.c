@@ -13,9 +13,9 @@
 
 #include "catalog/objectaccess.h"
 #include "commit/commit.h"
-#include "lifecycle/lifecycle.h"
 #include "port/compat.h"
 #include "port/server.h"
+#include "running/running.h"
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
 
@@ -27,7 +27,7 @@ static void
 drain_ring(void)
 {
 	if (!RecoveryInProgress())
-		drain_wait(pg_atomic_read_u64(&nvwal_shared->positions.persisted));
+		drain_request_wait(pg_atomic_read_u64(&nvwal_shared->positions.persisted));
 }
 
 static bool

@@ -19,8 +19,8 @@
 
 #include "commit/commit.h"
 #include "commit/logical.h"
-#include "lifecycle/lifecycle.h"
 #include "port/compat.h"
+#include "running/running.h"
 #include "settings/settings.h"
 #include "tcop/pquery.h"
 
@@ -35,7 +35,7 @@ static bool
 standby_may_see_undrained(void)
 {
 	return !XLogLogicalInfoActive() ||
-		   (MyWalSnd->sync_standby_priority > 0 && lifecycle_note_waiting());
+		   (MyWalSnd->sync_standby_priority > 0 && lifecycle_record_standby_wait());
 }
 
 /* COMMIT PREPARED asks for the position only to read its transaction's PREPARE record. */
@@ -66,7 +66,7 @@ may_see_undrained(XLogRecPtr persisted)
 	if (am_walsender && !am_db_walsender)
 		return standby_may_see_undrained();
 	return process_may_see_undrained() &&
-		   (!medium_needs_standby(settings.medium) || syncrep_has(persisted));
+		   (!medium_needs_standby(settings.medium) || sync_standbys_have_flushed(persisted));
 }
 
 /*
@@ -75,11 +75,11 @@ may_see_undrained(XLogRecPtr persisted)
  * No caller in core is in a critical section, or holds a lock that writing WAL needs.
  */
 XLogRecPtr
-visibility_get_position(void)
+visibility_durable_lsn(void)
 {
 	XLogRecPtr persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
 	XLogRecPtr drained = pg_atomic_read_u64(&nvwal_shared->positions.drained);
-	XLogRecPtr needed = logical_announced();
+	XLogRecPtr needed = logical_announced_lsn();
 
 	/* On a standby, the ring's WAL is safe to show, because the primary has it too. */
 	if (RecoveryInProgress())
@@ -97,6 +97,6 @@ visibility_get_position(void)
 	needed = Max(needed, persisted);
 	if (needed <= drained || may_see_undrained(persisted))
 		return persisted;
-	drain_wait(needed);
+	drain_request_wait(needed);
 	return needed;
 }

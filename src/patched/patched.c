@@ -15,18 +15,17 @@
 #include "postgres.h"
 
 #include "commit/commit.h"
-#include "lifecycle/lifecycle.h"
-#include "lost/lost.h"
 #include "patched/patched.h"
 #include "port/hook.h"
 #include "recovery/names.h"
+#include "running/running.h"
 #include "segment/segcheck.h"
 #include "segment/segread.h"
 #include "segment/segwrite.h"
 #include "segment/verify.h"
 #include "settings/settings.h"
 #include "standby/standby.h"
-#include "start/start.h"
+#include "startup/startup.h"
 
 /* Does the running server have the hook?  Raises an error if it has another version of it. */
 bool
@@ -52,19 +51,19 @@ checkpointed(bool startup)
 }
 
 static WalProviderCallbacks callbacks = {
-	.flushed = drain_flushed,
+	.flushed = drain_after_flush,
 	.accept_commit = commit_accept,
 	.persist = commit_persist,
-	.persisted = visibility_get_position,
-	.read = reader_read,
+	.persisted = visibility_durable_lsn,
+	.read = read_wal_for_reader,
 	.checkpointed = checkpointed,
 	.write = segwrite_write,
-	.flush_received = standby_flush,
-	.stream_ended = standby_end_of_stream,
-	.replaying = replay_before,
+	.flush_received = receive_flush,
+	.stream_ended = receive_end_of_stream,
+	.replaying = replay_before_record,
 	.sync_received = drain_standby,
 	.slot_prefix = GUARD_DIR_PREFIX,
-	.identified = upstream_identified,
+	.identified = upstream_check,
 	.hold_recovery = repair_holds_recovery,
 	.end_recovery = repair_end_recovery,
 };
@@ -89,7 +88,7 @@ share(void)
 	segwrite_share();
 	verify_share(settings.mapped_pages);
 	if (settings.mapped_pages > 0 && !process_shmem_requests_in_progress)
-		XLogUseProvidedBuffers(live_mapped_buffers());
+		XLogUseProvidedBuffers(current_ring_mapped_buffers());
 }
 
 static const char *

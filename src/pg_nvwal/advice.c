@@ -34,12 +34,14 @@ static const struct
 	{"nvwal.use_ring", "off", "on"},
 };
 
-/* The server spells its own settings in one way, but passes on a module's as they were written. */
+/*
+ * The server spells its own settings in one way, but passes on a module's as they were written.
+ */
 static bool
 setting_is(const char *name, const char *value)
 {
 	static const char *const off[] = {"off", "of", "false", "f", "no", "n", "0"};
-	const char *found = configured_value(name);
+	const char *found = config_value(name);
 
 	for (size_t i = 0; found != NULL && i < lengthof(off); i++)
 		if (strcmp(value, "off") == 0 && pg_strcasecmp(found, off[i]) == 0)
@@ -50,7 +52,7 @@ setting_is(const char *name, const char *value)
 static int
 setting_number(const char *name, int otherwise)
 {
-	const char *found = configured_value(name);
+	const char *found = config_value(name);
 
 	return found != NULL ? (int) strtol(found, NULL, 10) : otherwise;
 }
@@ -74,7 +76,7 @@ find_unsafe_setting(void)
 static const char *
 preload_libraries(void)
 {
-	const char *libraries = configured_value("shared_preload_libraries");
+	const char *libraries = config_value("shared_preload_libraries");
 	char *rest = libraries ? pstrdup(libraries) : NULL;
 
 	for (char *word; (word = strsep(&rest, ",\" /.")) != NULL;)
@@ -110,7 +112,7 @@ print_settings(const Advice *advice, const Choice *choice, bool with_size)
 	const char *pairs[2 * MAX_SETTINGS + 1] = {NULL};
 	const char **next = pairs;
 	const int workers = setting_number("max_worker_processes", ENOUGH_WORKERS);
-	const char *allowed = configured_value("nvwal.allow_unpatched");
+	const char *allowed = config_value("nvwal.allow_unpatched");
 
 	if (choice->medium == NULL)
 	{

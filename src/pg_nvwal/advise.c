@@ -14,10 +14,10 @@
 #include <unistd.h>
 
 #include "pg_nvwal/advice.h"
-#include "pg_nvwal/advise.h"
 #include "pg_nvwal/child.h"
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/measure.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "pg_nvwal/program.h"
 #include "port/fileops.h"
 
@@ -30,11 +30,15 @@
 #define INSERT_CPU 30e-6 /* the same from a client */
 #define MIX_CPU 200e-6	 /* a transaction of pgbench */
 
-/* The CPU seconds of making WAL durable.  Stock takes two system calls, and wakes all who wait. */
+/*
+ * The CPU seconds of making WAL durable.  Stock takes two system calls, and wakes all who wait.
+ */
 #define FSYNC_CPU 100e-6
 #define RING_WRITE_CPU 60e-6
 
-/* An assumed 0.2 ms between two machines, and the wake-ups of the walsender and the walreceiver. */
+/*
+ * An assumed 0.2 ms between two machines, and the wake-ups of the walsender and the walreceiver.
+ */
 #define ROUND_TRIP (200e-6 + 150e-6)
 
 /* The device that pg_wal is on now. */
@@ -125,7 +129,9 @@ measure_real_commits(const Workload *workload, const Choice *choice, CommitCost 
 	return cost;
 }
 
-/* Add the wait for a synchronous standby.  Of what was sampled, part is the standby's own fsync. */
+/*
+ * Add the wait for a synchronous standby.  Of what was sampled, part is the standby's own fsync.
+ */
 static CommitCost
 with_standby(const Workload *workload, CommitCost cost)
 {
@@ -215,8 +221,9 @@ add_stock(Advice *advice, const char *wal_directory)
 		wal.bandwidth = workload->wal_bytes_per_second + measure_bandwidth(wal_directory);
 
 	/*
-	 * The sampled rate counts XIDs, and so subtransactions and asynchronous commits too.  But each
-	 * commit that waits does so for about an fsync at least, which limits how many there can be.
+	 * The sampled rate counts XIDs, and so subtransactions and asynchronous commits too.  But
+	 * each commit that waits does so for about an fsync at least, which limits how many there can
+	 * be.
 	 */
 	if (workload->committing > 0)
 		workload->commits_per_second = Min(workload->commits_per_second,
@@ -236,13 +243,13 @@ commits_wait_for_standby(const Workload *workload)
 
 	if (workload->why_unknown == NULL)
 		return workload->replicating > 0;
-	level = configured_value("synchronous_commit");
-	return configured_value("synchronous_standby_names") != NULL && level != NULL &&
+	level = config_value("synchronous_commit");
+	return config_value("synchronous_standby_names") != NULL && level != NULL &&
 		   strcmp(level, "local") != 0 && strcmp(level, "off") != 0;
 }
 
 int
-command_advise(const Options *options)
+advise_command(const Options *options)
 {
 	Advice advice = {.has_hook = program_has_hook(options)};
 	char beside[MAXPGPATH];

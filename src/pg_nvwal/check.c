@@ -16,10 +16,10 @@
 #include "catalog/catversion.h"
 #include "catalog/pg_control.h"
 #include "common/controldata_utils.h"
-#include "pg_nvwal/check.h"
 #include "pg_nvwal/child.h"
 #include "pg_nvwal/cluster.h"
 #include "pg_nvwal/config.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "pg_nvwal/preflight.h"
 #include "pg_nvwal/program.h"
 #include "pg_nvwal/query.h"
@@ -221,7 +221,7 @@ has_library(const char *name)
 	static const char *path;
 
 	if (path == NULL)
-		path = configured_value("dynamic_library_path");
+		path = config_value("dynamic_library_path");
 	if (COMPAT_SEARCHES_FOR_LIBDIR && strncmp(name, "$libdir/", 8) == 0 &&
 		strchr(name + 8, '/') == NULL && has_library(name + 8))
 		return true;
@@ -253,7 +253,7 @@ check_library(const Options *options, const char *setting, const char *name)
 static void
 check_library_list(const Options *options, const char *setting)
 {
-	const char *list = configured_value(setting);
+	const char *list = config_value(setting);
 	ScratchRun run;
 
 	if (list == NULL)
@@ -332,7 +332,7 @@ check_start(const Options *options, bool is_running)
 	if (preflight.not_checked != NULL || preflight.refusal != NULL)
 		return false;
 
-	if (!preflight.preloads_nvwal && configured_value("nvwal.directory") != NULL)
+	if (!preflight.preloads_nvwal && config_value("nvwal.directory") != NULL)
 		report_finding(
 			&(Finding){false, "nvwal would use no ring, because it is not preloaded",
 					   sources_of_settings(options, "shared_preload_libraries nvwal.directory"),
@@ -346,7 +346,7 @@ check_start(const Options *options, bool is_running)
 static bool
 check_configuration(const Options *options, bool is_running)
 {
-	const char *archive_library = configured_value("archive_library");
+	const char *archive_library = config_value("archive_library");
 	int problems_before;
 
 	if (archive_library != NULL)
@@ -402,7 +402,7 @@ check_databases(const Options *options)
 {
 	static const char *const list =
 		"SELECT datname FROM pg_database WHERE datallowconn AND datconnlimit <> -2 ORDER BY 1";
-	const char *control_path = configured_value("extension_control_path");
+	const char *control_path = config_value("extension_control_path");
 	const char *database = query_connect(options);
 	StringInfoData names;
 
@@ -417,7 +417,7 @@ check_databases(const Options *options)
 }
 
 int
-command_check(const Options *options)
+check_command(const Options *options)
 {
 	const char *server = program_path(options, "postgres");
 	bool is_running;

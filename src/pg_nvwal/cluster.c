@@ -19,6 +19,7 @@
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/elog.h"
 #include "pg_nvwal/output.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "pg_nvwal/sources.h"
 #include "port/fileops.h"
 #include "recovery/control.h"
@@ -41,7 +42,7 @@ has_recovery_target(void)
 										"recovery_target_xid"};
 
 	for (size_t i = 0; i < lengthof(names); i++)
-		if (configured_value(names[i]) != NULL)
+		if (config_value(names[i]) != NULL)
 			return true;
 	return false;
 }
@@ -50,7 +51,7 @@ has_recovery_target(void)
 static const Medium *
 medium_in_configuration(void)
 {
-	const char *name = configured_value("nvwal.medium");
+	const char *name = config_value("nvwal.medium");
 
 	for (uint32 i = 0; name != NULL && i < media_count; i++)
 		if (pg_strcasecmp(name, media[i].name) == 0)
@@ -68,12 +69,12 @@ enter_cluster(const Options *options, bool as_server)
 
 	if (options->data_directory == NULL)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
-	cluster.ring_directory = configured_ring_directory(options);
-	cluster.has_conninfo = as_server && configured_value("primary_conninfo") != NULL;
-	cluster.ring_may_vanish = as_server && configured_value("nvwal.on_lost_ring") != NULL &&
-							  pg_strcasecmp(configured_value("nvwal.on_lost_ring"), "discard") == 0;
-	if (as_server && configured_value("nvwal.discard_ring") != NULL)
-		(void) parse_nonce(configured_value("nvwal.discard_ring"), &cluster.discard_nonce);
+	cluster.ring_directory = config_ring_directory(options);
+	cluster.has_conninfo = as_server && config_value("primary_conninfo") != NULL;
+	cluster.ring_may_vanish = as_server && config_value("nvwal.on_lost_ring") != NULL &&
+							  pg_strcasecmp(config_value("nvwal.on_lost_ring"), "discard") == 0;
+	if (as_server && config_value("nvwal.discard_ring") != NULL)
+		(void) header_parse_nonce(config_value("nvwal.discard_ring"), &cluster.discard_nonce);
 
 	/* Each of these runs the server's program, and only a restore needs them. */
 	if (access(psprintf("%s/" RECOVERY_SIGNAL_FILE, options->data_directory), F_OK) == 0)
@@ -276,7 +277,7 @@ explain_preflight(const Options *options, const Preflight *preflight)
 }
 
 int
-command_status(const Options *options)
+cluster_status_command(const Options *options)
 {
 	Cluster cluster = enter_cluster(options, true);
 	ClusterState state = {.cluster = &cluster, .action = ACTION_REFUSE};
@@ -300,7 +301,9 @@ command_status(const Options *options)
 		return EXIT_RUNNING;
 	}
 
-	/* Root could read a ring that the server cannot.  For a rescue, that may be what is wanted. */
+	/*
+	 * Root could read a ring that the server cannot.  For a rescue, that may be what is wanted.
+	 */
 	if (options->ring_file == NULL && options->ring_directory == NULL && !child_become_owner("."))
 		file_error("become the owner of", options->data_directory);
 	if (options->ring_file == NULL)
@@ -340,7 +343,7 @@ command_status(const Options *options)
 			return EXIT_OK;
 		case ACTION_APPLY:
 			print_status(options, &state, "in_ring",
-						 ringfile_is_empty(&state.ring) ?
+						 contents_is_empty(&state.ring) ?
 							 "the ring is empty, but still bound; start the server with nvwal, or run \"pg_nvwal drain\"" :
 							 "commits are in the ring; start the server with nvwal, or run \"pg_nvwal drain\"");
 			return EXIT_IN_RING;
@@ -386,8 +389,8 @@ ring_is_in_use_here(const RingFile *ring)
 {
 	RingOwner here;
 
-	return ring->condition == RING_LOCKED && ring->has_header && ring_owner_of(".", &here) &&
-		   here.inode == ring->header.owner.inode &&
+	return ring->condition == RING_LOCKED && ring->has_header &&
+		   header_identify_owner(".", &here) && here.inode == ring->header.owner.inode &&
 		   here.birth_time == ring->header.owner.birth_time && !path_exists(BACKUP_LABEL_FILE);
 }
 
@@ -459,13 +462,13 @@ settle(const Options *options, bool discard)
 }
 
 int
-command_drain(const Options *options)
+cluster_drain_command(const Options *options)
 {
 	return settle(options, false);
 }
 
 int
-command_discard(const Options *options)
+cluster_discard_command(const Options *options)
 {
 	return settle(options, true);
 }

@@ -12,8 +12,5 @@
 
 extern long cluster_server_pid(void);
 extern const Finding *cluster_find_refusal(const Options *options, const Preflight *preflight);
-extern int command_status(const Options *options);
-extern int command_drain(const Options *options);
-extern int command_discard(const Options *options);
 
 #endif

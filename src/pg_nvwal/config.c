@@ -245,17 +245,17 @@ config_working_directory(void)
 
 /* A setting's value, or NULL if it is empty or unknown. */
 const char *
-configured_value(const char *name)
+config_value(const char *name)
 {
 	return is_known ? ask(name) : NULL;
 }
 
 /* The directory given as an option, else the configured one, else NULL. */
 const char *
-configured_ring_directory(const Options *options)
+config_ring_directory(const Options *options)
 {
 	const char *value = options->ring_directory ? options->ring_directory :
-												  configured_value("nvwal.directory");
+												  config_value("nvwal.directory");
 
 	return value == NULL || is_absolute_path(value) ?
 			   value :

@@ -16,7 +16,7 @@ extern char *config_complaints(void);
 extern const char *config_file(void);
 extern const char *const *config_arguments(void);
 extern const char *config_working_directory(void);
-extern const char *configured_value(const char *name);
-extern const char *configured_ring_directory(const Options *options);
+extern const char *config_value(const char *name);
+extern const char *config_ring_directory(const Options *options);
 
 #endif

@@ -120,7 +120,9 @@ rate_with_commits(Cycle rest, CommitCost cost)
 	return rate;
 }
 
-/* Find the delay with which a cycle has this rate.  The rest of its time is then spent on CPUs. */
+/*
+ * Find the delay with which a cycle has this rate.  The rest of its time is then spent on CPUs.
+ */
 static double
 delay_for_rate(Cycle cycle, double rate)
 {

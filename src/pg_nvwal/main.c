@@ -12,12 +12,9 @@
 
 #include "common/logging.h"
 #include "getopt_long.h"
-#include "pg_nvwal/advise.h"
-#include "pg_nvwal/check.h"
 #include "pg_nvwal/cluster.h"
 #include "pg_nvwal/config.h"
-#include "pg_nvwal/probe.h"
-#include "pg_nvwal/rings.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "port/version.h"
 
 #define DEFAULT_SECONDS 10
@@ -39,14 +36,14 @@ typedef struct Command
 } Command;
 
 static const Command commands[] = {
-	{"status", command_status, .takes_ring = true, .takes_json = true},
-	{"drain", command_drain, .takes_ring = true},
-	{"discard", command_discard, .takes_force = true, .is_discard = true},
-	{"check", command_check},
-	{"advise", command_advise, .takes_many = true, .takes_json = true, .takes_seconds = true},
-	{"probe", command_probe, "directory", .takes_json = true},
-	{"list", command_list, "directory", .argument_is_optional = true, .takes_json = true},
-	{"remove", command_remove, "nonce", .takes_force = true},
+	{"status", cluster_status_command, .takes_ring = true, .takes_json = true},
+	{"drain", cluster_drain_command, .takes_ring = true},
+	{"discard", cluster_discard_command, .takes_force = true, .is_discard = true},
+	{"check", check_command},
+	{"advise", advise_command, .takes_many = true, .takes_json = true, .takes_seconds = true},
+	{"probe", probe_command, "directory", .takes_json = true},
+	{"list", rings_list_command, "directory", .argument_is_optional = true, .takes_json = true},
+	{"remove", rings_remove_command, "nonce", .takes_force = true},
 };
 
 static void
@@ -172,7 +169,9 @@ main(int argc, char **argv)
 
 	pg_logging_init(argv[0]);
 
-	/* If our caller ignores this signal, so do we, and then no child's exit status can be read. */
+	/*
+	 * If our caller ignores this signal, so do we, and then no child's exit status can be read.
+	 */
 	(void) signal(SIGCHLD, SIG_DFL);
 
 	/* Before any command changes the working directory. */

@@ -117,9 +117,9 @@ measure_ring(const char *directory, const Medium *medium, size_t bytes, double s
 	double began;
 	double elapsed;
 
-	store_check_environment(medium->store);
+	cache_flush_check_environment(medium->store);
 	ring.shared = palloc0(ring.writer->shared_size);
-	fd = ringfile_create_scratch(directory, &ring);
+	fd = create_scratch_ring(directory, &ring);
 	if (ring.writer->adopt != NULL)
 		ring.writer->adopt(&ring);
 	if (ring.writer->renew != NULL && !ring.writer->renew(&ring, 1, 0))
@@ -142,7 +142,9 @@ measure_ring(const char *directory, const Medium *medium, size_t bytes, double s
 	return elapsed / (double) commits;
 }
 
-/* Time small commits in several rings at once, which shows whether the device makes them queue. */
+/*
+ * Time small commits in several rings at once, which shows whether the device makes them queue.
+ */
 double
 measure_rings(const char *directory, const Medium *medium, double seconds, int writers)
 {

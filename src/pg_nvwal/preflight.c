@@ -3,8 +3,8 @@
  * preflight.c
  *	  Find out what a start would make of a cluster's settings.
  *
- * The server program and the module judge every value themselves: see src/trial/trial.c.  This file
- * runs that trial, and turns its messages into findings that name a file and line.
+ * The server program and the module judge every value themselves: see src/trial/trial.c.  This
+ * file runs that trial, and turns its messages into findings that name a file and line.
  *
  * The caller must be in the data directory.
  *

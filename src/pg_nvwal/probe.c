@@ -9,12 +9,12 @@
 
 #include "pg_nvwal/measure.h"
 #include "pg_nvwal/output.h"
-#include "pg_nvwal/probe.h"
+#include "pg_nvwal/pg_nvwal.h"
 
 #define SECONDS 0.2
 
 int
-command_probe(const Options *options)
+probe_command(const Options *options)
 {
 	FilesystemProbe probe = filesystem_probe(options->argument);
 	const Medium *medium = medium_for(probe.kind);

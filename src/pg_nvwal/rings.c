@@ -12,7 +12,7 @@
 
 #include "pg_nvwal/config.h"
 #include "pg_nvwal/output.h"
-#include "pg_nvwal/rings.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"
 #include "recovery/note.h"
@@ -50,7 +50,7 @@ is_needed(const RingFile *file)
 	switch (marker_read(&marker))
 	{
 		case MARKER_ABSENT:
-			return unused_rings_is_ours(file) && !ringfile_is_empty(file) &&
+			return unused_rings_is_ours(file) && !contents_is_empty(file) &&
 				   !note_is_spent(file->header.nonce);
 		case MARKER_OK:
 			return marker.nonce == file->header.nonce;
@@ -64,7 +64,7 @@ static RingStatus
 classify_ring(RingFile *file, const RingEntry *entry)
 {
 	ringfile_open(file, entry->path);
-	ringfile_lock(file, false);
+	contents_lock_and_read(file, false);
 	if (file->condition == RING_LOCKED)
 		return (RingStatus){"in_use", "A running server is using it."};
 	if (file->condition == RING_DENIED || (file->condition == RING_UNREADABLE && !file->has_header))
@@ -73,13 +73,13 @@ classify_ring(RingFile *file, const RingEntry *entry)
 		return (RingStatus){"newer_format", file->problem};
 	if (entry->orphan)
 		return (RingStatus){"orphan",
-							ringfile_is_empty(file) ?
+							contents_is_empty(file) ?
 								NULL :
 								"It was set aside, but may still hold commits.",
 							true};
 	if (!file->has_header)
 		return (RingStatus){"damaged",
-							ringfile_has_range(file) ?
+							contents_may_hold_wal(file) ?
 								"Its header is damaged, but it may still hold commits." :
 								NULL,
 							true};
@@ -93,7 +93,7 @@ classify_ring(RingFile *file, const RingEntry *entry)
 
 	/* The cluster that made the ring may have been moved away, together with its marker. */
 	if (!unused_rings_is_ours(file) ||
-		!(ringfile_is_empty(file) || note_is_spent(file->header.nonce)))
+		!(contents_is_empty(file) || note_is_spent(file->header.nonce)))
 		return (
 			RingStatus){"owner_not_found",
 						"Another cluster has the path of its data directory, which may have been moved.",
@@ -102,11 +102,11 @@ classify_ring(RingFile *file, const RingEntry *entry)
 }
 
 int
-command_list(const Options *options)
+rings_list_command(const Options *options)
 {
 	int count;
 	RingEntry *entries = list_directory(options->argument ? make_absolute_path(options->argument) :
-															configured_ring_directory(options),
+															config_ring_directory(options),
 										&count);
 
 	for (int i = 0; i < count; i++)
@@ -125,7 +125,7 @@ command_list(const Options *options)
 		output_number("file_bytes", stat(file.path, &st) == 0 ? st.st_size : 0);
 		if (file.condition == RING_OK)
 			output_number("undrained_bytes",
-						  status.keep_because == NULL || ringfile_is_empty(&file) ?
+						  status.keep_because == NULL || contents_is_empty(&file) ?
 							  0 :
 							  file.end - file.start);
 		else
@@ -139,14 +139,14 @@ command_list(const Options *options)
 }
 
 int
-command_remove(const Options *options)
+rings_remove_command(const Options *options)
 {
-	const char *directory = configured_ring_directory(options);
+	const char *directory = config_ring_directory(options);
 	RingEntry *entries;
 	uint64 nonce;
 	int count;
 
-	if (!parse_nonce(options->argument, &nonce))
+	if (!header_parse_nonce(options->argument, &nonce))
 		ereport(FATAL, errmsg("\"%s\" is not a nonce", options->argument),
 				errhint("A nonce has 16 hexadecimal digits.  \"pg_nvwal list\" shows them."));
 	entries = list_directory(directory, &count);

@@ -4,8 +4,8 @@
  *	  Run the server program in a scratch data directory, and read its answer.
  *
  * "postgres -C" loads the preloaded libraries only after it has taken the lock file of its data
- * directory.  In the real one, that would fail beside a running server, and would replace a crashed
- * server's postmaster.pid.  So it gets a directory of symbolic links into the real one.
+ * directory.  In the real one, that would fail beside a running server, and would replace a
+ * crashed server's postmaster.pid.  So it gets a directory of symbolic links into the real one.
  *
  * The caller must be in the real data directory.
  *

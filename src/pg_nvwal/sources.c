@@ -3,7 +3,8 @@
  * sources.c
  *	  Find where a setting is set, with the server's own parser.
  *
- * The module does the parsing, in a server that has no other configuration: see src/trial/parse.c.
+ * The module does the parsing, in a server that has no other configuration: see
+ * src/trial/parse.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -170,7 +171,9 @@ sources_of_message(const Options *options, const Message *message)
 	if (text.len > 0)
 		return text.data;
 
-	/* Of a file that it cannot load, such as a certificate or a library, core gives only the name.
+	/*
+	 * Of a file that it cannot load, such as a certificate or a library, core gives only the
+	 * name.
 	 */
 	for (const Source *source = sources; source != NULL; source = source->next)
 		if (strstr(message->text, psprintf("file \"%s\"", source->value)) != NULL)
@@ -183,7 +186,9 @@ sources_of_message(const Options *options, const Message *message)
 	return text.data;
 }
 
-/* The answer has a RECORD_LIBRARY for each name, or RECORD_BAD_LIST.  Returns false on failure. */
+/*
+ * The answer has a RECORD_LIBRARY for each name, or RECORD_BAD_LIST.  Returns false on failure.
+ */
 bool
 sources_split_list(const Options *options, const char *list, ScratchRun *run)
 {

@@ -3,8 +3,8 @@
  * workload.c
  *	  Sample what the sessions of a running server spend their time on.
  *
- * This needs nothing but a stock server.  It reads pg_stat_activity a few hundred times, each in a
- * transaction of its own, so that it holds back no cleanup of the rows that the load updates.
+ * This needs nothing but a stock server.  It reads pg_stat_activity a few hundred times, each in
+ * a transaction of its own, so that it holds back no cleanup of the rows that the load updates.
  *
  *-------------------------------------------------------------------------
  */
@@ -40,10 +40,10 @@ static const char *const counters_query =
 	"pg_current_wal_insert_lsn() - '0/0'";
 
 /*
- * Count the sessions in each state of a Workload, and those that a client is using.  Then sleep for
- * a random time.  A session with no XID waits for pg_wal only to evict a page, which no ring speeds
- * up.  One that has been idle for a second is taken to have no work.  The case of wait events'
- * names differs between majors.
+ * Count the sessions in each state of a Workload, and those that a client is using.  Then sleep
+ * for a random time.  A session with no XID waits for pg_wal only to evict a page, which no ring
+ * speeds up.  One that has been idle for a second is taken to have no work.  The case of wait
+ * events' names differs between majors.
  */
 #define SAMPLE_QUERY \
 	"PREPARE sample AS SELECT count(*) FILTER (WHERE state = 'active'), " \

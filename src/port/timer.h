@@ -12,6 +12,9 @@
 #include "port/compat.h"
 #include "portability/instr_time.h"
 
+/* One second, in the unit of timer_now(). */
+#define SECOND UINT64CONST(1000000000)
+
 /* Return the monotonic time in nanoseconds, which is never 0. */
 static inline uint64
 timer_now(void)

@@ -41,7 +41,7 @@ apply_ring(ClusterState *state)
 	note_remove(NOTE_REPAIR);
 
 	/* Redo comes next, and new WAL may reuse the ring's last positions. */
-	retired = state->own && ringfile_empty(ring);
+	retired = state->own && contents_make_empty(ring);
 	if (state->own && !retired)
 		unused_rings_ignore(ring);
 	detach_marker(state);

@@ -16,9 +16,9 @@
 
 /*
  * Ask for a ring of ours to be removed once recovery has replayed all its WAL.  That is only for
- * a snapshot's copy, which is on the data directory's filesystem and came with its marker.  A ring
- * on any other may be the one that the snapshot's source needs.  And a backup of files has no copy
- * of the ring, so a second restore of it needs this one.
+ * a snapshot's copy, which is on the data directory's filesystem and came with its marker.  A
+ * ring on any other may be the one that the snapshot's source needs.  And a backup of files has
+ * no copy of the ring, so a second restore of it needs this one.
  */
 void
 detach_when_replayed(ClusterState *state, const RingFile *ring)
@@ -32,7 +32,7 @@ detach_when_replayed(ClusterState *state, const RingFile *ring)
 	strlcpy(state->kept.path, ring->path, sizeof(state->kept.path));
 	state->kept.nonce = ring->header.nonce;
 	state->kept.timeline = ring->header.timeline;
-	state->kept.end = ringfile_is_empty(ring) ? InvalidXLogRecPtr : ring->end;
+	state->kept.end = contents_is_empty(ring) ? InvalidXLogRecPtr : ring->end;
 }
 
 /*

@@ -4,7 +4,8 @@
  *	  Go on without a ring's WAL, for good or until a repair has streamed it again.
  *
  * A discard and the beginning of a repair both write a note, remove what refers to the lost WAL,
- * and remove the marker.  The server then acts on the note during recovery: see src/lost/.
+ * and remove the marker.  The server then acts on the note during recovery: see
+ * startup/repair.c.
  *
  * New WAL may reuse the lost positions.  A WAL summary, logical snapshot or replication slot that
  * knows the old contents would make an incremental backup or a subscriber skip the new ones

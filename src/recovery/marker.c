@@ -89,7 +89,7 @@ static bool
 is_valid(const Marker *marker)
 {
 	return marker->magic == MARKER_MAGIC && marker->version == MARKER_VERSION &&
-		   marker->crc == stored_crc(marker, offsetof(Marker, crc)) &&
+		   marker->crc == header_crc_of_bytes(marker, offsetof(Marker, crc)) &&
 		   marker->medium < media_count && marker->ring_path[0] == '/' &&
 		   marker->ring_path[sizeof(marker->ring_path) - 1] == '\0';
 }
@@ -144,7 +144,7 @@ origin_path(const char *directory)
 	RingOwner contents;
 
 	snprintf(path, sizeof(path), "%s/binding", directory);
-	(void) ring_owner_of(path, &contents);
+	(void) header_identify_owner(path, &contents);
 	snprintf(path, sizeof(path), "%s/origin-" UINT64_FORMAT "-" UINT64_FORMAT, directory,
 			 contents.inode, contents.birth_time);
 	return path;
@@ -261,10 +261,11 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 
 	read_boot_id(&contents.marker);
 	strlcpy(contents.marker.ring_path, ring->path, sizeof(contents.marker.ring_path));
-	contents.marker.crc = stored_crc(&contents.marker, offsetof(Marker, crc));
+	contents.marker.crc = header_crc_of_bytes(&contents.marker, offsetof(Marker, crc));
 	clock_gettime(CLOCK_REALTIME, &now);
 	contents.circumstances.marked_at = now.tv_sec * UINT64CONST(1000000000) + now.tv_nsec;
-	contents.circumstances.crc = stored_crc(&contents.circumstances, offsetof(Circumstances, crc));
+	contents.circumstances.crc = header_crc_of_bytes(&contents.circumstances,
+													 offsetof(Circumstances, crc));
 
 	remove_temp();
 	if (write_marker(&contents, reached))
@@ -328,7 +329,8 @@ read_whole_marker_file(void)
 	{
 		read_file(paths[i], &file, sizeof(file));
 		if (is_valid(&file.marker) &&
-			file.circumstances.crc == stored_crc(&file.circumstances, offsetof(Circumstances, crc)))
+			file.circumstances.crc ==
+				header_crc_of_bytes(&file.circumstances, offsetof(Circumstances, crc)))
 			return file;
 	}
 	return (MarkerFile){0};
@@ -403,7 +405,7 @@ marker_record_written(WrittenFiles files, uint64 nonce, XLogRecPtr upto)
 {
 	Written written = {.nonce = nonce, .upto = upto};
 
-	written.crc = stored_crc(&written, offsetof(Written, crc));
+	written.crc = header_crc_of_bytes(&written, offsetof(Written, crc));
 	if (pwrite(files.in_copy, &written, sizeof(written), offsetof(CopyFile, written)) < 0)
 		elog(DEBUG1, "could not write to file \"%s\": %m", MARKER_COPY);
 	if (pwrite(files.in_marker, &written, sizeof(written), 0) == sizeof(written))
@@ -430,7 +432,8 @@ marker_written(uint64 nonce)
 		read_file(MARKER_COPY, &copy, sizeof(copy));
 		written = copy.written;
 	}
-	return written.nonce == nonce && written.crc == stored_crc(&written, offsetof(Written, crc)) ?
+	return written.nonce == nonce &&
+				   written.crc == header_crc_of_bytes(&written, offsetof(Written, crc)) ?
 			   written.upto :
 			   InvalidXLogRecPtr;
 }

@@ -54,7 +54,7 @@ note_write(NoteKind kind, Note note)
 
 	note.magic = NOTE_MAGIC;
 	note.version = NOTE_VERSION;
-	note.crc = stored_crc(&note, offsetof(Note, crc));
+	note.crc = header_crc_of_bytes(&note, offsetof(Note, crc));
 	write_at(fd, TEMP_FILE, &note, sizeof(note), 0);
 	sync_file(fd, TEMP_FILE);
 	close(fd);
@@ -88,7 +88,7 @@ note_read(NoteKind kind, TimeLineID timeline)
 		close(fd);
 	}
 	if (note.magic != NOTE_MAGIC || note.version != NOTE_VERSION ||
-		note.crc != stored_crc(&note, offsetof(Note, crc)))
+		note.crc != header_crc_of_bytes(&note, offsetof(Note, crc)))
 		return (Note){.magic = NOTE_MAGIC, .timeline = timeline, .source = SOURCE_SELF};
 	return note;
 }

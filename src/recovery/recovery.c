@@ -9,6 +9,10 @@
  * and pg_nvwal share all of it, so it uses no shared memory.  Paths are relative to the data
  * directory, which must be the working directory.
  *
+ * Despite its name, this folder has no part in WAL replay.  Whatever needs a server, such as
+ * steering replay after a lost ring, is in src/startup/, which calls this code.  The ring that
+ * the server then makes for itself is in src/running/.
+ *
  * The data directory keeps two kinds of record.  The marker (marker.c) exists while a ring is in
  * use, and names that ring.  A note (note.c) carries a decision across a crash, once the marker
  * is gone.

@@ -46,7 +46,7 @@ create_segment(const char *path, uint32 size, char *chunk)
 static void
 read_ring(RingFile *ring, XLogRecPtr lsn, char *buf, size_t count)
 {
-	if (!ringfile_overlay(ring, lsn, buf, count))
+	if (!contents_overlay(ring, lsn, buf, count))
 		ereport(FATAL, errcode(ERRCODE_IO_ERROR),
 				errmsg("could not read ring file \"%s\"", ring->path),
 				errdetail_internal("%s", ring->problem));
@@ -146,7 +146,7 @@ restore_ring(RingFile *ring, XLogRecPtr redo, bool archiving)
 	XLogRecPtr from = redo;
 	char *chunk = palloc(CHUNK_SIZE);
 
-	for (XLogRecPtr upto; ringfile_next_range(ring, &from, &upto); from = upto)
+	for (XLogRecPtr upto; contents_next_range(ring, &from, &upto); from = upto)
 	{
 		upto = Min(upto, TYPEALIGN64(size, from + 1));
 		restore_segment(ring, from, upto, archiving, chunk);

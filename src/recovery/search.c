@@ -49,8 +49,8 @@ predates_checkpoint(const RingFile *ring, const ClusterState *state)
 	const ControlFileData *control = state->cluster->control;
 
 	return !control_is_standby(control) &&
-		   ringfile_predates(ring, state->marker_reached, control->checkPointCopy.redo,
-							 control->checkPoint);
+		   contents_is_old_copy(ring, state->marker_reached, control->checkPointCopy.redo,
+								control->checkPoint);
 }
 
 /* Is this file an old copy of the ring, or has it lost its end in some other way? */
@@ -78,7 +78,8 @@ try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_restor
 	const char *unsafe_shutdown;
 
 	/* A restore does not wait for its source's ring. */
-	ringfile_lock(ring, unused_rings_is_ours(ring) || !(is_restore || state->has_backup_label));
+	contents_lock_and_read(ring,
+						   unused_rings_is_ours(ring) || !(is_restore || state->has_backup_label));
 	check_identity(ring, cluster->control, nonce);
 	if (ring->condition != RING_OK || is_restore)
 		return scan;
@@ -155,7 +156,7 @@ find_marked_ring(ClusterState *state, bool is_restore)
 	}
 
 	scan = try_ring(&here, state, marker->nonce, is_restore);
-	if (scan.reached_limit && state->scan.reached_limit && !ringfile_agree(&here, there))
+	if (scan.reached_limit && state->scan.reached_limit && !contents_agree(&here, there))
 		state->evidence.search = SEARCH_RINGS_DISAGREE;
 	if (scan.reached_limit ? state->scan.reached_limit && there->end > here.end :
 							 state->scan.reached_limit || there->condition == RING_DENIED)
@@ -182,9 +183,9 @@ continues_our_wal(RingFile *ring, const void *context)
 
 	if (ringfile_is_orphan(ring))
 		return false;
-	ringfile_lock(ring, false);
+	contents_lock_and_read(ring, false);
 	check_identity(ring, control, ring->header.nonce);
-	return ring->condition == RING_OK && !ringfile_is_empty(ring) && !is_stale(ring, state) &&
+	return ring->condition == RING_OK && !contents_is_empty(ring) && !is_stale(ring, state) &&
 		   ring->end > control->checkPoint && ring->header.timeline >= control_timeline(control) &&
 		   !(control_is_standby(control) && unused_rings_is_marked(ring)) &&
 		   scan_with(ring, cluster).reached_limit &&
@@ -277,13 +278,13 @@ collect_if_continuing(RingFile *ring, const void *context)
 	if (ringfile_is_orphan(ring) && !ringfile_is_kept_for_restore(ring) &&
 		state->cluster->ring_file == NULL)
 		return false;
-	ringfile_lock(ring, false);
+	contents_lock_and_read(ring, false);
 	if (state->cluster->ring_file == NULL)
 		check_reach(state, ring);
 	check_identity(ring, control, ring->header.nonce);
-	if (ring->condition == RING_DAMAGED && !ringfile_is_empty(ring))
+	if (ring->condition == RING_DAMAGED && !contents_is_empty(ring))
 		warn_of_unusable_ring(ring, ring->problem);
-	if (ring->condition != RING_OK || ringfile_is_empty(ring) || ring->end <= control->checkPoint ||
+	if (ring->condition != RING_OK || contents_is_empty(ring) || ring->end <= control->checkPoint ||
 		ring->header.timeline < control->checkPointCopy.ThisTimeLineID)
 		return false;
 	if ((from = walscan_join(control, ring)) == InvalidXLogRecPtr)
@@ -305,7 +306,7 @@ collect_if_continuing(RingFile *ring, const void *context)
 	}
 
 	for (int i = 0; i < state->continuing_count; i++)
-		if (!ringfile_agree(ring, &state->continuing[i].ring))
+		if (!contents_agree(ring, &state->continuing[i].ring))
 			state->evidence.search = SEARCH_RINGS_DISAGREE;
 	state->continuing = repalloc(state->continuing,
 								 (state->continuing_count + 1) * sizeof(ContinuingRing));
@@ -357,7 +358,7 @@ check_all_in_reach(ClusterState *state)
 
 			ringfile_open(&ring, entries[i].path);
 			check_reach(state, &ring);
-			if (ring.condition == RING_DAMAGED && !ringfile_is_half_made(&ring))
+			if (ring.condition == RING_DAMAGED && !contents_is_half_made(&ring))
 				warn_of_unusable_ring(&ring, ring.problem);
 			ringfile_close(&ring);
 		}

@@ -30,7 +30,7 @@ unused_rings_is_ours(const RingFile *ring)
 	RingOwner self;
 	Marker marker;
 
-	if (!ringfile_is_owned_by(ring, ".") || !ring_owner_of(".", &self))
+	if (!ringfile_is_owned_by(ring, ".") || !header_identify_owner(".", &self))
 		return false;
 	return strcmp(self.path, ring->header.owner.path) == 0 || note_is_spent(ring->header.nonce) ||
 		   (marker_read(&marker) == MARKER_OK && marker.nonce == ring->header.nonce);
@@ -68,8 +68,8 @@ is_ours_with_wal(RingFile *ring, const void *except_nonce)
 	if (ring->header.nonce == *(const uint64 *) except_nonce || ringfile_is_orphan(ring) ||
 		!unused_rings_is_ours(ring))
 		return false;
-	ringfile_lock(ring, true);
-	return ring->condition != RING_LOCKED && !ringfile_is_empty(ring);
+	contents_lock_and_read(ring, true);
+	return ring->condition != RING_LOCKED && !contents_is_empty(ring);
 }
 
 /* Look for an unused ring of this data directory that may hold WAL. */
@@ -118,7 +118,7 @@ retire_spent(RingFile *ring, uint64 nonce, const ControlFileData *control)
 	/* A restore that fails is begun again, and then needs the ring again. */
 	if (path_exists(RECOVERY_SIGNAL_FILE))
 		return;
-	if (ring->has_header && !ringfile_is_empty(ring) &&
+	if (ring->has_header && !contents_is_empty(ring) &&
 		(ring->condition != RING_OK || !walscan_covers(control, ring->header.timeline, ring->end)))
 		unused_rings_set_aside(ring);
 	else if (ringfile_remove(ring) && ringfile_sync_name(ring))
@@ -151,9 +151,9 @@ unused_rings_tidy(const char *directory, const ControlFileData *control)
 
 		/* Reading a large ring takes long, and a crashed neighbour could not start meanwhile. */
 		if (unused_rings_is_ours(&file))
-			ringfile_lock(&file, false);
+			contents_lock_and_read(&file, false);
 		else
-			(void) ringfile_take_lock(&file, false);
+			(void) contents_lock(&file, false);
 
 		/* A copy of a data directory has its notes too. */
 		may_be_ours = !entries[i].orphan && file.condition != RING_LOCKED &&
@@ -161,7 +161,7 @@ unused_rings_tidy(const char *directory, const ControlFileData *control)
 										 file.condition == RING_DAMAGED);
 		if (may_be_ours && note_is_spent(entries[i].nonce))
 			retire_spent(&file, entries[i].nonce, control);
-		else if (may_be_ours && (ringfile_is_empty(&file) || ringfile_is_half_made(&file)))
+		else if (may_be_ours && (contents_is_empty(&file) || contents_is_half_made(&file)))
 			(void) ringfile_remove(&file);
 		else if (file.condition != RING_LOCKED && file.condition != RING_DENIED &&
 				 fstat(file.fd, &st) == 0)
@@ -203,7 +203,7 @@ unused_rings_remove_if_replayed(const KeptRing *kept, XLogRecPtr replayed, TimeL
 	}
 
 	ringfile_open(&file, kept->path);
-	if (file.has_header && file.header.nonce == kept->nonce && ringfile_take_lock(&file, false) &&
+	if (file.has_header && file.header.nonce == kept->nonce && contents_lock(&file, false) &&
 		ringfile_remove(&file))
 	{
 		ereport(LOG,

@@ -163,12 +163,12 @@ load_page(Scan *scan, XLogRecPtr address)
 
 	if (!scan->comparing)
 		return scan->ring == NULL ||
-			   ringfile_overlay(scan->ring, address, scan->page.data, XLOG_BLCKSZ);
+			   contents_overlay(scan->ring, address, scan->page.data, XLOG_BLCKSZ);
 
 	/* An older timeline's file goes its own way after the fork, and is never written. */
 	scan->overlaid = scan->page;
 	return scan->file_timeline != scan->ring->header.timeline ||
-		   ringfile_overlay(scan->ring, address, scan->overlaid.data, XLOG_BLCKSZ);
+		   contents_overlay(scan->ring, address, scan->overlaid.data, XLOG_BLCKSZ);
 }
 
 /* Load and check the page that holds "position", and step over its header. */
@@ -468,7 +468,7 @@ walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
 	const XLogRecPtr end = ring->end;
 	WalScanResult scan;
 
-	if (!ringfile_move_end(ring, WALSCAN_NO_LIMIT))
+	if (!contents_move_end(ring, WALSCAN_NO_LIMIT))
 		return;
 	scan = scan_wal(control, ring->header.timeline, ring, WALSCAN_NO_LIMIT,
 					quick ? Max(end, ring->start) : InvalidXLogRecPtr);
@@ -477,7 +477,7 @@ walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
 	ring->condition = RING_OK;
 	if (scan.last_record_end % control->xlog_seg_size == 0)
 		scan.last_record_end = scan.last_record_start;
-	(void) ringfile_move_end(ring, scan.last_record_end > Max(end, ring->start) ?
+	(void) contents_move_end(ring, scan.last_record_end > Max(end, ring->start) ?
 									   scan.last_record_end :
 									   end);
 }

@@ -24,7 +24,7 @@
 static const RingFormat *
 format_of(const RingFile *file)
 {
-	return file->header.version == RING_FORMAT_FLAT ? &flat_format : &frames_format;
+	return file->header.version == RING_FORMAT_FLAT ? &flat_format : &block_format;
 }
 
 /*
@@ -32,7 +32,7 @@ format_of(const RingFile *file)
  * false if it cannot be locked, and file->condition then says why.
  */
 bool
-ringfile_take_lock(RingFile *file, bool wait)
+contents_lock(RingFile *file, bool wait)
 {
 	if (file->fd < 0 || file->condition == RING_DENIED)
 		return false;
@@ -55,15 +55,15 @@ ringfile_take_lock(RingFile *file, bool wait)
 
 /* Lock an open ring, so that it cannot change, and find its WAL.  May be called again. */
 void
-ringfile_lock(RingFile *file, bool wait)
+contents_lock_and_read(RingFile *file, bool wait)
 {
-	if (ringfile_take_lock(file, wait) && file->has_header && file->pieces == NULL)
+	if (contents_lock(file, wait) && file->has_header && file->pieces == NULL)
 		format_of(file)->read(file);
 }
 
 /* Does this locked ring hold no WAL?  One that was never active has no end. */
 bool
-ringfile_is_empty(const RingFile *file)
+contents_is_empty(const RingFile *file)
 {
 	if (file->condition == RING_DAMAGED)
 		return file->has_header && file->end == InvalidXLogRecPtr;
@@ -77,7 +77,8 @@ ringfile_is_empty(const RingFile *file)
  * learned of a checkpoint.
  */
 bool
-ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo, XLogRecPtr checkpoint)
+contents_is_old_copy(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo,
+					 XLogRecPtr checkpoint)
 {
 	if (file->is_unpatched)
 		return file->start < reached;
@@ -89,7 +90,7 @@ ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo, XLo
 
 /* Was this file's creation cut short?  It then has no header, and only zeros after page one. */
 bool
-ringfile_is_half_made(const RingFile *file)
+contents_is_half_made(const RingFile *file)
 {
 	static const char zeros[RING_FILL_UNIT];
 	char page[RING_FILL_UNIT];
@@ -127,7 +128,7 @@ find_piece(const RingFile *file, XLogRecPtr lsn)
 
 /* Set *from and *to to the next contiguous range of WAL at or after *from.  False if none. */
 bool
-ringfile_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to)
+contents_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to)
 {
 	int i = find_piece(file, *from);
 
@@ -145,7 +146,7 @@ ringfile_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to)
  * they are.  Returns false, with file->condition set, if a read fails.
  */
 bool
-ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count)
+contents_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count)
 {
 	for (int i = find_piece(file, lsn); i < file->piece_count && file->pieces[i].from < lsn + count;
 		 i++)
@@ -165,21 +166,21 @@ ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count)
  * not compared, and count as agreeing.  Returns false if a read fails.
  */
 bool
-ringfile_agree(RingFile *one, RingFile *other)
+contents_agree(RingFile *one, RingFile *other)
 {
 	PGAlignedXLogBlock ours;
 	PGAlignedXLogBlock theirs;
 	XLogRecPtr from = InvalidXLogRecPtr;
 
 	for (XLogRecPtr to;
-		 one->header.timeline == other->header.timeline && ringfile_next_range(one, &from, &to);
+		 one->header.timeline == other->header.timeline && contents_next_range(one, &from, &to);
 		 from = to)
 	{
 		to = Min(to, from + XLOG_BLCKSZ);
-		if (!ringfile_overlay(one, from, ours.data, to - from))
+		if (!contents_overlay(one, from, ours.data, to - from))
 			return false;
 		theirs = ours;
-		if (!ringfile_overlay(other, from, theirs.data, to - from) ||
+		if (!contents_overlay(other, from, theirs.data, to - from) ||
 			memcmp(ours.data, theirs.data, to - from) != 0)
 			return false;
 	}
@@ -192,7 +193,7 @@ ringfile_agree(RingFile *one, RingFile *other)
  * wrong.
  */
 bool
-ringfile_move_end(RingFile *file, XLogRecPtr end)
+contents_move_end(RingFile *file, XLogRecPtr end)
 {
 	if (format_of(file)->move_end == NULL)
 		return false;
@@ -206,14 +207,14 @@ ringfile_move_end(RingFile *file, XLogRecPtr end)
  * errno set on failure.
  */
 bool
-ringfile_empty(const RingFile *file)
+contents_make_empty(const RingFile *file)
 {
 	return format_of(file)->empty(file, Max(file->start, file->end));
 }
 
 /* Might this file hold WAL, even though its header says nothing? */
 bool
-ringfile_has_range(const RingFile *file)
+contents_may_hold_wal(const RingFile *file)
 {
-	return flat_format.may_hold_wal(file) || frames_format.may_hold_wal(file);
+	return flat_format.may_hold_wal(file) || block_format.may_hold_wal(file);
 }

@@ -10,17 +10,17 @@
 
 #include "ring/ringfile.h"
 
-extern bool ringfile_take_lock(RingFile *file, bool patient);
-extern void ringfile_lock(RingFile *file, bool patient);
-extern bool ringfile_is_empty(const RingFile *file);
-extern bool ringfile_predates(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo,
-							  XLogRecPtr checkpoint);
-extern bool ringfile_is_half_made(const RingFile *file);
-extern bool ringfile_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to);
-extern bool ringfile_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count);
-extern bool ringfile_agree(RingFile *one, RingFile *other);
-extern bool ringfile_move_end(RingFile *file, XLogRecPtr end);
-extern bool ringfile_empty(const RingFile *file);
-extern bool ringfile_has_range(const RingFile *file);
+extern bool contents_lock(RingFile *file, bool wait);
+extern void contents_lock_and_read(RingFile *file, bool wait);
+extern bool contents_is_empty(const RingFile *file);
+extern bool contents_is_old_copy(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo,
+								 XLogRecPtr checkpoint);
+extern bool contents_is_half_made(const RingFile *file);
+extern bool contents_next_range(const RingFile *file, XLogRecPtr *from, XLogRecPtr *to);
+extern bool contents_overlay(RingFile *file, XLogRecPtr lsn, char *buf, size_t count);
+extern bool contents_agree(RingFile *one, RingFile *other);
+extern bool contents_move_end(RingFile *file, XLogRecPtr end);
+extern bool contents_make_empty(const RingFile *file);
+extern bool contents_may_hold_wal(const RingFile *file);
 
 #endif

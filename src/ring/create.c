@@ -95,8 +95,8 @@ try_create(RingFile *file, Ring *ring)
  * ERROR, and leaves nothing open and no file behind.
  */
 void
-ringfile_create(RingFile *file, const char *directory, const RingHeader *header, Ring *ring,
-				bool is_unpatched)
+create_ring_file(RingFile *file, const char *directory, const RingHeader *header, Ring *ring,
+				 bool is_unpatched)
 {
 	int bad_files[MAX_BAD_FILES];
 	int bad_count = 0;
@@ -107,7 +107,7 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 	file->header = *header;
 	file->header.magic = RING_MAGIC;
 	file->header.version = ring->writer->format;
-	file->header.crc = ring_header_crc(&file->header);
+	file->header.crc = header_compute_crc(&file->header);
 	file->has_header = true;
 	file->is_unpatched = is_unpatched;
 	file->place = place_describe(directory);
@@ -145,7 +145,7 @@ ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
 
 /* Open a small, unlinked ring for measurements.  It lasts until the returned fd is closed. */
 int
-ringfile_create_scratch(const char *directory, Ring *ring)
+create_scratch_ring(const char *directory, Ring *ring)
 {
 	RingHeader header = {.size = RING_MIN_SIZE};
 	int fd = filesystem_scratch_file(directory);

@@ -11,8 +11,8 @@
 #include "ring/ringfile.h"
 #include "ring/writer.h"
 
-extern void ringfile_create(RingFile *file, const char *directory, const RingHeader *header,
-							Ring *ring, bool is_unpatched);
-extern int ringfile_create_scratch(const char *directory, Ring *ring);
+extern void create_ring_file(RingFile *file, const char *directory, const RingHeader *header,
+							 Ring *ring, bool is_unpatched);
+extern int create_scratch_ring(const char *directory, Ring *ring);
 
 #endif

@@ -220,7 +220,7 @@ filesystem_probe(const char *directory)
 {
 	int fd = filesystem_scratch_file(directory);
 	bool is_overlay = is_overlay_in_memory(fd, directory);
-	char *page = store_map(STORE_DAX, fd, 1);
+	char *page = cache_flush_map(STORE_DAX, fd, 1);
 
 	close(fd);
 	if (page != NULL)

@@ -29,7 +29,7 @@ allocate(int fd, off_t length)
  * failure.
  */
 bool
-ring_fill_file(int fd, const void *head, size_t head_size, off_t length)
+fill_ring_file(int fd, const void *head, size_t head_size, off_t length)
 {
 	static const char zeros[RING_FILL_UNIT];
 	char first[sizeof(zeros)] = {0};

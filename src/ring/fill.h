@@ -10,6 +10,6 @@
 
 #define RING_FILL_UNIT 4096
 
-extern bool ring_fill_file(int fd, const void *head, size_t head_size, off_t length);
+extern bool fill_ring_file(int fd, const void *head, size_t head_size, off_t length);
 
 #endif

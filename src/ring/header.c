@@ -17,7 +17,7 @@ StaticAssertDecl(sizeof(RingHeader) == 1088, "the ring header is a stored format
 
 /* Return the CRC-32C of these bytes, as nvwal's stored formats use it. */
 pg_crc32c
-stored_crc(const void *bytes, size_t count)
+header_crc_of_bytes(const void *bytes, size_t count)
 {
 	pg_crc32c crc;
 
@@ -28,17 +28,17 @@ stored_crc(const void *bytes, size_t count)
 }
 
 pg_crc32c
-ring_header_crc(const RingHeader *header)
+header_compute_crc(const RingHeader *header)
 {
 	RingHeader copy = *header;
 
 	copy.crc = 0;
-	return stored_crc(&copy, sizeof(copy));
+	return header_crc_of_bytes(&copy, sizeof(copy));
 }
 
 /* Parse a nonce, ignoring white space around it.  Returns false if the text is not one. */
 bool
-parse_nonce(const char *text, uint64 *nonce)
+header_parse_nonce(const char *text, uint64 *nonce)
 {
 	text += strspn(text, " \t\r\n");
 	if (strspn(text, HEX_DIGITS) != NONCE_DIGITS ||
@@ -50,7 +50,7 @@ parse_nonce(const char *text, uint64 *nonce)
 
 /* Identify a data directory, or any other file.  Returns false with errno set on failure. */
 bool
-ring_owner_of(const char *data_directory, RingOwner *owner)
+header_identify_owner(const char *data_directory, RingOwner *owner)
 {
 	char path[PATH_MAX];
 	struct statx st;

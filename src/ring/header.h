@@ -53,9 +53,9 @@ typedef struct RingHeader
 #define NONCE_DIGITS 16
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 
-extern pg_crc32c stored_crc(const void *bytes, size_t count);
-extern pg_crc32c ring_header_crc(const RingHeader *header);
-extern bool parse_nonce(const char *text, uint64 *nonce);
-extern bool ring_owner_of(const char *data_directory, RingOwner *owner);
+extern pg_crc32c header_crc_of_bytes(const void *bytes, size_t count);
+extern pg_crc32c header_compute_crc(const RingHeader *header);
+extern bool header_parse_nonce(const char *text, uint64 *nonce);
+extern bool header_identify_owner(const char *data_directory, RingOwner *owner);
 
 #endif

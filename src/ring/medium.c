@@ -38,7 +38,7 @@ const Medium media[] = {
 		.filesystem_hint =
 			"Make sure that the device is mounted.  For a ring in memory, set \"nvwal.medium\" to volatile.",
 		.store = STORE_PLAIN, /* nothing is mapped */
-		.writers = {&framed_writer},
+		.writers = {&block_writer},
 	},
 	{
 		.name = "volatile",

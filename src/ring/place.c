@@ -39,7 +39,7 @@ place_describe(const char *directory)
 	place.root_length = filesystem_root_length(directory, (int) place.mount_length);
 	if (fd < 0)
 		return place;
-	(void) ring_owner_of(directory, &identity);
+	(void) header_identify_owner(directory, &identity);
 	place.inode = identity.inode;
 	place.birth_time = identity.birth_time;
 	place.filesystem_id = filesystem_id(directory);
@@ -76,7 +76,7 @@ is_on_newer_filesystem(const RingPlace *then, const RingPlace *now, const char *
 	RingOwner root;
 
 	return now->root_length != 0 && now->root_length == then->root_length &&
-		   ring_owner_of(psprintf("%.*s", (int) now->root_length, directory), &root) &&
+		   header_identify_owner(psprintf("%.*s", (int) now->root_length, directory), &root) &&
 		   root.birth_time > time;
 }
 
@@ -100,7 +100,9 @@ place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 mark
 	mount_point = psprintf("%.*s", (int) Max(then->mount_length, 1), directory);
 	if (place_is_same(then, &now))
 	{
-		/* A snapshot or a machine image keeps a directory's identity, but not its later changes. */
+		/*
+		 * A snapshot or a machine image keeps a directory's identity, but not its later changes.
+		 */
 		is_gone = changed_at(directory) > marked_at;
 		*finding =
 			is_gone ?

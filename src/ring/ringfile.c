@@ -50,7 +50,7 @@ ringfile_is_owned_by(const RingFile *file, const char *data_directory)
 	const RingOwner *recorded = &file->header.owner;
 	RingOwner owner;
 
-	if (!file->has_header || !ring_owner_of(data_directory, &owner) ||
+	if (!file->has_header || !header_identify_owner(data_directory, &owner) ||
 		owner.inode != recorded->inode || owner.birth_time != recorded->birth_time)
 		return false;
 	return strcmp(owner.path, recorded->path) == 0 ||
@@ -164,7 +164,7 @@ read_header(RingFile *file)
 		ringfile_reject(file, RING_NEWER,
 						"The ring has format %u, and this nvwal knows formats up to %d.",
 						h->version, RING_VERSION);
-	else if (h->crc != ring_header_crc(h))
+	else if (h->crc != header_compute_crc(h))
 		ringfile_reject(file, RING_DAMAGED, "The checksum of the ring header is wrong.");
 	else if (h->version == 0 || h->size < RING_MIN_SIZE || h->size > RING_MAX_SIZE ||
 			 h->owner.path[sizeof(h->owner.path) - 1] != '\0')

@@ -48,7 +48,7 @@ typedef struct DeviceSpeed
 } DeviceSpeed;
 
 /* A write that has not returned after this many nanoseconds is stalled. */
-#define RING_PATIENCE UINT64CONST(1000000000)
+#define RING_STALL_TIMEOUT_NS UINT64CONST(1000000000)
 
 /* How many writes to a ring's device can be in flight. */
 #define RING_MAX_WRITES 16
@@ -89,8 +89,8 @@ typedef struct RingHost
 	/*
 	 * A gate is how processes wait for another's write; there is one for each write slot.  The
 	 * writing process closes it beforehand and opens it afterwards, which wakes the waiters.
-	 * wait_at_gate() times out after a fraction of RING_PATIENCE, so its caller must check
-	 * again.  close_gate() waits if the gate's previous user has not opened it yet.
+	 * wait_at_gate() times out after a fraction of RING_STALL_TIMEOUT_NS, so its caller must
+	 * check again.  close_gate() waits if the gate's previous user has not opened it yet.
 	 */
 	void (*close_gate)(int gate);
 	void (*open_gate)(int gate);

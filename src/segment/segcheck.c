@@ -145,7 +145,7 @@ check_method(SegmentSetup *setup, int fd)
 	{
 		setup->store = filesystem_probe(XLOGDIR).kind == FILESYSTEM_DAX ? STORE_DAX : STORE_MSYNC;
 		setup->sector_size = setup->store == STORE_DAX ? 64 : DEFAULT_SECTOR_SIZE;
-		store_check_environment(setup->store);
+		cache_flush_check_environment(setup->store);
 	}
 	else if (!check_direct_io(setup, fd) && setup->method == WRITE_OPEN_DIRECT)
 		reject_write_method(setup,
@@ -158,7 +158,7 @@ check_method(SegmentSetup *setup, int fd)
 
 /* Fill in the rest of a set-up, or raise an error if its write method cannot work here. */
 void
-segcheck_settings(SegmentSetup *setup)
+segcheck_write_method(SegmentSetup *setup)
 {
 	/*
 	 * Static, so that the next call can close it after an error.  We cannot use PG_TRY(), since

@@ -27,7 +27,7 @@ typedef struct SegmentSetup
 	bool partial_page_writes;
 	bool assume_persistent_cache;
 
-	/* What segcheck_settings() finds */
+	/* What segcheck_write_method() finds */
 	uint32 sector_size;
 	Store store;	  /* for WRITE_MMAP */
 	bool needs_dsync; /* WRITE_OPEN_DIRECT alone could leave metadata unsynced */
@@ -38,7 +38,7 @@ typedef struct SegmentSetup
 extern SegmentSetup segment_setup;
 extern const struct config_enum_entry write_methods[];
 
-extern void segcheck_settings(SegmentSetup *setup);
+extern void segcheck_write_method(SegmentSetup *setup);
 extern bool segcheck_is_allocated(int fd);
 
 #endif

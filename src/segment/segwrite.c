@@ -161,7 +161,7 @@ map_segment(bool is_first_write)
 	segment.store = segment_setup.store;
 	if (segment.store == STORE_DAX)
 	{
-		segment.mapping = store_map(STORE_DAX, segment.fd, wal_segment_size);
+		segment.mapping = cache_flush_map(STORE_DAX, segment.fd, wal_segment_size);
 		if (segment.mapping == NULL && errno == EOPNOTSUPP)
 			segment.store = STORE_MSYNC;
 	}
@@ -169,7 +169,7 @@ map_segment(bool is_first_write)
 	{
 		if (is_first_write && segment.number > pg_atomic_read_u64(&shared->prefaulted))
 			drop_from_page_cache(segment.fd);
-		segment.mapping = store_map(STORE_MSYNC, segment.fd, wal_segment_size);
+		segment.mapping = cache_flush_map(STORE_MSYNC, segment.fd, wal_segment_size);
 	}
 	if (segment.mapping == NULL)
 		write_error("map file");
@@ -279,15 +279,15 @@ write_mapped(const WriteVector *pieces, off_t offset)
 	pgstat_report_wait_start(WAIT_EVENT_WAL_WRITE);
 	for (int i = 0; i < pieces->count; i++)
 	{
-		store_copy(segment.store, segment.mapping + offset + length, pieces->iov[i].iov_base,
-				   pieces->iov[i].iov_len);
+		cache_flush_copy(segment.store, segment.mapping + offset + length, pieces->iov[i].iov_base,
+						 pieces->iov[i].iov_len);
 		length += pieces->iov[i].iov_len;
 	}
 
 	/* The WAL must be durable before we return, since core then advances its flush position. */
-	if (enableFsync && !store_copy_flushes(segment.store))
-		store_flush(segment.store, segment.mapping + offset, length);
-	store_fence(segment.store);
+	if (enableFsync && !cache_flush_copy_is_flushed(segment.store))
+		cache_flush_range(segment.store, segment.mapping + offset, length);
+	cache_flush_fence(segment.store);
 	touch_segment();
 	pgstat_report_wait_end();
 	compat_count_wal_write(start, length);
@@ -330,7 +330,7 @@ write_verified(const char *buffers, Size size, XLogRecPtr begin, XLogRecPtr upto
 		}
 		add_piece(&pieces, copy_buffer + (from - first), to - from);
 		write_to_segment(&pieces, from);
-		verify_written();
+		verify_mark_written();
 	}
 }
 

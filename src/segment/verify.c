@@ -194,7 +194,7 @@ verify_page(const char *page, XLogRecPtr lsn, size_t length, TimeLineID timeline
 
 /* Report that all checked pages have been written to their segment, which seals the full ones. */
 void
-verify_written(void)
+verify_mark_written(void)
 {
 	pg_write_barrier(); /* store the CRCs before "sealed"; see verify_sealed_page() */
 	pg_atomic_write_u64(&verifier->sealed, verifier->upto - verifier->upto % XLOG_BLCKSZ);

@@ -40,7 +40,7 @@ directory_check_medium(const char *directory, const Medium *medium)
 {
 	FilesystemProbe probe = filesystem_probe(directory);
 
-	store_check_environment(medium->store);
+	cache_flush_check_environment(medium->store);
 	if (!(medium->filesystems & probe.kind))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("ring directory \"%s\" is not on medium \"%s\"", directory, medium->name),

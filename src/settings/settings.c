@@ -159,12 +159,12 @@ check_discard_ring(char **value, void **extra, GucSource source)
 {
 	uint64 nonce;
 
-	return (*value)[0] == '\0' || parse_nonce(*value, &nonce);
+	return (*value)[0] == '\0' || header_parse_nonce(*value, &nonce);
 }
 
 /*
- * A reload takes these up if the ring can be replaced.  A server that starts with no directory has
- * not been set up for any ring, so it needs a restart.
+ * A reload takes these up if the ring can be replaced.  A server that starts with no directory
+ * has not been set up for any ring, so it needs a restart.
  */
 static void
 define_ring_variables(void)
@@ -285,5 +285,5 @@ settings_define(void)
 	/* In single-user mode too, or pg_rewind's own recovery would turn it off in pg_control. */
 	if (settings.directory[0] != '\0')
 		log_hints();
-	(void) parse_nonce(discard_ring, &settings.discard_nonce);
+	(void) header_parse_nonce(discard_ring, &settings.discard_nonce);
 }

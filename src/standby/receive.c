@@ -20,14 +20,13 @@
 
 #include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
-#include "lifecycle/lifecycle.h"
-#include "live/live.h"
-#include "lost/lost.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
 #include "port/timer.h"
+#include "running/running.h"
 #include "settings/settings.h"
 #include "standby/standby.h"
+#include "startup/startup.h"
 #include "stats/stats.h"
 #include "storage/ipc.h"
 #include "utils/wait_event.h"
@@ -105,7 +104,7 @@ persist_received(int fd, XLogRecPtr upto)
 
 	/* An ERROR halfway could leave the marker on disk out of step with shared memory. */
 	START_CRIT_SECTION();
-	lifecycle_note_failed_write();
+	lifecycle_handle_failed_write();
 	END_CRIT_SECTION();
 	return persisted;
 }
@@ -119,8 +118,8 @@ static bool
 may_activate(void)
 {
 	return ring_state() == STATE_WAITING && !lifecycle_is_switched_off() &&
-		   lifecycle_obstacle(false) == NULL && !proc_exit_inprogress &&
-		   GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr && !repair_bars_ring();
+		   lifecycle_inactive_reason(false) == NULL && !proc_exit_inprogress &&
+		   GetXLogReplayRecPtr(NULL) != InvalidXLogRecPtr && !repair_is_under_way();
 }
 
 /*
@@ -128,7 +127,7 @@ may_activate(void)
  * fsyncs the segment at its end, and when the walreceiver is exiting.
  */
 void
-standby_flush(int fd, XLogRecPtr upto, TimeLineID timeline)
+receive_flush(int fd, XLogRecPtr upto, TimeLineID timeline)
 {
 	const uint64 began = timer_now();
 	Fallback reason = FALLBACK_NONE;
@@ -145,9 +144,12 @@ standby_flush(int fd, XLogRecPtr upto, TimeLineID timeline)
 		reason = fallback_reason();
 	}
 
-	/* The segment must be synced before drain_note() lets the ring reuse that WAL's space. */
+	/*
+	 * The segment must be synced before drain_record_position() lets the ring reuse that WAL's
+	 * space.
+	 */
 	issue_xlog_fsync(fd, (upto - 1) / wal_segment_size, timeline);
-	drain_note(upto);
+	drain_record_position(upto);
 	if (reason != FALLBACK_NONE)
 		stats_count_commit(reason, began);
 	if (may_activate())
@@ -161,7 +163,7 @@ standby_flush(int fd, XLogRecPtr upto, TimeLineID timeline)
 
 /* The hook's "stream_ended": drain the ring, and deactivate it until the next stream. */
 void
-standby_end_of_stream(void)
+receive_end_of_stream(void)
 {
 	if (stuck_receiver_was_left_behind())
 		return;

@@ -20,8 +20,7 @@
 #include "access/xlogrecovery.h"
 #include "access/xlogutils.h"
 #include "catalog/pg_control.h"
-#include "lifecycle/lifecycle.h"
-#include "live/live.h"
+#include "running/running.h"
 #include "standby/standby.h"
 
 /* changes_only_buffers() for a record of the transaction resource manager. */
@@ -95,9 +94,10 @@ changes_only_buffers(XLogReaderState *record)
  * minRecoveryPoint at any of them.
  */
 void
-replay_before(XLogReaderState *record)
+replay_before_record(XLogReaderState *record)
 {
-	hints_before_replay(record);
-	if (drain_is_due(record->EndRecPtr) && !(reachedConsistency && changes_only_buffers(record)))
+	page_images_before_replay(record);
+	if (drain_standby_is_needed(record->EndRecPtr) &&
+		!(reachedConsistency && changes_only_buffers(record)))
 		drain_standby(record->EndRecPtr);
 }

@@ -12,10 +12,10 @@
 #include "access/xlogreader.h"
 
 /* receive.c */
-extern void standby_flush(int fd, XLogRecPtr upto, TimeLineID timeline);
-extern void standby_end_of_stream(void);
+extern void receive_flush(int fd, XLogRecPtr upto, TimeLineID timeline);
+extern void receive_end_of_stream(void);
 
 /* replay.c */
-extern void replay_before(XLogReaderState *record);
+extern void replay_before_record(XLogReaderState *record);
 
 #endif

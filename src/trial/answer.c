@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "trial/answer.h"
+#include "trial/trial.h"
 #include "utils/guc.h"
 
 /* One of the TRIAL_ settings, or NULL if it was not given. */

@@ -11,8 +11,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_authid.h"
-#include "trial/answer.h"
-#include "trial/parse.h"
+#include "trial/trial.h"
 #include "utils/guc.h"
 #include "utils/varlena.h"
 

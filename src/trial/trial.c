@@ -8,8 +8,8 @@
  * request hooks.  pg_nvwal runs that in a scratch data directory, since it takes the lock file.
  * This file adds the checks that a start makes later, by calling the same functions.
  *
- * A FATAL error means that the server would not start.  A WARNING means that it would, but without
- * its ring or without one of its settings.
+ * A FATAL error means that the server would not start.  A WARNING means that it would, but
+ * without its ring or without one of its settings.
  *
  * Never change to the real data directory here.  At exit the server removes "postmaster.pid" from
  * its working directory, and the real one may belong to a running server.
@@ -28,19 +28,17 @@
 #include "access/xlogrecovery.h"
 #include "common/controldata_utils.h"
 #include "libpq/hba.h"
-#include "lifecycle/lifecycle.h"
 #include "miscadmin.h"
 #include "port/fileops.h"
 #include "port/server.h"
 #include "postmaster/postmaster.h"
 #include "replication/walsender.h"
 #include "ring/ringfile.h"
+#include "running/running.h"
 #include "segment/segcheck.h"
 #include "settings/settings.h"
 #include "storage/ipc.h"
 #include "storage/lock.h"
-#include "trial/answer.h"
-#include "trial/parse.h"
 #include "trial/trial.h"
 
 #define NO_RING_DETAIL "The server would run without a ring, so commits would wait for fsync."
@@ -162,7 +160,7 @@ judge_directory(void)
 	{
 		const char *directory = directory_or_ancestor();
 
-		store_check_environment(settings.medium->store);
+		cache_flush_check_environment(settings.medium->store);
 		if (answer_option(TRIAL_PROBE_DEVICE) != NULL)
 		{
 			wait_for_device(directory);
@@ -263,7 +261,7 @@ trial_judge_settings(void)
 	}
 	answer_set_subject("nvwal.write_method");
 	if (server->has_hook)
-		segcheck_settings(&segment_setup);
+		segcheck_write_method(&segment_setup);
 
 	answer_set_subject("nvwal.directory");
 	inactive_reason = find_inactive_reason();

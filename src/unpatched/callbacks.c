@@ -21,11 +21,9 @@
 #include "access/xact.h"
 #include "catalog/storage.h"
 #include "commit/commit.h"
-#include "lifecycle/lifecycle.h"
 #include "replication/origin.h"
-#include "unpatched/callbacks.h"
-#include "unpatched/placeholder.h"
-#include "unpatched/session_locks.h"
+#include "running/running.h"
+#include "unpatched/unpatched.h"
 #include "utils/memutils.h"
 
 /* An entry of the list of transaction callbacks, which xact.c keeps to itself. */
@@ -77,7 +75,7 @@ needs_hook(void)
 static Fallback
 try_to_use_ring(void)
 {
-	const Fallback reason = deletes_files() ? FALLBACK_CHANGES_FILES : commit_find_obstacle();
+	const Fallback reason = deletes_files() ? FALLBACK_CHANGES_FILES : commit_fallback_reason();
 
 	if (reason != FALLBACK_NONE)
 		return reason;
@@ -103,7 +101,7 @@ make_durable(XLogRecPtr upto)
 	drain_catch_up();
 
 	/* synchronous_standby_names may have been set since, and standbys get only drained WAL. */
-	if (syncrep_is_expected())
+	if (sync_standbys_are_awaited())
 		XLogFlush(upto);
 	commit_persist(upto, true);
 }
@@ -155,7 +153,7 @@ before_commit(XactEvent event, void *arg)
 		commit.began = timer_now();
 		return;
 	}
-	placeholder_show_transaction();
+	placeholder_copy_xids();
 	commit.lxid = compat_lxid(MyProc);
 	commit.synchronous_commit = synchronous_commit;
 	synchronous_commit = SYNCHRONOUS_COMMIT_OFF;

@@ -18,15 +18,15 @@
  */
 #include "postgres.h"
 
-#include "live/live.h"
 #include "port/compat.h"
 #include "port/server.h"
 #include "port/shmem.h"
 #include "port/timer.h"
 #include "postmaster/postmaster.h"
+#include "running/running.h"
 #include "storage/condition_variable.h"
 #include "storage/latch.h"
-#include "unpatched/placeholder.h"
+#include "unpatched/unpatched.h"
 
 /* How long a commit waits for a placeholder before it does without, in milliseconds. */
 #define CLAIM_TIMEOUT_MS 100
@@ -147,7 +147,7 @@ placeholder_claim(void)
  * result depends on which of these stores it sees.
  */
 void
-placeholder_show_transaction(void)
+placeholder_copy_xids(void)
 {
 	PGPROC *proc = my_placeholder->proc;
 
@@ -194,7 +194,7 @@ placeholder_release(void)
  * died.  The command then fails at its next check for interrupts, before it has read a table.
  */
 void
-placeholder_wait_for_current(void)
+placeholder_wait_for_claimed(void)
 {
 	for (int i = 0; i < count; i++)
 	{

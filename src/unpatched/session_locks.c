@@ -31,8 +31,7 @@
 #include "port/shmem.h"
 #include "storage/ipc.h"
 #include "storage/lock.h"
-#include "unpatched/placeholder.h"
-#include "unpatched/session_locks.h"
+#include "unpatched/unpatched.h"
 #include "utils/resowner.h"
 
 #define MAX_LISTED 128
@@ -186,7 +185,7 @@ after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
 	if (!will_unlist_at_exit)
 		on_shmem_exit(unlist_at_exit, 0);
 	will_unlist_at_exit = true;
-	placeholder_wait_for_current();
+	placeholder_wait_for_claimed();
 }
 
 void

@@ -20,23 +20,19 @@
 #include "postgres.h"
 
 #include "access/xlog_internal.h"
-#include "lifecycle/lifecycle.h"
 #include "port/compat.h"
 #include "port/shmem.h"
+#include "running/running.h"
 #include "settings/settings.h"
-#include "start/start.h"
-#include "unpatched/callbacks.h"
-#include "unpatched/placeholder.h"
-#include "unpatched/session_locks.h"
+#include "startup/startup.h"
 #include "unpatched/unpatched.h"
-#include "unpatched/wal_buffers.h"
 
 /* Only the watchdog writes this.  It is shared so that it outlasts a restart of that process. */
 static struct
 {
 	bool has_seen_end_of_recovery;
 	XLogRecPtr checkpoint;	/* the last checkpoint seen in pg_control */
-	pg_atomic_uint32 proof; /* a BufferProof */
+	pg_atomic_uint32 proof; /* a BufferCheckResult */
 } * shared;
 
 static const ControlFileData *control_file;
@@ -50,7 +46,7 @@ static bool callback_runs_last;
 static void
 xlog_redo_wrapper(XLogReaderState *record)
 {
-	hints_before_replay(record);
+	page_images_before_replay(record);
 	core_xlog_redo(record);
 }
 
@@ -98,9 +94,9 @@ obstacle(bool is_primary)
 
 	switch (pg_atomic_read_u32(&shared->proof))
 	{
-		case PROOF_PASSED:
+		case BUFFER_CHECK_PASSED:
 			return NULL;
-		case PROOF_FAILED:
+		case BUFFER_CHECK_FAILED:
 			return "this server's WAL buffers do not match pg_wal";
 		default:
 			return "the watchdog has yet to check the WAL buffers";
@@ -125,9 +121,9 @@ has_new_checkpoint(void)
 static void
 verify_wal_buffers(void)
 {
-	const BufferProof proof = wal_buffers_prove();
+	const BufferCheckResult proof = wal_buffers_verify();
 
-	if (proof == PROOF_FAILED)
+	if (proof == BUFFER_CHECK_FAILED)
 		ereport(WARNING,
 				errmsg("nvwal's ring is not active, because the WAL buffers do not match pg_wal"),
 				errdetail(
@@ -154,7 +150,7 @@ poll_events(void)
 	if (!shared->has_seen_end_of_recovery)
 		startup_recovery_ended(GetWALInsertionTimeLine());
 	shared->has_seen_end_of_recovery = true;
-	if (nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == PROOF_PENDING)
+	if (nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == BUFFER_CHECK_PENDING)
 		verify_wal_buffers();
 
 	/* In this order, so that the drained position covers the checkpoint. */
@@ -162,14 +158,14 @@ poll_events(void)
 	drain_catch_up();
 	if (has_checkpointed)
 		lifecycle_checkpoint();
-	return nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == PROOF_PENDING;
+	return nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == BUFFER_CHECK_PENDING;
 }
 
 const Server unpatched_server = {
 	.install = install,
 	.share = share,
 	.obstacle = obstacle,
-	.await_insertions = wal_buffers_await,
+	.await_insertions = wal_buffers_wait_for_insertions,
 	.read_page = wal_buffers_read_page,
 	.poll_drained = drain_catch_up,
 	.poll_events = poll_events,

@@ -16,7 +16,7 @@
 #include "port/compat.h"
 #include "segment/segread.h"
 #include "storage/shmem.h"
-#include "unpatched/wal_buffers.h"
+#include "unpatched/unpatched.h"
 
 static const char *buffers; /* NULL if they were not found */
 
@@ -46,7 +46,7 @@ wal_buffers_locate(void)
  * insertion that has begun, and has no use for "upto".
  */
 XLogRecPtr
-wal_buffers_await(XLogRecPtr upto)
+wal_buffers_wait_for_insertions(XLogRecPtr upto)
 {
 	const XLogRecPtr reserved = GetXLogInsertEndRecPtr();
 
@@ -84,19 +84,20 @@ wal_buffers_read_page(char *buf, XLogRecPtr lsn, size_t count, TimeLineID timeli
 
 /*
  * Check that we have found the WAL buffers, by flushing the newest page and comparing it with its
- * segment.  Returns PROOF_PENDING if no comparison was possible, and the caller should try again.
+ * segment.  Returns BUFFER_CHECK_PENDING if no comparison was possible, and the caller should try
+ * again.
  */
-BufferProof
-wal_buffers_prove(void)
+BufferCheckResult
+wal_buffers_verify(void)
 {
-	const XLogRecPtr end = wal_buffers_await(InvalidXLogRecPtr);
+	const XLogRecPtr end = wal_buffers_wait_for_insertions(InvalidXLogRecPtr);
 	const size_t count = end % XLOG_BLCKSZ;
 	XLogPageHeaderData header;
 	PGAlignedXLogBlock in_buffer;
 	PGAlignedXLogBlock in_file;
 
 	if (buffers == NULL)
-		return PROOF_FAILED;
+		return BUFFER_CHECK_FAILED;
 
 	/* On an idle server, nothing else would begin the next page. */
 	if (count == 0)
@@ -108,14 +109,14 @@ wal_buffers_prove(void)
 		(void) XLogInsert(RM_XLOG_ID, XLOG_NOOP);
 	}
 	if (count == 0 || !copy_from_buffer(in_buffer.data, end - count, count, &header))
-		return PROOF_PENDING;
+		return BUFFER_CHECK_PENDING;
 
 	XLogFlush(end);
 	if (segread_page(in_file.data, end - count, count, GetWALInsertionTimeLine()) &&
 		memcmp(in_buffer.data, in_file.data, count) == 0)
-		return PROOF_PASSED;
+		return BUFFER_CHECK_PASSED;
 
 	/* A checkpoint may have recycled the segment meanwhile. */
-	return GetRedoRecPtr() / wal_segment_size > end / wal_segment_size ? PROOF_PENDING :
-																		 PROOF_FAILED;
+	return GetRedoRecPtr() / wal_segment_size > end / wal_segment_size ? BUFFER_CHECK_PENDING :
+																		 BUFFER_CHECK_FAILED;
 }

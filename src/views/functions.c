@@ -16,15 +16,14 @@
 
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
-#include "lifecycle/lifecycle.h"
-#include "live/live.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "port/compat.h"
 #include "port/server.h"
 #include "postmaster/bgworker.h"
+#include "running/running.h"
 #include "settings/settings.h"
-#include "start/start.h"
+#include "startup/startup.h"
 #include "stats/stats.h"
 #include "utils/acl.h"
 #include "utils/backend_status.h"
@@ -258,7 +257,7 @@ static const char *
 waiting_reason(void)
 {
 	bool is_primary = !RecoveryInProgress();
-	const char *obstacle = lifecycle_obstacle(is_primary);
+	const char *obstacle = lifecycle_inactive_reason(is_primary);
 
 	if (obstacle != NULL)
 		return obstacle;
@@ -395,7 +394,7 @@ nvwal_get_used(PG_FUNCTION_ARGS)
 	XLogRecPtr end;
 
 	require_preload();
-	if (!ring_is_bound())
+	if (!ring_may_have_marker())
 		PG_RETURN_INT64(0);
 	drained = drain_position();
 	if (ring->writer->used != NULL)
@@ -423,10 +422,10 @@ nvwal_drain(PG_FUNCTION_ARGS)
 	if (!RecoveryInProgress())
 	{
 		lsn = GetXLogInsertEndRecPtr();
-		drain_wait(lsn);
+		drain_request_wait(lsn);
 		PG_RETURN_LSN(lsn);
 	}
-	drain_wait(pg_atomic_read_u64(&nvwal_shared->positions.persisted));
+	drain_request_wait(pg_atomic_read_u64(&nvwal_shared->positions.persisted));
 	lsn = pg_atomic_read_u64(&nvwal_shared->positions.drained);
 	PG_RETURN_LSN(lsn != InvalidXLogRecPtr ? lsn : GetXLogReplayRecPtr(NULL));
 }

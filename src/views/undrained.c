@@ -14,9 +14,9 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "access/xlogreader.h"
-#include "lifecycle/lifecycle.h"
 #include "miscadmin.h"
 #include "port/server.h"
+#include "running/running.h"
 #include "views/undrained.h"
 
 typedef struct UndrainedRange
@@ -66,7 +66,7 @@ undrained_count(void)
 
 	range.drained = drain_position();
 	range.persisted = pg_atomic_read_u64(&nvwal_shared->positions.persisted);
-	if (!ring_is_bound() || range.persisted <= range.drained)
+	if (!ring_may_have_marker() || range.persisted <= range.drained)
 		return result;
 
 	/*

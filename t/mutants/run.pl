@@ -16,8 +16,8 @@ use List::Util    qw(sample);
 
 my $calls = join '|', qw(
   fsync fdatasync pg_fdatasync issue_xlog_fsync sync_file sync_directory sync_segment
-  pmem_flush pmem_drain pmem_msync store_flush store_fence flush_data persist_word
-  ring_drained nvwal_ring.writer->drained drain_note drain_received drain_received_upto drain_standby drain_wait
+  pmem_flush pmem_drain pmem_msync cache_flush_range cache_flush_fence flush_data persist_word
+  persist_advance_start nvwal_ring.writer->drained drain_record_position drain_received drain_received_upto drain_standby drain_request_wait
   XLogFlush XLogSyncOpenFile WalProvider->flushed WalProvider->sync_received
   WalProvider->flush_received);
 
@@ -32,23 +32,23 @@ my %tests_for = (
 	'src/ring/flat/staged.c' => ['304'],
 	'src/commit/commit.c' => [ '514', '512', '511', '309' ],
 	'src/commit/visibility.c' => [ '514', '512' ],
-	'src/lost/repair.c' => [ '208', '509', '207' ],
+	'src/startup/repair.c' => [ '208', '509', '207' ],
 	'src/standby/replay.c' => ['507'],
 	'src/ring/filesystem.c' => ['310'],
 	'src/recovery/note.c' => [ '207', '208' ],
 	'src/recovery/marker.c' => [ '207', '208', '114', '306' ],
 	'src/recovery/restore.c' => [ '207', '208' ],
-	'src/lifecycle/drain_request.c' => ['518'],
-	'src/lifecycle/stuck_receiver.c' => ['714'],
+	'src/running/drain_request.c' => ['518'],
+	'src/running/stuck_receiver.c' => ['714'],
 	'src/unpatched/callbacks.c' => ['003'],
 	'src/views/functions.c' => ['207'],
-	'src/start/replay_end.c' => ['609'],
+	'src/startup/replay_end.c' => ['609'],
 	'src/pg_nvwal/measure.c' => ['208'],
 	map({ $_ => [ '207', '507', '301' ] } @series),
 	'patches/4-standby.patch' => [ '907', '207', '507' ],
 	'patches/6-two-phase.patch' => [ '907', '207' ],
-	'src/lifecycle/drain.c' => [ '207', '206' ],
-	'src/lifecycle/lifecycle.c' => [ '207', '206' ]);
+	'src/running/drain.c' => [ '207', '206' ],
+	'src/running/lifecycle.c' => [ '207', '206' ]);
 my @default_tests = ('207');
 
 # Fewer than this means that the search has lost sight of some code.
@@ -58,7 +58,7 @@ my $at_least = 100;
 # and perhaps a test of their own.
 my @rewrites = (
 	[
-		'src/lifecycle/lifecycle.c', 'no drain before the marker goes',
+		'src/running/lifecycle.c', 'no drain before the marker goes',
 		qr/(?<=\t)drain_inserted\(\)/, '(void) 0',
 		'206'
 	],
@@ -88,21 +88,21 @@ my @rewrites = (
 	[
 		'src/ring/block/write.c',
 		'reusing the place of a stalled write',
-		qr/keep_until\(log, slot, FOR_EVER\)/,
-		'keep_until(log, slot, slot->frame.to)',
+		qr/reserve_space_until\(log, slot, NEVER_REACHED\)/,
+		'reserve_space_until(log, slot, slot->frame.to)',
 		'307'
 	],
 	[
 		'src/ring/block/write.c',
 		'overwriting undrained frames',
 		qr/needed_until\[plan->first_unit \+ i\] > drained/,
-		'needed_until[plan->first_unit + i] == FOR_EVER',
+		'needed_until[plan->first_unit + i] == NEVER_REACHED',
 		'307'
 	],
 	[
 		'src/ring/block/write.c',
 		'no frame at an activation',
-		qr/write_frame\(&log->device, &log->newest.*own_unit\)/,
+		qr/write_frame\(&log->device, &log->newest.*unit_buffer\)/,
 		'true', '307'
 	],
 	[
@@ -145,7 +145,7 @@ my @rewrites = (
 	[
 		'src/ring/block/write.c',
 		'a late write that counts',
-		qr/ \|\| !is_usable\(ring\)(?=\)\n\t\tkeep)/,
+		qr/ \|\| !is_usable\(ring\)(?=\)\n\t\treserve)/,
 		'', '711'
 	],
 	[
@@ -170,7 +170,7 @@ my @rewrites = (
 		qr/drain_inserted\(\)/, '0', '514'
 	],
 	[
-		'src/live/health.c',
+		'src/running/health.c',
 		'renewing with writes in flight',
 		qr/health.stalled_from\) != 0/,
 		'health.stalled_from) == 1',
@@ -179,37 +179,36 @@ my @rewrites = (
 	[
 		'src/commit/commit.c',
 		'no drain after a failed write',
-		qr/lifecycle_note_failed_write\(\)/,
-		'(void) 0',
-		'710'
+		qr/lifecycle_handle_failed_write\(\)/,
+		'(void) 0', '710'
 	],
 	[
 		'src/standby/receive.c',
 		"no drain after a standby's failed write",
-		qr/lifecycle_note_failed_write\(\)/,
+		qr/lifecycle_handle_failed_write\(\)/,
 		'(void) 0', '711'
 	],
 	[
-		'src/lifecycle/lifecycle.c', 'no note that the ring is spent',
+		'src/running/lifecycle.c', 'no note that the ring is spent',
 		qr/\bnote_spent\(\S+\)/, '(void) 0',
 		'306'
 	],
 	[
-		'src/lifecycle/page_images.c',
+		'src/running/page_images.c',
 		'no drain before page images stop',
 		qr/lifecycle_images_off\(true\)/,
 		'(void) 0',
 		'111'
 	],
 	[
-		'src/lifecycle/page_images.c',
+		'src/running/page_images.c',
 		'a ring before a checkpoint with page images',
 		qr/(?<=from = )pg_atomic_read_u64\(&images->from\)/,
 		'PG_UINT64_MAX',
 		'111'
 	],
 	[
-		'src/lifecycle/watchdog.c',
+		'src/running/watchdog.c',
 		'a smart stop that keeps the ring',
 		qr/watchdog_sees_stop\(\)(?=\))/,
 		'false',
@@ -235,13 +234,13 @@ my @rewrites = (
 		'513'
 	],
 	[
-		'src/lost/repair.c',
+		'src/startup/repair.c',
 		'commits below a position that was handed out',
 		qr/(?<=\t)fill_wal\(loss.end_of_wal\)/,
 		'fill_wal(0)', '514'
 	],
 	[
-		'src/lifecycle/lifecycle.c', 'no record that commits waited',
+		'src/running/lifecycle.c', 'no record that commits waited',
 		qr/marker_add\(MARKER_WAITED\)/, 'true',
 		'110'
 	],
@@ -266,11 +265,11 @@ my @rewrites = (
 	[
 		'src/commit/visibility.c',
 		'no record that a standby got undrained WAL',
-		qr/lifecycle_note_waiting\(\)/,
+		qr/lifecycle_record_standby_wait\(\)/,
 		'true', '518'
 	],
 	[
-		'src/lifecycle/watchdog.c',
+		'src/running/watchdog.c',
 		'no record of how far the ring is written',
 		qr/lifecycle_record_written\(\)/,
 		'(void) 0', '114'
@@ -295,7 +294,7 @@ my @rewrites = (
 		'false', '609'
 	],
 	[
-		'src/start/replay_end.c',
+		'src/startup/replay_end.c',
 		'earlier segments that are not archived',
 		qr/archive_replayed_segments\(end, timeline\)/,
 		'if (0) archive_replayed_segments(end, timeline)',
@@ -308,15 +307,12 @@ my @rewrites = (
 	],
 	[
 		'src/unpatched/callbacks.c', 'an empty placeholder',
-		qr/placeholder_show_transaction\(\)/, '(void) 0',
+		qr/placeholder_copy_xids\(\)/, '(void) 0',
 		'003'
 	],
 	[
-		'src/unpatched/callbacks.c',
-		'an empty placeholder, and a power cut',
-		qr/placeholder_show_transaction\(\)/,
-		'(void) 0',
-		'007'
+		'src/unpatched/callbacks.c', 'an empty placeholder, and a power cut',
+		qr/placeholder_copy_xids\(\)/, '(void) 0', '007'
 	],
 	[
 		'src/unpatched/callbacks.c',
@@ -351,23 +347,23 @@ my @rewrites = (
 		'true', '210'
 	],
 	[
-		'src/live/make_ring.c',
+		'src/running/ring_setup.c',
 		'a new ring that is not locked',
-		qr/ringlock_hold\(file->fd\)/,
-		'ringlock_hold(fileno(fopen(file->path, "r")))',
+		qr/ring_lock_hold\(file->fd\)/,
+		'ring_lock_hold(fileno(fopen(file->path, "r")))',
 		'210'
 	],
 	[
-		'src/live/next_ring.c',
+		'src/running/replacement.c',
 		'a cancelled errand that removes the next ring',
 		qr/(?<=\(void\) unlink\()file.path/,
 		'shared->file.path',
 		'210'
 	],
 	[
-		'src/lifecycle/lifecycle.c',
+		'src/running/lifecycle.c',
 		'a ring that is replaced undrained',
-		qr/unbind_ring\(STATE_NO_RING\)/,
+		qr/deactivate_locked\(STATE_NO_RING\)/,
 		'set_state(STATE_NO_RING)',
 		'715'
 	],
@@ -391,8 +387,8 @@ my @rewrites = (
 		] } [ 'src/ring/create.c', '207' ],
 		[ 'src/ring/ringfile.c', '207' ],
 		[ 'src/recovery/unused_rings.c', '306' ],
-		[ 'src/live/new_ring.c', '306' ],
-		[ 'src/live/next_ring.c', '306' ]),
+		[ 'src/running/first_ring.c', '306' ],
+		[ 'src/running/replacement.c', '306' ]),
 	[
 		'src/standby/receive.c',
 		'closing a segment unsynced',

@@ -22,7 +22,7 @@ main(int argc, char **argv)
 	for (int i = 0; argc == 5 && i < 100; i++)
 	{
 		measure(&pg_wal, argv[i == 0 ? 1 : 2]);
-		if (pace_takes_bulk(&pace, pg_wal))
+		if (pace_use_ring_for_bulk(&pace, pg_wal))
 			measure(&pace.speed, argv[taken++ == 0 ? 3 : 4]);
 	}
 	printf("%d", taken);

@@ -55,7 +55,7 @@ store(const char *path, const void *bytes, size_t count)
 static void
 mend_checksums(Files *files)
 {
-	files->ring.header.crc = ring_header_crc(&files->ring.header);
+	files->ring.header.crc = header_compute_crc(&files->ring.header);
 	INIT_CRC32C(files->marker.crc);
 	COMP_CRC32C(files->marker.crc, &files->marker, offsetof(Marker, crc));
 	FIN_CRC32C(files->marker.crc);

@@ -45,21 +45,21 @@ mend_checksums(void)
 {
 	FrameFileHeader *header = (FrameFileHeader *) bytes;
 
-	header->ring.crc = ring_header_crc(&header->ring);
-	header->crc = frame_file_header_crc(header);
+	header->ring.crc = header_compute_crc(&header->ring);
+	header->crc = layout_file_header_crc(header);
 	for (int copy = 0; copy < 2; copy++)
 	{
 		FrameState *state = (FrameState *) (bytes + FRAME_STATE_OFFSET(copy));
 
-		state->crc = frame_state_crc(state);
+		state->crc = layout_state_crc(state);
 	}
 	for (size_t unit = UNITS; unit-- > 0;)
 	{
 		Frame *frame = frame_at(bytes, unit);
 
 		if (frame->to - frame->from <= (size_t) (bytes + FILE_SIZE - (char *) (frame + 1)))
-			frame->wal_crc = frame_wal_crc(frame);
-		frame->crc = frame_crc(frame, header->seed);
+			frame->wal_crc = layout_wal_crc(frame);
+		frame->crc = layout_frame_crc(frame, header->seed);
 	}
 }
 
@@ -77,7 +77,7 @@ check_pieces(RingFile *file, bool is_forged)
 		bool is_found = is_forged;
 
 		if (piece->from < last || piece->from >= piece->to || piece->to > file->end ||
-			count > sizeof(wal) || !ringfile_overlay(file, piece->from, wal, count))
+			count > sizeof(wal) || !contents_overlay(file, piece->from, wal, count))
 			abort();
 		last = piece->to;
 		for (size_t unit = 0; unit < UNITS && !is_found; unit++)
@@ -111,7 +111,7 @@ check_overlap(void)
 	old->to = old->from + FRAME_MIN_UNIT;
 	mend_checksums();
 	ringfile_open(&file, "ring");
-	ringfile_lock(&file, false);
+	contents_lock_and_read(&file, false);
 	if (file.condition != RING_OK || file.end != frame_at(intact, newest)->to)
 		abort();
 	ringfile_close(&file);
@@ -156,7 +156,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	bytes_read = most_memory = 0;
 	memory = __sanitizer_get_current_allocated_bytes();
 	ringfile_open(&file, "ring");
-	ringfile_lock(&file, false);
+	contents_lock_and_read(&file, false);
 	if (bytes_read > FILE_SIZE || most_memory > memory + RING_MIN_SIZE ||
 		(size == 0 && file.piece_count < 100))
 		abort();

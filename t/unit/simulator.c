@@ -52,7 +52,7 @@ check_crash_image(void)
 	memcpy(&end, image + RING_END_OFFSET, sizeof(end));
 	images_left--;
 
-	require(header.crc == ring_header_crc(&header), "the header is whole");
+	require(header.crc == header_compute_crc(&header), "the header is whole");
 	if (!marker)
 	{
 		require(start >= end, "a ring without a marker is empty");
@@ -187,7 +187,7 @@ main(int argc, char **argv)
 	long images;
 
 	require(argc == 5, "usage: simulator mapped|staged dax|msync SEED IMAGES");
-	header.crc = ring_header_crc(&header);
+	header.crc = header_compute_crc(&header);
 	memcpy(cache, &header, sizeof(header));
 	memcpy(medium.bytes, cache, FILE_SIZE);
 

@@ -78,9 +78,9 @@ check_wal(RingFile *file)
 	XLogRecPtr from = InvalidXLogRecPtr;
 	XLogRecPtr to;
 
-	for (; ringfile_next_range(file, &from, &to); from = to)
+	for (; contents_next_range(file, &from, &to); from = to)
 	{
-		require(to <= reserved && ringfile_overlay(file, from, wal, to - from), "pieces are read");
+		require(to <= reserved && contents_overlay(file, from, wal, to - from), "pieces are read");
 		for (XLogRecPtr lsn = from; lsn < to; lsn++)
 			require(wal[lsn - from] == wal_byte(lsn), "no bad byte is applied");
 		if (from <= reach)
@@ -103,18 +103,18 @@ check_crash_image(void)
 	for (int i = 0, first = (int) pick(MAX_UNSURE); i < unsure_count; i++)
 		tear(unsure[(first + i) % unsure_count]);
 	ringfile_open(&file, made.path);
-	ringfile_lock(&file, false);
+	contents_lock_and_read(&file, false);
 	if (marker)
 	{
 		require(file.condition == RING_OK, file.problem);
 		require(file.header.timeline == timeline, "a marker's ring has the timeline");
 		require(file.start <= synced, "every byte below start is in pg_wal");
-		require(!ringfile_predates(&file, reached, redo, redo),
+		require(!contents_is_old_copy(&file, reached, redo, redo),
 				"the ring is not taken for an old copy");
 		check_wal(&file);
 	}
 	else
-		require(spent || ringfile_is_empty(&file), "a ring without a marker is empty or spent");
+		require(spent || contents_is_empty(&file), "a ring without a marker is empty or spent");
 	ringfile_close(&file);
 
 	for (int i = 0; i < unsure_count; i++)
@@ -286,7 +286,7 @@ now(void)
 {
 	static uint64 time;
 
-	return time += pick(pick(300) == 0 ? 2 * RING_PATIENCE : 100000);
+	return time += pick(pick(300) == 0 ? 2 * RING_STALL_TIMEOUT_NS : 100000);
 }
 
 static const RingHost host = {.await = await,
@@ -433,13 +433,13 @@ main(int argc, char **argv)
 
 	require(argc == 4, "usage: torn DIRECTORY SEED IMAGES");
 	pg_prng_seed(&prng, strtoull(argv[2], NULL, 10));
-	ring.writer = &framed_writer;
+	ring.writer = &block_writer;
 	ring.host = &host;
 	ring.health = &health;
 	ring.size = header.size;
 	ring.shared = calloc(1, ring.writer->shared_size);
 	active = false;
-	ringfile_create(&made, argv[1], &header, &ring, false);
+	create_ring_file(&made, argv[1], &header, &ring, false);
 	ring.writer->adopt(&ring);
 	is_made = true;
 	while (images < strtol(argv[3], NULL, 10))

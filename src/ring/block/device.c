@@ -123,8 +123,8 @@ device_format(Device *device, int fd, const char *path, const RingHeader *header
 	if (!get_file_identity(fd, &device->identity) ||
 		getentropy(&file_header->seed, sizeof(file_header->seed)) != 0)
 		return false;
-	file_header->crc = frame_file_header_crc(file_header);
-	if (!ring_fill_file(fd, file_header, sizeof(*file_header),
+	file_header->crc = layout_file_header_crc(file_header);
+	if (!fill_ring_file(fd, file_header, sizeof(*file_header),
 						FRAME_DATA_OFFSET + (off_t) header->size))
 		return false;
 

@@ -25,31 +25,31 @@ checksum(uint64 seed, const void *bytes, size_t count)
 }
 
 pg_crc32c
-frame_file_header_crc(const FrameFileHeader *header)
+layout_file_header_crc(const FrameFileHeader *header)
 {
 	return checksum(0, header, offsetof(FrameFileHeader, crc));
 }
 
 pg_crc32c
-frame_state_crc(const FrameState *state)
+layout_state_crc(const FrameState *state)
 {
 	return checksum(0, state, offsetof(FrameState, crc));
 }
 
 bool
-frame_state_is_valid(const FrameState *state)
+layout_state_is_valid(const FrameState *state)
 {
-	return state->magic == FRAME_STATE_MAGIC && EQ_CRC32C(state->crc, frame_state_crc(state));
+	return state->magic == FRAME_STATE_MAGIC && EQ_CRC32C(state->crc, layout_state_crc(state));
 }
 
 pg_crc32c
-frame_crc(const Frame *frame, uint64 seed)
+layout_frame_crc(const Frame *frame, uint64 seed)
 {
 	return checksum(seed, frame, offsetof(Frame, crc));
 }
 
 pg_crc32c
-frame_wal_crc(const Frame *frame)
+layout_wal_crc(const Frame *frame)
 {
 	return checksum(0, frame + 1, frame->to - frame->from);
 }

@@ -74,10 +74,10 @@ frame_length(uint32 unit, XLogRecPtr from, XLogRecPtr to)
 	return TYPEALIGN64(unit, sizeof(Frame) + (to - from));
 }
 
-extern pg_crc32c frame_file_header_crc(const FrameFileHeader *header);
-extern pg_crc32c frame_state_crc(const FrameState *state);
-extern bool frame_state_is_valid(const FrameState *state);
-extern pg_crc32c frame_crc(const Frame *frame, uint64 seed);
-extern pg_crc32c frame_wal_crc(const Frame *frame);
+extern pg_crc32c layout_file_header_crc(const FrameFileHeader *header);
+extern pg_crc32c layout_state_crc(const FrameState *state);
+extern bool layout_state_is_valid(const FrameState *state);
+extern pg_crc32c layout_frame_crc(const Frame *frame, uint64 seed);
+extern pg_crc32c layout_wal_crc(const Frame *frame);
 
 #endif

@@ -52,7 +52,7 @@
 
 /* Note that a commit has found another in progress. */
 void
-pace_note_company(Pace *pace)
+pace_note_concurrent_commit(Pace *pace)
 {
 	pace->concurrent_writes_left = CONCURRENCY_MEMORY_WRITES;
 }
@@ -103,7 +103,7 @@ pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes)
 
 /* Is it cheap to write these bytes again?  It is if that takes no longer than a small write. */
 bool
-pace_may_repeat(const Pace *pace, uint64 bytes)
+pace_rewrite_is_cheap(const Pace *pace, uint64 bytes)
 {
 	return bytes <= SMALL_BYTES || (double) bytes * pace->speed.bulk <= pace->speed.small;
 }
@@ -113,7 +113,7 @@ pace_may_repeat(const Pace *pace, uint64 bytes)
  * pg_wal?  Also true until both devices have been measured.
  */
 bool
-pace_takes_bulk(Pace *pace, DeviceSpeed pg_wal)
+pace_use_ring_for_bulk(Pace *pace, DeviceSpeed pg_wal)
 {
 	bool is_low_latency = pace->speed.small > 0 &&
 						  pace->speed.small * LOW_LATENCY_SPEEDUP < pg_wal.small;

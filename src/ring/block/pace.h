@@ -20,12 +20,12 @@ typedef struct Pace
 	uint32 declined; /* counts the commits that were sent to pg_wal for their size */
 } Pace;
 
-extern void pace_note_company(Pace *pace);
+extern void pace_note_concurrent_commit(Pace *pace);
 extern void pace_note_write(Pace *pace);
 extern bool pace_should_yield(const Pace *pace);
 extern void pace_note_yield(Pace *pace, uint64 time, uint64 joined);
 extern void pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes);
-extern bool pace_may_repeat(const Pace *pace, uint64 bytes);
-extern bool pace_takes_bulk(Pace *pace, DeviceSpeed pg_wal);
+extern bool pace_rewrite_is_cheap(const Pace *pace, uint64 bytes);
+extern bool pace_use_ring_for_bulk(Pace *pace, DeviceSpeed pg_wal);
 
 #endif

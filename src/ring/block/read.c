@@ -46,7 +46,7 @@ read_state(const RingFile *file)
 		FrameState state;
 
 		if (read_at(file->fd, &state, sizeof(state), FRAME_STATE_OFFSET(copy)) == sizeof(state) &&
-			frame_state_is_valid(&state) && state.sequence >= newest.sequence)
+			layout_state_is_valid(&state) && state.sequence >= newest.sequence)
 			newest = state;
 	}
 	return newest;
@@ -60,7 +60,7 @@ read_header(FrameScan *scan)
 
 	if (!ringfile_read_bytes(scan->file, &scan->header, sizeof(*header), 0))
 		return false;
-	if (EQ_CRC32C(header->crc, frame_file_header_crc(header)) && header->unit >= FRAME_MIN_UNIT &&
+	if (EQ_CRC32C(header->crc, layout_file_header_crc(header)) && header->unit >= FRAME_MIN_UNIT &&
 		header->unit <= FRAME_MAX_UNIT && (header->unit & (header->unit - 1)) == 0 &&
 		header->ring.size % header->unit == 0)
 		return true;
@@ -102,7 +102,8 @@ frame_is_valid(FrameScan *scan, const Frame *frame, uint64 at)
 {
 	uint64 size = scan->file->header.size;
 
-	if (frame->generation == 0 || !EQ_CRC32C(frame->crc, frame_crc(frame, scan->header.seed)) ||
+	if (frame->generation == 0 ||
+		!EQ_CRC32C(frame->crc, layout_frame_crc(frame, scan->header.seed)) ||
 		frame->from > frame->to ||
 		frame->to - frame->from > Min(frame_max_length(size), size - at) - sizeof(Frame))
 		return false;
@@ -110,7 +111,7 @@ frame_is_valid(FrameScan *scan, const Frame *frame, uint64 at)
 		(frame->generation != scan->state.generation || frame->timeline != scan->state.timeline))
 		return false;
 	scan->checked += frame->to - frame->from;
-	return EQ_CRC32C(frame->wal_crc, frame_wal_crc(frame));
+	return EQ_CRC32C(frame->wal_crc, layout_wal_crc(frame));
 }
 
 /* List each valid frame as a piece, and advance the file's start and end to match. */
@@ -215,7 +216,7 @@ make_empty(const RingFile *file, XLogRecPtr lsn)
 	for (int copy = 0; copy < 2; copy++)
 	{
 		state.sequence++;
-		state.crc = frame_state_crc(&state);
+		state.crc = layout_state_crc(&state);
 		if (!ringfile_write_durably(file, &state, sizeof(state),
 									FRAME_STATE_OFFSET(state.sequence % 2)))
 			return false;
@@ -232,7 +233,7 @@ may_hold_wal(const RingFile *file)
 	return state.magic != 0 && !state.sealed;
 }
 
-const RingFormat frames_format = {
+const RingFormat block_format = {
 	.read = read_ring,
 	.empty = make_empty,
 	.may_hold_wal = may_hold_wal,

@@ -10,6 +10,6 @@
 
 #include "ring/format.h"
 
-extern const RingFormat frames_format;
+extern const RingFormat block_format;
 
 #endif

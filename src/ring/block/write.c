@@ -32,11 +32,11 @@
  * that buffer or gate, and the result of the write is ignored.  A leader copies the file's
  * identity when it issues its frame, so a late write cannot land in a newer file.
  *
- * Locking: the host's lock protects FrameLog, with these exceptions.  A slot's buffer belongs to
- * its leader.  renew() runs when no write is in flight, and takes no lock.  Nor do record_start()
- * and is_intact(), which use only the device and the state, and which the caller serializes.  The
- * lock is never held during I/O.  It is held in close_gate(), which may have to wait for the
- * slot's previous leader to open the gate.  That leader needs no lock to do so.
+ * Locking: the host's lock protects BlockWriterState, with these exceptions.  A slot's buffer
+ * belongs to its leader.  renew() runs when no write is in flight, and takes no lock.  Nor do
+ * record_start() and is_intact(), which use only the device and the state, and which the caller
+ * serializes.  The lock is never held during I/O.  It is held in close_gate(), which may have to
+ * wait for the slot's previous leader to open the gate.  That leader needs no lock to do so.
  *
  *-------------------------------------------------------------------------
  */
@@ -48,7 +48,7 @@
 #include "ring/block/write.h"
 
 #define NO_SLOT (-1)
-#define FOR_EVER PG_UINT64_MAX
+#define NEVER_REACHED PG_UINT64_MAX
 
 /* One write of a frame.  Each slot also has a gate and a buffer, with the same index. */
 typedef struct WriteSlot
@@ -63,7 +63,7 @@ typedef struct WriteSlot
 } WriteSlot;
 
 /* The writer's state in shared memory. */
-typedef struct FrameLog
+typedef struct BlockWriterState
 {
 	Device device;
 	Device next_device; /* formatted, but not adopted yet */
@@ -87,15 +87,15 @@ typedef struct FrameLog
 
 	/* The slots' buffers, with room to align them.  A small ring touches only part of each. */
 	char buffers[RING_MAX_WRITES * FRAME_MAX_LENGTH + FRAME_MIN_UNIT];
-} FrameLog;
+} BlockWriterState;
 
 /* This process's aligned buffer for reading or writing a single unit. */
-static char own_unit[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
+static char unit_buffer[FRAME_MAX_UNIT] pg_attribute_aligned(FRAME_MIN_UNIT);
 
 static const Device *
 ring_device(const Ring *ring)
 {
-	return &((FrameLog *) ring->shared)->device;
+	return &((BlockWriterState *) ring->shared)->device;
 }
 
 static uint32
@@ -113,7 +113,7 @@ frame_size_limit(const Ring *ring)
 static Frame *
 slot_buffer(const Ring *ring, int slot)
 {
-	char *first = ((FrameLog *) ring->shared)->buffers;
+	char *first = ((BlockWriterState *) ring->shared)->buffers;
 
 	first += TYPEALIGN(FRAME_MIN_UNIT, first) - (uintptr_t) first;
 	return (Frame *) (first + slot * FRAME_MAX_LENGTH);
@@ -123,7 +123,7 @@ slot_buffer(const Ring *ring, int slot)
 static bool
 open_ring(Ring *ring, int fd, const char *path, const RingHeader *header)
 {
-	return device_format(&((FrameLog *) ring->shared)->next_device, fd, path, header);
+	return device_format(&((BlockWriterState *) ring->shared)->next_device, fd, path, header);
 }
 
 static void
@@ -136,7 +136,7 @@ close_ring(Ring *ring)
 static void
 adopt(const Ring *ring)
 {
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 
 	ring->host->lock(true);
 	for (WriteSlot *slot = log->slots; slot < log->slots + RING_MAX_WRITES; slot++)
@@ -161,17 +161,17 @@ adopt(const Ring *ring)
  * the next write goes to the same copy, and the good one stays intact.
  */
 static bool
-write_state(FrameLog *log)
+write_state(BlockWriterState *log)
 {
 	const uint32 unit = log->device.header.unit;
 	FrameState state = log->state;
 
 	state.magic = FRAME_STATE_MAGIC;
 	state.sequence++;
-	state.crc = frame_state_crc(&state);
-	memset(own_unit, 0, unit);
-	memcpy(own_unit, &state, sizeof(state));
-	if (!device_write(&log->device, own_unit, unit, FRAME_STATE_OFFSET(state.sequence % 2)))
+	state.crc = layout_state_crc(&state);
+	memset(unit_buffer, 0, unit);
+	memcpy(unit_buffer, &state, sizeof(state));
+	if (!device_write(&log->device, unit_buffer, unit, FRAME_STATE_OFFSET(state.sequence % 2)))
 		return false;
 	log->state.sequence = state.sequence;
 	return true;
@@ -179,7 +179,7 @@ write_state(FrameLog *log)
 
 /* Write both copies of the state, for a change that must survive damage to either. */
 static bool
-write_both_states(FrameLog *log)
+write_both_states(BlockWriterState *log)
 {
 	for (int copy = 0; copy < 2; copy++)
 		if (!write_state(log))
@@ -207,7 +207,7 @@ frame_end(const Ring *ring, XLogRecPtr upto)
 static RingOutcome
 plan_frame(const Ring *ring, XLogRecPtr upto, WriteSlot *plan)
 {
-	const FrameLog *log = ring->shared;
+	const BlockWriterState *log = ring->shared;
 	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
 	XLogRecPtr from = Min(ring_durable_upto(ring), upto);
 	uint64 length = frame_length(log->device.header.unit, from, upto);
@@ -230,7 +230,7 @@ plan_frame(const Ring *ring, XLogRecPtr upto, WriteSlot *plan)
 
 /* Forbid overwriting the slot's part of the file until WAL is drained up to "drained". */
 static void
-keep_until(FrameLog *log, const WriteSlot *slot, XLogRecPtr drained)
+reserve_space_until(BlockWriterState *log, const WriteSlot *slot, XLogRecPtr drained)
 {
 	for (uint32 i = 0; i < slot->units; i++)
 		log->needed_until[slot->first_unit + i] = drained;
@@ -244,15 +244,15 @@ keep_until(FrameLog *log, const WriteSlot *slot, XLogRecPtr drained)
 static void
 begin_write(const Ring *ring, WriteSlot *slot)
 {
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 
-	keep_until(log, slot, FOR_EVER);
+	reserve_space_until(log, slot, NEVER_REACHED);
 	log->next_unit = slot->first_unit + slot->units;
 	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
 		log->slots[i].ran_alone = false;
 	slot->ran_alone = log->in_flight++ == 0;
 	slot->in_flight = true;
-	slot->stalled_from = ring->host->now() + RING_PATIENCE;
+	slot->stalled_from = ring->host->now() + RING_STALL_TIMEOUT_NS;
 	if (slot->ran_alone)
 		pg_atomic_write_u64(&ring->health->stalled_from, slot->stalled_from);
 }
@@ -268,8 +268,8 @@ write_frame(const Device *device, const WriteSlot *slot, Frame *frame)
 	size_t used = sizeof(Frame) + (slot->frame.to - slot->frame.from);
 
 	*frame = slot->frame;
-	frame->wal_crc = frame_wal_crc(frame);
-	frame->crc = frame_crc(frame, device->header.seed);
+	frame->wal_crc = layout_wal_crc(frame);
+	frame->crc = layout_frame_crc(frame, device->header.seed);
 	memset((char *) frame + used, 0, length - used);
 	return device_write(device, (char *) frame, length,
 						FRAME_DATA_OFFSET + (off_t) slot->first_unit * device->header.unit);
@@ -282,8 +282,8 @@ write_frame(const Device *device, const WriteSlot *slot, Frame *frame)
 static void
 update_stall_deadline(const Ring *ring)
 {
-	const FrameLog *log = ring->shared;
-	uint64 first = log->in_flight > 0 ? FOR_EVER : 0;
+	const BlockWriterState *log = ring->shared;
+	uint64 first = log->in_flight > 0 ? NEVER_REACHED : 0;
 
 	if (log->in_flight > 0 && ring_is_stalled(ring))
 		return;
@@ -307,7 +307,7 @@ is_usable(const Ring *ring)
 static RingOutcome
 check_ring_available(const Ring *ring)
 {
-	const FrameLog *log = ring->shared;
+	const BlockWriterState *log = ring->shared;
 
 	if (!is_usable(ring))
 		return RING_DECLINED;
@@ -323,7 +323,7 @@ check_ring_available(const Ring *ring)
 static uint64
 retire(const Ring *ring, WriteSlot *slot, bool written, int error)
 {
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 	XLogRecPtr before = ring_durable_upto(ring);
 	uint64 newly_durable = 0;
 
@@ -340,13 +340,13 @@ retire(const Ring *ring, WriteSlot *slot, bool written, int error)
 	slot->in_flight = false;
 	log->in_flight--;
 	if (!written || !is_usable(ring))
-		keep_until(log, slot, InvalidXLogRecPtr);
+		reserve_space_until(log, slot, InvalidXLogRecPtr);
 	else if (slot->frame.to < log->newest.frame.to)
-		keep_until(log, slot, slot->frame.to);
+		reserve_space_until(log, slot, slot->frame.to);
 	else
 	{
 		/* This frame becomes the newest, and stays reserved.  Release the previous one. */
-		keep_until(log, &log->newest, log->newest.frame.to);
+		reserve_space_until(log, &log->newest, log->newest.frame.to);
 		log->newest = *slot;
 		pg_atomic_monotonic_advance_u64(&ring->positions->persisted, slot->frame.to);
 		newly_durable = slot->frame.to - Min(before, slot->frame.to);
@@ -366,7 +366,7 @@ retire(const Ring *ring, WriteSlot *slot, bool written, int error)
  * NO_SLOT.  With InvalidXLogRecPtr, that is the oldest write.  The caller holds the lock.
  */
 static int
-find_write_covering(const FrameLog *log, XLogRecPtr upto)
+find_write_covering(const BlockWriterState *log, XLogRecPtr upto)
 {
 	int found = NO_SLOT;
 
@@ -406,11 +406,11 @@ max_writes(const Ring *ring)
 static bool
 must_wait_for_writes(const Ring *ring)
 {
-	const FrameLog *log = ring->shared;
+	const BlockWriterState *log = ring->shared;
 
 	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
 		if (log->slots[i].in_flight &&
-			!pace_may_repeat(&log->pace, log->slots[i].frame.to - log->slots[i].frame.from))
+			!pace_rewrite_is_cheap(&log->pace, log->slots[i].frame.to - log->slots[i].frame.from))
 			return true;
 	return log->in_flight >= max_writes(ring);
 }
@@ -423,7 +423,7 @@ static void
 yield_for_group_commit(const Ring *ring)
 {
 	const RingHost *host = ring->host;
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 
 	while (pace_should_yield(&log->pace) &&
 		   log->requested_upto < ring_durable_upto(ring) + frame_size_limit(ring) / 4)
@@ -452,7 +452,7 @@ static RingOutcome
 write_planned_frame(const Ring *ring, int slotno, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 	WriteSlot *slot = &log->slots[slotno];
 	Frame *buffer = slot_buffer(ring, slotno);
 	uint64 count = slot->frame.to - slot->frame.from;
@@ -490,7 +490,7 @@ static RingOutcome
 lead_group_write(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 	RingOutcome outcome;
 	const Frame *frame;
 	int slotno;
@@ -534,14 +534,14 @@ static RingOutcome
 lead_or_wait(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
 	const RingHost *host = ring->host;
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 	RingOutcome outcome;
 	int slotno;
 
 	host->lock(true);
 	outcome = check_ring_available(ring);
 	if (outcome == RING_PERSISTED && frame_end(ring, upto) < upto &&
-		!pace_takes_bulk(&log->pace, host->drain_speed()))
+		!pace_use_ring_for_bulk(&log->pace, host->drain_speed()))
 		outcome = RING_DECLINED;
 	if (outcome != RING_PERSISTED || ring_durable_upto(ring) >= upto)
 	{
@@ -549,7 +549,7 @@ lead_or_wait(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 		return outcome;
 	}
 	if (log->in_flight > 0 || log->has_leader)
-		pace_note_company(&log->pace);
+		pace_note_concurrent_commit(&log->pace);
 	slotno = find_write_covering(log, frame_end(ring, upto));
 	if (slotno == NO_SLOT && log->has_leader)
 	{
@@ -601,7 +601,7 @@ has_room(const Ring *ring, XLogRecPtr upto)
 static void
 stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
 {
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 
 	if (lsn <= ring_durable_upto(ring))
 		log->staged_from = lsn;
@@ -616,7 +616,7 @@ stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
 static uint64
 persist(const Ring *ring, XLogRecPtr upto)
 {
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 	WriteSlot *slot = &log->slots[0];
 	const Device device = log->device;
 	int error;
@@ -640,7 +640,7 @@ persist(const Ring *ring, XLogRecPtr upto)
 static bool
 renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 {
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 	uint64 time;
 
 	log->state.sealed = true;
@@ -658,9 +658,9 @@ renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 							  .units = 1};
 	log->next_unit = 1;
 	memset(log->needed_until, 0, unit_count(&log->device) * sizeof(XLogRecPtr));
-	keep_until(log, &log->newest, FOR_EVER);
+	reserve_space_until(log, &log->newest, NEVER_REACHED);
 	time = ring->host->now();
-	if (!write_frame(&log->device, &log->newest, (Frame *) own_unit))
+	if (!write_frame(&log->device, &log->newest, (Frame *) unit_buffer))
 		return false;
 	pace_measure(&log->pace.speed, ring->host->now() - time, 0);
 	return write_both_states(log);
@@ -669,7 +669,7 @@ renew(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 static bool
 record_start(const Ring *ring, XLogRecPtr lsn)
 {
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 
 	log->state.start = Max(log->state.start, lsn);
 	return write_state(log);
@@ -678,7 +678,7 @@ record_start(const Ring *ring, XLogRecPtr lsn)
 static void
 reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 {
-	FrameLog *log = ring->shared;
+	BlockWriterState *log = ring->shared;
 
 	ring->host->lock(true);
 	log->requested_upto = InvalidXLogRecPtr;
@@ -698,7 +698,7 @@ drained(const Ring *ring, XLogRecPtr upto)
 static XLogRecPtr
 written_upto(const Ring *ring)
 {
-	const FrameLog *log = ring->shared;
+	const BlockWriterState *log = ring->shared;
 	XLogRecPtr upto;
 
 	ring->host->lock(true);
@@ -714,7 +714,7 @@ written_upto(const Ring *ring)
 static uint64
 used(const Ring *ring)
 {
-	const volatile FrameLog *log = ring->shared;
+	const volatile BlockWriterState *log = ring->shared;
 	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
 	uint32 units = unit_count(ring_device(ring));
 	uint32 next = log->next_unit;
@@ -732,24 +732,24 @@ used(const Ring *ring)
 static bool
 is_intact(const Ring *ring, const RingHeader *made)
 {
-	const FrameState *state = (FrameState *) own_unit;
-	const FrameLog *log = ring->shared;
+	const FrameState *state = (FrameState *) unit_buffer;
+	const BlockWriterState *log = ring->shared;
 
-	if (!device_read(&log->device, own_unit, 0) ||
-		memcmp(own_unit, &log->device.header, sizeof(log->device.header)) != 0)
+	if (!device_read(&log->device, unit_buffer, 0) ||
+		memcmp(unit_buffer, &log->device.header, sizeof(log->device.header)) != 0)
 		return false;
 	for (int copy = 0; copy < 2 && ring->host->is_active(); copy++)
-		if (device_read(&log->device, own_unit, FRAME_STATE_OFFSET(copy)) &&
-			frame_state_is_valid(state) && state->generation == log->state.generation &&
+		if (device_read(&log->device, unit_buffer, FRAME_STATE_OFFSET(copy)) &&
+			layout_state_is_valid(state) && state->generation == log->state.generation &&
 			!state->sealed)
 			return true;
 	return !ring->host->is_active();
 }
 
-const RingWriter framed_writer = {
+const RingWriter block_writer = {
 	.mode = "staged",
 	.format = RING_FORMAT_FRAMES,
-	.shared_size = sizeof(FrameLog),
+	.shared_size = sizeof(BlockWriterState),
 	.open = open_ring,
 	.close = close_ring,
 	.adopt = adopt,

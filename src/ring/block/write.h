@@ -10,6 +10,6 @@
 
 #include "ring/writer.h"
 
-extern const RingWriter framed_writer;
+extern const RingWriter block_writer;
 
 #endif

@@ -30,7 +30,7 @@ flushes_cache_lines(Store store)
 
 /* Refuse an environment in which libpmem would skip its flushes. */
 void
-store_check_environment(Store store)
+cache_flush_check_environment(Store store)
 {
 	const char *value = getenv("PMEM_NO_FLUSH");
 
@@ -48,7 +48,7 @@ store_check_environment(Store store)
  * failure.
  */
 char *
-store_map(Store store, int fd, size_t size)
+cache_flush_map(Store store, int fd, size_t size)
 {
 	int flags = store == STORE_DAX ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
 	size_t length = TYPEALIGN(getpagesize(), size);
@@ -78,9 +78,12 @@ store_map(Store store, int fd, size_t size)
 	return base;
 }
 
-/* Copy into a mapping.  Unless store_copy_flushes(), the range then needs store_flush(). */
+/*
+ * Copy into a mapping.  Unless cache_flush_copy_is_flushed(), the range then needs
+ * cache_flush_range().
+ */
 void
-store_copy(Store store, void *dest, const void *src, size_t count)
+cache_flush_copy(Store store, void *dest, const void *src, size_t count)
 {
 	if (flushes_cache_lines(store))
 		pmem_memcpy_nodrain(dest, src, count);
@@ -88,16 +91,16 @@ store_copy(Store store, void *dest, const void *src, size_t count)
 		memcpy(dest, src, count);
 }
 
-/* Does store_copy() make a store_flush() of the same range unnecessary? */
+/* Does cache_flush_copy() make a cache_flush_range() of the same range unnecessary? */
 bool
-store_copy_flushes(Store store)
+cache_flush_copy_is_flushed(Store store)
 {
 	return store != STORE_MSYNC;
 }
 
-/* Start writing a range back to the medium.  It is durable after the next store_fence(). */
+/* Start writing a range back to the medium.  It is durable after the next cache_flush_fence(). */
 void
-store_flush(Store store, void *addr, size_t count)
+cache_flush_range(Store store, void *addr, size_t count)
 {
 	if (flushes_cache_lines(store))
 		pmem_flush(addr, count);
@@ -108,7 +111,7 @@ store_flush(Store store, void *addr, size_t count)
 
 /* Wait for this process's earlier flushes to complete, before any later store is made. */
 void
-store_fence(Store store)
+cache_flush_fence(Store store)
 {
 	if (flushes_cache_lines(store))
 	{

@@ -17,11 +17,11 @@ typedef enum Store
 	STORE_PLAIN,	   /* nothing is done: the file is in memory */
 } Store;
 
-extern void store_check_environment(Store store);
-extern char *store_map(Store store, int fd, size_t size);
-extern void store_copy(Store store, void *dest, const void *src, size_t count);
-extern bool store_copy_flushes(Store store);
-extern void store_flush(Store store, void *addr, size_t count);
-extern void store_fence(Store store);
+extern void cache_flush_check_environment(Store store);
+extern char *cache_flush_map(Store store, int fd, size_t size);
+extern void cache_flush_copy(Store store, void *dest, const void *src, size_t count);
+extern bool cache_flush_copy_is_flushed(Store store);
+extern void cache_flush_range(Store store, void *addr, size_t count);
+extern void cache_flush_fence(Store store);
 
 #endif

@@ -25,7 +25,7 @@ commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	if (!ring->host->is_active())
 		return RING_DECLINED;
 	ring->host->begin_persist();
-	*bytes += ring_persist_stored(ring, upto);
+	*bytes += persist_inserted_wal(ring, upto);
 	return RING_PERSISTED;
 }
 
@@ -33,14 +33,14 @@ const RingWriter mapped_writer = {
 	.mode = "mapped",
 	.is_buffers = true,
 	.format = RING_FORMAT_FLAT,
-	.open = ring_open,
-	.close = ring_close,
-	.reset = ring_reset,
+	.open = persist_open_ring,
+	.close = persist_close_ring,
+	.reset = persist_reset_ring,
 	.commit = commit,
-	.prepare = ring_map_ahead,
-	.has_room = ring_has_room,
-	.stage = ring_stage,
-	.persist = ring_persist_staged,
-	.drained = ring_drained,
-	.is_intact = ring_is_intact,
+	.prepare = persist_prefault,
+	.has_room = persist_has_room,
+	.stage = persist_stage,
+	.persist = persist_staged_wal,
+	.drained = persist_advance_start,
+	.is_intact = persist_ring_is_intact,
 };

@@ -21,9 +21,9 @@
  * "persisted" and "drained" in RingPositions, and never on the words.  In particular, space in
  * the ring is overwritten only once "drained" has passed its old contents.
  *
- * Persisting and ring_drained() need no lock.  Callers serialize ring_stage().  The only thing
- * that can run concurrently with ring_reset() is a commit whose WAL is drained already, and that
- * cannot advance end past start.
+ * Persisting and persist_advance_start() need no lock.  Callers serialize persist_stage().  The
+ * only thing that can run concurrently with persist_reset_ring() is a commit whose WAL is drained
+ * already, and that cannot advance end past start.
  *
  *-------------------------------------------------------------------------
  */
@@ -50,12 +50,12 @@ word_at(const Ring *ring, size_t offset)
 
 /* Fill a new file and map it.  Returns false with errno set on failure. */
 bool
-ring_open(Ring *ring, int fd, const char *path, const RingHeader *header)
+persist_open_ring(Ring *ring, int fd, const char *path, const RingHeader *header)
 {
 	ring->size = header->size;
 	ring->length = RING_DATA_OFFSET + ring->size;
-	if (!ring_fill_file(fd, header, sizeof(*header), (off_t) ring->length) ||
-		(ring->base = store_map(ring->store, fd, ring->length)) == NULL)
+	if (!fill_ring_file(fd, header, sizeof(*header), (off_t) ring->length) ||
+		(ring->base = cache_flush_map(ring->store, fd, ring->length)) == NULL)
 		return false;
 	ring->data = ring->base + RING_DATA_OFFSET;
 
@@ -68,7 +68,7 @@ ring_open(Ring *ring, int fd, const char *path, const RingHeader *header)
 }
 
 void
-ring_close(Ring *ring)
+persist_close_ring(Ring *ring)
 {
 	munmap(ring->base, ring->length);
 	ring->base = ring->data = NULL;
@@ -78,8 +78,8 @@ ring_close(Ring *ring)
 static void
 persist_word(const Ring *ring, size_t offset)
 {
-	store_flush(ring->store, ring->base + offset, sizeof(uint64));
-	store_fence(ring->store);
+	cache_flush_range(ring->store, ring->base + offset, sizeof(uint64));
+	cache_flush_fence(ring->store);
 }
 
 /*
@@ -89,7 +89,7 @@ persist_word(const Ring *ring, size_t offset)
  * Each step is durable before the next begins, so a crash at any point leaves an empty ring.
  */
 void
-ring_reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
+persist_reset_ring(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 {
 	const size_t timeline_offset = offsetof(RingHeader, timeline);
 	RingHeader header;
@@ -108,12 +108,12 @@ ring_reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 	if (!ring->writer->is_buffers && header.timeline != 0 && header.timeline != timeline)
 	{
 		memset(ring->data, 0, ring->size);
-		store_flush(ring->store, ring->data, ring->size);
+		cache_flush_range(ring->store, ring->data, ring->size);
 	}
 
 	/* The timeline and the CRC share one word, so a crash cannot tear the header. */
 	header.timeline = timeline;
-	header.crc = ring_header_crc(&header);
+	header.crc = header_compute_crc(&header);
 	memcpy(&word, (char *) &header + timeline_offset, sizeof(word));
 	pg_atomic_write_u64(word_at(ring, timeline_offset), word);
 	persist_word(ring, timeline_offset);
@@ -131,22 +131,22 @@ ring_reset(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 
 /* Can WAL before "upto" be staged without overwriting what is undrained? */
 bool
-ring_has_room(const Ring *ring, XLogRecPtr upto)
+persist_has_room(const Ring *ring, XLogRecPtr upto)
 {
 	return upto <= pg_atomic_read_u64(&ring->positions->drained) + ring->size;
 }
 
 /* Copy WAL from elsewhere into the ring, which must have room for it. */
 void
-ring_stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
+persist_stage(const Ring *ring, XLogRecPtr lsn, const char *src, size_t count)
 {
 	char *data = ring->data;
 	size_t offset = lsn % ring->size;
 	size_t head = Min(count, ring->size - offset);
 
-	store_copy(ring->store, data + offset, src, head);
+	cache_flush_copy(ring->store, data + offset, src, head);
 	if (count > head)
-		store_copy(ring->store, data, src + head, count - head);
+		cache_flush_copy(ring->store, data, src + head, count - head);
 
 	/* Prefetch the next commit's cache lines, which were last used a whole ring ago. */
 	for (size_t ahead = 64; ahead <= 256; ahead += 64)
@@ -162,16 +162,16 @@ flush_data(const Ring *ring, XLogRecPtr lsn, size_t count)
 	size_t head = Min(count, ring->size - offset);
 
 	Assert(count <= ring->size);
-	store_flush(ring->store, data + offset, head);
+	cache_flush_range(ring->store, data + offset, head);
 	if (count > head)
-		store_flush(ring->store, data, count - head);
+		cache_flush_range(ring->store, data, count - head);
 }
 
 /*
  * Make the WAL before "upto" durable, and return the number of bytes that were not yet.
  *
  * All WAL from ring_durable_upto() on must be in the ring already.  If "staged", this process put
- * it there with ring_stage().  Otherwise any process may have, with ordinary stores.
+ * it there with persist_stage().  Otherwise any process may have, with ordinary stores.
  *
  * A caller that is descheduled here may flush space that has been reused since.  That is
  * harmless, because its own WAL must then have been drained.
@@ -185,9 +185,9 @@ persist_upto(const Ring *ring, XLogRecPtr upto, bool staged)
 	if (count > 0)
 	{
 		/* The data must be durable before any value of end covers it. */
-		if (!staged || !store_copy_flushes(ring->store))
+		if (!staged || !cache_flush_copy_is_flushed(ring->store))
 			flush_data(ring, from, count);
-		store_fence(ring->store);
+		cache_flush_fence(ring->store);
 
 		/*
 		 * End must be durable before "persisted" advances.  Flush it even if another process has
@@ -202,14 +202,14 @@ persist_upto(const Ring *ring, XLogRecPtr upto, bool staged)
 
 /* Persist WAL that backends have inserted straight into the ring. */
 uint64
-ring_persist_stored(const Ring *ring, XLogRecPtr upto)
+persist_inserted_wal(const Ring *ring, XLogRecPtr upto)
 {
 	return persist_upto(ring, upto, false);
 }
 
-/* Persist WAL that this process has copied in with ring_stage(). */
+/* Persist WAL that this process has copied in with persist_stage(). */
 uint64
-ring_persist_staged(const Ring *ring, XLogRecPtr upto)
+persist_staged_wal(const Ring *ring, XLogRecPtr upto)
 {
 	return persist_upto(ring, upto, true);
 }
@@ -221,7 +221,7 @@ ring_persist_staged(const Ring *ring, XLogRecPtr upto)
  * a write fault maps one page, but a read fault maps FAULT_AROUND_BYTES at once.
  */
 void
-ring_map_ahead(const Ring *ring, XLogRecPtr upto)
+persist_prefault(const Ring *ring, XLogRecPtr upto)
 {
 	static uint64 last_window;
 	uint64 window = (RING_DATA_OFFSET + (upto + FAULT_AROUND_BYTES) % ring->size) /
@@ -237,7 +237,7 @@ ring_map_ahead(const Ring *ring, XLogRecPtr upto)
  * before "drained" advances, or a crash could leave overwritten bytes inside [start, end).
  */
 void
-ring_drained(const Ring *ring, XLogRecPtr upto)
+persist_advance_start(const Ring *ring, XLogRecPtr upto)
 {
 	pg_atomic_monotonic_advance_u64(word_at(ring, RING_START_OFFSET), upto);
 	persist_word(ring, RING_START_OFFSET);
@@ -246,14 +246,14 @@ ring_drained(const Ring *ring, XLogRecPtr upto)
 
 /*
  * Check that no other program has overwritten the header, start or end.  Must not run
- * concurrently with ring_reset().
+ * concurrently with persist_reset_ring().
  *
  * The two words keep moving, so we can only check that they are plausible.  Each advances before
  * its position in shared memory does, so the positions that we read first are lower bounds.  One
  * drain covers at most a segment, so "drained", read again afterwards, gives upper bounds.
  */
 bool
-ring_is_intact(const Ring *ring, const RingHeader *made)
+persist_ring_is_intact(const Ring *ring, const RingHeader *made)
 {
 	XLogRecPtr persisted = pg_atomic_read_u64(&ring->positions->persisted);
 	XLogRecPtr drained = pg_atomic_read_u64(&ring->positions->drained);
@@ -263,7 +263,7 @@ ring_is_intact(const Ring *ring, const RingHeader *made)
 	XLogRecPtr limit;
 
 	expected.timeline = ((const RingHeader *) ring->base)->timeline;
-	expected.crc = ring_header_crc(&expected);
+	expected.crc = header_compute_crc(&expected);
 	if (memcmp(ring->base, &expected, sizeof(expected)) != 0)
 		return false;
 	if (!ring->host->is_active())

@@ -28,7 +28,7 @@ copy_and_persist(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 
 	if (!ring->host->is_active())
 		return RING_DECLINED;
-	if (!ring_has_room(ring, upto))
+	if (!persist_has_room(ring, upto))
 		return RING_FULL;
 	for (XLogRecPtr lsn = ring_durable_upto(ring); lsn < upto;)
 	{
@@ -36,11 +36,11 @@ copy_and_persist(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 
 		if (!ring->host->read(page.data, lsn, count))
 			return RING_DECLINED;
-		ring_stage(ring, lsn, page.data, count);
+		persist_stage(ring, lsn, page.data, count);
 		lsn += count;
 	}
 	ring->host->begin_persist();
-	*bytes += ring_persist_staged(ring, upto);
+	*bytes += persist_staged_wal(ring, upto);
 	return RING_PERSISTED;
 }
 
@@ -68,14 +68,14 @@ commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 const RingWriter staged_writer = {
 	.mode = "staged",
 	.format = RING_FORMAT_FLAT,
-	.open = ring_open,
-	.close = ring_close,
-	.reset = ring_reset,
+	.open = persist_open_ring,
+	.close = persist_close_ring,
+	.reset = persist_reset_ring,
 	.commit = commit,
-	.prepare = ring_map_ahead,
-	.has_room = ring_has_room,
-	.stage = ring_stage,
-	.persist = ring_persist_staged,
-	.drained = ring_drained,
-	.is_intact = ring_is_intact,
+	.prepare = persist_prefault,
+	.has_room = persist_has_room,
+	.stage = persist_stage,
+	.persist = persist_staged_wal,
+	.drained = persist_advance_start,
+	.is_intact = persist_ring_is_intact,
 };
