@@ -15,19 +15,33 @@
 #include "ring/contents.h"
 
 /*
+ * Did this ring come with the data directory, in a snapshot of their volume?  A snapshot keeps the
+ * times at which its files were created, whereas a restore of files creates pg_control anew.
+ */
+static bool
+came_with_data_directory(const RingFile *ring)
+{
+	RingOwner control_file;
+	RingOwner ring_file;
+
+	return ringfile_shares_filesystem(ring, ".") &&
+		   ring_owner_of("global/pg_control", &control_file) &&
+		   ring_owner_of(ring->path, &ring_file) && control_file.birth_time != 0 &&
+		   control_file.birth_time <= ring_file.birth_time;
+}
+
+/*
  * Ask for a ring of ours to be removed once recovery has replayed all its WAL.  That is only for
- * a snapshot's copy, which is on the data directory's filesystem and came with its marker.  A ring
- * on any other may be the one that the snapshot's source needs.  And a backup of files has no copy
- * of the ring, so a second restore of it needs this one.
+ * a snapshot's copy of the marker's ring.  Any other ring may be the one that the snapshot's source
+ * needs, or that a second restore of a backup will need.
  */
 void
 detach_when_replayed(ClusterState *state, const RingFile *ring)
 {
 	if (ring->condition != RING_OK || !unused_rings_is_ours(ring) ||
-		!ringfile_shares_filesystem(ring, "."))
+		!came_with_data_directory(ring))
 		return;
-	if (state->marker_condition != MARKER_OK || !state->marker_is_original ||
-		state->marker.nonce != ring->header.nonce)
+	if (state->marker_condition != MARKER_OK || state->marker.nonce != ring->header.nonce)
 		return;
 	strlcpy(state->kept.path, ring->path, sizeof(state->kept.path));
 	state->kept.nonce = ring->header.nonce;

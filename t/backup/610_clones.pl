@@ -74,6 +74,9 @@ sub clone
 		  . "\narchive_mode = off\n"
 		  . ($conf // ''));
 	return $clone if !$signal;
+
+	# As a Kubernetes operator does.  Only the marker's copy in pg_wal is then left.
+	remove_tree("$data/pg_replslot", { keep_root => 1 }) if $clone == $node;
 	append_to_file("$data/backup_label", $label);
 	$clone->enable_restoring($node, $signal eq 'standby');
 	return $clone;
