@@ -55,7 +55,9 @@ sub restore
 		$source, 'base',
 		has_restoring => 1,
 		standby => 0);
-	$copy->configure(ring_dir => $source->ring_dir);
+	$copy->configure(
+		ring_dir => $source->ring_dir,
+		conf => 'wal_keep_size = 0');
 	remove_tree($copy->data_dir . '/pg_wal', { keep_root => 1 });
 	system_or_bail('cp', $_, $copy->data_dir . '/pg_wal') for @segments;
 	return $copy;
@@ -109,11 +111,19 @@ for my $case (
 
 	my $first = restore($node, glob $node->data_dir . '/pg_wal/0*');
 	$first->pg_nvwal('drain') if $how =~ /tool/;
-	$first->append_conf('postgresql.conf', "shared_preload_libraries = ''")
+
+	# As docs/replication.md says for a server without nvwal.
+	$first->append_conf('postgresql.conf', "shared_preload_libraries = ''\nwal_keep_size = 64MB")
 	  if $how =~ /stock/;
 	crash_as_restore_ends($first) if $how =~ /crash/;
 	is(finish($first), $rows, "$name: the restore has every row");
 	archive_all($first);
+	$first->until_true(
+		"NOT EXISTS (SELECT FROM pg_ls_archive_statusdir() WHERE name ~ 'ready')");
+	$first->sql('CHECKPOINT');
+	is($first->sql("SELECT count(*) FROM pg_ls_waldir() WHERE name ~ '^00000001.{16}\$' AND right(name, 16) < right(pg_walfile_name(pg_current_wal_lsn()), 16)"),
+		0, "$name: its WAL is kept only until it is archived")
+	  unless $how =~ /stock|crash/;
 	$first->stop;
 
 	my $second = restore($node);
@@ -123,6 +133,21 @@ for my $case (
 	is(finish($second), $rows,
 		"$name: so has the next, from the archive alone");
 	$second->stop;
+}
+
+{
+	my $node = new_primary();
+	$node->pause_drain;
+	commit_rows($node, 'only-in-ring');
+	$node->crash;
+	my $copy = restore($node, glob $node->data_dir . '/pg_wal/0*');
+	$copy->append_conf('postgresql.conf', 'max_slot_wal_keep_size = 0');
+	finish($copy);
+	like(
+		slurp_file($copy->logfile),
+		qr/WARNING:  some WAL of this restore may never be archived/,
+		'a restore says so if a setting does not let it keep that WAL');
+	$copy->stop;
 }
 
 {
