@@ -5,12 +5,13 @@
  *	  faster than pg_wal.
  *
  * A WAL provider may acknowledge a commit before its WAL is in pg_wal.  To
- * the rest of the server such a commit is an asynchronous one: XLogFlush()
- * and XLogNeedsFlush() still speak of pg_wal alone, so no data page or
- * commit status on a primary gets ahead of the segment files.  After a crash
- * its shmem_startup_hook has to put what it holds into pg_wal.
+ * "persist" WAL is to make it durable in the provider's own storage.  The
+ * rest of the server treats such a commit as asynchronous: XLogFlush() and
+ * XLogNeedsFlush() still refer to pg_wal alone, so no data page or commit
+ * status on a primary gets ahead of the segment files.  After a crash, the
+ * provider's shmem_startup_hook must copy the WAL that it holds to pg_wal.
  *
- * xlog.h includes this file, so it brings in as few other names as it can.
+ * xlog.h includes this file, so keep its own includes to a minimum.
  *
  * Copyright (c) 2026, PostgreSQL Global Development Group
  *
@@ -40,40 +41,44 @@ typedef enum WalProviderWriteMode
 } WalProviderWriteMode;
 
 /*
- * What a provider does not need may be zero.  But "accept_commit" needs
- * "persist", "persisted" and "read", "write_mode" needs "write", and
- * "flush_received" needs "stream_ended".
+ * Any member may be left zero, with these exceptions: "accept_commit"
+ * requires "persist", "persisted" and "read"; "write_mode" requires "write";
+ * and "flush_received" requires "stream_ended".
  */
 typedef struct WalProviderCallbacks
 {
 	/* 1. WAL buffers */
 
 	/*
-	 * How many WAL buffers the provider supplies; 0 leaves them to the server.
-	 * Its shmem_startup_hook must pass their memory to XLogUseProvidedBuffers().
-	 * A page of it is reused only after "flushed" has covered it.
+	 * The number of WAL buffers that the provider supplies, or 0 to use the
+	 * server's.  Its shmem_startup_hook must pass their memory to
+	 * XLogUseProvidedBuffers().  Such a buffer is reused only after "flushed"
+	 * has reported its page as synced.
 	 */
 	int			buffer_pages;
 
 	/*
-	 * A primary's pg_wal is now synced up to "upto", by a write that "began"
-	 * then.  Called with WALWriteLock, before anyone else can learn of it.
+	 * Called on a primary when pg_wal has been synced up to "upto".  "began"
+	 * is when XLogWrite() started.  WALWriteLock is held, and the new flush
+	 * position has not been published yet.
 	 */
 	void		(*flushed) (XLogRecPtr upto, instr_time began);
 
 	/* 2. Commits and readers */
 
 	/*
-	 * Decides whether the provider takes the commit whose record ends at
-	 * "upto".  If so, the server calls "persist" next.  Otherwise it flushes
-	 * pg_wal, which is required with "mustFlush", as for a commit that deletes
-	 * files.  This runs in the commit's critical section, where it holds up
-	 * checkpoints, so it should not wait for the provider's device.
+	 * Returns true if the provider will make durable the commit whose record
+	 * ends at "upto".  The server then calls "persist".  Otherwise the server
+	 * flushes pg_wal.  The result must be false if "mustFlush" is set, as for
+	 * a commit that deletes files.  This runs in the commit's critical
+	 * section, and delays checkpoints, so it should not wait for the
+	 * provider's device.
 	 *
-	 * A valid "prepared" means PREPARE TRANSACTION if it is the current
-	 * transaction, and else its COMMIT PREPARED.  If the latter is lost, the
-	 * transaction is prepared again, but hint bits may have released its row
-	 * locks.  So decline that if it had XACT_FLAGS_LOCKEDROW.
+	 * "prepared" is valid only for two-phase commit.  If it is the current
+	 * transaction's XID, the record is a PREPARE, and otherwise a COMMIT
+	 * PREPARED.  If a COMMIT PREPARED is lost, its transaction is prepared
+	 * again, but hint bits may have released its row locks.  So return false
+	 * for it if XACT_FLAGS_LOCKEDROW was set at PREPARE.
 	 */
 	bool		(*accept_commit) (XLogRecPtr upto, TransactionId prepared,
 								  bool mustFlush);
@@ -90,23 +95,24 @@ typedef struct WalProviderCallbacks
 	void		(*persist) (XLogRecPtr upto, bool waitForStandbys);
 
 	/*
-	 * Returns the highest position persisted that this process may pass on.
-	 * It may flush pg_wal first, and may check for interrupts meanwhile.
+	 * Returns the end of the persisted WAL that this process may be told of.
+	 * GetFlushRecPtr() and GetXLogWriteRecPtr() return at least this.  It may
+	 * flush pg_wal first, and may check for interrupts meanwhile.
 	 */
 	XLogRecPtr	(*persisted) (void);
 
 	/*
-	 * Stands in for WALRead(), because persisted WAL may be in no file yet.
-	 * WALReadFromBuffers() and WALReadFromFiles() are its building blocks.
+	 * Replaces WALRead(), because persisted WAL may be in no file yet.  It
+	 * can be built from WALReadFromBuffers() and WALReadFromFiles().
 	 */
 	bool		(*read) (struct XLogReaderState *state, char *buf,
 						 XLogRecPtr startptr, Size count, TimeLineID tli,
 						 struct WALReadError *errinfo);
 
 	/*
-	 * Recovery can now begin at a later point: a checkpoint has reached
-	 * pg_control.  With "startup", the startup process is about to let
-	 * backends write WAL, whether or not that took a checkpoint.
+	 * Called with "startup" false when a checkpoint has been recorded in
+	 * pg_control.  Called with "startup" true when the startup process is
+	 * about to let backends write WAL, whether or not it made a checkpoint.
 	 */
 	void		(*checkpointed) (bool startup);
 
@@ -126,14 +132,15 @@ typedef struct WalProviderCallbacks
 	/* 4. Standby */
 
 	/*
-	 * Stands in for the walreceiver's fsync of "fd", the segment that it has
-	 * written up to "upto".  At the end of a segment, that must be synced.
+	 * Replaces the walreceiver's fsync of "fd", the segment that it has
+	 * written up to "upto".  If "upto" is the end of the segment, the
+	 * provider must really sync the file.
 	 */
 	void		(*flush_received) (int fd, XLogRecPtr upto, TimeLineID tli);
 
 	/*
-	 * The walreceiver's stream is over, and the next may begin anywhere: sync
-	 * all the WAL that was received.
+	 * Called when the walreceiver stops streaming.  Must sync all received
+	 * WAL in pg_wal, because the next stream may begin at any position.
 	 */
 	void		(*stream_ended) (void);
 
@@ -141,51 +148,54 @@ typedef struct WalProviderCallbacks
 	void		(*replaying) (struct XLogReaderState *record);
 
 	/*
-	 * minRecoveryPoint is about to be raised to "upto", so that data pages
-	 * can be written: sync the received WAL that far.  Called with
-	 * ControlFileLock held, perhaps in a critical section.
+	 * Called before minRecoveryPoint is advanced to "upto" to let data pages
+	 * be written.  Must sync the received WAL in pg_wal that far.
+	 * ControlFileLock is held, and this may be in a critical section.
 	 */
 	void		(*sync_received) (XLogRecPtr upto);
 
 	/*
-	 * 5. Lost WAL
+	 * 5.  Lost WAL
 	 *
-	 * A provider that has lost WAL may steer recovery from its
-	 * shmem_startup_hook, in two ways.  It may raise minRecoveryPoint in the
-	 * shared copy of pg_control, which is not written until recovery does so,
-	 * to have crash recovery follow a later timeline.  And if
-	 * recoveryTargetTimeLineGoal is "latest", it may set that and
-	 * recoveryTargetTLIRequested to a single timeline, until "hold_recovery"
-	 * puts the goal back.
+	 * A provider that has lost WAL may change two things in its
+	 * shmem_startup_hook.  First, it may advance minRecoveryPoint in the
+	 * shared-memory copy of pg_control, to make crash recovery follow a later
+	 * timeline.  That reaches the disk only when recovery writes pg_control.
+	 * Second, if recoveryTargetTimeLineGoal is "latest", it may set that and
+	 * recoveryTargetTLIRequested to one timeline, and restore the goal later
+	 * in "hold_recovery".
 	 */
 
 	/* Directories in pg_replslot that begin with this are not slots. */
 	const char *slot_prefix;
 
 	/*
-	 * An upstream server has answered IDENTIFY_SYSTEM so, which the caller has
-	 * yet to check, and reports this value of in_hot_standby, which may be
-	 * NULL.  May use the connection, and refuse it with an ERROR.
+	 * Called with an upstream server's reply to IDENTIFY_SYSTEM, before the
+	 * caller has checked it.  "in_hot_standby" is the value that the upstream
+	 * reports for that setting, or NULL.  The provider may run commands on
+	 * the connection, and may reject the upstream by raising an ERROR.
 	 */
 	void		(*identified) (struct WalReceiverConn *conn, const char *sysid,
 							   TimeLineID tli, const char *lsn,
 							   const char *in_hot_standby);
 
 	/*
-	 * Asked often by the startup process.  While this returns true, recovery
-	 * does not count as consistent, and no promotion request is looked at.
-	 * WakeupRecovery() has it asked again.
+	 * Called often by the startup process.  While it returns true, recovery
+	 * does not reach consistency, and promotion requests are left pending.
+	 * Call WakeupRecovery() when the result may have changed.
 	 */
 	bool		(*hold_recovery) (void);
 
 	/*
-	 * Replay has ended at "end", and no WAL has been written.  Returns NULL,
-	 * or the reason to switch to a new timeline even after crash recovery, for
-	 * the history file.  It may set ArchiveRecoveryRequested while it fetches
-	 * history files, and may raise FATAL.
+	 * Called when replay has ended at "end", before any new WAL is written.
+	 * Returns NULL to go on as usual.  Otherwise the server switches to a new
+	 * timeline, even after crash recovery, and records the returned string as
+	 * the reason in the history file.  The provider may set
+	 * ArchiveRecoveryRequested while it fetches history files, and may raise
+	 * FATAL.
 	 *
 	 * In single-user mode, it may instead write pg_control as that of a
-	 * standby that has stopped, and exit.
+	 * cleanly stopped standby, and exit.
 	 */
 	char	   *(*end_recovery) (XLogRecPtr end);
 } WalProviderCallbacks;
