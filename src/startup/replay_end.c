@@ -17,11 +17,58 @@
 #include "access/xlogarchive.h"
 #include "access/xlogrecovery.h"
 #include "port/fileops.h"
+#include "replication/slot.h"
+#include "storage/ipc.h"
 #include "startup/internal.h"
 #include "startup/startup.h"
 
 /* In a restore to the end of the WAL, the redo pointer of its backup.  Otherwise invalid. */
 static XLogRecPtr restore_began_at;
+
+/* Called as the startup process exits.  From now on, only the replication slots keep WAL. */
+static void
+stop_keeping_wal(int code, Datum arg)
+{
+	if (max_replication_slots > 0)
+		ReplicationSlotsComputeRequiredLSN();
+	else
+		XLogSetReplicationSlotMinimumLSN(InvalidXLogRecPtr);
+}
+
+/* The oldest of this position and those that the replication slots need. */
+static XLogRecPtr
+oldest_with_slots(XLogRecPtr lsn)
+{
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		const ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
+
+		if (slot->in_use && slot->data.restart_lsn != InvalidXLogRecPtr)
+			lsn = Min(lsn, slot->data.restart_lsn);
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+	return lsn;
+}
+
+/*
+ * The checkpoint that ends a restore removes old segments even if they are ready to be archived.
+ * So keep this range until that is over, as a replication slot would.  Keep no more than that: an
+ * older segment that the operator has copied would be archived a second time.
+ */
+static void
+keep_wal_for_archiver(XLogRecPtr from, XLogRecPtr end)
+{
+	XLogSetReplicationSlotMinimumLSN(oldest_with_slots(from));
+	before_shmem_exit(stop_keeping_wal, 0);
+
+	if (max_slot_wal_keep_size_mb >= 0 &&
+		end - from > (uint64) Max(max_slot_wal_keep_size_mb, wal_keep_size_mb) * 1024 * 1024)
+		ereport(WARNING, errmsg("some WAL of this restore may never be archived"),
+				errdetail(
+					"More of it is waiting than \"max_slot_wal_keep_size\" lets the server keep."),
+				errhint("Take a new base backup."));
+}
 
 /*
  * Mark the complete segments that this restore has replayed as ready for archiving.  Those that
@@ -33,6 +80,7 @@ static void
 archive_replayed_segments(XLogRecPtr end, TimeLineID timeline)
 {
 	List *history = readTimeLineHistory(timeline);
+	XLogRecPtr first_waiting = InvalidXLogRecPtr;
 
 	for (XLogSegNo segment = restore_began_at / wal_segment_size; segment < end / wal_segment_size;
 		 segment++)
@@ -45,8 +93,12 @@ archive_replayed_segments(XLogRecPtr end, TimeLineID timeline)
 		snprintf(path, sizeof(path), XLOGDIR "/%s", name);
 		if (path_exists(path) && !XLogArchiveIsReadyOrDone(name))
 			XLogArchiveNotify(name);
+		if (first_waiting == InvalidXLogRecPtr && XLogArchiveIsReady(name))
+			first_waiting = segment * wal_segment_size;
 	}
 	sync_directory(XLOGDIR "/archive_status");
+	if (first_waiting != InvalidXLogRecPtr)
+		keep_wal_for_archiver(first_waiting, end);
 }
 
 static void

@@ -113,17 +113,22 @@ for my $case (
 	$first->pg_nvwal('drain') if $how =~ /tool/;
 
 	# As docs/replication.md says for a server without nvwal.
-	$first->append_conf('postgresql.conf', "shared_preload_libraries = ''\nwal_keep_size = 64MB")
+	$first->append_conf('postgresql.conf',
+		"shared_preload_libraries = ''\nwal_keep_size = 64MB")
 	  if $how =~ /stock/;
 	crash_as_restore_ends($first) if $how =~ /crash/;
 	is(finish($first), $rows, "$name: the restore has every row");
 	archive_all($first);
 	$first->until_true(
-		"NOT EXISTS (SELECT FROM pg_ls_archive_statusdir() WHERE name ~ 'ready')");
+		"NOT EXISTS (SELECT FROM pg_ls_archive_statusdir() WHERE name ~ 'ready')"
+	);
 	$first->sql('CHECKPOINT');
-	is($first->sql("SELECT count(*) FROM pg_ls_waldir() WHERE name ~ '^00000001.{16}\$' AND right(name, 16) < right(pg_walfile_name(pg_current_wal_lsn()), 16)"),
-		0, "$name: its WAL is kept only until it is archived")
-	  unless $how =~ /stock|crash/;
+	is( $first->sql(
+			"SELECT count(*) FROM pg_ls_waldir() WHERE name ~ '^00000001.{16}\$' AND right(name, 16) < right(pg_walfile_name(pg_current_wal_lsn()), 16)"
+		),
+		0,
+		"$name: its WAL is kept only until it is archived"
+	) unless $how =~ /stock|crash/;
 	$first->stop;
 
 	my $second = restore($node);
