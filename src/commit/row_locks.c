@@ -4,8 +4,9 @@
  *	  Remember which prepared transactions have locked no row.
  *
  * Once a transaction is over, anyone may clear its row locks with a hint bit, which does not wait
- * for pg_wal.  An ordinary commit that is lost with the ring is aborted, so that does no harm.
- * But a lost COMMIT PREPARED leaves the transaction prepared, and it still needs its locks.
+ * for pg_wal.  If an ordinary commit record is lost with the ring, its transaction counts as
+ * aborted, and needs no locks.  But a lost COMMIT PREPARED leaves the transaction prepared, and
+ * it still needs them.
  *
  * So COMMIT PREPARED uses the ring only if its transaction is known to have locked no row.
  * PREPARE records such XIDs in a small array, indexed by XID.  An entry that is overwritten, or

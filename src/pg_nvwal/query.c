@@ -30,7 +30,7 @@ query_connect(const Options *options)
 	if (host == NULL || host[0] == '\0')
 		host = textfile_line(pid_file, LOCK_FILE_LINE_LISTEN_ADDR);
 	else if (!is_absolute_path(host) && host[0] != '@')
-		host = psprintf("%s/%s", options->data_directory, host); /* or it would be a host name */
+		host = psprintf("%s/%s", options->data_directory, host); /* libpq needs it absolute */
 	unsetenv("PGHOSTADDR");
 	unsetenv("PGSERVICE");
 	setenv("PGOPTIONS", "-c default_transaction_read_only=on -c search_path=pg_catalog", 1);
@@ -45,8 +45,8 @@ query_connect(const Options *options)
 
 /*
  * Run statements, up to a NULL, in one session, and return whether all succeeded.  Each row ends
- * with a zero byte, and "|" separates its columns.  The database's name goes through the
- * environment, where psql takes it as plain text.
+ * with a zero byte, and "|" separates its columns.  The database's name goes in
+ * PGDATABASE, because psql could take an argument for a connection string.
  */
 bool
 query_run_all(const Options *options, const char *database, const char *const *statements,

@@ -24,16 +24,17 @@
  * complete?  Is that ring here, and does it continue pg_wal?  If not, where else may its commits
  * be, and what has the operator agreed to lose?
  *
- * Second, decide.c turns the answers into an action.  It also holds the vetoes, which refuse the
- * start if the node could not go on from that action.  Nothing overrides its result.
+ * Second, decide.c turns the answers into an action.  It then checks that the server could run
+ * after that action: a repair, for example, needs the hook.  A failed check is called a veto, and
+ * turns the action into a refusal.  Nothing overrides the result.
  *
- * Third, the action is carried out.  A ring that fits is copied to pg_wal (apply.c).  One that is
- * lost is given up, for good or until its WAL has been streamed again (discard.c).  One whose WAL
- * a restore has replaced is set aside (detach.c).  Otherwise refusal.c says why the cluster
- * cannot start.  Each action orders its writes so that the next start can finish it after a
- * crash.
+ * Third, the action is carried out.  A ring that continues pg_wal is copied there (apply.c).  One
+ * that is lost is given up, for good or until its WAL has been streamed again (discard.c).  One
+ * whose WAL a restore has replaced is set aside (detach.c).  Otherwise refusal.c says why the
+ * cluster cannot start.  Each action orders its writes so that the next start can finish it after
+ * a crash.
  *
- * A restore to the end of the WAL needs no ring to be consistent, but should have every commit.
+ * A restore with no recovery target needs no ring to be consistent, but should have every commit.
  * So it also applies any ring that continues its WAL.
  *
  *-------------------------------------------------------------------------
@@ -66,7 +67,7 @@ recovery_carry_out(ClusterState *state)
 	if (state->action == ACTION_REFUSE)
 		refusal_report(state, FATAL);
 
-	/* Remove the notes that are out of date. */
+	/* evidence.c reports a note that is out of date as absent.  Remove its file now. */
 	if (!state->has_repair_note)
 		note_remove(NOTE_REPAIR);
 	if (!state->has_discard_note)

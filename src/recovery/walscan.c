@@ -3,12 +3,14 @@
  * walscan.c
  *	  Find out how far a stopped cluster's WAL is intact.
  *
- * The scan reads from the redo pointer, with a ring laid over the segment files,
- * and makes the checks that recovery will make.  It changes nothing.  A quick scan
- * looks at only the first page of most segments, and reads the last few whole.
+ * The scan reads from the redo pointer up to a limit that the caller gives, and makes the checks
+ * that recovery will make.  Given a ring, it reads each page as it would be with that ring
+ * applied, and the limit is usually the ring's end.  It changes no file.  A quick scan checks
+ * only the first page of most segments, and reads the last few whole.
  *
- * A ring that reaches the limit is then compared with the records that pg_wal has by
- * itself, which a server without nvwal may have written since.
+ * If a scan with a ring reaches its limit, a second pass reads pg_wal without the ring, and looks
+ * for a valid record that the ring would overwrite with different bytes.  A server without nvwal
+ * may have written such a record since the crash.
  *
  * It does not use xlogreader.c, because PostgreSQL installs no library that
  * would give it to pg_nvwal, and because it holds each record in memory whole.
@@ -27,7 +29,7 @@
 #include "recovery/walscan.h"
 #include "ring/contents.h"
 
-/* How much of the WAL a quick scan reads, beside the ring's. */
+/* A quick scan reads at least this much WAL before the ring, or before the end of the WAL. */
 #define QUICK_BYTES ((uint64) 32 * 1024 * 1024)
 
 /* A timeline, and where it began. */
@@ -42,8 +44,8 @@ typedef struct Scan
 	const ControlFileData *control;
 	RingFile *ring; /* or NULL */
 	XLogRecPtr limit;
-	bool skimming;
-	bool comparing;	  /* the ring is laid over "overlaid", and not over "page" */
+	bool skipping;	  /* in skip_to_tail() */
+	bool comparing;	  /* in find_contradiction() */
 	Branch *branches; /* oldest first */
 	int nbranches;
 
@@ -51,8 +53,8 @@ typedef struct Scan
 	XLogSegNo segment;
 	TimeLineID file_timeline;
 	char path[MAXPGPATH];
-	PGAlignedXLogBlock page; /* holds the WAL at "position" */
-	PGAlignedXLogBlock overlaid;
+	PGAlignedXLogBlock page;	 /* holds the WAL at "position" */
+	PGAlignedXLogBlock overlaid; /* while comparing: "page" with the ring applied */
 	TimeLineID page_timeline;
 
 	XLogRecPtr position;
@@ -61,8 +63,9 @@ typedef struct Scan
 	XLogRecPtr previous_start;
 
 	/*
-	 * The last record to begin before the ring.  It is synced, so it ties the next to this WAL:
-	 * after a power cut, an old record of a recycled segment can lie right at the ring's start.
+	 * Where find_contradiction() begins: the last record to start before the ring does.  After a
+	 * power cut, an old record of a recycled segment can lie right at the ring's start.  The
+	 * anchor was synced, so starting from it lets the check of xl_prev reject that old record.
 	 */
 	XLogRecPtr anchor;
 } Scan;
@@ -92,7 +95,7 @@ end_scan(Scan *scan)
 	pfree(scan->branches);
 }
 
-/* Each line of a history file names an ancestor, and where it was left. */
+/* Fill in scan->branches.  Each line of a history file has an ancestor and its switch point. */
 static void
 read_history(Scan *scan, TimeLineID timeline)
 {
@@ -142,11 +145,14 @@ open_segment(Scan *scan, XLogSegNo segment)
 	}
 
 	/* Callers act on the result, so a power cut must not shorten this WAL. */
-	if (scan->fd >= 0 && !scan->skimming)
+	if (scan->fd >= 0 && !scan->skipping)
 		sync_file(scan->fd, scan->path);
 }
 
-/* Load a page as it would be with the ring applied. */
+/*
+ * Load a page, with the ring applied.  While comparing, "page" gets only what pg_wal has, and
+ * "overlaid" gets the ring too.  Returns false if the ring cannot be read.
+ */
 static bool
 load_page(Scan *scan, XLogRecPtr address)
 {
@@ -165,7 +171,10 @@ load_page(Scan *scan, XLogRecPtr address)
 		return scan->ring == NULL ||
 			   contents_overlay(scan->ring, address, scan->page.data, XLOG_BLCKSZ);
 
-	/* An older timeline's file goes its own way after the fork, and is never written. */
+	/*
+	 * Do not compare an older timeline's file.  It differs after the fork, and the ring is never
+	 * applied to it.
+	 */
 	scan->overlaid = scan->page;
 	return scan->file_timeline != scan->ring->header.timeline ||
 		   contents_overlay(scan->ring, address, scan->overlaid.data, XLOG_BLCKSZ);
@@ -280,9 +289,9 @@ read_record(Scan *scan)
 	return STEP_OK;
 }
 
-/* Enter the page at which a new record is due. */
+/* As enter_page(), where a record must begin: a continuation record there is invalid. */
 static Step
-begin_page(Scan *scan)
+enter_page_at_record(Scan *scan)
 {
 	XLogPageHeader header = (XLogPageHeader) scan->page.data;
 	Step step = enter_page(scan);
@@ -313,12 +322,14 @@ find_record(Scan *scan, XLogRecPtr upto)
 }
 
 /*
- * Move to a record near the end of the WAL, or near "upto", and return
- * whether that skipped any.  A segment is synced before the next is begun, so
- * short of damage, all are whole up to the last that begins as it should.
+ * Move to a record at least QUICK_BYTES before "upto" or the end of the WAL, whichever comes
+ * first.  Returns false, and stays at the redo pointer, if there is nothing to skip.
+ *
+ * A segment is synced before the next is begun.  So unless it was damaged later, a segment is
+ * complete if the next one has a valid first page.
  */
 static bool
-skip_backlog(Scan *scan, XLogRecPtr upto)
+skip_to_tail(Scan *scan, XLogRecPtr upto)
 {
 	const uint64 segment_size = scan->control->xlog_seg_size;
 	const uint64 tail = TYPEALIGN64(segment_size, QUICK_BYTES);
@@ -326,7 +337,7 @@ skip_backlog(Scan *scan, XLogRecPtr upto)
 	XLogRecPtr last = redo - redo % segment_size;
 	bool found = false;
 
-	scan->skimming = true;
+	scan->skipping = true;
 	while ((scan->position = last + segment_size) < upto && enter_page(scan) == STEP_OK)
 		last += segment_size;
 	if (last > redo + tail)
@@ -337,8 +348,8 @@ skip_backlog(Scan *scan, XLogRecPtr upto)
 	}
 	if (!found)
 		scan->position = redo;
-	scan->skimming = false;
-	scan->segment = 0;
+	scan->skipping = false;
+	scan->segment = 0; /* make load_page() reopen the segment, which syncs it */
 	scan->page_timeline = 0;
 	return found;
 }
@@ -352,7 +363,7 @@ read_records(Scan *scan, XLogRecPtr upto, WalScanResult *result)
 	scan->previous_start = InvalidXLogRecPtr;
 	scan->page_timeline = 0;
 	result->last_record_end = result->resume_at = scan->position;
-	for (step = begin_page(scan); step == STEP_OK && scan->position < upto;)
+	for (step = enter_page_at_record(scan); step == STEP_OK && scan->position < upto;)
 	{
 		if (scan->ring != NULL && scan->position < scan->ring->start)
 			scan->anchor = scan->position;
@@ -369,7 +380,7 @@ read_records(Scan *scan, XLogRecPtr upto, WalScanResult *result)
 			result->last_record_start = scan->record_start;
 			result->last_record_end = result->resume_at = scan->position;
 			if (scan->position % XLOG_BLCKSZ == 0)
-				step = begin_page(scan);
+				step = enter_page_at_record(scan);
 		}
 		else if (scan->position / XLOG_BLCKSZ > scan->record_start / XLOG_BLCKSZ)
 			/* Recovery keeps the whole pages of a record that is cut off. */
@@ -378,13 +389,16 @@ read_records(Scan *scan, XLogRecPtr upto, WalScanResult *result)
 	return step;
 }
 
-/* Return a valid record of pg_wal that the ring would change, or invalid. */
+/*
+ * Return the start of a valid record in pg_wal that applying the ring would change, or
+ * InvalidXLogRecPtr if there is none.
+ */
 static XLogRecPtr
 find_contradiction(Scan *scan)
 {
 	const RingFile *ring = scan->ring;
 	const uint64 segment_size = scan->control->xlog_seg_size;
-	const XLogRecPtr old_end = Min(ring->end, scan->control->checkPointCopy.redo);
+	const XLogRecPtr pre_redo_end = Min(ring->end, scan->control->checkPointCopy.redo);
 	WalScanResult result = {0};
 
 	scan->comparing = true;
@@ -392,23 +406,26 @@ find_contradiction(Scan *scan)
 	scan->position = scan->anchor;
 	(void) read_records(scan, ring->end, &result);
 
-	/* Before the redo pointer, any segment may be gone. */
+	/*
+	 * Also compare the ring's WAL before the redo pointer.  Any segment there may have been
+	 * removed, so whenever reading stops, go on with the next segment.
+	 */
 	for (XLogRecPtr from = ring->start;
-		 from < old_end && result.contradicted_at == InvalidXLogRecPtr;
+		 from < pre_redo_end && result.contradicted_at == InvalidXLogRecPtr;
 		 from = TYPEALIGN64(segment_size, Max(from, scan->position) + 1))
 	{
 		scan->position = from - from % XLOG_BLCKSZ;
 		scan->page_timeline = 0;
-		if (find_record(scan, old_end))
-			(void) read_records(scan, old_end, &result);
+		if (find_record(scan, pre_redo_end))
+			(void) read_records(scan, pre_redo_end, &result);
 	}
 	return result.contradicted_at;
 }
 
-/* As walscan().  Most of the WAL before "skim_upto" is skipped, unless that is invalid. */
+/* As walscan().  Most of the WAL before "skip_upto" is skipped, unless that is invalid. */
 static WalScanResult
 scan_wal(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLogRecPtr limit,
-		 XLogRecPtr skim_upto)
+		 XLogRecPtr skip_upto)
 {
 	Scan scan = {
 		.control = control,
@@ -420,16 +437,18 @@ scan_wal(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XL
 	WalScanResult result = {0};
 	Step step;
 
-	/* An absent pg_wal, on a disk that is not mounted, is not a short WAL. */
+	/*
+	 * This fails if pg_wal is missing, as on an unmounted disk.  That is not the end of the WAL.
+	 */
 	sync_directory(XLOGDIR);
 	read_history(&scan, timeline);
-	result.skipped = skim_upto != InvalidXLogRecPtr && skip_backlog(&scan, skim_upto);
+	result.skipped = skip_upto != InvalidXLogRecPtr && skip_to_tail(&scan, skip_upto);
 	scan.anchor = scan.position;
 	step = read_records(&scan, WALSCAN_NO_LIMIT, &result);
 
 	/*
-	 * A primary stops within a record only at the end of a page.  Anywhere
-	 * else, the record's length is damaged.
+	 * A primary's WAL is flushed to the end of a record or of a page; a standby's to anywhere.
+	 * So on a primary, a record that crosses a limit in mid-page has a damaged length.
 	 */
 	result.reached_limit = step == STEP_LIMIT &&
 						   (scan.record_start >= limit || result.last_record_end >= limit ||
@@ -453,14 +472,15 @@ WalScanResult
 walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XLogRecPtr limit,
 		bool quick)
 {
-	const XLogRecPtr backlog_end = ring != NULL ? Min(limit, ring->start) : limit;
+	const XLogRecPtr skip_upto = ring != NULL ? Min(limit, ring->start) : limit;
 
-	return scan_wal(control, timeline, ring, limit, quick ? backlog_end : InvalidXLogRecPtr);
+	return scan_wal(control, timeline, ring, limit, quick ? skip_upto : InvalidXLogRecPtr);
 }
 
 /*
- * A flat ring's end has no checksum.  So go on past it while the records are valid, as
- * recovery does in pg_wal.  What comes before is left for the scan that follows to check.
+ * Move ring->end forward over any valid records that follow it.  A flat ring stores its end
+ * without a checksum, so the stored value may be too low.  This does not report damage before
+ * that end: the caller must still call walscan().
  */
 void
 walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
@@ -473,7 +493,11 @@ walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
 	scan = scan_wal(control, ring->header.timeline, ring, WALSCAN_NO_LIMIT,
 					quick ? Max(end, ring->start) : InvalidXLogRecPtr);
 
-	/* A bad block out there holds nothing that was promised, and nor does a switch's padding. */
+	/*
+	 * Ignore a read error past the stored end, where no commit is known to be.  Also leave out a
+	 * last record that ends at a segment boundary: it may be an XLOG_SWITCH, whose padding the
+	 * ring need not hold.
+	 */
 	ring->condition = RING_OK;
 	if (scan.last_record_end % control->xlog_seg_size == 0)
 		scan.last_record_end = scan.last_record_start;
@@ -483,8 +507,11 @@ walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
 }
 
 /*
- * Return from where the ring continues the segments of pg_wal, or invalid.  In a restore, the
- * WAL before them is yet to come from the archive, and so may the ring's first segment.
+ * For a restore: check that the ring continues the segments in pg_wal.  Returns the start of the
+ * segment from which it does, or InvalidXLogRecPtr.
+ *
+ * Earlier WAL has yet to come from the archive, so the scan cannot begin at the redo pointer.  It
+ * begins at the ring's first segment, or at the second if pg_wal lacks the first.
  */
 XLogRecPtr
 walscan_join(const ControlFileData *control, RingFile *ring)
@@ -511,8 +538,10 @@ walscan_join(const ControlFileData *control, RingFile *ring)
 }
 
 /*
- * Does pg_wal itself have the segment that leads up to the ring?  After a discard that took no
- * new timeline, only the WAL that was written in its place tells that ring from a good one.
+ * Does pg_wal have the segment with the last byte before the ring's start?
+ *
+ * A ring that was discarded without a new timeline can be recognized only by comparing it with
+ * the WAL that was written in its place.  That comparison needs this segment.
  */
 bool
 walscan_has_segment_before(const ControlFileData *control, const RingFile *ring)

@@ -75,7 +75,7 @@ filesystem_mount_length(const char *directory)
 {
 	char path[MAXPGPATH];
 	struct statx st;
-	struct stat above;
+	struct stat parent;
 
 	/*
 	 * Ask statx() for mount points.  Before Linux 5.8 we can only compare devices, which misses a
@@ -84,12 +84,12 @@ filesystem_mount_length(const char *directory)
 	for (strlcpy(path, directory, sizeof(path)); strlen(path) > 1;)
 	{
 		int length = (int) strlen(path);
-		bool is_known = statx(AT_FDCWD, path, 0, 0, &st) == 0;
+		bool statx_ok = statx(AT_FDCWD, path, 0, 0, &st) == 0;
 
 		get_parent_directory(path);
-		if (is_known && ((st.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
-						 (stat(path, &above) == 0 &&
-						  above.st_dev != makedev(st.stx_dev_major, st.stx_dev_minor))))
+		if (statx_ok && ((st.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
+						 (stat(path, &parent) == 0 &&
+						  parent.st_dev != makedev(st.stx_dev_major, st.stx_dev_minor))))
 			return length;
 	}
 	return 0;
@@ -112,7 +112,7 @@ is_root_of_filesystem(const char *path)
 		{
 			char root[3];
 
-			/* The fields: the mount's ID, its parent's, the device, and what is mounted. */
+			/* The fields are: mount ID, parent ID, device, root within the filesystem. */
 			if (strtou64(line, NULL, 10) == st.stx_mnt_id &&
 				sscanf(line, "%*s %*s %*s %2s", root) == 1)
 				is_root = strcmp(root, "/") == 0;
@@ -126,7 +126,7 @@ is_root_of_filesystem(const char *path)
  * Return the length of the prefix of this canonical path that is the root of its filesystem.
  * That is the mount point, unless a directory is bind-mounted over itself, as systemd does.
  * Returns 0 if that root is not visible, or if the filesystem is in memory or is the one mounted
- * at "/".
+ * at "/".  place.c reads that root's birth time, to recognize a device that has been reformatted.
  */
 int
 filesystem_root_length(const char *directory, int mount_length)
@@ -171,8 +171,8 @@ filesystem_scratch_file(const char *directory)
 
 /*
  * Is this file on an overlayfs whose upper layer is in memory?  statfs() does not show that
- * layer.  So write and sync a page, and ask whether it has a block on a device.  If the
- * filesystem cannot say, see whether the page can be evicted from the cache.
+ * layer.  So write and sync a page: it is in memory if FIEMAP then shows no block for it.
+ * Without FIEMAP, it is in memory if it cannot be evicted from the page cache.
  */
 static bool
 is_overlay_in_memory(int fd, const char *directory)
@@ -219,7 +219,7 @@ FilesystemProbe
 filesystem_probe(const char *directory)
 {
 	int fd = filesystem_scratch_file(directory);
-	bool is_overlay = is_overlay_in_memory(fd, directory);
+	bool is_memory_overlay = is_overlay_in_memory(fd, directory);
 	char *page = cache_flush_map(STORE_DAX, fd, 1);
 
 	close(fd);
@@ -228,7 +228,7 @@ filesystem_probe(const char *directory)
 		munmap(page, 1);
 		return (FilesystemProbe){FILESYSTEM_DAX, "It is on a DAX filesystem that grants MAP_SYNC."};
 	}
-	if (is_overlay)
+	if (is_memory_overlay)
 		return (FilesystemProbe){FILESYSTEM_MEMORY,
 								 "It is on an overlay that keeps synced files only in memory."};
 	if (filesystem_is_memory(directory))

@@ -34,17 +34,17 @@ fill_ring_file(int fd, const void *head, size_t head_size, off_t length)
 	static const char zeros[RING_FILL_UNIT];
 	char first[sizeof(zeros)] = {0};
 
-	/* The header goes first, so that a crash leaves a file we know as ours. */
+	/* Write the header first, so that a file left by a crash can be recognized as a ring. */
 	memcpy(first, head, head_size);
 	if (!allocate(fd, sizeof(first)))
 		return false;
-	errno = ENOSPC;
+	errno = ENOSPC; /* a short write does not set errno */
 	if (pwrite(fd, first, sizeof(first), 0) != sizeof(first))
 		return false;
 	if (!allocate(fd, length))
 		return false;
 
-	/* Small writes, or the page cache would use large folios. */
+	/* Large writes would make the page cache use large folios, which msync() writes out whole. */
 	errno = ENOSPC;
 	for (off_t offset = sizeof(first); offset < length; offset += sizeof(zeros))
 		if (pwrite(fd, zeros, sizeof(zeros), offset) != sizeof(zeros))

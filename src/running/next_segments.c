@@ -21,7 +21,7 @@
 #include "running/running.h"
 #include "storage/fd.h"
 
-/* Crash recovery removes files with this prefix. */
+/* After a crash, core's RemoveTempXlogFiles() removes every file named "xlogtemp.*". */
 #define TEMP_SEGMENT XLOGDIR "/xlogtemp.nvwal-next"
 
 #define STEP_BYTES (256 * 1024)
@@ -60,7 +60,7 @@ lookahead_bytes(XLogRecPtr insert)
 
 /*
  * Find the first missing segment after the current one, set "path" to its name, and return its
- * start.  The search is bounded, so that segment may exist if many do.
+ * start.  If none is missing within the search's limit, this returns one that exists.
  */
 static XLogRecPtr
 find_missing_segment(char *path)
@@ -77,8 +77,9 @@ find_missing_segment(char *path)
 }
 
 /*
- * Rename the temporary file to the first missing segment, or remove it if there are enough.  Core
- * also installs and recycles segments under ControlFileLock.  Returns false on failure.
+ * Rename the temporary file to the first missing segment, or remove it if none is missing.  We
+ * take ControlFileLock because core installs and recycles segments under it.  Returns false on
+ * failure.
  */
 static bool
 install_segment(void)
@@ -112,7 +113,8 @@ write_zeros(void)
 }
 
 /*
- * Do one step of making the next segment, if one is needed.  Returns true to be called at once.
+ * Do one step of making the next segment, if one is needed.  Returns true if the watchdog should
+ * call this again without sleeping.
  */
 bool
 next_segments_prepare(void)
@@ -129,7 +131,10 @@ next_segments_prepare(void)
 		if (insert + lookahead_bytes(insert) < find_missing_segment(path))
 			return false;
 
-		/* After a crash in the middle of a rename, this may be a second name of a segment. */
+		/*
+		 * Do not reuse an old file: a crash during its rename may have left it hard-linked to a
+		 * real segment.
+		 */
 		(void) unlink(TEMP_SEGMENT);
 		temp_fd = BasicOpenFile(TEMP_SEGMENT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC);
 		temp_length = 0;

@@ -149,14 +149,17 @@ startup_handle_rings(void)
 	segment_setup.ring_path = NULL;
 	page_images_begin(control);
 
-	/* A stalled device can often still be read, as when its filesystem is frozen. */
+	/*
+	 * If writes to the device hang, reads may still work, as on a frozen filesystem.  Test both,
+	 * since the old ring only has to be read.
+	 */
 	first_ring_device_was_stalled = has_directory && !first_ring_device_answers();
 	cluster.ring_directory_hangs = first_ring_device_was_stalled &&
 								   !first_ring_directory_is_readable();
 	if (settings.directory[0] != '\0')
 		cluster.ring_directory = make_absolute_path(settings.directory);
 
-	/* Make the checks that can refuse the start before recovery_carry_out() changes any file. */
+	/* Any check that can refuse the start must come before recovery_carry_out() changes files. */
 	if (settings.wants_ring)
 		watchdog_require();
 	recovery_examine(&state, &cluster);

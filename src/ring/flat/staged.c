@@ -4,8 +4,8 @@
  *	  The writer for a ring that commits copy their WAL to.
  *
  * In mode "staged", a commit copies its WAL from the WAL buffers to the ring, and persists it
- * there.  It holds the lock for that.  Without the lock, a process that was descheduled during
- * its copy could overwrite newer WAL after the ring had wrapped around.
+ * there.  It holds the copy lock (RingHost.lock) for that.  Without the lock, a process that was
+ * descheduled during its copy could overwrite newer WAL after the ring had wrapped around.
  *
  * The lock's holder persists all finished insertions, not just its own.  Those who wait for the
  * lock often find their work done, which gives group commit as in XLogFlush().
@@ -44,6 +44,10 @@ copy_and_persist(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	return RING_PERSISTED;
 }
 
+/*
+ * Make the WAL before "upto" durable in the ring.  lock(false) acts as LWLockAcquireOrWait(), so
+ * after each wait we check whether the holder has done that for us.
+ */
 static RingOutcome
 commit(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 {
