@@ -45,7 +45,7 @@ LEAD_SECONDS = 2
 def advise_under_load(stock: Cluster, workload: Workload, count: int) -> list[dict[str, Any]]:
     """Return the choices: stock, and then a ring on the local disk."""
     server = stock.primary
-    advise = ["pg_nvwal", "advise", "--json", f"--seconds={WATCH_SECONDS}", "-D", server.data]
+    advise = ["pg_nvwal", "advise", "--json", f"--seconds={WATCH_SECONDS}", "-D", str(server.data)]
     server.sql(*workload.before_round)
     with ThreadPoolExecutor() as pool:
         seconds = LEAD_SECONDS + 2 * WATCH_SECONDS

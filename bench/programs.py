@@ -53,7 +53,7 @@ def visit() -> int:
     return 5
 
 
-def job_queue() -> Any:
+def job_queue() -> Any:  # noqa: ANN401
     procrastinate = import_module("procrastinate")
     app = procrastinate.App(connector=procrastinate.PsycopgConnector(kwargs={"dbname": "postgres"}))
     app.task(name="nothing")(lambda: None)

@@ -12,22 +12,31 @@
 
 #include "recovery/control.h"
 #include "recovery/detach.h"
+#include "recovery/names.h"
 #include "ring/contents.h"
 
+/* When a file was created, in nanoseconds, or 0 if that is unknown. */
+static uint64
+birth_time_of(const char *path)
+{
+	RingOwner identity;
+
+	return header_identify_owner(path, &identity) ? identity.birth_time : 0;
+}
+
 /*
- * Did this ring come with the data directory, in a snapshot of their volume?  A snapshot keeps
- * the times at which its files were created, whereas a restore of files creates pg_control anew.
+ * Did this ring come with the data directory, in a snapshot of their volume?  A snapshot keeps the
+ * order in which its files were created: pg_control, then the ring, and then the marker.  A restore
+ * of files creates pg_control anew, and a ring that is put beside it is newer than its marker.
  */
 static bool
 came_with_data_directory(const RingFile *ring)
 {
-	RingOwner control_file;
-	RingOwner ring_file;
+	const uint64 control_file = birth_time_of("global/pg_control");
+	const uint64 ring_file = birth_time_of(ring->path);
 
-	return ringfile_shares_filesystem(ring, ".") &&
-		   header_identify_owner("global/pg_control", &control_file) &&
-		   header_identify_owner(ring->path, &ring_file) && control_file.birth_time != 0 &&
-		   control_file.birth_time <= ring_file.birth_time;
+	return ringfile_shares_filesystem(ring, ".") && control_file != 0 &&
+		   control_file <= ring_file && ring_file <= birth_time_of(MARKER_COPY);
 }
 
 /*

@@ -349,7 +349,7 @@ check_all_in_reach(ClusterState *state)
 	else if (cluster->ring_directory != NULL &&
 			 (entries = ringfile_list(cluster->ring_directory, &count)) == NULL)
 		check_directory_in_reach(state, errno);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; entries != NULL && i < count; i++)
 		if (!entries[i].orphan && !note_is_spent(entries[i].nonce) &&
 			strtou64(strrchr(entries[i].path, '/') + 1, NULL, 10) ==
 				cluster->control->system_identifier)

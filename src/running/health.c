@@ -6,7 +6,8 @@
  * Only commits and a standby's walreceiver write to the ring directly.  Any other use of the
  * device by a running server is an errand: a child process that its parent abandons if it takes
  * too long (see errand.c).  The errands here check the ring's file, reset it for an activation,
- * and record a checkpoint in it.
+ * and record a checkpoint in it.  A commit's own write counts as stalled after
+ * RING_STALL_TIMEOUT_NS, which is in ring/writer.h.
  *
  * An abandoned errand may still complete one write, which must never land in a newer generation
  * of the ring.  So only one errand at a time may use a ring, counting abandoned ones, and a ring

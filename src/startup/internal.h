@@ -51,6 +51,6 @@ extern void discard_history_check_restore(TimeLineID timeline);
 extern void early_log_record(bool on);
 
 /* replay_end.c */
-extern void replay_end_prepare(XLogRecPtr restore_redo);
+extern void replay_end_prepare(XLogRecPtr redo, bool is_restore_to_end);
 
 #endif

@@ -22,8 +22,8 @@
 #include "startup/internal.h"
 #include "startup/startup.h"
 
-/* In a restore to the end of the WAL, the redo pointer of its backup.  Otherwise invalid. */
-static XLogRecPtr restore_began_at;
+static XLogRecPtr replay_began_at;
+static bool restores_to_end; /* of the WAL, as opposed to a target */
 
 /* Called as the startup process exits.  From now on, only the replication slots keep WAL. */
 static void
@@ -70,29 +70,43 @@ keep_wal_for_archiver(XLogRecPtr from, XLogRecPtr end)
 				errhint("Take a new base backup."));
 }
 
+/* In a restore to the end of the WAL, have a file archived unless it came from the archive. */
+static void
+mark_as_ready(const char *name)
+{
+	if (restores_to_end && path_exists(psprintf(XLOGDIR "/%s", name)) &&
+		!XLogArchiveIsReadyOrDone(name))
+		XLogArchiveNotify(name);
+}
+
 /*
- * Mark the complete segments that this restore has replayed as ready for archiving.  Those that
- * the operator copied to pg_wal may not be in the archive, and the next restore would stop at the
- * gap.  Core would archive them only as it recycles them.  Those that came from the archive are
- * already marked as done.
+ * See to it that the WAL which this restore has replayed reaches the archive, or the next restore
+ * would stop at the gap.  The segments that a ring has completed are marked as ready already.
+ * Those that the operator copied to pg_wal are not, nor are the history files.
  */
 static void
-archive_replayed_segments(XLogRecPtr end, TimeLineID timeline)
+archive_replayed_wal(XLogRecPtr end, TimeLineID timeline)
 {
 	List *history = readTimeLineHistory(timeline);
 	XLogRecPtr first_waiting = InvalidXLogRecPtr;
+	char name[MAXFNAMELEN];
+	ListCell *cell;
 
-	for (XLogSegNo segment = restore_began_at / wal_segment_size; segment < end / wal_segment_size;
+	foreach(cell, history)
+	{
+		const TimeLineHistoryEntry *entry = lfirst(cell);
+
+		/* The backup's own history files were archived by its source. */
+		TLHistoryFileName(name, entry->tli);
+		if (entry->begin > replay_began_at)
+			mark_as_ready(name);
+	}
+	for (XLogSegNo segment = replay_began_at / wal_segment_size; segment < end / wal_segment_size;
 		 segment++)
 	{
-		char name[MAXFNAMELEN];
-		char path[MAXPGPATH];
-
 		XLogFileName(name, tliOfPointInHistory((segment + 1) * wal_segment_size - 1, history),
 					 segment, wal_segment_size);
-		snprintf(path, sizeof(path), XLOGDIR "/%s", name);
-		if (path_exists(path) && !XLogArchiveIsReadyOrDone(name))
-			XLogArchiveNotify(name);
+		mark_as_ready(name);
 		if (first_waiting == InvalidXLogRecPtr && XLogArchiveIsReady(name))
 			first_waiting = segment * wal_segment_size;
 	}
@@ -110,14 +124,17 @@ after_replay(void)
 	if (!ArchiveRecoveryRequested)
 		return;
 	discard_history_check_end(end, timeline);
-	if (restore_began_at != InvalidXLogRecPtr && XLogArchivingActive())
-		archive_replayed_segments(end, timeline);
+
+	/* A promoted standby has its first checkpoint after recovery, and so needs no help. */
+	if (XLogArchivingActive() && (restores_to_end || !PromoteIsTriggered()))
+		archive_replayed_wal(end, timeline);
 }
 
-/* Install the callback, before the startup process is forked.  See restore_began_at. */
+/* Install the callback, before the startup process is forked. */
 void
-replay_end_prepare(XLogRecPtr restore_redo)
+replay_end_prepare(XLogRecPtr redo, bool is_restore_to_end)
 {
-	restore_began_at = restore_redo;
+	replay_began_at = redo;
+	restores_to_end = is_restore_to_end;
 	RmgrTable[RM_XLOG_ID].rm_cleanup = after_replay;
 }

@@ -175,8 +175,7 @@ startup_handle_rings(void)
 	free(unconstify(char *, cluster.ring_directory));
 	report_outcome(&state);
 	kept_ring_remember(&state.kept);
-	replay_end_prepare(state_restores_to_end(&state) ? control->checkPointCopy.redo :
-													   InvalidXLogRecPtr);
+	replay_end_prepare(control->checkPointCopy.redo, state_restores_to_end(&state));
 	restored_from = last_ring_start(&state);
 	repair_begin(control);
 

@@ -88,6 +88,7 @@ sub crash_as_restore_ends
 for my $case (
 	[ 'the archiver is caught up', 1500 ],
 	[ 'pg_nvwal applies the ring', 1500, 'tool' ],
+	[ 'that, and a recovery target', 1500, 'tool target' ],
 	[ 'a server without nvwal follows', 1500, 'tool stock' ],
 	[ 'the archiver is behind', 3000, 'behind' ],
 	[ 'a crash as the restore ends', 3000, 'behind crash' ],
@@ -107,10 +108,14 @@ for my $case (
 	commit_rows($node, 'only-in-ring');
 	ok( !$node->pg_wal_has('only-in-ring'),
 		"$name: the rows are not in pg_wal");
+	my $last_xid = $node->sql('SELECT xmin FROM t ORDER BY id DESC LIMIT 1');
 	$node->crash;
 
 	my $first = restore($node, glob $node->data_dir . '/pg_wal/0*');
 	$first->pg_nvwal('drain') if $how =~ /tool/;
+	$first->append_conf('postgresql.conf',
+		"recovery_target_xid = $last_xid\nrecovery_target_action = promote")
+	  if $how =~ /target/;
 
 	# As docs/replication.md says for a server without nvwal.
 	$first->append_conf('postgresql.conf',

@@ -66,6 +66,11 @@ sub clone
 	system_or_bail('cp', '-a', "$snapshot/data/.", $data);
 	keep_marker_original($clone->marker);
 	system_or_bail('cp', glob("$snapshot/*.ring"), $rings);
+
+	# In a snapshot, the marker is newer than its ring.
+	unlink $clone->marker_copy;
+	system_or_bail('cp', "$snapshot/data/pg_wal/NVWAL-binding",
+		$clone->marker_copy);
 	$clone->configure(
 		size => '1MB',
 		ring_dir => $rings,
