@@ -53,6 +53,15 @@ sub keep_marker_original
 	return;
 }
 
+# In a snapshot, the marker was created after its ring.
+sub create_anew
+{
+	my ($path) = @_;
+	system_or_bail('cp', $path, "$path.new");
+	rename "$path.new", $path or die "rename: $!";
+	return;
+}
+
 # Put the snapshot back, as a crashed primary or with a label and this signal file.
 sub clone
 {
@@ -66,11 +75,7 @@ sub clone
 	system_or_bail('cp', '-a', "$snapshot/data/.", $data);
 	keep_marker_original($clone->marker);
 	system_or_bail('cp', glob("$snapshot/*.ring"), $rings);
-
-	# In a snapshot, the marker is newer than its ring.
-	unlink $clone->marker_copy;
-	system_or_bail('cp', "$snapshot/data/pg_wal/NVWAL-binding",
-		$clone->marker_copy);
+	create_anew($clone->marker_copy);
 	$clone->configure(
 		size => '1MB',
 		ring_dir => $rings,
@@ -134,6 +139,21 @@ $clone->until_true("pg_get_wal_replay_pause_state() = 'paused'");
 $clone->stop;
 is(copies(), 1, 'while a restore has not ended');
 
+$clone = clone('same path', 'recovery');
+eventually(
+	'the ring to be newer than the marker',
+	sub {
+		create_anew($ring);
+		my ($times) =
+		  run_command([ qw(stat -c %.9W), $ring, $clone->marker_copy ]);
+		my ($of_ring, $of_marker) = split ' ', $times;
+		return $of_ring gt $of_marker;
+	});
+$clone->start;
+$clone->until_true('NOT pg_is_in_recovery()');
+$clone->stop;
+is(copies(), 1, 'if it was put beside the restore afterwards');
+
 my $device =
   File::Temp::tempdir('nvwal-XXXXXX', DIR => '/dev/shm', CLEANUP => 1);
 $clone = clone('same path', 'recovery', "nvwal.directory = '$device'");
@@ -174,6 +194,7 @@ system_or_bail('cp', $node->status('ring_file'), $rings);
 my $intact = slurp_file($ring);
 $clone = NvwalTest->new('beside');
 rename $node->data_dir, $clone->data_dir or die "rename: $!";
+create_anew($clone->marker_copy);
 $clone->configure(ring_dir => $rings, conf => 'port = ' . $clone->port);
 $clone->starts_with(qr/The file stays/, "it applies the source's ring");
 eventually('the copy to go', sub { copies() == 0 });
