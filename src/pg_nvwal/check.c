@@ -29,7 +29,10 @@
 #include "port/fileops.h"
 #include "storage/large_object.h"
 
-/* What a database needs: a kind, then a name.  Objects from initdb have an OID below 16384. */
+/*
+ * What a database needs.  Each row is a letter and then a name: 'e' for an extension, 'l' for a
+ * library, 'f' for a feature that this build lacks.  Objects from initdb have an OID below 16384.
+ */
 static const char *const needs_query =
 	"SELECT 'e' || extname FROM pg_extension "
 	"UNION SELECT 'l' || probin FROM pg_proc WHERE probin <> '' "
@@ -107,7 +110,11 @@ static const struct
 	{"--with-bsd-auth", "bsd"},
 };
 
-/* 15 has no column file_name.  A server that lacks a method shows an error for that line. */
+/*
+ * The lines of pg_hba.conf that have an error, or use one of the given keywords.  If the running
+ * server itself lacks a method, it shows an error for that line.  file_name is read through
+ * to_jsonb() because PostgreSQL 15 has no such column.
+ */
 #define HBA_QUERY \
 	"SELECT format('Line %%s of \"%%s\": %%s.', line_number, " \
 	"coalesce(to_jsonb(r)->>'file_name', current_setting('hba_file')), " \
@@ -225,9 +232,9 @@ has_library(const char *name)
 	if (COMPAT_SEARCHES_FOR_LIBDIR && strncmp(name, "$libdir/", 8) == 0 &&
 		strchr(name + 8, '/') == NULL && has_library(name + 8))
 		return true;
-	for (int bare = 0; bare < 2; bare++)
+	for (int no_suffix = 0; no_suffix < 2; no_suffix++)
 	{
-		char *file = psprintf("%s%s", name, bare ? "" : DLSUFFIX);
+		char *file = psprintf("%s%s", name, no_suffix ? "" : DLSUFFIX);
 
 		if (strchr(file, '/') ? access(expand(file, "$libdir", library_directory), R_OK) == 0 :
 								is_on_path(file, path, "$libdir", library_directory))
@@ -276,7 +283,7 @@ check_library_list(const Options *options, const char *setting)
 						 "Separate the names with single commas, and leave none at the end."});
 }
 
-/* Report each feature among another build's options of configure that this one lacks. */
+/* Given another build's configure options, report each feature that this build lacks. */
 static void
 compare_builds(const char *options)
 {
@@ -317,7 +324,7 @@ check_last_build(void)
 		compare_builds(result.out.data);
 }
 
-/* Returns true if pg_hba.conf was checked too. */
+/* Report what would stop a start, or make it warn.  Returns true if pg_hba.conf was checked. */
 static bool
 check_start(const Options *options, bool is_running)
 {
@@ -342,7 +349,7 @@ check_start(const Options *options, bool is_running)
 	return preflight.preloads_nvwal;
 }
 
-/* Returns true if pg_hba.conf was checked too. */
+/* Check the configured libraries, then try a start.  Returns as check_start() does. */
 static bool
 check_configuration(const Options *options, bool is_running)
 {
@@ -379,6 +386,7 @@ check_database(const Options *options, const char *database, const char *control
 					database);
 }
 
+/* Check the running server's configure options and pg_hba.conf against this build. */
 static void
 check_server(const Options *options, const char *database)
 {
@@ -397,6 +405,7 @@ check_server(const Options *options, const char *database)
 		problem("%s", row);
 }
 
+/* Check each database that takes connections.  A datconnlimit of -2 marks an invalid one. */
 static void
 check_databases(const Options *options)
 {

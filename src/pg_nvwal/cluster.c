@@ -59,9 +59,12 @@ medium_in_configuration(void)
 	return NULL;
 }
 
-/* Go to the data directory, and read its control file.  Only a server can stream. */
+/*
+ * Go to the data directory, and read its control file.  With "predict_start", also read the
+ * settings that only a server acts on, such as primary_conninfo and nvwal.discard_ring.
+ */
 static Cluster
-enter_cluster(const Options *options, bool as_server)
+enter_cluster(const Options *options, bool predict_start)
 {
 	Cluster cluster = {.ring_file = options->ring_file, .archiving = true};
 	struct stat st;
@@ -70,16 +73,16 @@ enter_cluster(const Options *options, bool as_server)
 	if (options->data_directory == NULL)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
 	cluster.ring_directory = config_ring_directory(options);
-	cluster.has_conninfo = as_server && config_value("primary_conninfo") != NULL;
-	cluster.ring_may_vanish = as_server && config_value("nvwal.on_lost_ring") != NULL &&
+	cluster.has_conninfo = predict_start && config_value("primary_conninfo") != NULL;
+	cluster.ring_may_vanish = predict_start && config_value("nvwal.on_lost_ring") != NULL &&
 							  pg_strcasecmp(config_value("nvwal.on_lost_ring"), "discard") == 0;
-	if (as_server && config_value("nvwal.discard_ring") != NULL)
+	if (predict_start && config_value("nvwal.discard_ring") != NULL)
 		(void) header_parse_nonce(config_value("nvwal.discard_ring"), &cluster.discard_nonce);
 
-	/* Each of these runs the server's program, and only a restore needs them. */
+	/* Looking up a setting runs "postgres -C", so skip these unless this is a restore. */
 	if (access(psprintf("%s/" RECOVERY_SIGNAL_FILE, options->data_directory), F_OK) == 0)
 	{
-		cluster.has_target = as_server && has_recovery_target();
+		cluster.has_target = predict_start && has_recovery_target();
 		cluster.medium = medium_in_configuration();
 	}
 	if (chdir(options->data_directory) != 0 || stat(".", &st) != 0)
@@ -110,7 +113,8 @@ is_other_directory(const char *path)
 
 /*
  * After a crash, another process can get the server's pid.  In a container that is often this
- * program or its parent, which pg_ctl rules out too.  And a server works in its data directory.
+ * program or its parent, so rule those out, as pg_ctl does.  Also rule out a process whose
+ * working directory is not the data directory.
  */
 static bool
 may_be_server(long pid)
@@ -185,7 +189,10 @@ print_status(const Options *options, const ClusterState *state, const char *stat
 	output_end();
 }
 
-/* A crashed cluster can have lost its marker, and then only its ring directory tells. */
+/*
+ * Could there be a ring that we did not look for?  If a crashed cluster has lost its marker, only
+ * a search of the ring directory finds the ring, and we may not know that directory.
+ */
 static bool
 may_have_missed_a_ring(const ClusterState *state)
 {
@@ -194,7 +201,7 @@ may_have_missed_a_ring(const ClusterState *state)
 		   state->cluster->ring_file == NULL && !config_is_known();
 }
 
-/* Judge the ring as the server that the preflight has tried would. */
+/* Work out what a start would do about the ring.  The preflight tells whether it has the hook. */
 static void
 examine_for_start(ClusterState *state, Cluster *cluster, const Preflight *preflight)
 {
@@ -250,7 +257,10 @@ set_explanation(const char *detail, const char *hint)
 			errhint("%s", hint));
 }
 
-/* The ring is described as usual, since "drain" can rescue it whatever the settings are. */
+/*
+ * Report that the settings would stop a start.  The ring is still described, since "drain" can
+ * apply it whatever the settings are.
+ */
 static int
 print_bad_settings(const Options *options, const ClusterState *state, const Finding *refusal)
 {
@@ -264,7 +274,7 @@ print_bad_settings(const Options *options, const ClusterState *state, const Find
 	return EXIT_REFUSED;
 }
 
-/* Say what the state leaves open about a start with the present configuration. */
+/* Add a detail if the settings were not checked, or if nvwal is needed but not preloaded. */
 static void
 explain_preflight(const Options *options, const Preflight *preflight)
 {
@@ -302,7 +312,8 @@ cluster_status_command(const Options *options)
 	}
 
 	/*
-	 * Root could read a ring that the server cannot.  For a rescue, that may be what is wanted.
+	 * Give up root, which could read a ring that the server cannot.  But not if the command line
+	 * names a ring file or directory: a rescue may need root's access.
 	 */
 	if (options->ring_file == NULL && options->ring_directory == NULL && !child_become_owner("."))
 		file_error("become the owner of", options->data_directory);
@@ -310,7 +321,11 @@ cluster_status_command(const Options *options)
 		preflight = preflight_run(options, PREFLIGHT_READ_HBA);
 	examine_for_start(&state, &cluster, &preflight);
 
-	/* Trouble with the ring comes first, unless settings that we cannot read may resolve it. */
+	/*
+	 * If both the ring and the settings would stop a start, report the ring.  But if the
+	 * configuration could not be read, report that: it may hold a setting, such as
+	 * nvwal.discard_ring, that lets the start go on.
+	 */
 	if (preflight.refusal != NULL && !may_have_missed_a_ring(&state) &&
 		(state.action != ACTION_REFUSE || !config_is_known()))
 		return print_bad_settings(options, &state, preflight.refusal);
@@ -383,7 +398,10 @@ refuse_running(const char *detail)
 			errhint("Stop it first.  A running server drains with \"SELECT nvwal_drain()\"."));
 }
 
-/* Across containers the pid and the path mean nothing, but the inode does. */
+/*
+ * Is the ring locked by a server that runs in this data directory?  That server may be in another
+ * container, with other pids and paths, so compare the directory's inode.
+ */
 static bool
 ring_is_in_use_here(const RingFile *ring)
 {
@@ -406,6 +424,7 @@ preview(const ClusterState *state)
 	printf("Nothing was changed.\n");
 }
 
+/* The drain and discard commands, which differ in what loss the operator accepts. */
 static int
 settle(const Options *options, bool discard)
 {

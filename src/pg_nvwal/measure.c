@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * measure.c
- *	  Time what a commit would wait for, in files that have no name.
+ *	  Time what a commit would wait for, using unlinked temporary files.
  *
  *-------------------------------------------------------------------------
  */
@@ -94,7 +94,10 @@ no_clock(void)
 	return 0;
 }
 
-/* The ring code expects a server.  A lone process that stages its own WAL needs only these. */
+/*
+ * Stubs for the services that the ring code expects of a server.  A single process needs no lock,
+ * and supplies its own WAL.
+ */
 static const RingHost host = {.lock = lock,
 							  .unlock = unlock,
 							  .is_active = is_active,
@@ -144,6 +147,7 @@ measure_ring(const char *directory, const Medium *medium, size_t bytes, double s
 
 /*
  * Time small commits in several rings at once, which shows whether the device makes them queue.
+ * Each writer is a process with its own ring.  Returns the harmonic mean of their times.
  */
 double
 measure_rings(const char *directory, const Medium *medium, double seconds, int writers)

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * measure.h
- *	  Time what a commit would wait for, in files that have no name.
+ *	  Time what a commit would wait for, using unlinked temporary files.
  *
  *-------------------------------------------------------------------------
  */

@@ -40,8 +40,9 @@ add_finding(Preflight *preflight, Finding finding)
 		preflight->refusal = *link;
 }
 
+/* Does the message have a CONTEXT line from core, rather than the one that the trial adds? */
 static bool
-has_own_context(const Message *message)
+has_core_context(const Message *message)
 {
 	return message->context[0] != '\0' &&
 		   strncmp(message->context, TRIAL_CONTEXT, strlen(TRIAL_CONTEXT)) != 0;
@@ -50,27 +51,30 @@ has_own_context(const Message *message)
 static void
 add_message(Preflight *preflight, const Options *options, const Message *message, bool stops_start)
 {
-	const char *place = has_own_context(message) ? psprintf("See %s.", message->context) :
-												   sources_of_message(options, message);
+	const char *place = has_core_context(message) ? psprintf("See %s.", message->context) :
+													sources_of_message(options, message);
 
 	add_finding(preflight, (Finding){stops_start, message->text,
 									 join_sentences(message->detail, place), message->hint});
 }
 
 /*
+ * Is this message, though not FATAL, a reason why the trial failed?
+ *
  * Core reports each error in a configuration file at level LOG, and then fails with a summary.
- * Once nvwal is loaded, the only such file that is left is pg_hba.conf, whose errors have a
- * context.
+ * Once nvwal is loaded, the only file still to be read is pg_hba.conf, whose errors have a
+ * context.  A line with no severity was written straight to stderr.
  */
 static bool
 is_error(const Message *message, bool preloads_nvwal)
 {
 	if (strcmp(message->severity, "LOG") == 0)
-		return preloads_nvwal ? has_own_context(message) :
+		return preloads_nvwal ? has_core_context(message) :
 								strstr(message->text, "skipping missing") == NULL;
 	return strcmp(message->severity, "") == 0 && !preloads_nvwal;
 }
 
+/* Turn the trial's log into findings.  Leave out core's summary of errors already listed. */
 static void
 add_messages(Preflight *preflight, const Options *options, const ScratchRun *run)
 {
@@ -110,6 +114,7 @@ run_trial(const Options *options, int flags, ScratchRun *run)
 	return scratch_run(options, config_arguments(), settings, SCRATCH_WITH_CONFIGURATION, run);
 }
 
+/* Returns a sentence on why the trial cannot be run, or NULL if it can. */
 static const char *
 find_obstacle(const Options *options)
 {
@@ -138,7 +143,7 @@ preflight_run(const Options *options, int flags)
 			.not_checked =
 				"The settings were not checked, because no temporary directory could be made.  Set TMPDIR to a writable directory."};
 
-	/* A start would go on without the device, so see how that ends. */
+	/* The ring's device hung.  A start would go on without it, so try again with no probe. */
 	if (run.timed_out && scratch_has_record(&run, RECORD_PROBING) &&
 		!scratch_has_record(&run, RECORD_PROBED))
 	{

@@ -11,6 +11,7 @@
 #include "pg_nvwal/output.h"
 #include "pg_nvwal/pg_nvwal.h"
 
+/* How long to measure for. */
 #define SECONDS 0.2
 
 int

@@ -35,12 +35,19 @@ apply_ring(ClusterState *state)
 
 	restore_ring(ring, state->cluster->control->checkPointCopy.redo, state->cluster->archiving);
 
-	/* Damage in the WAL that the scan skipped would end recovery before these commits. */
+	/*
+	 * If the scan skipped part of pg_wal, damage there would end crash recovery before the ring's
+	 * commits.  Record how far recovery has to get, so that startup/repair.c can check it.
+	 */
 	if (state->scan.skipped && !state->has_signal)
 		note_write(NOTE_APPLIED, state_as_note(state));
 	note_remove(NOTE_REPAIR);
 
-	/* Redo comes next, and new WAL may reuse the ring's last positions. */
+	/*
+	 * This ring must never be applied again, since new WAL may reuse its last positions.  So if
+	 * it belongs to this data directory, empty it before the marker goes.  If that fails, record
+	 * that it is to be ignored.
+	 */
 	retired = state->own && contents_make_empty(ring);
 	if (state->own && !retired)
 		unused_rings_ignore(ring);
@@ -63,8 +70,8 @@ apply_ring(ClusterState *state)
 }
 
 /*
- * Apply the rings that continue a restore.  Their files stay as they are until recovery has
- * ended, because a restore that fails needs them again.
+ * Apply the rings whose WAL continues that of a restored backup.  Their files stay as they are
+ * until recovery has ended, because a restore that fails needs them again.
  */
 void
 apply_continuing_rings(ClusterState *state)
@@ -75,8 +82,10 @@ apply_continuing_rings(ClusterState *state)
 		XLogRecPtr from = Max(state->continuing[i].from,
 							  state->cluster->control->checkPointCopy.redo);
 
-		/* No server has seen these segments complete, so none has archived them. */
+		/* Pass archiving = true: no server saw these segments complete, so none archived them. */
 		restore_ring(ring, from, true);
+
+		/* Keep a later start from taking this for a ring that it still needs. */
 		if (unused_rings_is_ours(ring) && !ringfile_is_orphan(ring))
 			note_spent(ring->header.nonce);
 		detach_when_replayed(state, ring);

@@ -3,8 +3,8 @@
  * decide.c
  *	  Decide what a start does about the ring of the last run.
  *
- * These are pure functions of the Evidence, so a test can try every combination.  The way that
- * loses nothing comes first, unless the operator has chosen another.
+ * These are pure functions of the Evidence, so a test can try every combination.  An action that
+ * loses nothing is preferred, unless the operator has chosen another.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,7 +12,10 @@
 
 #include "recovery/decide.h"
 
-/* Has the operator agreed to enough for a discard? */
+/*
+ * Has the operator consented to a discard?  It takes more consent if the commits may exist
+ * elsewhere, and most if the ring itself is usable, or probably intact.
+ */
 static bool
 may_discard(Evidence e)
 {
@@ -21,7 +24,10 @@ may_discard(Evidence e)
 	return e.consent >= (e.other_copy == OTHER_COPY_NONE ? CONSENT_IF_NO_OTHER_COPY : CONSENT_LOSS);
 }
 
-/* The action that the three questions lead to. */
+/*
+ * Choose the action from the three questions in decide.h: is a ring required, does it continue
+ * pg_wal, and if not, may its commits be given up?
+ */
 Action
 decide_without_vetoes(Evidence e)
 {
@@ -32,7 +38,10 @@ decide_without_vetoes(Evidence e)
 	if (may_discard(e))
 		return ACTION_DISCARD;
 
-	/* An operator who would give up a ring with no marker has said that it is ours. */
+	/*
+	 * Without a marker (REQUIRED_PERHAPS), a ring that fits may not be ours.  But consent to
+	 * discard it shows that the operator takes it for ours, so apply it and lose nothing.
+	 */
 	if (e.check == CHECK_FITS && (e.required == REQUIRED_YES || e.consent != CONSENT_NONE))
 		return ACTION_APPLY;
 	return e.check == CHECK_LOST && e.can_repair ? ACTION_REPAIR : ACTION_REFUSE;
@@ -71,7 +80,7 @@ find_veto(Evidence e, Action action)
 		return VETO_LACKS_CHECKPOINT;
 
 	/*
-	 * A standby that an earlier release ran can have data pages ahead of its pg_wal once its ring
+	 * A standby that an older nvwal ran can have data pages ahead of its pg_wal once its ring
 	 * is lost.  Core keeps it from being promoted before minRecoveryPoint, but not from being
 	 * started as a primary.
 	 */

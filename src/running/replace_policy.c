@@ -22,7 +22,7 @@
 #define MAX_INTERVAL (16 * SECOND)
 
 /* If the last attempt was this long ago, the interval goes back to FIRST_INTERVAL. */
-#define GOOD_LIFETIME (60 * SECOND)
+#define BACKOFF_RESET_TIME (60 * SECOND)
 
 static uint64 interval = FIRST_INTERVAL;
 static uint64 last_try_at;
@@ -49,7 +49,7 @@ is_time_to_try(void)
 
 	if (next_try_at == 0)
 	{
-		if (now > last_try_at + GOOD_LIFETIME)
+		if (now > last_try_at + BACKOFF_RESET_TIME)
 			interval = FIRST_INTERVAL;
 		next_try_at = now + interval;
 		interval = Min(2 * interval, MAX_INTERVAL);
@@ -66,11 +66,11 @@ bool
 replace_policy_step(void)
 {
 	ReplacementProgress progress;
-	bool is_new;
+	bool adopted_new_ring;
 
 	if (!settings.ring_is_replaceable || ring_state() == STATE_STOPPED)
 		return false;
-	is_new = replacement_poll() == REPLACEMENT_READY && replacement_adopt();
+	adopted_new_ring = replacement_poll() == REPLACEMENT_READY && replacement_adopt();
 
 	if (replacement_settings_have_changed())
 	{
@@ -82,11 +82,13 @@ replace_policy_step(void)
 	if (ring_state() != STATE_NO_RING && !state_is_fault(ring_state()))
 	{
 		next_try_at = 0;
-		return is_new;
+		return adopted_new_ring;
 	}
 
 	if (ring_nonce() != 0)
 		replacement_remove_old();
+
+	/* Begin a new ring if one is wanted and due, unless the server is shutting down. */
 	if (replacement_poll() == REPLACEMENT_NONE && settings.enabled &&
 		settings.directory[0] != '\0' && is_time_to_try() && !watchdog_sees_stop())
 		replacement_begin();

@@ -37,7 +37,10 @@ ring_setup_create(RingFile *file, const char *directory, const ControlFileData *
 	if (!header_identify_owner(DataDir, &header.owner))
 		file_error("stat", DataDir);
 
-	/* Avoid pg_strong_random(): an errand has a copy of its parent's OpenSSL state. */
+	/*
+	 * Avoid pg_strong_random().  We may be in a forked child (see errand.c), which has a copy of
+	 * its parent's OpenSSL state.
+	 */
 	if (getentropy(&header.nonce, sizeof(header.nonce)) != 0)
 		ereport(FATAL, errmsg("could not generate a nonce for the ring: %m"));
 
@@ -54,6 +57,8 @@ ring_setup_create(RingFile *file, const char *directory, const ControlFileData *
 		(void) unlink(file->path);
 		ringfile_close(file);
 		errno = failure;
+
+		/* The lock is held through a socket: see ring_lock.c. */
 		ereport(ERROR, errcode_for_socket_access(),
 				errmsg("could not hold the lock of ring file \"%s\": %m", file->path));
 	}
@@ -61,7 +66,10 @@ ring_setup_create(RingFile *file, const char *directory, const ControlFileData *
 	nvwal_ring = ring;
 }
 
-/* Make this file the server's ring, in STATE_WAITING.  No errand may be running. */
+/*
+ * Make this file the server's ring, in STATE_WAITING: it is not active yet.  No child process of
+ * errand.c may be running.
+ */
 void
 ring_setup_publish(const RingFile *file)
 {

@@ -4,10 +4,11 @@
  *	  Heuristics for the block writer: group commit delay, and where bulk WAL goes.
  *
  * Each write costs CPU time.  When the CPU is the bottleneck, throughput rises if more commits
- * share a write.  So if commits have recently run concurrently, a leader yields the CPU before it
- * writes, for as long as more commits join.  On an idle CPU a yield returns at once.  The time
- * spent yielding is charged to a credit, which each commit that joins refills.  If the CPU goes
- * to work that does not commit, the credit runs out and leaders stop yielding.
+ * share a write.  So if commits have recently run concurrently, the leader (the backend that
+ * writes for the group) first yields the CPU, for as long as more commits join.  On an idle CPU a
+ * yield returns at once.  The time spent yielding is charged to a credit, which each commit that
+ * joins refills.  If the CPU goes to work that does not commit, the credit runs out and leaders
+ * stop yielding.
  *
  * Bulk WAL that goes through the ring is written twice, which is a loss if the ring's device is
  * like pg_wal's.  It pays if the ring has clearly higher throughput.  It also pays if the ring
@@ -31,7 +32,7 @@
 #define YIELD_CREDIT_PER_WRITE_NS 2000
 #define MAX_YIELD_CREDIT_NS 20000000
 
-/* Writes up to the first size measure latency, and those from the second on, throughput. */
+/* Writes of at most SMALL_BYTES measure latency; those of at least BULK_BYTES, throughput. */
 #define SMALL_BYTES ((uint64) 32 * 1024)
 #define BULK_BYTES ((uint64) 256 * 1024)
 
@@ -82,8 +83,9 @@ pace_note_yield(Pace *pace, uint64 time, uint64 joined)
 }
 
 /*
- * Update a device's speed with a write of "bytes" that took "time".  An estimate rises by at most
- * a sixteenth for each write, so one outlier has little effect.
+ * Update a device's speed with a write of "bytes" that took "time".  Both estimates are times, so
+ * lower is faster: "small" is per write, and "bulk" is per byte.  An estimate rises by at most a
+ * sixteenth for each write, so one outlier has little effect.
  */
 void
 pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes)
@@ -101,7 +103,10 @@ pace_measure(DeviceSpeed *speed, uint64 time, uint64 bytes)
 		speed->bulk = Max(Min(sample, speed->bulk * 17 / 16), speed->bulk * 15 / 16);
 }
 
-/* Is it cheap to write these bytes again?  It is if that takes no longer than a small write. */
+/*
+ * A new frame repeats the WAL of the writes that are still in flight.  Is it cheap to repeat this
+ * many bytes?  It is if that takes no longer than a small write.
+ */
 bool
 pace_rewrite_is_cheap(const Pace *pace, uint64 bytes)
 {
