@@ -417,7 +417,7 @@ preview(const ClusterState *state)
 {
 	if (state->action == ACTION_DISCARD)
 		discard_preview(state);
-	else if (state->action == ACTION_APPLY)
+	else if (state->action == ACTION_APPLY || state->continuing_count > 0)
 		printf("The ring is intact, so it would be drained and nothing would be lost.\n");
 	else
 		printf("No commits are in a ring that this cluster needs, so nothing would be lost.\n");
