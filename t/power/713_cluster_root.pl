@@ -8,8 +8,11 @@ use warnings FATAL => 'all';
 
 use Rig::Cluster;
 
-use File::Path    qw(remove_tree);
-use List::Util    qw(shuffle);
+use File::Path qw(remove_tree);
+use JSON::PP;
+use List::Util qw(shuffle);
+use NvwalTest  qw(patch_file);
+use PostgreSQL::Test::Utils;
 use Rig::Cycles   qw(chance cycles pick repeat tally);
 use Rig::Snapshot qw(snapshot);
 use Test::More;
@@ -218,10 +221,29 @@ sub offline_backup
 	return $digest;
 }
 
+# A flat ring can hold a commit past its stored end, if the power went before that commit was
+# persisted and acknowledged.  A start takes such a commit, but a restore has no marker to vouch
+# for it, and stops at the end.  So that the two must agree, lose those unflushed bytes.
+sub lose_unpersisted_wal
+{
+	my ($crashed) = @_;
+	my $status = decode_json(($crashed->pg_nvwal('status', '--json'))[1]);
+	return if !$status->{medium} || $status->{medium} eq 'block';
+
+	my $ring = slurp_file($status->{ring_file});
+	my ($start, $end) = unpack '@4096 Q @4224 Q', $ring;
+	my $size = length($ring) - 8192;
+	$end = $start if $end < $start;
+	patch_file($status->{ring_file}, 8192 + $_ % $size, "\0")
+	  for grep { $_ < $start + $size } $end .. $end + 63;
+	return;
+}
+
 # The archive must then be enough to restore the same backup again.
 sub restore_to_the_end
 {
 	my ($crashed) = @_;
+	lose_unpersisted_wal($crashed);
 	my $first = $cluster->archive->restore_and_archive($crashed);
 	my $needed_ring = $first->restored_bytes;
 	my $digest = rows_of_copy($first);
