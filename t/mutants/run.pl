@@ -296,8 +296,15 @@ my @rewrites = (
 	[
 		'src/startup/replay_end.c',
 		'earlier segments that are not archived',
-		qr/archive_replayed_segments\(end, timeline\)/,
-		'if (0) archive_replayed_segments(end, timeline)',
+		qr/archive_replayed_wal\(end, timeline\)/,
+		'if (0) archive_replayed_wal(end, timeline)',
+		'609'
+	],
+	[
+		'src/startup/replay_end.c',
+		'segments that are removed before they are archived',
+		qr/keep_wal_for_archiver\(first_waiting, end\)/,
+		'if (0) keep_wal_for_archiver(first_waiting, end)',
 		'609'
 	],
 	[
