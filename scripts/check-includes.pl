@@ -1,4 +1,4 @@
-# Check that the C source includes in one direction, and through its own headers.
+# Check that the C source includes in one direction, and through public headers.
 #
 # Usage: perl scripts/check-includes.pl    (at the top of the source)
 use strict;
@@ -55,10 +55,6 @@ sub check_file
 	return push @problems,
 	  "$path is in no folder that has a place in the order"
 	  if !exists $layer_of{$folder} || $folder eq '.' && $path ne 'nvwal.c';
-	push @problems, "$path does not include a header of its own"
-	  if $path =~ m{^src/.*\.c$}
-	  && $unit !~ m{/(main|functions)$}
-	  && $text !~ /^#include "(\Q$unit\E|$folder\/$folder)\.h"/m;
 	push @problems, "$path uses libpmem"
 	  if $text =~ /<libpmem\.h>/ && $folder ne 'ring';
 
@@ -90,7 +86,6 @@ sub find_symbol_uses
 	{
 		my $unit = $path =~ s{^src/|\.c$}{}gr;
 		my $folder = folder_of($unit);
-		next if $layer_of{$folder} < 3;
 		$code{$unit} =
 		  read_text($path) =~ s{/\*.*?\*/|"(?:\\.|[^"\\\n])*"}{}gsr;
 		$defined_in{$folder}{$_} = $unit

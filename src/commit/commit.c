@@ -28,8 +28,7 @@
 
 #include "access/xact.h"
 #include "commit/commit.h"
-#include "commit/logical.h"
-#include "commit/row_locks.h"
+#include "commit/internal.h"
 #include "port/server.h"
 #include "port/timer.h"
 #include "replication/syncrep.h"

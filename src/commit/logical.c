@@ -14,7 +14,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "commit/logical.h"
+#include "commit/internal.h"
 #include "miscadmin.h"
 #include "port/compat.h"
 #include "port/shmem.h"

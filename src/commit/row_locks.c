@@ -17,7 +17,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "commit/row_locks.h"
+#include "commit/internal.h"
 #include "port/atomics.h"
 #include "port/hook.h"
 #include "port/shmem.h"

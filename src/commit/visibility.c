@@ -18,7 +18,7 @@
 #include "postgres.h"
 
 #include "commit/commit.h"
-#include "commit/logical.h"
+#include "commit/internal.h"
 #include "port/compat.h"
 #include "running/running.h"
 #include "settings/settings.h"

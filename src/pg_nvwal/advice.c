@@ -9,8 +9,7 @@
 
 #include "lib/stringinfo.h"
 #include "pg_nvwal/advice.h"
-#include "pg_nvwal/config.h"
-#include "pg_nvwal/output.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "port/server.h"
 
 /* With fewer than core's default, there may be none left for the watchdog. */

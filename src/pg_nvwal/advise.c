@@ -15,10 +15,8 @@
 
 #include "pg_nvwal/advice.h"
 #include "pg_nvwal/child.h"
-#include "pg_nvwal/config.h"
 #include "pg_nvwal/measure.h"
 #include "pg_nvwal/pg_nvwal.h"
-#include "pg_nvwal/program.h"
 #include "port/fileops.h"
 
 /* How long each device is timed for, in each of up to four ways. */

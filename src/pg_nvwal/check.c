@@ -17,14 +17,8 @@
 #include "catalog/pg_control.h"
 #include "common/controldata_utils.h"
 #include "pg_nvwal/child.h"
-#include "pg_nvwal/cluster.h"
-#include "pg_nvwal/config.h"
 #include "pg_nvwal/pg_nvwal.h"
 #include "pg_nvwal/preflight.h"
-#include "pg_nvwal/program.h"
-#include "pg_nvwal/query.h"
-#include "pg_nvwal/sources.h"
-#include "pg_nvwal/textfile.h"
 #include "port/compat.h"
 #include "port/fileops.h"
 #include "storage/large_object.h"
@@ -344,7 +338,7 @@ check_start(const Options *options, bool is_running)
 			&(Finding){false, "nvwal would use no ring, because it is not preloaded",
 					   sources_of_settings(options, "shared_preload_libraries nvwal.directory"),
 					   "Add nvwal to \"shared_preload_libraries\"."});
-	if (!is_running && (refusal = cluster_find_refusal(options, &preflight)) != NULL)
+	if (!is_running && (refusal = status_find_refusal(options, &preflight)) != NULL)
 		report_finding(refusal);
 	return preflight.preloads_nvwal;
 }

@@ -16,9 +16,7 @@
 #include <unistd.h>
 
 #include "pg_nvwal/child.h"
-#include "pg_nvwal/config.h"
-#include "pg_nvwal/program.h"
-#include "pg_nvwal/textfile.h"
+#include "pg_nvwal/pg_nvwal.h"
 
 #define MAX_ARGUMENTS 256
 #define FIRST_ARGUMENT 3

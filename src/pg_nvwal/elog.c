@@ -10,7 +10,7 @@
  */
 #include "postgres.h"
 
-#include "pg_nvwal/elog.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "pg_nvwal/options.h"
 #include "port/compat.h"
 

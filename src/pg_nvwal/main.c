@@ -12,8 +12,6 @@
 
 #include "common/logging.h"
 #include "getopt_long.h"
-#include "pg_nvwal/cluster.h"
-#include "pg_nvwal/config.h"
 #include "pg_nvwal/pg_nvwal.h"
 #include "port/version.h"
 
@@ -36,9 +34,9 @@ typedef struct Command
 } Command;
 
 static const Command commands[] = {
-	{"status", cluster_status_command, .takes_ring = true, .takes_json = true},
-	{"drain", cluster_drain_command, .takes_ring = true},
-	{"discard", cluster_discard_command, .takes_force = true, .is_discard = true},
+	{"status", status_command, .takes_ring = true, .takes_json = true},
+	{"drain", drain_command, .takes_ring = true},
+	{"discard", drain_or_discard_command, .takes_force = true, .is_discard = true},
 	{"check", check_command},
 	{"advise", advise_command, .takes_many = true, .takes_json = true, .takes_seconds = true},
 	{"probe", probe_command, "directory", .takes_json = true},

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
-#include "pg_nvwal/output.h"
+#include "pg_nvwal/pg_nvwal.h"
 
 static bool as_json;
 static int fields;

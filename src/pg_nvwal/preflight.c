@@ -16,10 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "pg_nvwal/config.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "pg_nvwal/preflight.h"
-#include "pg_nvwal/program.h"
-#include "pg_nvwal/sources.h"
 
 static const char *
 join_sentences(const char *first, const char *second)

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "pg_nvwal/measure.h"
-#include "pg_nvwal/output.h"
 #include "pg_nvwal/pg_nvwal.h"
 
 /* How long to measure for. */

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "pg_nvwal/program.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "port/fileops.h"
 
 /*

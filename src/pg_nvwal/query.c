@@ -9,9 +9,7 @@
 
 #include <unistd.h>
 
-#include "pg_nvwal/program.h"
-#include "pg_nvwal/query.h"
-#include "pg_nvwal/textfile.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "utils/pidfile.h"
 
 /*

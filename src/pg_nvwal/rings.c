@@ -10,8 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "pg_nvwal/config.h"
-#include "pg_nvwal/output.h"
 #include "pg_nvwal/pg_nvwal.h"
 #include "port/fileops.h"
 #include "recovery/marker.h"

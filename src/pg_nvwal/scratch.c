@@ -18,8 +18,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "pg_nvwal/config.h"
-#include "pg_nvwal/program.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "pg_nvwal/scratch.h"
 #include "utils/guc.h"
 

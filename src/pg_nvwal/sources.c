@@ -12,8 +12,7 @@
 
 #include <ctype.h>
 
-#include "pg_nvwal/config.h"
-#include "pg_nvwal/sources.h"
+#include "pg_nvwal/pg_nvwal.h"
 
 typedef struct Source
 {

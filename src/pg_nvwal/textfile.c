@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "common/string.h"
-#include "pg_nvwal/textfile.h"
+#include "pg_nvwal/pg_nvwal.h"
 
 /* Return a line of a file, counting from 1, or NULL if there is no such file or line. */
 char *

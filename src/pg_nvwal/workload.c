@@ -12,10 +12,8 @@
 
 #include <unistd.h>
 
-#include "pg_nvwal/cluster.h"
+#include "pg_nvwal/pg_nvwal.h"
 #include "pg_nvwal/measure.h"
-#include "pg_nvwal/query.h"
-#include "pg_nvwal/textfile.h"
 #include "pg_nvwal/workload.h"
 
 #define SAMPLES_PER_SECOND 100

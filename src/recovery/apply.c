@@ -10,9 +10,7 @@
  */
 #include "postgres.h"
 
-#include "recovery/apply.h"
-#include "recovery/detach.h"
-#include "recovery/restore.h"
+#include "recovery/recovery.h"
 #include "ring/contents.h"
 
 static void

@@ -11,7 +11,7 @@
 #include "postgres.h"
 
 #include "recovery/control.h"
-#include "recovery/detach.h"
+#include "recovery/recovery.h"
 #include "recovery/names.h"
 #include "ring/contents.h"
 

@@ -25,8 +25,7 @@
 #include "lib/stringinfo.h"
 #include "port/fileops.h"
 #include "recovery/control.h"
-#include "recovery/detach.h"
-#include "recovery/discard.h"
+#include "recovery/recovery.h"
 #include "replication/slot.h"
 
 #define SNAPSHOTS "pg_logical/snapshots"

@@ -15,8 +15,7 @@
 #include "access/xlog.h"
 #include "port/fileops.h"
 #include "recovery/control.h"
-#include "recovery/evidence.h"
-#include "recovery/search.h"
+#include "recovery/recovery.h"
 
 /* Did it crash as a primary, with a checkpoint of its own? */
 static bool

@@ -41,12 +41,7 @@
  */
 #include "postgres.h"
 
-#include "recovery/apply.h"
-#include "recovery/detach.h"
-#include "recovery/discard.h"
-#include "recovery/evidence.h"
 #include "recovery/recovery.h"
-#include "recovery/refusal.h"
 
 /* Gather the evidence and decide, changing nothing.  The caller ends with recovery_close(). */
 void

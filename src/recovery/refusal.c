@@ -13,7 +13,7 @@
 
 #include "port/fileops.h"
 #include "recovery/control.h"
-#include "recovery/refusal.h"
+#include "recovery/recovery.h"
 
 #define SEE_RUNBOOK "see \"Ring lost\" in nvwal's runbook."
 

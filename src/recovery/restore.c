@@ -19,7 +19,7 @@
 #include "access/xlog_internal.h"
 #include "common/file_perm.h"
 #include "port/fileops.h"
-#include "recovery/restore.h"
+#include "recovery/recovery.h"
 #include "ring/contents.h"
 
 /* Crash recovery removes files with this prefix. */

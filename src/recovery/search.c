@@ -14,7 +14,7 @@
 
 #include "port/fileops.h"
 #include "recovery/control.h"
-#include "recovery/search.h"
+#include "recovery/recovery.h"
 #include "recovery/unused_rings.h"
 #include "ring/contents.h"
 

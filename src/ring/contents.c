@@ -13,10 +13,9 @@
 #include <sys/file.h>
 
 #include "port/fileops.h"
-#include "ring/block/read.h"
+#include "ring/format.h"
 #include "ring/contents.h"
 #include "ring/fill.h"
-#include "ring/flat/read.h"
 
 /* How long to wait for a lock that an exiting server, or pg_nvwal, may hold for a moment. */
 #define LOCK_TIMEOUT_MS 2000

@@ -10,9 +10,7 @@
  */
 #include "postgres.h"
 
-#include "ring/block/write.h"
-#include "ring/flat/mapped.h"
-#include "ring/flat/staged.h"
+#include "ring/writer.h"
 #include "ring/medium.h"
 
 const Medium media[] = {

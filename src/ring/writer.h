@@ -217,6 +217,10 @@ typedef struct RingWriter
 	bool (*is_intact)(const Ring *ring, const RingHeader *made);
 } RingWriter;
 
+extern const RingWriter mapped_writer; /* flat/mapped.c */
+extern const RingWriter staged_writer; /* flat/staged.c */
+extern const RingWriter block_writer; /* block/write.c */
+
 /* Return the position before which all WAL is durable, in the ring or in pg_wal. */
 static inline XLogRecPtr
 ring_durable_upto(const Ring *ring)

@@ -30,7 +30,7 @@
 #include "port/shmem.h"
 #include "postmaster/startup.h"
 #include "recovery/control.h"
-#include "recovery/discard.h"
+#include "recovery/recovery.h"
 #include "recovery/note.h"
 #include "recovery/walscan.h"
 #include "replication/slot.h"

@@ -29,7 +29,6 @@
 #include "port/server.h"
 #include "port/version.h"
 #include "recovery/recovery.h"
-#include "recovery/refusal.h"
 #include "running/running.h"
 #include "segment/segcheck.h"
 #include "settings/settings.h"

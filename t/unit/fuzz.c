@@ -13,7 +13,6 @@
 #include "common/controldata_utils.h"
 #include "port/fileops.h"
 #include "recovery/recovery.h"
-#include "recovery/refusal.h"
 #include "ring/flat/layout.h"
 
 #define RING_PATH "../ring"

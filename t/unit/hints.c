@@ -1,8 +1,8 @@
 /* Print the hint of a refusal, for every combination of what a hint depends on. */
 #include "postgres.h"
 
-#include "pg_nvwal/elog.h"
-#include "recovery/refusal.h"
+#include "pg_nvwal/pg_nvwal.h"
+#include "recovery/recovery.h"
 
 /* Take the next digit of a number whose digits have different bases. */
 static int

@@ -10,8 +10,7 @@
 
 #include "model.h"
 #include "ring/flat/layout.h"
-#include "ring/flat/mapped.h"
-#include "ring/flat/staged.h"
+#include "ring/writer.h"
 #include "ring/header.h"
 
 #define LINE 64

@@ -14,7 +14,7 @@
 
 #include "model.h"
 #include "ring/block/layout.h"
-#include "ring/block/write.h"
+#include "ring/writer.h"
 #include "ring/contents.h"
 #include "ring/create.h"
 

@@ -16,7 +16,7 @@
 
 #include "port/fileops.h"
 #include "ring/block/layout.h"
-#include "ring/block/read.h"
+#include "ring/format.h"
 
 /*
  * Give up after checksumming this many times the ring's size.  That bounds the time spent on a

@@ -45,7 +45,7 @@
 #include "port/compat.h"
 #include "ring/block/device.h"
 #include "ring/block/pace.h"
-#include "ring/block/write.h"
+#include "ring/writer.h"
 
 #define NO_SLOT (-1)
 #define NEVER_REACHED PG_UINT64_MAX

@@ -11,7 +11,7 @@
  */
 #include "postgres.h"
 
-#include "ring/flat/mapped.h"
+#include "ring/writer.h"
 #include "ring/flat/persist.h"
 
 static RingOutcome

@@ -9,7 +9,7 @@
 
 #include "port/fileops.h"
 #include "ring/flat/layout.h"
-#include "ring/flat/read.h"
+#include "ring/format.h"
 
 /* Set the ring's end, and list its WAL as one piece, or as two if it wraps around. */
 static void

@@ -15,7 +15,7 @@
 #include "postgres.h"
 
 #include "ring/flat/persist.h"
-#include "ring/flat/staged.h"
+#include "ring/writer.h"
 
 /*
  * Copy the WAL before "upto" that is not durable yet to the ring, and persist it.  The caller
