@@ -39,6 +39,29 @@ read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record
 	return server->read_page(buf, page, count, range->timeline) ? (int) count : -1;
 }
 
+/* If this page begins by continuing a record, at least how far does that go?  Otherwise 0. */
+static XLogRecPtr
+continued_upto(const UndrainedRange *range, XLogRecPtr page)
+{
+	XLogPageHeaderData header;
+
+	if (!server->read_page((char *) &header, page, sizeof(header), range->timeline) ||
+		(header.xlp_info & XLP_FIRST_IS_CONTRECORD) == 0)
+		return InvalidXLogRecPtr;
+	return page + XLogPageHeaderSize(&header) + header.xlp_rem_len;
+}
+
+/* The page on which the first record that is not wholly drained begins. */
+static XLogRecPtr
+first_page(const UndrainedRange *range)
+{
+	XLogRecPtr page = range->drained - range->drained % XLOG_BLCKSZ;
+
+	while (continued_upto(range, page) > Min(range->drained, page + XLOG_BLCKSZ))
+		page -= XLOG_BLCKSZ;
+	return page;
+}
+
 /* When the record's transaction was committed or prepared, or 0. */
 static TimestampTz
 commit_time(XLogReaderState *reader)
@@ -61,7 +84,6 @@ undrained_count(void)
 	UndrainedRange range = {.timeline = nvwal_shared->timeline};
 	Undrained result = {0};
 	XLogReaderState *reader;
-	XLogRecPtr from;
 	char *error;
 
 	range.drained = drain_position();
@@ -69,18 +91,11 @@ undrained_count(void)
 	if (!ring_may_have_marker() || range.persisted <= range.drained)
 		return result;
 
-	/*
-	 * The drained position can be inside a commit record, so begin a page earlier.  But stay in
-	 * this segment, since the previous one may have been removed.
-	 */
-	from = range.drained - range.drained % XLOG_BLCKSZ;
-	if (XLogSegmentOffset(from, wal_segment_size) > 0)
-		from -= XLOG_BLCKSZ;
 	reader = XLogReaderAllocate(wal_segment_size, NULL, XL_ROUTINE(.page_read = read_page), &range);
 	if (reader == NULL)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 
-	if (XLogFindNextRecord(reader, from) != InvalidXLogRecPtr)
+	if (XLogFindNextRecord(reader, first_page(&range)) != InvalidXLogRecPtr)
 		while (!QueryCancelPending && !ProcDiePending && XLogReadRecord(reader, &error) != NULL)
 			if (reader->EndRecPtr > range.drained && commit_time(reader) != 0 &&
 				result.commits++ == 0)
