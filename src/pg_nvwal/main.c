@@ -25,6 +25,7 @@ typedef struct Command
 	int (*run)(const Options *options);
 	const char *argument; /* what it takes, or NULL */
 	bool argument_is_optional;
+	bool argument_is_directory; /* so --directory can stand for it */
 	bool takes_many;
 	bool takes_ring;
 	bool takes_json;
@@ -38,9 +39,11 @@ static const Command commands[] = {
 	{"drain", drain_command, .takes_ring = true},
 	{"discard", drain_or_discard_command, .takes_force = true, .is_discard = true},
 	{"check", check_command},
-	{"advise", advise_command, .takes_many = true, .takes_json = true, .takes_seconds = true},
-	{"probe", probe_command, "directory", .takes_json = true},
-	{"list", rings_list_command, "directory", .argument_is_optional = true, .takes_json = true},
+	{"advise", advise_command, .argument_is_directory = true, .takes_many = true,
+	 .takes_json = true, .takes_seconds = true},
+	{"probe", probe_command, "directory", .argument_is_directory = true, .takes_json = true},
+	{"list", rings_list_command, "directory", .argument_is_directory = true,
+	 .argument_is_optional = true, .takes_json = true},
 	{"remove", rings_remove_command, "nonce", .takes_force = true},
 };
 
@@ -55,7 +58,7 @@ usage(void)
 		   "  pg_nvwal check   [-D DATADIR]                          can this build run it?\n"
 		   "  pg_nvwal advise  [-D DATADIR] [DIR...] [OPTION...]     would a ring in DIR help?\n"
 		   "  pg_nvwal probe   DIR [--json]                          which medium is DIR?\n"
-		   "  pg_nvwal list    DIR [--json]                          whose rings are in DIR?\n"
+		   "  pg_nvwal list    [DIR] [--json]                        whose rings are in DIR?\n"
 		   "  pg_nvwal remove  NONCE [--directory DIR] [--force]     delete an unneeded ring\n"
 		   "\nOptions:\n"
 		   "  -D, --pgdata=DATADIR  data directory (default: PGDATA)\n"
@@ -69,9 +72,9 @@ usage(void)
 		   "  -V, --version         output version information, then exit\n"
 		   "  -?, --help            show this help, then exit\n"
 		   "\nThe exit status is 0 on success and 1 on an error.  \"status\" gives 2 if the\n"
-		   "cluster is bound to a ring, 3 if it would refuse to start, 4 if it is running,\n"
-		   "and 5 if it cannot tell.  \"check\" gives 2 if the server would start, but without\n"
-		   "its ring or without one of its settings.\n");
+		   "cluster needs nvwal for its next start, 3 if it would refuse to start, 4 if it\n"
+		   "is running, and 5 if it cannot tell.  \"check\" gives 2 if the server would start,\n"
+		   "but without its ring or without one of its settings.\n");
 }
 
 static int
@@ -167,9 +170,7 @@ main(int argc, char **argv)
 
 	pg_logging_init(argv[0]);
 
-	/*
-	 * If our caller ignores this signal, so do we, and then no child's exit status can be read.
-	 */
+	/* If we had inherited SIG_IGN, we could not read a child's exit status. */
 	(void) signal(SIGCHLD, SIG_DFL);
 
 	/* Before any command changes the working directory. */
@@ -184,7 +185,12 @@ main(int argc, char **argv)
 	if (command == NULL)
 		ereport(FATAL, errmsg("unrecognized command \"%s\"", argv[optind]), TRY_HELP);
 
-	if (++optind < argc && command->argument != NULL)
+	/* Step over the command's name, or put the directory in its place as the first argument. */
+	if (command->argument_is_directory && options.ring_directory != NULL)
+		argv[optind] = pstrdup(options.ring_directory);
+	else
+		optind++;
+	if (optind < argc && command->argument != NULL)
 		options.argument = argv[optind++];
 	else if (command->argument != NULL && !command->argument_is_optional)
 		ereport(FATAL, errmsg("command \"%s\" needs a %s", command->name, command->argument),

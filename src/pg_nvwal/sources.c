@@ -14,16 +14,16 @@
 
 #include "pg_nvwal/pg_nvwal.h"
 
-typedef struct Source
+typedef struct SettingSource
 {
 	const char *name;
 	const char *value;
 	const char *place; /* such as: in file "..." line 3 */
-	struct Source *next;
-} Source;
+	struct SettingSource *next;
+} SettingSource;
 
 /* For each setting, the source that takes effect. */
-static Source *sources;
+static SettingSource *sources;
 
 /* What the server says of each value in the files, with the setting's name as the context. */
 static const Message *value_errors;
@@ -43,13 +43,32 @@ ask_module(const Options *options, const char *question, ScratchRun *run)
 static void
 add_source(const char *name, const char *value, const char *place)
 {
-	Source **link = &sources;
+	SettingSource **link = &sources;
 
 	while (*link != NULL && pg_strcasecmp((*link)->name, name) != 0)
 		link = &(*link)->next;
 	if (*link == NULL)
-		*link = palloc0(sizeof(Source));
-	**link = (Source){name, value, place, (*link)->next};
+		*link = palloc0(sizeof(SettingSource));
+	**link = (SettingSource){name, value, place, (*link)->next};
+}
+
+/* The setting that a one-letter option of the server stands for, or NULL. */
+static const char *
+setting_of_option(const char *argument)
+{
+	static const char *const options[][2] = {{"-B", "shared_buffers"},
+											 {"-F", "fsync"},
+											 {"-h", "listen_addresses"},
+											 {"-k", "unix_socket_directories"},
+											 {"-l", "ssl"},
+											 {"-N", "max_connections"},
+											 {"-p", "port"},
+											 {"-S", "work_mem"}};
+
+	for (size_t i = 0; i < lengthof(options); i++)
+		if (strncmp(argument, options[i][0], 2) == 0)
+			return options[i][1];
+	return NULL;
 }
 
 /* "name=value" may follow "-c" or "--" in the same argument, and may have dashes in the name. */
@@ -67,7 +86,9 @@ add_command_line(const Options *options)
 
 		for (char *dash; (dash = strchr(name, '-')) != NULL;)
 			*dash = '_';
-		if (value != NULL)
+		if (setting_of_option(*argument) != NULL)
+			add_source(setting_of_option(*argument), "", place);
+		else if (value != NULL)
 			add_source(name, value, place);
 	}
 }
@@ -82,7 +103,10 @@ load_sources(const Options *options)
 		return;
 	is_loaded = true;
 
-	/* Even a run that fails on some value has listed them all. */
+	/*
+	 * Each RECORD_SETTING, with a name and a value, is followed by a record with its file and line.
+	 * Even a run that fails on some value has listed them all.
+	 */
 	(void) ask_module(options, psprintf(TRIAL_PARSE_FILE "=%s", config_file()), &run);
 	for (const Record *record = run.records; record != NULL; record = record->next)
 		if (strcmp(record->kind, RECORD_SETTING) == 0 && record->next != NULL)
@@ -113,7 +137,7 @@ mentions(const char *text, const char *name, bool is_prose)
 }
 
 static void
-append_sentence(StringInfo text, const Source *source)
+append_sentence(StringInfo text, const SettingSource *source)
 {
 	const char *sentence = psprintf("\"%s\" is set %s.", source->name, source->place);
 
@@ -122,15 +146,15 @@ append_sentence(StringInfo text, const Source *source)
 }
 
 static void
-append_mentioned(StringInfo text, const char *mentioning, bool is_prose)
+append_mentioned(StringInfo text, const char *haystack, bool is_prose)
 {
-	for (const Source *source = sources; source != NULL; source = source->next)
-		if (mentions(mentioning, source->name, is_prose))
+	for (const SettingSource *source = sources; source != NULL; source = source->next)
+		if (mentions(haystack, source->name, is_prose))
 			append_sentence(text, source);
 }
 
 static void
-append_subjects(StringInfo text, const Message *message)
+append_named_in_context(StringInfo text, const Message *message)
 {
 	if (strncmp(message->context, TRIAL_CONTEXT, strlen(TRIAL_CONTEXT)) == 0)
 		append_mentioned(text, message->context + strlen(TRIAL_CONTEXT), false);
@@ -157,14 +181,17 @@ sources_of_message(const Options *options, const Message *message)
 	load_sources(options);
 	initStringInfo(&text);
 
-	/* Such a message has its place already, and its setting may be repeated elsewhere. */
+	/*
+	 * A message that gives a file and line needs no more.  We might even name another line, if the
+	 * setting is repeated.
+	 */
 	if (strstr(message->text, "\" line ") != NULL)
 		return text.data;
 	append_mentioned(&text, message->text, true);
-	append_subjects(&text, message);
+	append_named_in_context(&text, message);
 	for (const Message *error = value_errors; error != NULL; error = error->next)
 		if (strcmp(error->text, message->text) == 0)
-			append_subjects(&text, error);
+			append_named_in_context(&text, error);
 	append_mentioned(&text, message->detail, true);
 	append_mentioned(&text, message->hint, true);
 	if (text.len > 0)
@@ -174,7 +201,7 @@ sources_of_message(const Options *options, const Message *message)
 	 * Of a file that it cannot load, such as a certificate or a library, core gives only the
 	 * name.
 	 */
-	for (const Source *source = sources; source != NULL; source = source->next)
+	for (const SettingSource *source = sources; source != NULL; source = source->next)
 		if (strstr(message->text, psprintf("file \"%s\"", source->value)) != NULL)
 			append_sentence(&text, source);
 	if (text.len == 0 && strstr(message->text, "certificate") != NULL)
@@ -186,7 +213,8 @@ sources_of_message(const Options *options, const Message *message)
 }
 
 /*
- * The answer has a RECORD_LIBRARY for each name, or RECORD_BAD_LIST.  Returns false on failure.
+ * Split a list of libraries with the server's own parser.  run->records gets a RECORD_LIBRARY for
+ * each name, or else a RECORD_BAD_LIST.  Returns false on failure.
  */
 bool
 sources_split_list(const Options *options, const char *list, ScratchRun *run)

@@ -214,12 +214,12 @@ status_command(const Options *options)
 		case ACTION_APPLY:
 			print_status(options, &state, "in_ring",
 						 contents_is_empty(&state.ring) ?
-							 "the ring is empty, but still bound; start the server with nvwal, or run \"pg_nvwal drain\"" :
+							 "the ring is empty, but the marker still names it; start the server with nvwal, or run \"pg_nvwal drain\"" :
 							 "commits are in the ring; start the server with nvwal, or run \"pg_nvwal drain\"");
 			return EXIT_IN_RING;
 		case ACTION_SET_ASIDE:
 			print_status(options, &state, "restored",
-						 "the data directory was restored or reset, so the ring will not be applied; \"pg_nvwal drain\" unbinds it");
+						 "the data directory was restored or reset, so the ring will not be applied; \"pg_nvwal drain\" removes the marker");
 			return EXIT_IN_RING;
 		case ACTION_DISCARD:
 			if (state_ring_is_volatile(&state))

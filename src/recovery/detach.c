@@ -142,7 +142,6 @@ detach_obsolete_ring(ClusterState *state)
 						  control_is_stopped(state->cluster->control) ?
 							  "Its control file records a clean stop." :
 							  "A server without nvwal has written other WAL here.",
-						  state->ring.condition != RING_OK ? "  The ring is not within reach.  " :
-															 "",
+						  state->ring.condition != RING_OK ? "  The ring could not be used.  " : "",
 						  state->ring.problem));
 }

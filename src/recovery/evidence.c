@@ -6,6 +6,9 @@
  * The marker, the notes and the signal files are read once, into the ClusterState.  Each field of
  * the Evidence is then worked out from that by one function.  Nothing here changes a file.
  *
+ * That includes what the operator has agreed to lose, so the rules for nvwal.on_lost_ring and
+ * nvwal.discard_ring are here.  decide.c says how much consent a discard needs.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -112,9 +115,12 @@ identify_ring(ClusterState *state)
 		}
 }
 
-/* Is the data directory plainly not as a crash has left it? */
+/*
+ * Was the cluster stopped cleanly, or restored from a backup?  pg_resetwal also leaves it marked
+ * as stopped.
+ */
 static bool
-is_restored_or_reset(const ClusterState *state)
+is_stopped_or_restored(const ClusterState *state)
 {
 	const ControlFileData *control = state->cluster->control;
 
@@ -139,7 +145,7 @@ is_ring_required(const ClusterState *state, Consent consent)
 	/* The commits of a ring that was applied are required until recovery has passed them. */
 	if (!has_marker && state->ring.condition == RING_MISSING)
 		return state->has_applied_note && consent != CONSENT_NONE ? REQUIRED_YES : REQUIRED_NO;
-	if (is_restored_or_reset(state))
+	if (is_stopped_or_restored(state))
 		return REQUIRED_NO_LONGER;
 
 	/* A backup script can leave its label in the live directory. */
@@ -327,7 +333,7 @@ evidence_gather(ClusterState *state, const Cluster *cluster)
 	memset(state, 0, sizeof(*state));
 	state->cluster = cluster;
 	read_data_directory(state);
-	search_ring(state, is_restored_or_reset(state));
+	search_ring(state, is_stopped_or_restored(state));
 	identify_ring(state);
 	look_for_hidden_ring(state);
 

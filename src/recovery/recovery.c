@@ -25,8 +25,8 @@
  * be, and what has the operator agreed to lose?
  *
  * Second, decide.c turns the answers into an action.  It then checks that the server could run
- * after that action: a repair, for example, needs the hook.  A failed check is called a veto, and
- * turns the action into a refusal.  Nothing overrides the result.
+ * after that action: a repair, for example, needs the core hook (see patches/).  A failed check is
+ * called a veto, and turns the action into a refusal.  Nothing overrides the result.
  *
  * Third, the action is carried out.  A ring that continues pg_wal is copied there (apply.c).  One
  * that is lost is given up, for good or until its WAL has been streamed again (discard.c).  One
@@ -80,7 +80,7 @@ recovery_carry_out(ClusterState *state)
 	else if (state->action == ACTION_SET_ASIDE)
 		detach_obsolete_ring(state);
 	else if (marker_exists())
-		marker_remove(); /* a crash cut its removal short */
+		marker_remove(); /* ACTION_START, where a crash cut its removal short */
 }
 
 /* Close the ring files, which releases their locks. */

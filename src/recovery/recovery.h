@@ -42,7 +42,7 @@ extern void refusal_report(const ClusterState *state, int elevel);
 extern void restore_ring(RingFile *ring, XLogRecPtr redo, bool archiving);
 
 /* search.c */
-extern void search_ring(ClusterState *state, bool is_restore);
+extern void search_ring(ClusterState *state, bool is_stopped_or_restored);
 extern void search_continuing_rings(ClusterState *state);
 
 #endif

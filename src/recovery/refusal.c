@@ -3,9 +3,9 @@
  * refusal.c
  *	  Say why a cluster cannot start, and what the ways out are.
  *
- * The harmless way out comes first.  A discard is never offered for a ring that is likely
- * to be intact, or whose commits are likely to be elsewhere.  docs/runbook.md has an
- * entry for each message.
+ * The harmless way out comes first.  No discard is offered if access to the ring is denied, if a
+ * newer nvwal wrote it, or if its commits are likely to be elsewhere.  docs/runbook.md has an entry
+ * for each message.
  *
  *-------------------------------------------------------------------------
  */
@@ -53,6 +53,11 @@ make_hint(const ClusterState *state, const char *remedy)
 		if (state->nonce != 0)
 			snprintf(discard, sizeof(discard), "nvwal.discard_ring = '" NONCE_FORMAT "'",
 					 NONCE_ARG(state->nonce));
+
+		/*
+		 * Suggest streaming, unless the node is under repair and streams already.  No other node
+		 * has the undrained WAL of an unpatched server.
+		 */
 		if (state->has_repair_note || state->is_unpatched)
 			rest[0] = '\0';
 		else if (control_is_standby(state->cluster->control))
@@ -91,7 +96,7 @@ refuse_marker(const ClusterState *state, int elevel)
 				errmsg("ring file \"%s\" holds WAL %s this data directory, but the marker is %s",
 					   ring->path, state->own ? "of" : "that continues",
 					   state->marker_condition == MARKER_ABSENT ? "missing" : "damaged"),
-				errdetail("The marker is \"%s\".", MARKER_DIR),
+				errdetail("The marker's path is \"%s\".", MARKER_DIR),
 				errhint("%s",
 						make_hint(state,
 								  "If no server has run here since the crash, run \"pg_nvwal drain --ring FILE\" on that file.")));
@@ -158,7 +163,7 @@ refuse_ring(const ClusterState *state, int elevel)
 			sqlstate = ERRCODE_OBJECT_IN_USE;
 			verdict = "is in use";
 			remedy =
-				"If processes of the old server are left, wait for them to exit.  A copy of a running server has to do without the ring.";
+				"If processes of the old server are left, wait for them to exit.  If this data directory is a copy of a running server's, it cannot use that server's ring.";
 			break;
 		default:
 			sqlstate = ERRCODE_DATA_CORRUPTED;
@@ -169,32 +174,40 @@ refuse_ring(const ClusterState *state, int elevel)
 			errhint("%s", may_be_lost ? make_hint(state, remedy) : remedy));
 }
 
+/* The errdetail() that says why the ring does not continue the WAL. */
+static int
+errdetail_mismatch(const ClusterState *state)
+{
+	const RingFile *ring = &state->ring;
+	const XLogRecPtr end = ringfile_wal_end(ring);
+	const XLogRecPtr written = marker_written(ring->header.nonce);
+
+	if (state->predates_checkpoint)
+		return errdetail("The ring starts at %X/%X, which is older than the last checkpoint, at %X/%X.",
+						 LSN_FORMAT_ARGS(ring->start),
+						 LSN_FORMAT_ARGS(state->cluster->control->checkPoint));
+	if (end < written)
+		return errdetail("The ring ends at %X/%X, but had been written up to %X/%X, so this is an old copy of it, or its end is damaged.",
+						 LSN_FORMAT_ARGS(end), LSN_FORMAT_ARGS(written));
+	if (state->wal_ends_before_ring)
+		return errdetail("pg_wal ends at %X/%X, before the ring starts, at %X/%X.  Either the data directory was put back from a snapshot that is older than the ring, or pg_wal is damaged.",
+						 LSN_FORMAT_ARGS(state->scan.last_record_end),
+						 LSN_FORMAT_ARGS(ring->start));
+	if (state->scan.contradicted_at != InvalidXLogRecPtr)
+		return errdetail("pg_wal has a valid record at %X/%X that differs from the ring's, so another server has written WAL here since.",
+						 LSN_FORMAT_ARGS(state->scan.contradicted_at));
+	return errdetail("With the ring, which has start %X/%X and end %X/%X, the WAL is intact only up to %X/%X.",
+					 LSN_FORMAT_ARGS(ring->start), LSN_FORMAT_ARGS(ring->end),
+					 LSN_FORMAT_ARGS(state->scan.last_record_end));
+}
+
 static void
 refuse_mismatch(const ClusterState *state, int elevel)
 {
-	const RingFile *ring = &state->ring;
-	XLogRecPtr end = Max(ring->start, ring->end);
-	XLogRecPtr written = marker_written(ring->header.nonce);
-
 	ereport(elevel, errcode(ERRCODE_DATA_CORRUPTED),
-			errmsg("ring file \"%s\" does not continue the WAL of this data directory", ring->path),
-			state->predates_checkpoint ?
-				errdetail("The ring starts at %X/%X, which is older than the last checkpoint, at %X/%X.",
-						  LSN_FORMAT_ARGS(ring->start),
-						  LSN_FORMAT_ARGS(state->cluster->control->checkPoint)) :
-			end < written ?
-				errdetail("The ring ends at %X/%X, but had been written up to %X/%X, so this is an old copy of it, or its end is damaged.",
-						  LSN_FORMAT_ARGS(end), LSN_FORMAT_ARGS(written)) :
-			state->wal_ends_before_ring ?
-				errdetail("pg_wal ends at %X/%X, before the ring starts, at %X/%X.  Either the data directory was put back from a snapshot that is older than the ring, or pg_wal is damaged.",
-						  LSN_FORMAT_ARGS(state->scan.last_record_end),
-						  LSN_FORMAT_ARGS(ring->start)) :
-			state->scan.contradicted_at != InvalidXLogRecPtr ?
-				errdetail("pg_wal has a valid record at %X/%X that differs from the ring's, so another server has written WAL here since.",
-						  LSN_FORMAT_ARGS(state->scan.contradicted_at)) :
-				errdetail("With the ring, which has start %X/%X and end %X/%X, the WAL is intact only up to %X/%X.",
-						  LSN_FORMAT_ARGS(ring->start), LSN_FORMAT_ARGS(ring->end),
-						  LSN_FORMAT_ARGS(state->scan.last_record_end)),
+			errmsg("ring file \"%s\" does not continue the WAL of this data directory",
+				   state->ring.path),
+			errdetail_mismatch(state),
 			errhint("%s",
 					make_hint(state,
 							  "Make sure that the data directory, pg_wal and the ring are all from the same crash.")));

@@ -3,8 +3,13 @@
  * search.c
  *	  Find the last run's ring, and check whether it continues pg_wal.
  *
- * A crashed cluster has at most one such ring, which its marker names.  A restore has no marker
- * to go by, and may find several rings that continue its WAL.  Nothing here changes a file.
+ * After a crash there is at most one such ring, and the marker names it.  If the marker is gone,
+ * we search the ring directory.  A restore may use several rings, whatever its marker says.
+ * Nothing here changes a file.
+ *
+ * A ring is "ours" if its header names this data directory as the owner.  It is "marked" if its
+ * owner has a marker for it, and an "orphan" once it has been renamed to set it aside.  It is
+ * "spent" if a note says that pg_wal needs nothing from it.
  *
  *-------------------------------------------------------------------------
  */
@@ -58,38 +63,40 @@ static bool
 is_stale(const RingFile *ring, const ClusterState *state)
 {
 	return predates_checkpoint(ring, state) ||
-		   Max(ring->start, ring->end) < marker_written(ring->header.nonce);
+		   ringfile_wal_end(ring) < marker_written(ring->header.nonce);
 }
 
 /* Would recovery, with the ring applied, reach the end of the ring's WAL? */
 static WalScanResult
 scan_with(RingFile *ring, const Cluster *cluster)
 {
-	return walscan(cluster->control, ring->header.timeline, ring, Max(ring->start, ring->end),
+	return walscan(cluster->control, ring->header.timeline, ring, ringfile_wal_end(ring),
 				   cluster_scans_quickly(cluster));
 }
 
 /* Lock an open ring, and say how far the WAL is intact with it. */
 static WalScanResult
-try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_restore)
+try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_stopped_or_restored)
 {
 	const Cluster *cluster = state->cluster;
 	WalScanResult scan = {0};
 	const char *unsafe_shutdown;
 
-	/* A restore does not wait for its source's ring. */
-	contents_lock_and_read(ring,
-						   unused_rings_is_ours(ring) || !(is_restore || state->has_backup_label));
+	/* Wait for the lock, unless this is a restore and the ring is another data directory's. */
+	contents_lock_and_read(ring, unused_rings_is_ours(ring) ||
+									 !(is_stopped_or_restored || state->has_backup_label));
 	check_identity(ring, cluster->control, nonce);
-	if (ring->condition != RING_OK || is_restore)
+	if (ring->condition != RING_OK || is_stopped_or_restored)
 		return scan;
 	if ((unsafe_shutdown = marker_find_unsafe_shutdown(nonce)) != NULL)
 	{
 		ringfile_reject(ring, RING_DAMAGED, "%s", unsafe_shutdown);
 		return scan;
 	}
+
+	/* A primary's stored end may be too low, so extend it, unless the ring is too old to use. */
 	if (!control_is_standby(cluster->control) && !predates_checkpoint(ring, state) &&
-		Max(ring->start, ring->end) >= cluster->control->checkPointCopy.redo)
+		ringfile_wal_end(ring) >= cluster->control->checkPointCopy.redo)
 		walscan_extend(cluster->control, ring, cluster_scans_quickly(cluster));
 	scan = scan_with(ring, cluster);
 	scan.reached_limit = scan.reached_limit && !is_stale(ring, state);
@@ -129,44 +136,51 @@ is_same_ring_file(const RingFile *one, const RingFile *other)
 /*
  * Look where the marker says, and in the ring directory: the ring may have moved with the
  * setting, and a snapshot of a volume has its own copy while the marker names its source's.
+ *
+ * If there are two files, take the one that continues pg_wal, or the longer if both do.  If
+ * neither does, report the ring directory's, unless access to the other was denied.
  */
 static void
-find_marked_ring(ClusterState *state, bool is_restore)
+find_marked_ring(ClusterState *state, bool is_stopped_or_restored)
 {
 	const Marker *marker = &state->marker;
-	RingFile *there = &state->ring;
-	RingFile here = {.fd = -1, .condition = RING_MISSING};
+	RingFile *first = &state->ring; /* where the marker says, until the second replaces it */
+	RingFile second = {.fd = -1, .condition = RING_MISSING}; /* in the ring directory */
 	char directory[MAXPGPATH];
-	WalScanResult scan;
+	WalScanResult second_scan;
+	bool keep_first;
 
 	path_parent(marker->ring_path, directory);
-	open_in(there, directory, marker);
-	if (there->condition == RING_MISSING)
-		strlcpy(there->path, marker->ring_path, sizeof(there->path));
-	state->scan = try_ring(there, state, marker->nonce, is_restore);
+	open_in(first, directory, marker);
+	if (first->condition == RING_MISSING)
+		strlcpy(first->path, marker->ring_path, sizeof(first->path));
+	state->scan = try_ring(first, state, marker->nonce, is_stopped_or_restored);
 
-	/* Ours is still being written, so any copy of it is short. */
+	/* If our ring is locked, it is still being written, so any copy would be incomplete. */
 	if (cluster_directory_to_search(state->cluster) != NULL &&
-		!(there->condition == RING_LOCKED && unused_rings_is_ours(there)))
-		open_in(&here, state->cluster->ring_directory, marker);
-	if (here.condition == RING_MISSING || is_same_ring_file(&here, there))
+		!(first->condition == RING_LOCKED && unused_rings_is_ours(first)))
+		open_in(&second, state->cluster->ring_directory, marker);
+	if (second.condition == RING_MISSING || is_same_ring_file(&second, first))
 	{
-		ringfile_close(&here);
+		ringfile_close(&second);
 		return;
 	}
 
-	scan = try_ring(&here, state, marker->nonce, is_restore);
-	if (scan.reached_limit && state->scan.reached_limit && !contents_agree(&here, there))
+	second_scan = try_ring(&second, state, marker->nonce, is_stopped_or_restored);
+	if (second_scan.reached_limit && state->scan.reached_limit && !contents_agree(&second, first))
 		state->evidence.search = SEARCH_RINGS_DISAGREE;
-	if (scan.reached_limit ? state->scan.reached_limit && there->end > here.end :
-							 state->scan.reached_limit || there->condition == RING_DENIED)
+	if (second_scan.reached_limit)
+		keep_first = state->scan.reached_limit && first->end > second.end;
+	else
+		keep_first = state->scan.reached_limit || first->condition == RING_DENIED;
+	if (keep_first)
 	{
-		ringfile_close(&here);
+		ringfile_close(&second);
 		return;
 	}
-	ringfile_close(there);
-	*there = here;
-	state->scan = scan;
+	ringfile_close(first);
+	*first = second;
+	state->scan = second_scan;
 }
 
 /*
@@ -208,9 +222,12 @@ is_marked_by_other_directory(const RingFile *ring)
 		   !is_same_file(&owner, &self);
 }
 
-/* Fill in the ring, and what a scan says of it.  That of a restore is not scanned. */
+/*
+ * Find and lock the ring, and set state->ring and state->scan.  The scan is skipped if the cluster
+ * was stopped cleanly, reset or restored from a backup, since its WAL then needs no ring.
+ */
 void
-search_ring(ClusterState *state, bool is_restore)
+search_ring(ClusterState *state, bool is_stopped_or_restored)
 {
 	const Cluster *cluster = state->cluster;
 	const bool has_marker = state->marker_condition == MARKER_OK;
@@ -218,23 +235,23 @@ search_ring(ClusterState *state, bool is_restore)
 	uint64 system = cluster->control->system_identifier;
 
 	if (has_marker && cluster->ring_file == NULL)
-		find_marked_ring(state, is_restore);
+		find_marked_ring(state, is_stopped_or_restored);
 	else
 	{
 		if (cluster->ring_file != NULL)
 			ringfile_open(ring, cluster->ring_file);
 		else if (!unused_rings_find_own(ring, cluster_directory_to_search(cluster), system, 0) &&
-				 !is_restore && !state->has_repair_note && !state->has_discard_note)
+				 !is_stopped_or_restored && !state->has_repair_note && !state->has_discard_note)
 			unused_rings_find(ring, cluster_directory_to_search(cluster), system, continues_our_wal,
 							  state);
 		state->scan = try_ring(ring, state, has_marker ? state->marker.nonce : ring->header.nonce,
-							   is_restore);
+							   is_stopped_or_restored);
 	}
 
 	state->own = unused_rings_is_ours(ring) &&
 				 (!has_marker || ring->header.nonce == state->marker.nonce);
 	state->is_copy = !state->marker_is_original || is_marked_by_other_directory(ring);
-	if (ring->condition != RING_OK || is_restore || state->scan.reached_limit)
+	if (ring->condition != RING_OK || is_stopped_or_restored || state->scan.reached_limit)
 		return;
 	state->predates_checkpoint = predates_checkpoint(ring, state);
 	state->wal_ends_before_ring = !is_stale(ring, state) &&
@@ -243,9 +260,9 @@ search_ring(ClusterState *state, bool is_restore)
 									   .reached_limit;
 }
 
-/* Refuse the restore if this ring may be intact, but could not be read. */
+/* Mark the search as incomplete if this ring may be intact, but could not be read. */
 static void
-check_reach(ClusterState *state, const RingFile *ring)
+flag_if_unreadable(ClusterState *state, const RingFile *ring)
 {
 	if (ring->condition != RING_DENIED && ring->condition != RING_NEWER &&
 		ring->condition != RING_UNREADABLE)
@@ -280,7 +297,7 @@ collect_if_continuing(RingFile *ring, const void *context)
 		return false;
 	contents_lock_and_read(ring, false);
 	if (state->cluster->ring_file == NULL)
-		check_reach(state, ring);
+		flag_if_unreadable(state, ring);
 	check_identity(ring, control, ring->header.nonce);
 	if (ring->condition == RING_DAMAGED && !contents_is_empty(ring))
 		warn_of_unusable_ring(ring, ring->problem);
@@ -316,9 +333,9 @@ collect_if_continuing(RingFile *ring, const void *context)
 	return false;
 }
 
-/* Refuse the restore if the ring directory may hold a ring that we cannot see. */
+/* Mark the search as incomplete if the ring directory may hold a ring that we cannot see. */
 static void
-check_directory_in_reach(ClusterState *state, int list_errno)
+flag_unlistable_directory(ClusterState *state, int list_errno)
 {
 	const Cluster *cluster = state->cluster;
 
@@ -337,18 +354,18 @@ check_directory_in_reach(ClusterState *state, int list_errno)
  * header, only a ring's name says whose it is.
  */
 static void
-check_all_in_reach(ClusterState *state)
+check_all_readable(ClusterState *state)
 {
 	const Cluster *cluster = state->cluster;
 	RingEntry *entries = NULL;
 	int count = 0;
 
-	check_reach(state, &state->ring);
+	flag_if_unreadable(state, &state->ring);
 	if (cluster->ring_directory_hangs)
-		check_directory_in_reach(state, ETIMEDOUT);
+		flag_unlistable_directory(state, ETIMEDOUT);
 	else if (cluster->ring_directory != NULL &&
 			 (entries = ringfile_list(cluster->ring_directory, &count)) == NULL)
-		check_directory_in_reach(state, errno);
+		flag_unlistable_directory(state, errno);
 	for (int i = 0; entries != NULL && i < count; i++)
 		if (!entries[i].orphan && !note_is_spent(entries[i].nonce) &&
 			strtou64(strrchr(entries[i].path, '/') + 1, NULL, 10) ==
@@ -357,7 +374,7 @@ check_all_in_reach(ClusterState *state)
 			RingFile ring;
 
 			ringfile_open(&ring, entries[i].path);
-			check_reach(state, &ring);
+			flag_if_unreadable(state, &ring);
 			if (ring.condition == RING_DAMAGED && !contents_is_half_made(&ring))
 				warn_of_unusable_ring(&ring, ring.problem);
 			ringfile_close(&ring);
@@ -365,8 +382,8 @@ check_all_in_reach(ClusterState *state)
 }
 
 /*
- * For a restore to the end of the WAL, a ring is the last of the segments that were never
- * archived.  Find those that continue pg_wal, but for any that was discarded.
+ * A ring may hold WAL that was never archived.  For a restore to the end of the WAL, find the rings
+ * that continue pg_wal, except those that were discarded.
  */
 void
 search_continuing_rings(ClusterState *state)
@@ -381,5 +398,5 @@ search_continuing_rings(ClusterState *state)
 		return;
 	(void) unused_rings_find(&none, cluster_directory_to_search(cluster),
 							 cluster->control->system_identifier, collect_if_continuing, state);
-	check_all_in_reach(state);
+	check_all_readable(state);
 }

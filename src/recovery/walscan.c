@@ -60,6 +60,7 @@ typedef struct Scan
 	XLogRecPtr position;
 	XLogRecPtr record_start; /* of the record being read */
 	bool differs;			 /* would the ring change that record? */
+	bool is_switch;			 /* is it an XLOG_SWITCH? */
 	XLogRecPtr previous_start;
 
 	/*
@@ -284,7 +285,9 @@ read_record(Scan *scan)
 
 	scan->previous_start = scan->record_start;
 	scan->position = MAXALIGN64(scan->position);
-	if (record.xl_rmid == RM_XLOG_ID && (record.xl_info & ~XLR_INFO_MASK) == XLOG_SWITCH)
+	scan->is_switch = record.xl_rmid == RM_XLOG_ID &&
+					  (record.xl_info & ~XLR_INFO_MASK) == XLOG_SWITCH;
+	if (scan->is_switch)
 		scan->position = TYPEALIGN64(scan->control->xlog_seg_size, scan->position);
 	return STEP_OK;
 }
@@ -378,6 +381,7 @@ read_records(Scan *scan, XLogRecPtr upto, WalScanResult *result)
 		else if (step == STEP_OK)
 		{
 			result->last_record_start = scan->record_start;
+			result->last_record_is_switch = scan->is_switch;
 			result->last_record_end = result->resume_at = scan->position;
 			if (scan->position % XLOG_BLCKSZ == 0)
 				step = enter_page_at_record(scan);
@@ -447,8 +451,9 @@ scan_wal(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XL
 	step = read_records(&scan, WALSCAN_NO_LIMIT, &result);
 
 	/*
-	 * A primary's WAL is flushed to the end of a record or of a page; a standby's to anywhere.
-	 * So on a primary, a record that crosses a limit in mid-page has a damaged length.
+	 * The limit is a position up to which WAL was flushed.  On a primary that is the end of a
+	 * record or of a page, so a record that crosses a limit in mid-page has a damaged length.  On a
+	 * standby it can be anywhere.
 	 */
 	result.reached_limit = step == STEP_LIMIT &&
 						   (scan.record_start >= limit || result.last_record_end >= limit ||
@@ -495,11 +500,10 @@ walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
 
 	/*
 	 * Ignore a read error past the stored end, where no commit is known to be.  Also leave out a
-	 * last record that ends at a segment boundary: it may be an XLOG_SWITCH, whose padding the
-	 * ring need not hold.
+	 * last XLOG_SWITCH record, whose padding the ring need not hold.
 	 */
 	ring->condition = RING_OK;
-	if (scan.last_record_end % control->xlog_seg_size == 0)
+	if (scan.last_record_is_switch)
 		scan.last_record_end = scan.last_record_start;
 	(void) contents_move_end(ring, scan.last_record_end > Max(end, ring->start) ?
 									   scan.last_record_end :
@@ -512,6 +516,8 @@ walscan_extend(const ControlFileData *control, RingFile *ring, bool quick)
  *
  * Earlier WAL has yet to come from the archive, so the scan cannot begin at the redo pointer.  It
  * begins at the ring's first segment, or at the second if pg_wal lacks the first.
+ *
+ * The last record may be cut off at any point, because the ring may be a standby's.
  */
 XLogRecPtr
 walscan_join(const ControlFileData *control, RingFile *ring)
@@ -538,7 +544,7 @@ walscan_join(const ControlFileData *control, RingFile *ring)
 }
 
 /*
- * Does pg_wal have the segment with the last byte before the ring's start?
+ * Does pg_wal have the segment that contains the position ring->start - 1?
  *
  * A ring that was discarded without a new timeline can be recognized only by comparing it with
  * the WAL that was written in its place.  That comparison needs this segment.

@@ -16,13 +16,17 @@
 
 typedef struct WalScanResult
 {
+	/* The WAL is intact up to the limit, and any ring could be read and agrees with pg_wal. */
 	bool reached_limit;
+
 	bool skipped;				  /* there is earlier WAL that was not read */
 	XLogRecPtr last_record_start; /* of the last intact record */
 	XLogRecPtr last_record_end;
+	bool last_record_is_switch;
 	XLogRecPtr resume_at; /* where crash recovery would write next */
-	XLogRecPtr
-		contradicted_at; /* a valid record of pg_wal that the ring would change, or invalid */
+
+	/* A valid record of pg_wal that the ring would change, or invalid */
+	XLogRecPtr contradicted_at;
 } WalScanResult;
 
 extern WalScanResult walscan(const ControlFileData *control, TimeLineID timeline, RingFile *ring,

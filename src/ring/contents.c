@@ -83,8 +83,7 @@ contents_is_old_copy(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo,
 		return file->start < reached;
 	if (format_of(file)->start_is_prompt)
 		return file->start <= checkpoint;
-	return reached != InvalidXLogRecPtr ? file->start < reached :
-										  Max(file->start, file->end) <= redo;
+	return reached != InvalidXLogRecPtr ? file->start < reached : ringfile_wal_end(file) <= redo;
 }
 
 /* Was this file's creation cut short?  It then has no header, and only zeros after page one. */
@@ -208,7 +207,7 @@ contents_move_end(RingFile *file, XLogRecPtr end)
 bool
 contents_make_empty(const RingFile *file)
 {
-	return format_of(file)->empty(file, Max(file->start, file->end));
+	return format_of(file)->empty(file, ringfile_wal_end(file));
 }
 
 /* Might this file hold WAL, even though its header says nothing? */

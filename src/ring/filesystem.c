@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * filesystem.c
- *	  Find out what kind of filesystem a directory is on.
+ *	  Find a directory's kind of filesystem, its mount point and its identity.
  *
  *-------------------------------------------------------------------------
  */
@@ -78,8 +78,9 @@ filesystem_mount_length(const char *directory)
 	struct stat parent;
 
 	/*
-	 * Ask statx() for mount points.  Before Linux 5.8 we can only compare devices, which misses a
-	 * bind mount within one filesystem.
+	 * A mount point is a directory that statx() flags as one, or whose device differs from its
+	 * parent's.  Before Linux 5.8 there is no such flag, so a bind mount within one filesystem is
+	 * missed.
 	 */
 	for (strlcpy(path, directory, sizeof(path)); strlen(path) > 1;)
 	{
@@ -110,7 +111,7 @@ is_root_of_filesystem(const char *path)
 		(st.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
 		while ((line = pg_get_line(mounts, NULL)) != NULL)
 		{
-			char root[3];
+			char root[3]; /* two characters tell "/" from anything longer */
 
 			/* The fields are: mount ID, parent ID, device, root within the filesystem. */
 			if (strtou64(line, NULL, 10) == st.stx_mnt_id &&
@@ -171,8 +172,9 @@ filesystem_scratch_file(const char *directory)
 
 /*
  * Is this file on an overlayfs whose upper layer is in memory?  statfs() does not show that
- * layer.  So write and sync a page: it is in memory if FIEMAP then shows no block for it.
- * Without FIEMAP, it is in memory if it cannot be evicted from the page cache.
+ * layer.  So write and sync a page: it is in memory if FIEMAP then shows no block for it, or only
+ * a delayed allocation.  Without FIEMAP, it is in memory if it cannot be evicted from the page
+ * cache.  Closes "fd" before an ERROR.
  */
 static bool
 is_overlay_in_memory(int fd, const char *directory)

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * filesystem.h
- *	  Find out what kind of filesystem a directory is on.
+ *	  Find a directory's kind of filesystem, its mount point and its identity.
  *
  *-------------------------------------------------------------------------
  */

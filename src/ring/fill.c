@@ -27,6 +27,8 @@ allocate(int fd, off_t length)
  * a full filesystem, and an unwritten extent would cost a journal commit on first use.  Writing
  * also finds bad blocks, or clears them where the platform can.  Returns false with errno set on
  * failure.
+ *
+ * "length" must be a multiple of RING_FILL_UNIT, and "head" must fit in one unit.
  */
 bool
 fill_ring_file(int fd, const void *head, size_t head_size, off_t length)

@@ -28,7 +28,7 @@ typedef struct RingFormat
 	bool start_is_prompt;
 } RingFormat;
 
-extern const RingFormat flat_format; /* flat/read.c */
+extern const RingFormat flat_format;  /* flat/read.c */
 extern const RingFormat block_format; /* block/read.c */
 
 #endif

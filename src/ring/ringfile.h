@@ -56,6 +56,13 @@ typedef struct RingFile
 	int piece_count;
 } RingFile;
 
+/* The position up to which the ring and pg_wal have the WAL.  A drain can move start past end. */
+static inline XLogRecPtr
+ringfile_wal_end(const RingFile *file)
+{
+	return Max(file->start, file->end);
+}
+
 /* A directory entry that is named like a ring. */
 typedef struct RingEntry
 {

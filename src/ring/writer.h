@@ -219,7 +219,7 @@ typedef struct RingWriter
 
 extern const RingWriter mapped_writer; /* flat/mapped.c */
 extern const RingWriter staged_writer; /* flat/staged.c */
-extern const RingWriter block_writer; /* block/write.c */
+extern const RingWriter block_writer;  /* block/write.c */
 
 /* Return the position before which all WAL is durable, in the ring or in pg_wal. */
 static inline XLogRecPtr

@@ -10,6 +10,8 @@
  * The old ring is always given up before the new one is begun.  So a device needs room for only
  * one, and recovery never needs more than one.
  *
+ * This is only for a block ring.  For a flat ring, settings.c makes a change need a restart.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"

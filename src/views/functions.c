@@ -191,9 +191,12 @@ nvwal_get_fallbacks(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* Emit a row for each bucket of a wait histogram, with cumulative counts. */
+/*
+ * Emit a row for each bucket of a wait histogram, with cumulative counts.  The element of "waits"
+ * after the last bucket is the total time.
+ */
 static void
-emit_histogram(ReturnSetInfo *result, const char *path, const uint64 *waits)
+emit_histogram(ReturnSetInfo *result, const char *commit_path, const uint64 *waits)
 {
 	uint64 commits = 0;
 
@@ -202,7 +205,7 @@ emit_histogram(ReturnSetInfo *result, const char *path, const uint64 *waits)
 		Row row = {0};
 
 		commits += waits[bucket];
-		put_text(&row, path);
+		put_text(&row, commit_path);
 		if (bucket < WAIT_BUCKETS - 1)
 			put_milliseconds(&row, true, stats_wait_bounds[bucket]);
 		else
@@ -337,7 +340,7 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 	bool has_ring;
 	bool sees_paths = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS);
 	XLogRecPtr drained;
-	XLogRecPtr persisted;
+	XLogRecPtr durable;
 	Row row = {0};
 
 	wait_while_switching();
@@ -349,7 +352,7 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 	LWLockRelease(nvwal_copy_lock);
 
 	drained = drain_position();
-	persisted = ring_durable_upto(&nvwal_ring);
+	durable = ring_durable_upto(&nvwal_ring);
 	put_value(&row, true, BoolGetDatum(state == STATE_ACTIVE || state == STATE_SWITCHING));
 	put_text(&row, inactive_reason(state, failure));
 	put_text(&row, nvwal_ring.writer != NULL ? settings.medium->name : NULL);
@@ -357,9 +360,9 @@ nvwal_get_status(PG_FUNCTION_ARGS)
 	put_path(&row, has_ring && sees_paths ? file.path : NULL);
 	put_nonce(&row, has_ring ? file.header.nonce : 0);
 	put_count(&row, has_ring, file.header.size);
-	put_lsn(&row, persisted);
+	put_lsn(&row, durable);
 	put_lsn(&row, drained);
-	put_count(&row, true, persisted - drained);
+	put_count(&row, true, durable - drained);
 	put_lsn(&row, report->recovered_from);
 	put_lsn(&row, report->recovered_to);
 	put_count(&row, true, report->recovered_to - report->recovered_from);

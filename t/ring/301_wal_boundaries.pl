@@ -85,6 +85,18 @@ for my $mode (MODES)
 		survives("$mode, end at $boundary", $note);
 	}
 
+	# No checksum covers the stored end, so a start takes the valid records past it too.
+	my $lower_end = sub {
+		my ($ring) = @_;
+		my $end = unpack '@4224 Q', slurp_file($ring);
+		patch_file($ring, 4224, pack 'Q', $end - $end % 2**20 - 8);
+		$node->forget_how_far_written;
+	};
+	my $earlier = $node->commit_in_ring;
+	commit_ending_at(2**20);
+	survives("$mode, stored end too low, last commit ends a segment",
+		$earlier, $lower_end);
+
 	# A commit may persist up to a page boundary within another's record.
 	my $note = $node->commit_in_ring;
 	$node->sql(
@@ -125,6 +137,39 @@ for my $mode (MODES)
 	survives("$mode, after a segment switch", $node->commit_in_ring);
 	$node->stop;
 }
+
+note 'the drained position inside a commit record';
+$node = NvwalTest->create(
+	'inside',
+	mode => 'staged',
+	size => '4MB',
+	conf => 'wal_buffers = 128kB',
+	init => [ extra => ['--wal-segsize=1'] ]);
+$node->pause_drain;
+
+# The record takes 24 kB.  Later WAL pushes its first part out of the buffers, and a full
+# segment is synced.
+$node->sql(<<'SQL');
+DO $$
+BEGIN
+	FOR i IN 1 .. 6000 LOOP
+		BEGIN
+			INSERT INTO t DEFAULT VALUES;
+		EXCEPTION WHEN unique_violation THEN
+		END;
+	END LOOP;
+	WHILE 1048576 - (pg_current_wal_insert_lsn() - '0/0') % 1048576 NOT BETWEEN 17000 AND 20000 LOOP
+		PERFORM pg_logical_emit_message(false, '', repeat('x', 1000));
+	END LOOP;
+END $$;
+SELECT pg_logical_emit_message(false, '', repeat('x', 300000));
+SQL
+is( $node->status(
+		"(drained_lsn - '0/0') % 1048576, persisted_lsn > drained_lsn, undrained_commits"
+	),
+	'0|t|1',
+	'that commit counts as undrained');
+$node->stop;
 
 $node = NvwalTest->create(
 	'large',

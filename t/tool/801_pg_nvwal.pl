@@ -22,6 +22,8 @@ for my $case (
 	[ [ 'status', '-D', 't' ], qr/is not a data directory/ ],
 	[ [ 'remove', 'xyz' ], qr/is not a nonce/ ],
 	[ [ 'probe', 't/absent' ], qr/No such file/ ],
+	[ [ 'probe', '--directory', 't/absent' ], qr{t/absent.*No such file} ],
+	[ [ 'probe', 't', '--directory', 't' ], qr/too many/ ],
 	[ ['list'], qr/no ring directory/ ])
 {
 	command_fails_like(

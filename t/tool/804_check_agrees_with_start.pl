@@ -192,6 +192,11 @@ with_lines(
 
 note 'the command line of the last start';
 my $options = slurp_file("$data/postmaster.opts");
+write_file("$data/postmaster.opts", $options =~ s/$/ "-N" "1"/r);
+like(
+	join('|', check()),
+	qr/^1\|.*"max_connections" is set on the command line/s,
+	'check names a one-letter option, which overrides the file');
 write_file("$data/postmaster.opts",
 	$options =~ s/$/ "--max-worker-processes=1"/r);
 like(

@@ -3,10 +3,12 @@
  * cache_flush.c
  *	  How a store to a mapped file becomes durable.
  *
- * This is the only user of libpmem, and only of its flush, fence and copy.
- * pmem_map_file() and pmem_is_pmem() are avoided: the first falls back to the
- * page cache silently, and the environment can make the second lie.  Here, a
- * file is on persistent memory if and only if the kernel grants MAP_SYNC.
+ * The flat ring uses this, and so does segment/segwrite.c for mapped segment files.
+ *
+ * This is the only user of libpmem, and only of its flush, fence, copy and msync.  pmem_map_file()
+ * and pmem_is_pmem() are avoided: the first falls back to the page cache silently, and the
+ * environment can make the second lie.  Here, a file is on persistent memory if and only if the
+ * kernel grants MAP_SYNC.
  *
  *-------------------------------------------------------------------------
  */
@@ -80,7 +82,7 @@ cache_flush_map(Store store, int fd, size_t size)
 
 /*
  * Copy into a mapping.  Unless cache_flush_copy_is_flushed(), the range then needs
- * cache_flush_range().
+ * cache_flush_range().  It always needs cache_flush_fence().
  */
 void
 cache_flush_copy(Store store, void *dest, const void *src, size_t count)
