@@ -132,6 +132,14 @@ unmount($rings, $mount);
 bind_mount($snapshot->path, $mount);
 is_hidden(qr/is a copy from before it was made/,
 	'the same directory, earlier');
+for my $command (['check'], [ 'probe', $rings ])
+{
+	$node->pg_nvwal(@$command);
+	is_hidden(qr/is a copy from before it was made/,
+		"after pg_nvwal $command->[0]");
+}
+chmod 0750, $rings or die "chmod: $!";
+is_hidden(qr/is a copy from before it was made/, 'after a chmod');
 unmount($mount);
 
 note 'a new filesystem further up';
