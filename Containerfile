@@ -1,4 +1,4 @@
-# PostgreSQL with nvwal, used like the official image; see docs/setup.md.
+# PostgreSQL with nvwal, used like the official image; see docs/containers.md.
 
 ARG BASE=debian:bookworm-slim
 ARG PG_MAJOR=18

@@ -89,7 +89,7 @@ sub read_trace
 			$name =~ s/^\d+-\w{16}\./NONCE./;
 			$name =~ s/^[0-9A-F]{24}$/SEGMENT/;
 			$name =~ s/^ring_\w+/RING_DIR/;
-			$name =~ s/^nvwal-probe-.*/PROBE/;
+			$name =~ s/^(nvwal-probe-|#\d+ ).*/PROBE/;
 			$name =~ s/.*\.(snap|summary)$/$1/;
 			$name =
 			  { 4096 => 'start', 4224 => 'end', 8 => 'header' }

@@ -22,7 +22,7 @@
 /* How long each device is timed for, in each of up to four ways. */
 #define MEASURE_SECONDS 0.5
 
-/* The typical workloads, with their CPU seconds for each commit on a current server. */
+/* The typical workloads, with their CPU seconds for each commit on modern hardware. */
 #define CLIENTS 8
 #define LOOP_CPU 4.5e-6	 /* an INSERT and its COMMIT, in a procedure */
 #define INSERT_CPU 30e-6 /* the same from a client */
@@ -38,6 +38,9 @@
  * An assumed 0.2 ms between two machines, and the wake-ups of the walsender and the walreceiver.
  */
 #define ROUND_TRIP (200e-6 + 150e-6)
+
+/* A waiting session commits once for each fsync's time, or a little more if the fsyncs vary. */
+#define MAX_COMMITS_PER_FSYNC_TIME 1.5
 
 /* The device that pg_wal is on now. */
 static struct
@@ -98,7 +101,7 @@ measure_small_commits(const char *directory, const Medium *medium)
 	if (medium->writers[0]->is_buffers)
 		return (CommitCost){.alone = alone, .queued = alone};
 
-	/* How many writes the device really works on at once. */
+	/* Time several writers together, to see how many writes the device really works on at once. */
 	overlap = RING_DEFAULT_WRITES * alone /
 			  measure_rings(directory, medium, MEASURE_SECONDS, RING_DEFAULT_WRITES);
 	return (CommitCost){.alone = alone,
@@ -107,7 +110,7 @@ measure_small_commits(const char *directory, const Medium *medium)
 						.write_cpu = RING_WRITE_CPU};
 }
 
-/* The same for commits of the size that the workload makes. */
+/* Scale the cost of a small commit to the size of the workload's average commit. */
 static CommitCost
 measure_real_commits(const Workload *workload, const Choice *choice, CommitCost cost)
 {
@@ -128,7 +131,8 @@ measure_real_commits(const Workload *workload, const Choice *choice, CommitCost 
 }
 
 /*
- * Add the wait for a synchronous standby.  Of what was sampled, part is the standby's own fsync.
+ * Add the wait for a synchronous standby.  The sampled wait includes the standby's own fsync, which
+ * a ring there would shorten.  Take that to be as long as ours, and subtract it.
  */
 static CommitCost
 with_standby(const Workload *workload, CommitCost cost)
@@ -225,7 +229,8 @@ add_stock(Advice *advice, const char *wal_directory)
 	 */
 	if (workload->committing > 0)
 		workload->commits_per_second = Min(workload->commits_per_second,
-										   1.5 * workload->committing / wal.cost.alone);
+										   MAX_COMMITS_PER_FSYNC_TIME * workload->committing /
+											   wal.cost.alone);
 	advice->choices[advice->count++] = (Choice){.directory = wal_directory,
 												.commit_seconds = wal.cost.alone,
 												.gain_loop = 1,

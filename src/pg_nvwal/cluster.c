@@ -59,8 +59,8 @@ cluster_enter(const Options *options, bool predict_start)
 		ereport(FATAL, errmsg("no data directory specified"), errhint("Use -D, or set PGDATA."));
 	cluster.ring_directory = config_ring_directory(options);
 	cluster.has_conninfo = predict_start && config_value("primary_conninfo") != NULL;
-	cluster.ring_may_vanish = predict_start && config_value("nvwal.on_lost_ring") != NULL &&
-							  pg_strcasecmp(config_value("nvwal.on_lost_ring"), "discard") == 0;
+	cluster.discards_lost_ring = predict_start && config_value("nvwal.on_lost_ring") != NULL &&
+								 pg_strcasecmp(config_value("nvwal.on_lost_ring"), "discard") == 0;
 	if (predict_start && config_value("nvwal.discard_ring") != NULL)
 		(void) header_parse_nonce(config_value("nvwal.discard_ring"), &cluster.discard_nonce);
 

@@ -31,8 +31,8 @@ ring_is_in_use_here(const RingFile *ring)
 {
 	RingOwner here;
 
-	return ring->condition == RING_LOCKED && ring->has_header &&
-		   header_identify_owner(".", &here) && here.inode == ring->header.owner.inode &&
+	return ring->condition == RING_LOCKED && ring->has_header && header_identify_file(".", &here) &&
+		   here.inode == ring->header.owner.inode &&
 		   here.birth_time == ring->header.owner.birth_time && !path_exists(BACKUP_LABEL_FILE);
 }
 
@@ -112,7 +112,7 @@ drain_command(const Options *options)
 
 /* "pg_nvwal discard" drains a ring that is intact, unless it is forced. */
 int
-drain_or_discard_command(const Options *options)
+discard_command(const Options *options)
 {
 	return drain_or_discard(options, true);
 }

@@ -23,10 +23,10 @@ typedef struct Command
 {
 	const char *name;
 	int (*run)(const Options *options);
-	const char *argument; /* what it takes, or NULL */
+	const char *argument; /* the name of its one argument, for messages; or NULL */
 	bool argument_is_optional;
 	bool argument_is_directory; /* so --directory can stand for it */
-	bool takes_many;
+	bool takes_many;			/* any number of arguments */
 	bool takes_ring;
 	bool takes_json;
 	bool takes_force;
@@ -37,7 +37,7 @@ typedef struct Command
 static const Command commands[] = {
 	{"status", status_command, .takes_ring = true, .takes_json = true},
 	{"drain", drain_command, .takes_ring = true},
-	{"discard", drain_or_discard_command, .takes_force = true, .is_discard = true},
+	{"discard", discard_command, .takes_force = true, .is_discard = true},
 	{"check", check_command},
 	{"advise", advise_command, .argument_is_directory = true, .takes_many = true,
 	 .takes_json = true, .takes_seconds = true},
@@ -54,7 +54,7 @@ usage(void)
 		   "\nUsage:\n"
 		   "  pg_nvwal status  [-D DATADIR] [--ring FILE] [--json]   are commits in a ring?\n"
 		   "  pg_nvwal drain   [-D DATADIR] [--ring FILE]            move them to pg_wal\n"
-		   "  pg_nvwal discard [-D DATADIR] [OPTION...]              give them up\n"
+		   "  pg_nvwal discard [-D DATADIR] [OPTION...]              give up a lost ring\n"
 		   "  pg_nvwal check   [-D DATADIR]                          can this build run it?\n"
 		   "  pg_nvwal advise  [-D DATADIR] [DIR...] [OPTION...]     would a ring in DIR help?\n"
 		   "  pg_nvwal probe   DIR [--json]                          which medium is DIR?\n"

@@ -18,7 +18,7 @@
 
 typedef struct Options
 {
-	const char *program;		/* argv[0] */
+	const char *program;		/* our own absolute path */
 	const char *data_directory; /* paths are absolute, or NULL if not given */
 	const char *ring_directory;
 	const char *ring_file;

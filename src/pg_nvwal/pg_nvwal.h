@@ -28,7 +28,7 @@ extern int check_command(const Options *options);
 
 /* drain.c */
 extern int drain_command(const Options *options);
-extern int drain_or_discard_command(const Options *options);
+extern int discard_command(const Options *options);
 
 /* probe.c */
 extern int probe_command(const Options *options);

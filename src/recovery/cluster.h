@@ -22,7 +22,7 @@ typedef struct Cluster
 	const char *ring_file;		/* a ring to use in place of the marker's, or NULL */
 	Consent consent;			/* from "pg_nvwal discard", for whichever ring is required */
 	uint64 discard_nonce;		/* nvwal.discard_ring, or 0 */
-	bool ring_may_vanish;		/* nvwal.on_lost_ring = discard */
+	bool discards_lost_ring;	/* nvwal.on_lost_ring = discard */
 	bool archiving;				/* segments that a ring completes are to be archived */
 	bool starting;				/* a server is about to run on it */
 	bool is_dry_run;			/* pg_nvwal only asks what that start would do */

@@ -64,7 +64,8 @@ typedef struct Evidence
 	bool discard_is_pending;	  /* an earlier discard has not got its new timeline yet */
 	bool wal_stayed_here;		  /* no one else can have WAL that was only in the ring */
 	bool lacks_hook;			  /* the server can neither repair nor force a new timeline */
-	bool single_user_would_write; /* single-user mode, with WAL that it has to replay */
+	bool single_user_would_write; /* single-user mode, on a standby, a backup or a node just
+									 promoted */
 	bool leaves_standby_mode;	  /* a standby is being started as a primary */
 
 	/* These two are known only if decide_needs_end_of_wal(). */

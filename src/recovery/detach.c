@@ -21,7 +21,7 @@ birth_time_of(const char *path)
 {
 	RingOwner identity;
 
-	return header_identify_owner(path, &identity) ? identity.birth_time : 0;
+	return header_identify_file(path, &identity) ? identity.birth_time : 0;
 }
 
 /*

@@ -229,7 +229,7 @@ static bool
 spares_logical_replication(const ClusterState *state)
 {
 	return state_wal_stayed_here(state) ||
-		   (state->source == SOURCE_SELF && (state->history & NOTE_DECODED_DRAINED) != 0 &&
+		   (state->source == SOURCE_SELF && (state->flags & NOTE_DECODED_DRAINED) != 0 &&
 			!state->wal_ends_before_ring);
 }
 
@@ -273,7 +273,7 @@ warn_if_two_phase(const ClusterState *state)
 static void
 warn_if_standbys_decode(const ClusterState *state)
 {
-	if (state->source == SOURCE_SELF && (state->history & NOTE_WAITED) != 0 &&
+	if (state->source == SOURCE_SELF && (state->flags & NOTE_WAITED) != 0 &&
 		state->cluster->control->wal_level >= WAL_LEVEL_LOGICAL)
 		ereport(WARNING,
 				errmsg(
@@ -370,12 +370,12 @@ discard_begin_repair(ClusterState *state)
 		pfree(drop_state_past_end_of_wal(state, false));
 	}
 	if (state->may_be_hidden)
-		note.history |= NOTE_MAY_BE_HIDDEN;
+		note.flags |= NOTE_MAY_BE_HIDDEN;
 	if (!state->cluster->single_user)
-		note.history &= ~NOTE_SINGLE_USER;
+		note.flags &= ~NOTE_SINGLE_USER;
 	else if (!state->has_repair_note && state_ring_has_vanished(state) &&
 			 !control_is_standby(state->cluster->control))
-		note.history |= NOTE_SINGLE_USER;
+		note.flags |= NOTE_SINGLE_USER;
 	note_write(NOTE_REPAIR, note);
 	detach_ring(state);
 	note_remove(NOTE_DISCARD);

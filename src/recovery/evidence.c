@@ -3,8 +3,9 @@
  * evidence.c
  *	  Gather the evidence on which decide() acts.
  *
- * The marker, the notes and the signal files are read once, into the ClusterState.  Each field of
- * the Evidence is then worked out from that by one function.  Nothing here changes a file.
+ * evidence_gather() reads the marker, the notes and the signal files into the ClusterState, has
+ * search.c find the ring, and then works out the Evidence from the ClusterState.  It scans pg_wal
+ * for the end of WAL only if the decision depends on that.  Nothing here changes a file.
  *
  * That includes what the operator has agreed to lose, so the rules for nvwal.on_lost_ring and
  * nvwal.discard_ring are here.  decide.c says how much consent a discard needs.
@@ -20,9 +21,12 @@
 #include "recovery/control.h"
 #include "recovery/recovery.h"
 
-/* Did it crash as a primary, with a checkpoint of its own? */
+/*
+ * Was it last running as a primary, with a checkpoint of its own?  That excludes a standby, and a
+ * node that was promoted but has not completed a checkpoint since.  It need not have crashed.
+ */
 static bool
-crashed_as_primary(const ControlFileData *control)
+was_plain_primary(const ControlFileData *control)
 {
 	return !control_is_standby(control) && control->minRecoveryPoint == InvalidXLogRecPtr;
 }
@@ -44,7 +48,7 @@ read_notes(ClusterState *state)
 
 	/* A discard is over once the node is on a later timeline, or has a checkpoint past it. */
 	if (state->discard.timeline < timeline ||
-		(crashed_as_primary(control) && state->discard.end_of_wal != InvalidXLogRecPtr &&
+		(was_plain_primary(control) && state->discard.end_of_wal != InvalidXLogRecPtr &&
 		 control->checkPoint >= state->discard.end_of_wal))
 		state->discard = (Note){0};
 
@@ -90,9 +94,9 @@ identify_ring(ClusterState *state)
 		state->nonce = state->marker.nonce;
 		state->timeline = Max(state->timeline, state->marker.timeline);
 		if (state->marker_says_waited || medium_needs_standby(&media[state->marker.medium]))
-			state->history |= NOTE_WAITED;
+			state->flags |= NOTE_WAITED;
 		if (state->marker_says_decodes_drained && !state->is_copy)
-			state->history |= NOTE_DECODED_DRAINED;
+			state->flags |= NOTE_DECODED_DRAINED;
 	}
 	else if (state->ring.has_header)
 		state->nonce = state->ring.header.nonce;
@@ -105,13 +109,16 @@ identify_ring(ClusterState *state)
 					state->marker_says_cascaded	 ? SOURCE_STANDBY :
 												   SOURCE_PRIMARY;
 
-	/* An earlier loss that has not been made up for yet counts too. */
+	/*
+	 * Add what the notes say of an earlier loss that has not been made up for yet.  The lower
+	 * source wins, so WAL that this node once wrote as a primary still counts as its own.
+	 */
 	for (size_t i = 0; i < lengthof(notes); i++)
 		if (note_exists(*notes[i]) && notes[i]->timeline >= state->timeline)
 		{
 			state->timeline = notes[i]->timeline;
 			state->source = Min(state->source, notes[i]->source);
-			state->history |= notes[i]->history;
+			state->flags |= notes[i]->flags;
 		}
 }
 
@@ -124,7 +131,10 @@ is_stopped_or_restored(const ClusterState *state)
 {
 	const ControlFileData *control = state->cluster->control;
 
-	/* A node can stop cleanly under repair.  Its offline backup has only the marker's copy. */
+	/*
+	 * A clean stop does not end a repair.  An offline backup of a standby under repair lacks the
+	 * note, and can be recognized by having only the marker's copy in pg_wal.
+	 */
 	bool is_under_repair = state->has_repair_note ||
 						   (control_is_standby(control) && state->marker_condition == MARKER_OK &&
 							state->marker_is_only_in_wal && !state->has_recovery_signal);
@@ -176,7 +186,11 @@ check_ring(const ClusterState *state)
 		  ring->header.timeline >= control_timeline(state->cluster->control))))
 		return CHECK_FITS;
 
-	/* A copy's source has its ring in use, or has gone on in it, and that ring is not for us. */
+	/*
+	 * The ring may be sound, with the fault elsewhere: the operator may have named the wrong file,
+	 * or our ring is locked, or pg_wal ends before it begins.  In a copy of a cluster the last two
+	 * are expected, since the original still uses that ring.  For the copy, it is simply lost.
+	 */
 	if (state->cluster->ring_file != NULL ||
 		((state->own || !state->is_copy) &&
 		 (ring->condition == RING_LOCKED || state->wal_ends_before_ring)))
@@ -199,7 +213,7 @@ look_for_hidden_ring(ClusterState *state)
 	else
 		needs_proof = state->ring.condition == RING_MISSING &&
 					  (state->marker_condition == MARKER_DAMAGED ||
-					   (state->repair.history & NOTE_MAY_BE_HIDDEN) != 0);
+					   (state->repair.flags & NOTE_MAY_BE_HIDDEN) != 0);
 	state->finding = "";
 	state->may_be_hidden = needs_proof && !marker_ring_is_gone(&state->finding);
 }
@@ -215,7 +229,7 @@ find_other_copy(const ClusterState *state)
 		return OTHER_COPY_ON_DEVICE;
 	if (state->source != SOURCE_SELF || state_ring_is_volatile(state))
 		return OTHER_COPY_NONE;
-	return state->history & NOTE_WAITED ? OTHER_COPY_ON_STANDBYS : OTHER_COPY_NONE;
+	return state->flags & NOTE_WAITED ? OTHER_COPY_ON_STANDBYS : OTHER_COPY_NONE;
 }
 
 /* Does nvwal.on_lost_ring = discard apply to this ring, and to this kind of start? */
@@ -224,7 +238,7 @@ setting_allows_discard(const ClusterState *state)
 {
 	const Cluster *cluster = state->cluster;
 
-	if (!cluster->ring_may_vanish)
+	if (!cluster->discards_lost_ring)
 		return false;
 
 	/* An unpatched server's ring is never repaired, so any kind of start may discard it. */
@@ -235,9 +249,12 @@ setting_allows_discard(const ClusterState *state)
 	if (state->has_standby_signal || cluster->single_user)
 		return false;
 
-	/* A start script may run that mode too, so a repair that got no further does not count. */
+	/*
+	 * Once a repair has begun, the setting no longer applies.  The exception is a repair that only
+	 * single-user mode has run, because a start script may use that mode before each start.
+	 */
 	if (state->has_repair_note)
-		return (state->repair.history & NOTE_SINGLE_USER) != 0 &&
+		return (state->repair.flags & NOTE_SINGLE_USER) != 0 &&
 			   state->ring.condition == RING_MISSING;
 
 	return !control_is_standby(cluster->control) && state_ring_has_vanished(state);
@@ -288,8 +305,7 @@ can_repair(const ClusterState *state)
 	if (!cluster->single_user)
 		return cluster->has_conninfo && state->has_standby_signal;
 	return !state->has_signal && !state->has_backup_label &&
-		   (!control_is_stopped(cluster->control) ||
-			(state->repair.history & NOTE_SINGLE_USER) != 0);
+		   (!control_is_stopped(cluster->control) || (state->repair.flags & NOTE_SINGLE_USER) != 0);
 }
 
 /* Is this a restore that is to use any ring which continues its WAL? */
@@ -348,9 +364,12 @@ evidence_gather(ClusterState *state, const Cluster *cluster)
 	evidence->leaves_standby_mode = cluster->starting && control_is_standby(control) &&
 									!state->has_signal && !state->has_backup_label;
 
-	/* After a plain primary's discard, that mode only marks it as stopped, for pg_rewind. */
+	/*
+	 * Single-user mode cannot start a new timeline.  After a plain primary's discard it need not:
+	 * it only marks the cluster as stopped, for pg_rewind.  Any other node would write WAL.
+	 */
 	evidence->single_user_would_write = cluster->single_user &&
-										(!crashed_as_primary(control) || state->has_backup_label);
+										(!was_plain_primary(control) || state->has_backup_label);
 
 	if (restore_wants_rings(state))
 		search_continuing_rings(state);

@@ -144,7 +144,7 @@ origin_path(const char *directory)
 	RingOwner contents;
 
 	snprintf(path, sizeof(path), "%s/binding", directory);
-	(void) header_identify_owner(path, &contents);
+	(void) header_identify_file(path, &contents);
 	snprintf(path, sizeof(path), "%s/origin-" UINT64_FORMAT "-" UINT64_FORMAT, directory,
 			 contents.inode, contents.birth_time);
 	return path;

@@ -38,9 +38,9 @@ typedef struct Note
 	uint64 nonce;		   /* of the ring; 0 if that is unknown */
 	XLogRecPtr end_of_wal; /* of pg_wal, when the note was written */
 	TimeLineID timeline;
-	uint32 source;	/* a Source */
-	uint32 history; /* those flags */
-	pg_crc32c crc;	/* of all that precedes it */
+	uint32 source; /* a Source */
+	uint32 flags;  /* the NOTE_ flags above */
+	pg_crc32c crc; /* of all that precedes it */
 } Note;
 
 /* Where the WAL in a ring came from.  Stored in notes: do not renumber. */

@@ -66,7 +66,7 @@ typedef struct ClusterState
 	WalScanResult scan;		   /* with the ring, or without it if it is given up */
 	TimeLineID timeline;	   /* of its WAL */
 	Source source;			   /* of its WAL */
-	uint32 history;			   /* the NOTE_ flags that are true of it */
+	uint32 flags;			   /* the NOTE_ flags that are true of it */
 
 	/* For a restore to the end of the WAL */
 	ContinuingRing *continuing;
@@ -144,7 +144,7 @@ state_as_note(const ClusterState *state)
 				  .end_of_wal = state->scan.last_record_end,
 				  .timeline = state->timeline,
 				  .source = state->source,
-				  .history = state->history};
+				  .flags = state->flags};
 }
 
 #endif

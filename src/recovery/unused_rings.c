@@ -30,7 +30,7 @@ unused_rings_is_ours(const RingFile *ring)
 	RingOwner self;
 	Marker marker;
 
-	if (!ringfile_is_owned_by(ring, ".") || !header_identify_owner(".", &self))
+	if (!ringfile_is_owned_by(ring, ".") || !header_identify_file(".", &self))
 		return false;
 	return strcmp(self.path, ring->header.owner.path) == 0 || note_is_spent(ring->header.nonce) ||
 		   (marker_read(&marker) == MARKER_OK && marker.nonce == ring->header.nonce);

@@ -28,7 +28,7 @@ format_of(const RingFile *file)
 
 /*
  * Lock an open ring without reading it.  With "wait", allow LOCK_TIMEOUT_MS for that.  Returns
- * false if it cannot be locked, and file->condition then says why.
+ * false if it cannot be opened or another process has the lock, and file->condition then says why.
  */
 bool
 contents_lock(RingFile *file, bool wait)
@@ -81,7 +81,7 @@ contents_is_old_copy(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo,
 {
 	if (file->is_unpatched)
 		return file->start < reached;
-	if (format_of(file)->start_is_prompt)
+	if (format_of(file)->start_always_passes_checkpoint)
 		return file->start <= checkpoint;
 	return reached != InvalidXLogRecPtr ? file->start < reached : ringfile_wal_end(file) <= redo;
 }
@@ -210,7 +210,7 @@ contents_make_empty(const RingFile *file)
 	return format_of(file)->empty(file, ringfile_wal_end(file));
 }
 
-/* Might this file hold WAL, even though its header says nothing? */
+/* This file has no valid header.  Does the rest of it look like a ring that holds WAL? */
 bool
 contents_may_hold_wal(const RingFile *file)
 {

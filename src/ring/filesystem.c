@@ -146,14 +146,28 @@ filesystem_root_length(const char *directory, int mount_length)
 	return 0;
 }
 
-/* Create and unlink a temporary file, and return its descriptor.  A failure is an ERROR. */
+/*
+ * Open a new file that has no name, and return its descriptor.  A failure is an ERROR.
+ *
+ * O_TMPFILE leaves the directory's mtime alone, which place.c takes as evidence.
+ */
 int
 filesystem_scratch_file(const char *directory)
 {
-	char *path = psprintf("%s/nvwal-probe-XXXXXX", directory);
-	int fd = mkostemp(path, O_CLOEXEC);
-	int failure = errno;
+	int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	int failure;
 
+	/* NFS lacks O_TMPFILE, and so does overlayfs before Linux 6.10. */
+	if (fd < 0 && errno == EOPNOTSUPP)
+	{
+		char *path = psprintf("%s/nvwal-probe-XXXXXX", directory);
+
+		fd = mkostemp(path, O_CLOEXEC);
+		if (fd >= 0)
+			unlink(path);
+		pfree(path);
+	}
+	failure = errno;
 	if (fd < 0)
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not create a file in directory \"%s\": %m", directory),
@@ -165,8 +179,6 @@ filesystem_scratch_file(const char *directory)
 						failure == EACCES || failure == EPERM ?
 							"The directory must be writable by the user that runs the server." :
 							"Check the directory and the device that it is on."));
-	unlink(path);
-	pfree(path);
 	return fd;
 }
 

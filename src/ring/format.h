@@ -25,7 +25,7 @@ typedef struct RingFormat
 	bool (*may_hold_wal)(const RingFile *file);
 
 	/* Is the file's "start" always past a checkpoint's record before pg_control names it? */
-	bool start_is_prompt;
+	bool start_always_passes_checkpoint;
 } RingFormat;
 
 extern const RingFormat flat_format;  /* flat/read.c */

@@ -48,16 +48,18 @@ header_parse_nonce(const char *text, uint64 *nonce)
 	return true;
 }
 
-/* Identify a data directory, or any other file.  Returns false with errno set on failure. */
+/*
+ * Get a file's path, inode number and birth time, as a header records them for the data directory
+ * that owns the ring.  Returns false with errno set on failure.
+ */
 bool
-header_identify_owner(const char *data_directory, RingOwner *owner)
+header_identify_file(const char *file, RingOwner *owner)
 {
 	char path[PATH_MAX];
 	struct statx st;
 
 	memset(owner, 0, sizeof(*owner));
-	if (realpath(data_directory, path) == NULL ||
-		statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &st) != 0)
+	if (realpath(file, path) == NULL || statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &st) != 0)
 		return false;
 	strlcpy(owner->path, path, sizeof(owner->path));
 	owner->inode = st.stx_ino;

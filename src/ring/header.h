@@ -56,6 +56,6 @@ typedef struct RingHeader
 extern pg_crc32c header_crc_of_bytes(const void *bytes, size_t count);
 extern pg_crc32c header_compute_crc(const RingHeader *header);
 extern bool header_parse_nonce(const char *text, uint64 *nonce);
-extern bool header_identify_owner(const char *data_directory, RingOwner *owner);
+extern bool header_identify_file(const char *file, RingOwner *owner);
 
 #endif

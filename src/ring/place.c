@@ -8,7 +8,8 @@
  * some mount, proves nothing.  Nor does the machine's identity, since a volume can attach late
  * to a new machine.  There are just two proofs that the ring is gone:
  *
- * - the very directory in which it was made is there without it; or
+ * - the very directory in which it was made is there without it, and its entries have changed
+ *   since the marker was made, so it is not a snapshot from before then; or
  * - its mount point holds a filesystem that was made later, so its device was wiped or replaced.
  *
  *-------------------------------------------------------------------------
@@ -39,7 +40,7 @@ place_describe(const char *directory)
 	place.root_length = filesystem_root_length(directory, (int) place.mount_length);
 	if (fd < 0)
 		return place;
-	(void) header_identify_owner(directory, &identity);
+	(void) header_identify_file(directory, &identity);
 	place.inode = identity.inode;
 	place.birth_time = identity.birth_time;
 	place.filesystem_id = filesystem_id(directory);
@@ -49,8 +50,10 @@ place_describe(const char *directory)
 }
 
 /*
- * A filesystem's ID can change with its device's number, so it counts only where the time of
- * birth says too little.  mkfs gives a root directory whole seconds, and always the same inode.
+ * Are these the same directory?  Its inode number and birth time usually tell.  But the root
+ * directories of two filesystems can share both, because mkfs always uses the same inode and
+ * records whole seconds.  So for such a time, compare the filesystems' IDs too.  We avoid that
+ * otherwise, since an ID can change with the device's number.
  */
 bool
 place_is_same(const RingPlace *one, const RingPlace *other)
@@ -59,13 +62,13 @@ place_is_same(const RingPlace *one, const RingPlace *other)
 		   (one->birth_time % NANOSECONDS != 0 || one->filesystem_id == other->filesystem_id);
 }
 
-/* When an entry of the directory last came or went, or its owner or mode changed. */
+/* When was a file last created or deleted in the directory?  A chown or chmod does not count. */
 static uint64
-changed_at(const char *directory)
+modified_at(const char *directory)
 {
 	struct stat st;
 
-	return stat(directory, &st) == 0 ? st.st_ctim.tv_sec * NANOSECONDS + st.st_ctim.tv_nsec : 0;
+	return stat(directory, &st) == 0 ? st.st_mtim.tv_sec * NANOSECONDS + st.st_mtim.tv_nsec : 0;
 }
 
 /* Is a filesystem that was made after "time" mounted just where the ring's was? */
@@ -76,7 +79,7 @@ is_on_newer_filesystem(const RingPlace *then, const RingPlace *now, const char *
 	RingOwner root;
 
 	return now->root_length != 0 && now->root_length == then->root_length &&
-		   header_identify_owner(psprintf("%.*s", (int) now->root_length, directory), &root) &&
+		   header_identify_file(psprintf("%.*s", (int) now->root_length, directory), &root) &&
 		   root.birth_time > time;
 }
 
@@ -103,11 +106,11 @@ place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 mark
 		/*
 		 * A snapshot or a machine image keeps a directory's identity, but not its later changes.
 		 */
-		is_gone = changed_at(directory) > marked_at;
+		is_gone = modified_at(directory) > marked_at;
 		*finding =
 			is_gone ?
 				"Its directory is the one in which it was made, so the file was deleted or moved." :
-				"Its directory is a copy from before it was made, as in a snapshot or a machine image.";
+				"Its directory is a copy from before the ring was made, as in a snapshot or a machine image.";
 	}
 	else if (now.mount_length > then->mount_length)
 		*finding =

@@ -50,7 +50,7 @@ ringfile_is_owned_by(const RingFile *file, const char *data_directory)
 	const RingOwner *recorded = &file->header.owner;
 	RingOwner owner;
 
-	if (!file->has_header || !header_identify_owner(data_directory, &owner) ||
+	if (!file->has_header || !header_identify_file(data_directory, &owner) ||
 		owner.inode != recorded->inode || owner.birth_time != recorded->birth_time)
 		return false;
 	return strcmp(owner.path, recorded->path) == 0 ||

@@ -93,7 +93,11 @@ wait_for_watchdog(XLogRecPtr upto)
 	SetLatch(MyLatch);
 }
 
-/* Wait until the WAL before "upto" is synced in pg_wal.  A query can be cancelled meanwhile. */
+/*
+ * Wait until the WAL before "upto" is synced in pg_wal.  A query leaves the work to the watchdog,
+ * so that it can be cancelled meanwhile.  Other callers drain by themselves, and so does a query
+ * if there is no watchdog.
+ */
 void
 drain_request_wait(XLogRecPtr upto)
 {

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * health.c
- *	  Use the ring's device outside a commit, and detect that it has stalled or failed.
+ *	  Use the ring's device outside a commit, and detect a stall, a failure or a deleted ring.
  *
  * Only commits and a standby's walreceiver write to the ring directly.  Any other use of the
  * device by a running server is an errand: a child process that its parent abandons if it takes

@@ -34,7 +34,7 @@ ring_setup_create(RingFile *file, const char *directory, const ControlFileData *
 	};
 	Ring ring = nvwal_ring;
 
-	if (!header_identify_owner(DataDir, &header.owner))
+	if (!header_identify_file(DataDir, &header.owner))
 		file_error("stat", DataDir);
 
 	/*

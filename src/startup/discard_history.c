@@ -41,7 +41,10 @@ discard_history_read(TimeLineID timeline)
 	return text.data;
 }
 
-/* Find where this text of a history file, which may be NULL, leaves "timeline". */
+/*
+ * Find where this text of a history file, which may be NULL, leaves "timeline".  A discard on that
+ * line or on any later one sets has_discard.
+ */
 Fork
 discard_history_find_fork(const char *history, TimeLineID timeline)
 {

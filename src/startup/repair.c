@@ -187,7 +187,6 @@ check_end_covers_ring(XLogRecPtr end)
 void
 repair_begin(ControlFileData *control)
 {
-	discard_history_check_restore(control_timeline(control));
 	repair = note_read(NOTE_REPAIR, control_timeline(control));
 	discard = note_read(NOTE_DISCARD, control_timeline(control));
 	applied = note_read(NOTE_APPLIED, control_timeline(control));

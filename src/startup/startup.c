@@ -28,6 +28,7 @@
 #include "miscadmin.h"
 #include "port/server.h"
 #include "port/version.h"
+#include "recovery/control.h"
 #include "recovery/recovery.h"
 #include "running/running.h"
 #include "segment/segcheck.h"
@@ -131,7 +132,7 @@ startup_handle_rings(void)
 		.has_conninfo = PrimaryConnInfo[0] != '\0',
 		.has_target = recoveryTarget != RECOVERY_TARGET_UNSET,
 		.discard_nonce = settings.discard_nonce,
-		.ring_may_vanish = settings.on_lost_ring == LOST_RING_DISCARD,
+		.discards_lost_ring = settings.on_lost_ring == LOST_RING_DISCARD,
 		.archiving = control->state == DB_IN_ARCHIVE_RECOVERY ?
 						 XLogArchiveMode == ARCHIVE_MODE_ALWAYS :
 						 XLogArchiveMode != ARCHIVE_MODE_OFF,
@@ -164,6 +165,7 @@ startup_handle_rings(void)
 	recovery_examine(&state, &cluster);
 	if (state.action == ACTION_REFUSE)
 		refusal_report(&state, FATAL);
+	discard_history_check_restore(control_timeline(control));
 	if (has_directory && !first_ring_device_was_stalled)
 		directory = first_ring_prepare_directory();
 	if (server->has_hook)

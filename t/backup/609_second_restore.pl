@@ -117,7 +117,7 @@ for my $case (
 		"recovery_target_xid = $last_xid\nrecovery_target_action = promote")
 	  if $how =~ /target/;
 
-	# As docs/replication.md says for a server without nvwal.
+	# As docs/runbook.md says for a server without nvwal.
 	$first->append_conf('postgresql.conf',
 		"shared_preload_libraries = ''\nwal_keep_size = 64MB")
 	  if $how =~ /stock/;

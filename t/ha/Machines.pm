@@ -121,7 +121,7 @@ sub has_no_leader
 	return is(join(' ', map { $_->name } $leads->()), '', 'no node leads');
 }
 
-# The steps of "When no node leads" in docs/replication.md.  Returns the chosen
+# The steps of "When no node leads" in docs/runbook.md.  Returns the chosen
 # node, the LSN at which its WAL ended, and what had to be done.
 sub promote_most_wal
 {

@@ -130,16 +130,17 @@ $node->start;
 ($note) = $node->crash_with_commits;
 unmount($rings, $mount);
 bind_mount($snapshot->path, $mount);
-is_hidden(qr/is a copy from before it was made/,
+is_hidden(qr/is a copy from before the ring was made/,
 	'the same directory, earlier');
+
 for my $command (['check'], [ 'probe', $rings ])
 {
 	$node->pg_nvwal(@$command);
-	is_hidden(qr/is a copy from before it was made/,
+	is_hidden(qr/is a copy from before the ring was made/,
 		"after pg_nvwal $command->[0]");
 }
 chmod 0750, $rings or die "chmod: $!";
-is_hidden(qr/is a copy from before it was made/, 'after a chmod');
+is_hidden(qr/is a copy from before the ring was made/, 'after a chmod');
 unmount($mount);
 
 note 'a new filesystem further up';

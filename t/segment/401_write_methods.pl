@@ -216,7 +216,8 @@ $node->crash;
 $node->start;
 is($node->count_of('bounced'), 4001, 'and what they wrote is there');
 
-local $ENV{TRACE_FAKE_DAX} = 'nvwal-probe';
+# Only the scratch file, which has no name, is granted MAP_SYNC.
+local $ENV{TRACE_FAKE_DAX} = ' (deleted)';
 undef $session;
 restart_with();
 like(steps_of($commit), qr/^pmem_msync$/,

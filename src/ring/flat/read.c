@@ -74,5 +74,5 @@ const RingFormat flat_format = {
 	.move_end = move_end,
 	.empty = make_empty,
 	.may_hold_wal = may_hold_wal,
-	.start_is_prompt = true,
+	.start_always_passes_checkpoint = true,
 };
