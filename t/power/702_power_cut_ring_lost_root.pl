@@ -197,6 +197,10 @@ check_incremental_backup();
 for (1 .. 20)
 {
 	last if tally('incremental backups');
+
+	# A backup ends by switching segments.  Drain some WAL past that, or the new
+	# timeline would begin at a page header again.
+	$node->sql('CHECKPOINT');
 	$ledger->run($node, 8, 'small');
 	cut_and_discard(0);
 	$ledger->run($node, 8, 'small');
