@@ -14,7 +14,8 @@
  * commit_persist() runs in place of SyncRepWaitForLSN().  It writes the WAL to the ring, or
  * flushes pg_wal if that fails, and then waits for synchronous standbys.  The commit is not
  * visible yet, but no longer delays checkpoints.  So one that is stuck on the ring's device holds
- * up no checkpoint.
+ * up no checkpoint.  PREPARE TRANSACTION is the exception: it persists inside EndPrepare(), while
+ * it still delays checkpoints.
  *
  * Both steps work in a critical section, except for the wait for standbys: they must not allocate
  * memory or raise an ERROR.

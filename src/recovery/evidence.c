@@ -203,6 +203,7 @@ static void
 look_for_hidden_ring(ClusterState *state)
 {
 	const Marker *marker = &state->marker;
+	const bool repair_began_without_proof = (state->repair.flags & NOTE_MAY_BE_HIDDEN) != 0;
 	bool needs_proof;
 
 	/* A reboot takes a ring in memory away, and leaves no trace of it. */
@@ -212,10 +213,12 @@ look_for_hidden_ring(ClusterState *state)
 					   (access(marker->ring_path, F_OK) != 0 && errno == ENOENT));
 	else
 		needs_proof = state->ring.condition == RING_MISSING &&
-					  (state->marker_condition == MARKER_DAMAGED ||
-					   (state->repair.flags & NOTE_MAY_BE_HIDDEN) != 0);
+					  (state->marker_condition == MARKER_DAMAGED || repair_began_without_proof);
+
+	/* A repair sets old rings aside and makes a new one, in whichever directory is there. */
 	state->finding = "";
-	state->may_be_hidden = needs_proof && !marker_ring_is_gone(&state->finding);
+	state->may_be_hidden = needs_proof &&
+						   !marker_ring_is_gone(repair_began_without_proof, &state->finding);
 }
 
 /*

@@ -336,9 +336,9 @@ read_whole_marker_file(void)
 	return (MarkerFile){0};
 }
 
-/* The ring was not found.  Is it certainly gone?  *finding gets a sentence on what is there. */
+/* The ring was not found.  Is it certainly gone?  The arguments go to place_proves_ring_gone(). */
 bool
-marker_ring_is_gone(const char **finding)
+marker_ring_is_gone(bool changed_by_us, const char **finding)
 {
 	MarkerFile file = read_whole_marker_file();
 	char directory[MAXPGPATH];
@@ -346,7 +346,7 @@ marker_ring_is_gone(const char **finding)
 
 	path_parent(file.marker.ring_path, directory);
 	is_gone = place_proves_ring_gone(&file.circumstances.place, directory,
-									 file.circumstances.marked_at, finding);
+									 file.circumstances.marked_at, changed_by_us, finding);
 
 	/*
 	 * Look for the file last, as its device may have just been mounted.  Also, during a repair, a

@@ -68,7 +68,7 @@ extern bool marker_exists(void);
 extern bool marker_is_only_in_wal(void);
 extern bool marker_says(MarkerFact fact);
 extern bool marker_add(MarkerFact fact);
-extern bool marker_ring_is_gone(const char **finding);
+extern bool marker_ring_is_gone(bool changed_by_us, const char **finding);
 extern const char *marker_find_unsafe_shutdown(uint64 nonce);
 extern void marker_remove(void);
 

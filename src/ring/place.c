@@ -9,8 +9,11 @@
  * to a new machine.  There are just two proofs that the ring is gone:
  *
  * - the very directory in which it was made is there without it, and its entries have changed
- *   since the marker was made, so it is not a snapshot from before then; or
+ *   since the marker was made, unlike those of an untouched snapshot from before then; or
  * - its mount point holds a filesystem that was made later, so its device was wiped or replaced.
+ *
+ * The first has a limit: a snapshot passes too, once anything creates or deletes a file in it.  So
+ * nvwal must not do that before it has decided, and does not use this proof if it may have.
  *
  *-------------------------------------------------------------------------
  */
@@ -62,7 +65,7 @@ place_is_same(const RingPlace *one, const RingPlace *other)
 		   (one->birth_time % NANOSECONDS != 0 || one->filesystem_id == other->filesystem_id);
 }
 
-/* When was a file last created or deleted in the directory?  A chown or chmod does not count. */
+/* The directory's mtime, which creating or deleting a file moves, but a chown or chmod does not. */
 static uint64
 modified_at(const char *directory)
 {
@@ -85,11 +88,12 @@ is_on_newer_filesystem(const RingPlace *then, const RingPlace *now, const char *
 
 /*
  * The ring is missing from "directory", and its marker was made at "marked_at", in nanoseconds.
- * Is it certainly gone?  *finding gets a sentence on what is there now.
+ * Is it certainly gone?  *finding gets a sentence on what is there now.  Pass "changed_by_us" if
+ * we may have changed the directory ourselves since the ring went missing.
  */
 bool
 place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 marked_at,
-					   const char **finding)
+					   bool changed_by_us, const char **finding)
 {
 	RingPlace now;
 	char *mount_point;
@@ -101,7 +105,10 @@ place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 mark
 
 	now = place_describe(directory);
 	mount_point = psprintf("%.*s", (int) Max(then->mount_length, 1), directory);
-	if (place_is_same(then, &now))
+	if (place_is_same(then, &now) && changed_by_us)
+		*finding =
+			"Its directory may be a copy from before the ring was made, as in a snapshot or a machine image.";
+	else if (place_is_same(then, &now))
 	{
 		/*
 		 * A snapshot or a machine image keeps a directory's identity, but not its later changes.

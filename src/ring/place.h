@@ -24,7 +24,7 @@ typedef struct RingPlace
 extern RingPlace place_describe(const char *directory);
 extern bool place_is_same(const RingPlace *one, const RingPlace *other);
 extern bool place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 marked_at,
-								   const char **finding);
+								   bool changed_by_us, const char **finding);
 extern char *place_ancestor_to_create_in(const char *directory, const char *data_directory,
 										 const struct Medium *medium);
 

@@ -47,7 +47,10 @@ typedef struct DeviceSpeed
 	int bulk_samples; /* counted only until "bulk" can be trusted */
 } DeviceSpeed;
 
-/* A write that has not returned after this many nanoseconds is stalled. */
+/*
+ * A write that has not returned after this many nanoseconds is stalled.  The warning in health.c
+ * and the manual give this time in words.
+ */
 #define RING_STALL_TIMEOUT_NS UINT64CONST(1000000000)
 
 /* How many writes to a ring's device can be in flight. */

@@ -154,8 +154,8 @@ close_server_files(int answer_fd)
 }
 
 /*
- * The handler of CANCEL_SIGNAL.  An errand always exits with status 0.  If its parent is gone,
- * the postmaster may inherit it, and would take another status for a crash.
+ * The handler of CANCEL_SIGNAL.  Unless a signal kills it, an errand exits with status 0.  If its
+ * parent is gone, the postmaster may inherit it, and would take another status for a crash.
  */
 static void
 on_cancel(int signal)

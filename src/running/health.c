@@ -23,6 +23,7 @@
 
 #include "port/compat.h"
 #include "port/fileops.h"
+#include "port/timer.h"
 #include "recovery/marker.h"
 #include "running/errand.h"
 #include "running/running.h"
@@ -89,7 +90,7 @@ take_turn(int seconds)
 		uint64 now = nvwal_ring.host->now();
 		uint64 other = 0;
 
-		errand.stalled_from = now + seconds * RING_STALL_TIMEOUT_NS;
+		errand.stalled_from = now + seconds * SECOND;
 		if (pg_atomic_compare_exchange_u64(&shared->errand_stalled_from, &other,
 										   errand.stalled_from))
 			return true;

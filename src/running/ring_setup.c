@@ -67,8 +67,8 @@ ring_setup_create(RingFile *file, const char *directory, const ControlFileData *
 }
 
 /*
- * Make this file the server's ring, in STATE_WAITING: it is not active yet.  No child process of
- * errand.c may be running.
+ * Make this file the server's ring, in STATE_WAITING: it is not active yet.  No errand (see
+ * errand.c) may be using the old ring, except one that has been cancelled.
  */
 void
 ring_setup_publish(const RingFile *file)

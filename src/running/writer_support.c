@@ -89,7 +89,8 @@ enum
 static void
 wait_at_gate(int gate)
 {
-	const struct timespec timeout = {.tv_nsec = RING_STALL_TIMEOUT_NS / 4};
+	const struct timespec timeout = {.tv_sec = RING_STALL_TIMEOUT_NS / 4 / SECOND,
+									 .tv_nsec = RING_STALL_TIMEOUT_NS / 4 % SECOND};
 	pg_atomic_uint32 *word = &gates[gate];
 	uint32 seen = GATE_CLOSED;
 

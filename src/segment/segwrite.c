@@ -8,8 +8,9 @@
  * WAL buffers, whose contents must be verified first (see verify.c).
  *
  * Methods "stock" and "direct" only write, and core syncs afterwards.  With "open_direct" and
- * "mmap" the write itself is durable, and core skips its sync.  segcheck.c checks at startup that
- * the method is safe on pg_wal's filesystem and device.
+ * "mmap" the write itself is durable, and core skips its sync.  Where neither holds, we sync here:
+ * see needs_own_sync().  segcheck.c checks at startup that the method is safe on pg_wal's
+ * filesystem and device.
  *
  * The writes serve the drain, and every commit of a server that has no ring.  They run under
  * WALWriteLock in a critical section, so any failure is a PANIC.  Each process keeps its last

@@ -154,6 +154,31 @@ bind_mount($disk->path, $mount);
 bind_mount($rings, $rings);
 has_all($note);
 
+SKIP:
+{
+	needs_hook('a repair');
+	note 'a snapshot has an earlier ring, which single-user mode sets aside';
+	($note) = $node->crash_with_commits;
+	my $with_ring = $disk->snapshot;
+	has_all($note);
+	($note) = $node->crash_with_commits;
+	unmount($rings, $mount);
+	bind_mount($with_ring->path, $mount);
+	$node->single_user;
+	is(scalar(() = glob "$rings/*.orphan"), 1, 'its directory has changed');
+	$node->refuses(
+		qr/under repair.*may be a copy from before the ring was made/s,
+		'but not so that the ring counts as gone');
+	like(
+		join('|', $node->pg_nvwal('discard')),
+		qr/^1\|.*may be a copy/s,
+		'nor for a plain discard');
+	unmount($mount);
+	bind_mount($disk->path, $mount);
+	bind_mount($rings, $rings);
+	has_all($note);
+}
+
 note 'the device is wiped, under that bind mount';
 ($note, undef, my $nonce) = $node->crash_with_commits;
 unmount($rings, $mount);
