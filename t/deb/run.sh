@@ -1,7 +1,7 @@
 #!/bin/bash
 # Run the tests of Debian's world.  One with a script of its own name runs in a
 # throwaway root.  The rest run on PostgreSQL 15, beside Debian's own binaries,
-# unpacked, and PostgreSQL 18.  With another PG_MAJOR, only packages.pl runs.
+# unpacked, and PostgreSQL 17.  With another PG_MAJOR, only packages.pl runs.
 #
 # Usage: run.sh [TAP-FILE...]
 
@@ -24,7 +24,7 @@ done
 if ((${#staged[@]} > 0)); then
 	programs=$(unpack_packages debian postgresql-15 postgresql-client-15 pgbackrest)
 	# shellcheck disable=SC2016 # for the inner shell
-	NVWAL_DEBIAN=${programs%/bin} PG_MAJOR=18 "$scripts/stage.sh" bash -c \
+	NVWAL_DEBIAN=${programs%/bin} PG_MAJOR=17 "$scripts/stage.sh" bash -c \
 		'NVWAL_OTHER_SERVER=$NVWAL_STAGE/postgres PG_MAJOR=15 scripts/stage.sh scripts/test.sh "$@"' - "${staged[@]}"
 fi
 for file in "${rooted[@]}"; do

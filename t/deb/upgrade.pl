@@ -1,4 +1,5 @@
-# pg_upgrade takes a cluster with the extension from PostgreSQL 15 to 18.
+# pg_upgrade takes a cluster with the extension from PostgreSQL 15 to 17.
+# The pinned 18.6 is too old to take one from 15.20; see docs/upgrade.md.
 use strict;
 use warnings FATAL => 'all';
 
@@ -55,7 +56,7 @@ for my $from (qw(patched debian))
 	chdir '/' or die "chdir: $!";
 
 	$new->start;
-	like($new->sql('SHOW server_version'), qr/^18\./, 'to 18');
+	like($new->sql('SHOW server_version'), qr/^17\./, 'to 17');
 	is($new->count_of($note), 10, 'with the commits of the ring');
 	is( $new->sql(
 			"SELECT has_function_privilege('pg_monitor', 'nvwal_drain()', 'EXECUTE')"
