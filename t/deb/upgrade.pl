@@ -26,7 +26,7 @@ for my $from (qw(patched debian))
 
 	my $new =
 	  NvwalTest->new("after_$from", install_path => $ENV{NVWAL_OTHER_SERVER});
-	$new->init(allows_streaming => 1);
+	$new->init(allows_streaming => 1, extra => ['--data-checksums']);
 	$new->configure(
 		ring_dir => $old->ring_dir,
 		conf => "shared_preload_libraries = 'nvwal'\nautovacuum = off");
