@@ -131,7 +131,10 @@ sub crash
 	($note, $ring) = $node->crash_with_commits;
 	my $bytes = slurp_file($ring);
 	my %last_in_unit;
-	$last_in_unit{ $-[0] >> 12 } = $-[0] while $bytes =~ /$note/g;
+
+	# A WAL page's header, short or long, can fall inside a row.
+	my $row = join '(?:.{24}|.{40})?', map { quotemeta } split //, $note;
+	$last_in_unit{ $-[0] >> 12 } = $-[0] while $bytes =~ /$row/gs;
 	my @offsets = sort { $a <=> $b } values %last_in_unit;
 	is(scalar @offsets, 10, 'each commit is in one frame');
 	return @offsets;
