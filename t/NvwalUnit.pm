@@ -56,6 +56,9 @@ sub compile_module
 	return "$directory/$name.so";
 }
 
+# How much of the trace has been read.  Truncating it could lose a call that is being added.
+my $trace_read = 0;
+
 # The variables that make a program record its calls, for "local %ENV".
 sub trace_environment
 {
@@ -63,6 +66,7 @@ sub trace_environment
 		"$directory/trace.so")
 	  unless -e "$directory/trace.so";
 	unlink "$directory/trace", "$directory/trace.count";
+	$trace_read = 0;
 	return (
 		%ENV,
 		LD_PRELOAD => "$directory/trace.so",
@@ -74,8 +78,10 @@ sub trace_environment
 sub read_trace
 {
 	return unless -e "$directory/trace";
-	my @lines = split /\n/, slurp_file("$directory/trace");
-	truncate "$directory/trace", 0;
+	my $text = slurp_file("$directory/trace", $trace_read);
+	$text = substr $text, 0, rindex($text, "\n") + 1;
+	$trace_read += length $text;
+	my @lines = split /\n/, $text;
 	my @calls;
 	for my $line (@lines)
 	{
