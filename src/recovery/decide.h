@@ -61,12 +61,13 @@ typedef struct Evidence
 
 	/* The rest can only veto the action that those lead to. */
 	SearchResult search;
-	bool discard_is_pending;	  /* an earlier discard has not got its new timeline yet */
-	bool wal_stayed_here;		  /* no one else can have WAL that was only in the ring */
-	bool lacks_hook;			  /* the server can neither repair nor force a new timeline */
-	bool single_user_would_write; /* single-user mode, on a standby, a backup or a node just
-									 promoted */
-	bool leaves_standby_mode;	  /* a standby is being started as a primary */
+	bool discard_is_pending;  /* an earlier discard has not got its new timeline yet */
+	bool wal_stayed_here;	  /* no one else can have WAL that was only in the ring */
+	bool lacks_hook;		  /* the server can neither repair nor force a new timeline */
+	bool leaves_standby_mode; /* a standby is being started as a primary */
+
+	/* This is single-user mode, on a standby, a backup or a node that was just promoted. */
+	bool single_user_would_write;
 
 	/* These two are known only if decide_needs_end_of_wal(). */
 	bool wal_lacks_checkpoint; /* a primary's WAL ends before its last checkpoint */

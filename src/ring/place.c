@@ -105,18 +105,23 @@ place_proves_ring_gone(const RingPlace *then, const char *directory, uint64 mark
 
 	now = place_describe(directory);
 	mount_point = psprintf("%.*s", (int) Max(then->mount_length, 1), directory);
-	if (place_is_same(then, &now) && changed_by_us)
-		*finding =
-			"Its directory may be a copy from before the ring was made, as in a snapshot or a machine image.";
-	else if (place_is_same(then, &now))
+	if (place_is_same(then, &now))
 	{
 		/*
 		 * A snapshot or a machine image keeps a directory's identity, but not its later changes.
+		 * So the directory is the original if it has changed, unless we may have done that.
 		 */
-		is_gone = modified_at(directory) > marked_at;
-		*finding =
-			is_gone ?
-				"Its directory is the one in which it was made, so the file was deleted or moved." :
+		if (changed_by_us)
+			*finding =
+				"Its directory may be a copy from before the ring was made, as in a snapshot or a machine image.";
+		else if (modified_at(directory) > marked_at)
+		{
+			*finding =
+				"Its directory is the one in which it was made, so the file was deleted or moved.";
+			is_gone = true;
+		}
+		else
+			*finding =
 				"Its directory is a copy from before the ring was made, as in a snapshot or a machine image.";
 	}
 	else if (now.mount_length > then->mount_length)
