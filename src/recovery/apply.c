@@ -31,7 +31,8 @@ apply_ring(ClusterState *state)
 	RingFile *ring = &state->ring;
 	bool retired;
 
-	restore_ring(ring, state->cluster->control->checkPointCopy.redo, state->cluster->archiving);
+	copy_wal_from_ring(ring, state->cluster->control->checkPointCopy.redo,
+					   state->cluster->archiving);
 
 	/*
 	 * If the scan skipped part of pg_wal, damage there would end crash recovery before the ring's
@@ -81,7 +82,7 @@ apply_continuing_rings(ClusterState *state)
 							  state->cluster->control->checkPointCopy.redo);
 
 		/* Pass archiving = true: no server saw these segments complete, so none archived them. */
-		restore_ring(ring, from, true);
+		copy_wal_from_ring(ring, from, true);
 
 		/* Keep a later start from taking this for a ring that it still needs. */
 		if (unused_rings_is_ours(ring) && !ringfile_is_orphan(ring))

@@ -38,8 +38,8 @@ extern void evidence_gather(ClusterState *state, const Cluster *cluster);
 /* refusal.c */
 extern void refusal_report(const ClusterState *state, int elevel);
 
-/* restore.c */
-extern void restore_ring(RingFile *ring, XLogRecPtr redo, bool archiving);
+/* copy_wal.c */
+extern void copy_wal_from_ring(RingFile *ring, XLogRecPtr redo, bool archiving);
 
 /* search.c */
 extern void search_ring(ClusterState *state, bool is_stopped_or_restored);

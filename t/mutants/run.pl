@@ -37,7 +37,7 @@ my %tests_for = (
 	'src/ring/filesystem.c' => ['310'],
 	'src/recovery/note.c' => [ '207', '208' ],
 	'src/recovery/marker.c' => [ '207', '208', '114', '306' ],
-	'src/recovery/restore.c' => [ '207', '208' ],
+	'src/recovery/copy_wal.c' => [ '207', '208' ],
 	'src/running/drain_request.c' => ['518'],
 	'src/running/stuck_receiver.c' => ['714'],
 	'src/unpatched/callbacks.c' => ['003'],
@@ -290,7 +290,7 @@ my @rewrites = (
 	[
 		'src/recovery/apply.c',
 		"a ring's segments that are not archived",
-		qr/(?<=restore_ring\(ring, from, )true/,
+		qr/(?<=copy_wal_from_ring\(ring, from, )true/,
 		'false', '609'
 	],
 	[
@@ -453,6 +453,7 @@ sub rewrite
 }
 
 # Whether a test fails on this source.  A build that fails proves nothing.
+# Returns the test's output if it fails.
 sub fails
 {
 	my ($source, $test) = @_;
@@ -474,7 +475,7 @@ sub fails
 		\$output);
 	die "test $test did not run:\n$output\n"
 	  if $output !~ /^Files=1, Tests=[1-9]/m;
-	return !$passed;
+	return $passed ? undef : $output;
 }
 
 sub tests_of
@@ -518,8 +519,11 @@ srand($ENV{NVWAL_SEED} // time);
 die "no mutant matches \"$wanted\"\n" unless @mutants;
 
 my %tests = map { $_ => 1 } map { tests_of($_) } @mutants;
-fails('.', $_) and die "test $_ fails without any mutant\n"
-  for sort keys %tests;
+for my $test (sort keys %tests)
+{
+	my $output = fails('.', $test);
+	die "test $test fails without any mutant:\n$output\n" if $output;
+}
 
 my $survivors = 0;
 for my $mutant (@mutants)

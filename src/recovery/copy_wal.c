@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * restore.c
+ * copy_wal.c
  *	  Copy the WAL of a ring into the segment files.
  *
  * Exactly the ring's ranges are copied.  Page headers cannot tell them: segment
@@ -104,7 +104,7 @@ notify_archiver(const char *name)
 
 /* Copy [from, upto), which lies within one segment. */
 static void
-restore_segment(RingFile *ring, XLogRecPtr from, XLogRecPtr upto, bool archiving, char *chunk)
+copy_segment(RingFile *ring, XLogRecPtr from, XLogRecPtr upto, bool archiving, char *chunk)
 {
 	uint32 size = ring->header.segment_size;
 	char name[MAXFNAMELEN];
@@ -140,7 +140,7 @@ restore_segment(RingFile *ring, XLogRecPtr from, XLogRecPtr upto, bool archiving
  * pointer has been there, and if it is recycled, must not come back for the archive.
  */
 void
-restore_ring(RingFile *ring, XLogRecPtr redo, bool archiving)
+copy_wal_from_ring(RingFile *ring, XLogRecPtr redo, bool archiving)
 {
 	uint64 size = ring->header.segment_size;
 	XLogRecPtr from = redo;
@@ -149,7 +149,7 @@ restore_ring(RingFile *ring, XLogRecPtr redo, bool archiving)
 	for (XLogRecPtr upto; contents_next_range(ring, &from, &upto); from = upto)
 	{
 		upto = Min(upto, TYPEALIGN64(size, from + 1));
-		restore_segment(ring, from, upto, archiving, chunk);
+		copy_segment(ring, from, upto, archiving, chunk);
 	}
 	pfree(chunk);
 }
