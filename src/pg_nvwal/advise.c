@@ -4,7 +4,7 @@
  *	  The advise command: would a ring help here?
  *
  * It samples the running workload (workload.c), times commits on each device (measure.c), and
- * forecasts the gain of each choice from both (forecast.c).  advice.c prints the result.
+ * forecasts the gain of each choice from both (forecast.c).  recommend.c prints the result.
  *
  *-------------------------------------------------------------------------
  */
@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "pg_nvwal/advice.h"
+#include "pg_nvwal/recommend.h"
 #include "pg_nvwal/child.h"
 #include "pg_nvwal/measure.h"
 #include "pg_nvwal/pg_nvwal.h"
@@ -298,6 +298,6 @@ advise_command(const Options *options)
 		add_choices_in(&advice, beside);
 	show_progress("", "");
 
-	advice_print(&advice, options->json);
+	recommend_print(&advice, options->json);
 	return EXIT_OK;
 }

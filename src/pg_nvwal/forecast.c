@@ -4,9 +4,10 @@
  *	  Forecast how much faster a workload runs if its commits wait for another device.
  *
  * This is arithmetic only.  Each session goes round a cycle: it uses a CPU, for which it may have
- *to queue, it waits for its commit, and it waits for other things, such as its client.  The samples
- * give the length of each part.  The forecast shortens the wait for the commit, and works out how
- * fast the cycle then goes round.  So it finds little gain if the CPUs are nearly full already.
+ * to queue, it waits for its commit, and it waits for other things, such as its client.  The
+ *samples give the length of each part.  The forecast shortens the wait for the commit, and works
+ *out how fast the cycle then goes round.  So it finds little gain if the CPUs are nearly full
+ *already.
  *
  * A session that waits for a lock is waiting for another session to finish its transaction and to
  * commit.  So those waits shrink in step with the time for which a lock is held.

@@ -96,6 +96,19 @@ is_deeply(
 	},
 	'the settings are whole, and keep the other libraries');
 
+for my $case (
+	[ '/opt/nvwal/lib/other.so', ', nvwal' ],
+	[ 'other, "$libdir/nvwal.so"', '' ])
+{
+	my ($list, $added) = @$case;
+	$node->append_conf('postgresql.conf',
+		"shared_preload_libraries = '$list'");
+	is((choices($memory))[1]{settings}{shared_preload_libraries},
+		"$list$added", "it knows whether $list loads nvwal");
+}
+$node->append_conf('postgresql.conf',
+	"shared_preload_libraries = 'pg_prewarm'");
+
 note 'under load';
 $node->sql('CREATE TABLE t (n int); INSERT INTO t VALUES (0)');
 my ($seen, $ring) =

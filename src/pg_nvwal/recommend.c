@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * advice.c
+ * recommend.c
  *	  Choose among the forecasts of the advise command, and print them with their settings.
  *
  *-------------------------------------------------------------------------
@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
-#include "pg_nvwal/advice.h"
+#include "pg_nvwal/recommend.h"
 #include "pg_nvwal/pg_nvwal.h"
 #include "port/server.h"
 
@@ -78,20 +78,29 @@ preload_libraries(void)
 	const char *libraries = config_value("shared_preload_libraries");
 	char *rest = libraries ? pstrdup(libraries) : NULL;
 
-	for (char *word; (word = strsep(&rest, ",\" /.")) != NULL;)
-		if (strcmp(word, "nvwal") == 0)
+	for (char *entry; (entry = strsep(&rest, ",\" \t")) != NULL;)
+	{
+		const char *slash = last_dir_separator(entry);
+		const char *name = slash ? slash + 1 : entry;
+
+		if (strcmp(name, "nvwal") == 0 || strcmp(name, "nvwal.so") == 0)
 			return libraries;
+	}
 	return libraries ? psprintf("%s, nvwal", libraries) : "nvwal";
 }
 
-/* Room for a second of commits that each take a sector of 4kB, as they do on a disk. */
+/*
+ * Suggest a size from 64MB to 256MB.  Unless the ring is the WAL buffers, aim to hold one client's
+ * commits for a second, if each takes a sector of 4kB, as it does on a disk.
+ */
 static int
 ring_megabytes(const Choice *choice)
 {
+	const int sectors_per_megabyte = 256;
 	int megabytes = 64;
 
 	while (!choice->medium->writers[0]->is_buffers && megabytes < 256 &&
-		   megabytes * 256 * choice->commit_seconds < 1)
+		   megabytes * sectors_per_megabyte * choice->commit_seconds < 1)
 		megabytes *= 2;
 	return megabytes;
 }
@@ -160,7 +169,7 @@ is_safe_alone(const Choice *choice)
 
 /* The fastest safe choice that helps, or else stock. */
 static const Choice *
-recommend(const Advice *advice)
+find_best_choice(const Advice *advice)
 {
 	const Choice *best = &advice->choices[0];
 
@@ -331,9 +340,9 @@ print_choice(const Advice *advice, const Choice *choice, const Choice *best, boo
 }
 
 void
-advice_print(const Advice *advice, bool json)
+recommend_print(const Advice *advice, bool json)
 {
-	const Choice *best = recommend(advice);
+	const Choice *best = find_best_choice(advice);
 
 	for (int i = 0; i < advice->count; i++)
 	{

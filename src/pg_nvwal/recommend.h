@@ -1,12 +1,12 @@
 /*-------------------------------------------------------------------------
  *
- * advice.h
+ * recommend.h
  *	  What the advise command has found out, and how that is printed.
  *
  *-------------------------------------------------------------------------
  */
-#ifndef NVWAL_ADVICE_H
-#define NVWAL_ADVICE_H
+#ifndef NVWAL_RECOMMEND_H
+#define NVWAL_RECOMMEND_H
 
 #include "pg_nvwal/forecast.h"
 #include "ring/medium.h"
@@ -42,6 +42,6 @@ typedef struct Advice
 	int count;
 } Advice;
 
-extern void advice_print(const Advice *advice, bool json);
+extern void recommend_print(const Advice *advice, bool json);
 
 #endif
