@@ -22,6 +22,7 @@
 #include "recovery/recovery.h"
 #include "recovery/unused_rings.h"
 #include "ring/contents.h"
+#include "ring/filesystem.h"
 
 /* Reject a ring unless it is this cluster's, and has this nonce. */
 static void
@@ -349,6 +350,19 @@ flag_unlistable_directory(ClusterState *state, int list_errno)
 	state->evidence.search = SEARCH_INCOMPLETE;
 }
 
+/* Mark the search as incomplete if the ring directory only stands in for one that is unmounted. */
+static void
+flag_unmounted_directory(ClusterState *state)
+{
+	const char *mount_point = filesystem_missing_mount(state->cluster->ring_directory);
+
+	if (mount_point == NULL)
+		return;
+	state->directory_problem = psprintf("Nothing is mounted at \"%s\", though /etc/fstab lists it.",
+										mount_point);
+	state->evidence.search = SEARCH_INCOMPLETE;
+}
+
 /*
  * Check that the ring directory, and each ring of this cluster in it, can be read.  Without its
  * header, only a ring's name says whose it is.
@@ -366,6 +380,8 @@ check_all_readable(ClusterState *state)
 	else if (cluster->ring_directory != NULL &&
 			 (entries = ringfile_list(cluster->ring_directory, &count)) == NULL)
 		flag_unlistable_directory(state, errno);
+	else if (cluster->ring_directory != NULL && state->continuing_count == 0)
+		flag_unmounted_directory(state);
 	for (int i = 0; entries != NULL && i < count; i++)
 		if (!entries[i].orphan && !note_is_spent(entries[i].nonce) &&
 			strtou64(strrchr(entries[i].path, '/') + 1, NULL, 10) ==

@@ -11,6 +11,7 @@
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
+#include <mntent.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -94,6 +95,32 @@ filesystem_mount_length(const char *directory)
 			return length;
 	}
 	return 0;
+}
+
+/*
+ * If /etc/fstab has a filesystem for this directory that is not mounted, return its mount point.
+ * Otherwise, or if the directory does not exist, return NULL.
+ */
+char *
+filesystem_missing_mount(const char *directory)
+{
+	char resolved[PATH_MAX];
+	const struct mntent *entry;
+	char *missing = NULL;
+	FILE *fstab;
+
+	if (realpath(directory, resolved) == NULL || (fstab = setmntent(_PATH_MNTTAB, "re")) == NULL)
+		return NULL;
+	while (missing == NULL && (entry = getmntent(fstab)) != NULL)
+	{
+		/* Do not resolve these paths: an unrelated mount may hang. */
+		canonicalize_path(entry->mnt_dir);
+		if (strlen(entry->mnt_dir) > 1 && path_is_prefix_of_path(entry->mnt_dir, resolved) &&
+			(int) strlen(entry->mnt_dir) > filesystem_mount_length(resolved))
+			missing = pstrdup(entry->mnt_dir);
+	}
+	endmntent(fstab);
+	return missing;
 }
 
 /* Is a whole filesystem mounted here, and not just one of its directories, as by a bind mount? */
@@ -180,6 +207,21 @@ filesystem_scratch_file(const char *directory)
 							"The directory must be writable by the user that runs the server." :
 							"Check the directory and the device that it is on."));
 	return fd;
+}
+
+/*
+ * Write a byte durably to an unnamed file in the directory, and return whether that worked.  This
+ * blocks for as long as the device hangs or the filesystem is frozen, and leaves nothing behind.
+ */
+bool
+filesystem_try_write(const char *directory)
+{
+	int fd = open(directory, O_TMPFILE | O_WRONLY | O_DSYNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	bool written = fd >= 0 && write(fd, "", 1) == 1;
+
+	if (fd >= 0)
+		close(fd);
+	return written;
 }
 
 /*

@@ -26,8 +26,10 @@ extern bool filesystem_is_memory(const char *path);
 extern bool filesystem_is_copy_on_write(const char *path);
 extern uint64 filesystem_id(const char *path);
 extern int filesystem_mount_length(const char *directory);
+extern char *filesystem_missing_mount(const char *directory);
 extern int filesystem_root_length(const char *directory, int mount_length);
 extern int filesystem_scratch_file(const char *directory);
+extern bool filesystem_try_write(const char *directory);
 extern FilesystemProbe filesystem_probe(const char *directory);
 
 #endif

@@ -15,8 +15,6 @@
  */
 #include "postgres.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/controldata_utils.h"
@@ -27,6 +25,7 @@
 #include "recovery/note.h"
 #include "recovery/unused_rings.h"
 #include "ring/contents.h"
+#include "ring/filesystem.h"
 #include "running/errand.h"
 #include "running/internal.h"
 #include "running/running.h"
@@ -124,18 +123,6 @@ release_ring(int code, Datum arg)
 				errmsg("could not remove ring file \"%s\": %m", nvwal_file->path));
 }
 
-/* This only tests that the device answers.  Errors are reported when the ring is created. */
-static bool
-try_write_in(const char *directory)
-{
-	int fd = open(directory, O_TMPFILE | O_WRONLY | O_DSYNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
-	bool written = fd >= 0 && write(fd, "", 1) == 1;
-
-	if (fd >= 0)
-		close(fd);
-	return written;
-}
-
 /*
  * note_is_spent(), for an errand.  It enters the data directory only for a moment, because it
  * would keep that volume from being unmounted if it got stuck there.
@@ -148,11 +135,11 @@ is_spent(uint64 nonce)
 	return chdir("/") == 0 && spent;
 }
 
-/* An errand: write to the ring's directory, to see whether its device answers. */
+/* An errand that tests whether the device answers.  Errors are reported when the ring is made. */
 static int
 try_device(void)
 {
-	return try_write_in(directory_absolute(settings.directory));
+	return filesystem_try_write(directory_absolute(settings.directory));
 }
 
 /*
@@ -171,7 +158,7 @@ wait_for_old_ring_device(void)
 			errdetail("The last commits may be only in that ring."),
 			errhint("Check the device, and whether its filesystem is frozen."));
 	path_parent(marker.ring_path, directory);
-	(void) try_write_in(directory);
+	(void) filesystem_try_write(directory);
 	return true;
 }
 

@@ -18,7 +18,6 @@
  */
 #include "postgres.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -33,6 +32,7 @@
 #include "port/server.h"
 #include "postmaster/postmaster.h"
 #include "replication/walsender.h"
+#include "ring/filesystem.h"
 #include "ring/ringfile.h"
 #include "running/running.h"
 #include "segment/segcheck.h"
@@ -104,20 +104,12 @@ trial_end_of_init(void)
 		show_warnings(false);
 }
 
-/*
- * On a frozen filesystem this blocks until pg_nvwal gives up and kills us.  The file has no name,
- * so nothing is left behind when the filesystem thaws.
- */
+/* On a frozen filesystem this blocks until pg_nvwal gives up and kills us. */
 static void
 wait_for_device(const char *directory)
 {
-	int fd;
-
 	answer_record(RECORD_PROBING, NULL, NULL);
-	fd = open(directory, O_TMPFILE | O_WRONLY | O_DSYNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
-	if (fd >= 0 && write(fd, "", 1) != 1)
-		elog(DEBUG1, "could not write in directory \"%s\": %m", directory);
-	close_keeping_errno(fd);
+	(void) filesystem_try_write(directory);
 	answer_record(RECORD_PROBED, NULL, NULL);
 }
 
