@@ -13,7 +13,10 @@
 
 #include "access/xlogdefs.h"
 
-/* The most connections that an unpatched server gives up; see unpatched/placeholder.c. */
+/*
+ * The most connection slots that nvwal takes in an unpatched server, for use as placeholders.  See
+ * unpatched/placeholder.c.
+ */
 #define MAX_PLACEHOLDERS 16
 
 typedef struct Server
@@ -28,7 +31,8 @@ typedef struct Server
 	void (*install)(void);
 
 	/*
-	 * Request or set up shared memory, as shmem_share() does.  Called after the rest of nvwal's.
+	 * Request or set up this implementation's shared memory, as shmem_share() does.  Called after
+	 * the rest of nvwal has done the same for its own.
 	 */
 	void (*share)(void);
 

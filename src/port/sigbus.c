@@ -26,6 +26,7 @@ static struct
 static void
 handle_sigbus(int signo, siginfo_t *info, void *context)
 {
+	/* si_addr is set only if the kernel raised the signal, which a positive si_code shows. */
 	for (int kind = 0; kind < NUM_MAPPINGS && info->si_code > 0; kind++)
 	{
 		size_t offset = (uintptr_t) info->si_addr - (uintptr_t) mappings[kind].base;
@@ -46,7 +47,10 @@ handle_sigbus(int signo, siginfo_t *info, void *context)
 	raise(signo);
 }
 
-/* Watch a mapping in this process and its children.  "path" must stay valid. */
+/*
+ * Watch a mapping in this process and its children, in place of any earlier mapping of the same
+ * kind.  "path" must stay valid.
+ */
 void
 sigbus_watch(MappingKind kind, const char *base, size_t size, const char *path)
 {

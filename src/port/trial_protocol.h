@@ -12,7 +12,10 @@
 #ifndef NVWAL_TRIAL_PROTOCOL_H
 #define NVWAL_TRIAL_PROTOCOL_H
 
-/* The real data directory.  The module is in a trial if this is set. */
+/*
+ * The real data directory.  If this is set, the run is a trial: the module answers pg_nvwal, and
+ * no server starts.
+ */
 #define TRIAL_DATA_DIRECTORY "nvwal_trial.data_directory"
 
 /* In a trial start, any value turns these on. */

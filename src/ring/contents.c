@@ -60,7 +60,11 @@ contents_lock_and_read(RingFile *file, bool wait)
 		format_of(file)->read(file);
 }
 
-/* Does this locked ring hold no WAL?  One that was never active has no end. */
+/*
+ * Does this locked ring hold no WAL?  A ring that was never active can read as damaged, since a
+ * block ring has no state until then.  So a damaged ring counts as empty if it has a valid header
+ * and no end position.
+ */
 bool
 contents_is_empty(const RingFile *file)
 {
@@ -71,9 +75,11 @@ contents_is_empty(const RingFile *file)
 
 /*
  * Is this file an old copy of a primary's ring?  "reached" is a start position that the ring is
- * known to have reached, or invalid.  "redo" and "checkpoint" are those of the last checkpoint.
- * They prove nothing if the ring's server had no hook, because it can crash before its ring has
- * learned of a checkpoint.
+ * known to have reached, or invalid.  "redo" and "checkpoint" are the last checkpoint's redo
+ * position and the position of its record.
+ *
+ * The checkpoint proves nothing if the ring's server had no hook, because such a server can crash
+ * before its ring has learned of the checkpoint.
  */
 bool
 contents_is_old_copy(const RingFile *file, XLogRecPtr reached, XLogRecPtr redo,
@@ -186,9 +192,9 @@ contents_agree(RingFile *one, RingFile *other)
 }
 
 /*
- * Treat a locked ring as ending at "end", or as near to it as its size allows.  The file is not
- * changed.  Returns false if a checksum covers the end in this format, so that it cannot be
- * wrong.
+ * Treat a locked ring as ending at "end", or as near to that as its size allows.  The file is not
+ * changed.  For the block format this does nothing and returns false: a checksum covers the end
+ * there, so the stored end cannot be wrong.
  */
 bool
 contents_move_end(RingFile *file, XLogRecPtr end)
@@ -200,9 +206,9 @@ contents_move_end(RingFile *file, XLogRecPtr end)
 }
 
 /*
- * Durably empty a ring whose WAL is synced in pg_wal.  It remembers how far that went,
- * so a copy of the cluster that lacks that WAL is still refused.  Returns false with
- * errno set on failure.
+ * Durably empty a ring whose WAL is synced in pg_wal.  The file keeps the end of that WAL as its
+ * start, so a copy of the cluster that lacks the WAL is still refused.  Returns false with errno
+ * set on failure.
  */
 bool
 contents_make_empty(const RingFile *file)

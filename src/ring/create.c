@@ -16,6 +16,7 @@
 #include "ring/create.h"
 #include "ring/filesystem.h"
 
+/* How many times to try again with a new file after an I/O error. */
 #define MAX_BAD_FILES 8
 
 /*
@@ -53,8 +54,9 @@ open_writer(const RingFile *file, Ring *ring)
 }
 
 /*
- * Sync the parent of the ring's directory, which may have just been created and must survive a
- * power cut.  We cannot have created it if it is a mount point, or if we may not read the parent.
+ * Sync the parent of the ring's directory, because we may have just created that directory, and it
+ * must survive a power cut.  Skip this if the directory is a mount point, or if we may not read
+ * the parent.  In either case we take the directory to be someone else's work.
  */
 static bool
 sync_directory_name(const RingFile *file)

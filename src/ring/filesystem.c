@@ -3,6 +3,9 @@
  * filesystem.c
  *	  Find a directory's kind of filesystem, its mount point and its identity.
  *
+ * This file only finds out what is there.  The table in medium.c says which kinds of filesystem
+ * each medium accepts.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -69,7 +72,9 @@ filesystem_id(const char *path)
 }
 
 /*
- * Return the length of the prefix of this canonical path that is its mount point, or 0 for "/".
+ * Find the mount point that a directory is under.  "directory" must be a canonical path, so the
+ * mount point is a prefix of it.  Returns the length of that prefix, or 0 if the mount point is
+ * "/".
  */
 int
 filesystem_mount_length(const char *directory)
@@ -98,8 +103,12 @@ filesystem_mount_length(const char *directory)
 }
 
 /*
- * If /etc/fstab has a filesystem for this directory that is not mounted, return its mount point.
- * Otherwise, or if the directory does not exist, return NULL.
+ * If /etc/fstab lists a mount point at or above this directory, and nothing is mounted there or
+ * further down the directory's path, return that mount point.  Otherwise return NULL, as also if
+ * the directory does not exist or /etc/fstab cannot be read.
+ *
+ * Only paths are compared, so any filesystem that is mounted there passes.  An entry's options,
+ * such as noauto, are ignored.
  */
 char *
 filesystem_missing_mount(const char *directory)
@@ -113,8 +122,13 @@ filesystem_missing_mount(const char *directory)
 		return NULL;
 	while (missing == NULL && (entry = getmntent(fstab)) != NULL)
 	{
-		/* Do not resolve these paths: an unrelated mount may hang. */
+		/*
+		 * Do not resolve the entry's path, because an unrelated mount may hang.  So an entry whose
+		 * path goes through a symbolic link never matches.
+		 */
 		canonicalize_path(entry->mnt_dir);
+
+		/* Is the entry on the directory's path, and below the deepest mount that is there? */
 		if (strlen(entry->mnt_dir) > 1 && path_is_prefix_of_path(entry->mnt_dir, resolved) &&
 			(int) strlen(entry->mnt_dir) > filesystem_mount_length(resolved))
 			missing = pstrdup(entry->mnt_dir);
@@ -151,10 +165,14 @@ is_root_of_filesystem(const char *path)
 }
 
 /*
- * Return the length of the prefix of this canonical path that is the root of its filesystem.
- * That is the mount point, unless a directory is bind-mounted over itself, as systemd does.
- * Returns 0 if that root is not visible, or if the filesystem is in memory or is the one mounted
- * at "/".  place.c reads that root's birth time, to recognize a device that has been reformatted.
+ * Find the root directory of the filesystem that a directory is on.  "directory" must be a
+ * canonical path, and "mount_length" its filesystem_mount_length().  Returns the length of the
+ * prefix that names the root.  place.c reads the root's birth time, to recognize a device that has
+ * been reformatted.
+ *
+ * The root is usually the mount point.  It is further up if a directory is bind-mounted over
+ * itself, as systemd does.  Returns 0 if the root is not on this path, or if the filesystem is in
+ * memory or is the one mounted at "/".
  */
 int
 filesystem_root_length(const char *directory, int mount_length)
@@ -176,7 +194,8 @@ filesystem_root_length(const char *directory, int mount_length)
 /*
  * Open a new file that has no name, and return its descriptor.  A failure is an ERROR.
  *
- * O_TMPFILE leaves the directory's mtime alone, which place.c takes as evidence.
+ * O_TMPFILE leaves the directory's mtime alone, which matters because place.c takes that time as
+ * evidence.  The fallback for filesystems without O_TMPFILE does change the mtime.
  */
 int
 filesystem_scratch_file(const char *directory)
@@ -212,6 +231,7 @@ filesystem_scratch_file(const char *directory)
 /*
  * Write a byte durably to an unnamed file in the directory, and return whether that worked.  This
  * blocks for as long as the device hangs or the filesystem is frozen, and leaves nothing behind.
+ * On a filesystem without O_TMPFILE, it writes nothing and returns false.
  */
 bool
 filesystem_try_write(const char *directory)
@@ -225,10 +245,11 @@ filesystem_try_write(const char *directory)
 }
 
 /*
- * Is this file on an overlayfs whose upper layer is in memory?  statfs() does not show that
- * layer.  So write and sync a page: it is in memory if FIEMAP then shows no block for it, or only
- * a delayed allocation.  Without FIEMAP, it is in memory if it cannot be evicted from the page
- * cache.  Closes "fd" before an ERROR.
+ * Is this file on an overlayfs whose upper layer is in memory?  Closes "fd" before an ERROR.
+ *
+ * statfs() does not show the upper layer, so we write and sync a page.  The layer is in memory if
+ * FIEMAP then shows no block for the page, or only a delayed allocation.  Where FIEMAP fails, the
+ * layer is in memory if the page cannot be evicted from the page cache.
  */
 static bool
 is_overlay_in_memory(int fd, const char *directory)

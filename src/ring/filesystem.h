@@ -8,7 +8,7 @@
 #ifndef NVWAL_FILESYSTEM_H
 #define NVWAL_FILESYSTEM_H
 
-/* Bits, so that a medium can accept several. */
+/* A kind of filesystem.  The values are bits, so that a medium can accept several. */
 typedef enum Filesystem
 {
 	FILESYSTEM_DAX = 1,

@@ -16,7 +16,7 @@
 /* The formats.  A medium's writer chooses, and every later release reads both. */
 #define RING_FORMAT_FLAT 1
 #define RING_FORMAT_FRAMES 2
-#define RING_VERSION RING_FORMAT_FRAMES
+#define RING_VERSION RING_FORMAT_FRAMES /* the highest format that we can read */
 
 #define RING_MIN_SIZE ((uint64) 1024 * 1024)
 #define RING_MAX_SIZE ((uint64) 1024 * 1024 * 1024)
@@ -36,7 +36,11 @@ typedef struct RingHeader
 {
 	uint32 magic;
 	uint32 version;
-	/* Only these two ever change, in format 1.  They share an aligned word, so it cannot tear. */
+
+	/*
+	 * Only "timeline" and "crc" ever change in the file, and only in format 1.  They share an
+	 * aligned 8-byte word, so a crash cannot tear the update.
+	 */
 	TimeLineID timeline;
 	pg_crc32c crc; /* of the header with this field zeroed */
 	uint64 system_identifier;

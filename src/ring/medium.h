@@ -11,19 +11,22 @@
 #include "ring/filesystem.h"
 #include "ring/writer.h"
 
-/* Who may see WAL that is only in the ring. */
+/*
+ * Who may see WAL that is only in the ring, as far as the medium is concerned.
+ * commit/visibility.c restricts that further.  For one, it lets no logical walsender see such WAL.
+ */
 typedef enum Audience
 {
-	AUDIENCE_NOBODY,   /* it is drained when someone asks; a standby does not use it */
-	AUDIENCE_STANDBYS, /* physical ones, and whoever asks once one of them has it */
-	AUDIENCE_ALL,	   /* standbys, subscribers and whoever asks for the flush position */
+	AUDIENCE_NOBODY,   /* readers wait for a drain; a standby does not use such a ring */
+	AUDIENCE_STANDBYS, /* physical standbys; sessions too, once synchronous standbys have it */
+	AUDIENCE_ALL,	   /* physical standbys, and sessions that ask for the flush position */
 } Audience;
 
 /* What it means if the ring is missing after a crash. */
 typedef enum Loss
 {
 	LOSS_IS_FAULT,	  /* commits that were promised are gone */
-	LOSS_IS_EXPECTED, /* a reboot does that, and the server goes on by itself */
+	LOSS_IS_EXPECTED, /* any reboot takes the ring away, and the server goes on by itself */
 } Loss;
 
 #define MAX_WRITERS 2
@@ -38,7 +41,7 @@ typedef struct Medium
 	bool takes_two_phase;		 /* may two-phase commits use the ring? */
 	int filesystems;			 /* the Filesystem bits that it accepts */
 	const char *filesystem_hint; /* the hint if the directory is on another kind */
-	const char *warning;		 /* logged at each start, or NULL */
+	const char *warning;		 /* logged before each ring is made, or NULL */
 	const char *warning_hint;
 	Store store;
 	const RingWriter *writers[MAX_WRITERS]; /* the default first */

@@ -12,8 +12,9 @@
  *   since the marker was made, unlike those of an untouched snapshot from before then; or
  * - its mount point holds a filesystem that was made later, so its device was wiped or replaced.
  *
- * The first has a limit: a snapshot passes too, once anything creates or deletes a file in it.  So
- * nvwal must not do that before it has decided, and does not use this proof if it may have.
+ * The first proof has a limit: a snapshot passes too, once anything creates or deletes a file in
+ * its copy of the directory.  So nvwal must not change the directory before it has decided whether
+ * the ring is gone.  If it may have changed the directory already, it does not use this proof.
  *
  *-------------------------------------------------------------------------
  */
@@ -31,7 +32,10 @@
 
 #define NANOSECONDS UINT64CONST(1000000000)
 
-/* The path must be canonical.  If there is no such directory, only its mounts are filled in. */
+/*
+ * Describe a directory as it is now.  The path must be canonical.  If the directory cannot be
+ * opened, only mount_length and root_length are filled in.
+ */
 RingPlace
 place_describe(const char *directory)
 {
@@ -53,10 +57,10 @@ place_describe(const char *directory)
 }
 
 /*
- * Are these the same directory?  Its inode number and birth time usually tell.  But the root
+ * Are these the same directory?  The inode number and birth time usually tell.  But the root
  * directories of two filesystems can share both, because mkfs always uses the same inode and
- * records whole seconds.  So for such a time, compare the filesystems' IDs too.  We avoid that
- * otherwise, since an ID can change with the device's number.
+ * records whole seconds.  So if the birth time is a whole second, or unknown, compare the
+ * filesystems' IDs too.  We avoid that otherwise, since an ID can change with the device's number.
  */
 bool
 place_is_same(const RingPlace *one, const RingPlace *other)
@@ -156,12 +160,16 @@ is_mount_point(const char *path)
 }
 
 /*
- * If a ring directory is missing and a start may create it, return its nearest ancestor, and
- * otherwise NULL.  "medium" is NULL if it is not known.
+ * If a ring directory is missing and a start may create it, return its nearest existing ancestor.
+ * Otherwise return NULL.  "medium" is NULL if it is not known.
  *
- * A reboot takes away a directory in memory, and can wipe an instance's disk.  But anywhere other
- * than directly under a mount point, the device may just be absent, and a ring in a container's
- * own files would be lost.  A symbolic link that leads nowhere suggests an absent device too.
+ * A start may create the directory in two cases.  One is anywhere on a filesystem in memory, which
+ * a reboot empties, unless the medium accepts other filesystems.  The other is directly under a
+ * mount point, since a reboot can wipe a cloud instance's local disk.
+ *
+ * Anywhere else the device may just be absent, and a ring in a container's own files would be
+ * lost.  A symbolic link that leads nowhere suggests an absent device too.  Nothing is ever
+ * created inside the data directory.
  */
 char *
 place_ancestor_to_create_in(const char *directory, const char *data_directory, const Medium *medium)

@@ -39,10 +39,10 @@ ringfile_shares_filesystem(const RingFile *file, const char *directory)
 /*
  * Was the ring made by this data directory?
  *
- * A snapshot of a volume keeps inode numbers and times of birth, so in general the path must
- * match too.  But within one filesystem those two identify a directory.  So a ring on the data
- * directory's filesystem is its own wherever that is mounted, and a snapshot owns the copy that
- * it holds.
+ * A snapshot of a volume keeps inode numbers and birth times, so in general the path must match
+ * too.  But within one filesystem, those two are enough to identify a directory.  So if the ring
+ * and the data directory share a filesystem, the path does not count.  A snapshot of that
+ * filesystem thus owns its copy of the ring, wherever it is mounted.
  */
 bool
 ringfile_is_owned_by(const RingFile *file, const char *data_directory)
@@ -245,7 +245,10 @@ ringfile_sync_name(const RingFile *file)
 	return done;
 }
 
-/* Durably rename a ring to .orphan, so that no start thinks that its marker was deleted. */
+/*
+ * Set a ring aside by durably renaming it to .orphan.  Otherwise a start that finds the ring
+ * without a marker could conclude that someone had deleted the marker.
+ */
 bool
 ringfile_orphan(RingFile *file)
 {
@@ -292,8 +295,8 @@ ringfile_stamp_unpatched(const RingFile *file)
 }
 
 /*
- * Unlink a ring, or warn, and return whether it was unlinked.  A crash can bring it back until
- * ringfile_sync_name().
+ * Unlink a ring, and return whether that worked.  A failure is a WARNING, unless the file was gone
+ * already.  A crash can bring the file back until ringfile_sync_name() has been called.
  */
 bool
 ringfile_remove(const RingFile *file)

@@ -39,7 +39,7 @@ typedef struct RingPiece
 typedef struct RingFile
 {
 	char path[MAXPGPATH];
-	int fd; /* holds the lock; -1 if there is none */
+	int fd; /* -1 if the file is not open; any flock is held through this */
 	RingCondition condition;
 	char problem[256]; /* a sentence, unless RING_OK */
 	bool has_header;   /* "header" passed its checks */
@@ -49,10 +49,10 @@ typedef struct RingFile
 	/* Known only to its creator */
 	RingPlace place;
 
-	/* Known once it is locked */
-	XLogRecPtr start;  /* WAL before it is synced in pg_wal */
-	XLogRecPtr end;	   /* WAL before it is in the pieces, or synced in pg_wal */
-	RingPiece *pieces; /* within those two, in order, and without overlap */
+	/* Set by contents_lock_and_read() */
+	XLogRecPtr start;  /* pg_wal was synced up to here */
+	XLogRecPtr end;	   /* end of the ring's WAL; a block ring can have gaps before it */
+	RingPiece *pieces; /* between start and end, in order, and without overlap */
 	int piece_count;
 } RingFile;
 

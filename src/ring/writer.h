@@ -23,9 +23,9 @@
 /* How far the WAL is known to be durable.  Lives in shared memory, not in the ring. */
 typedef struct RingPositions
 {
-	pg_atomic_uint64 persisted; /* WAL before it is in the ring or pg_wal */
+	pg_atomic_uint64 persisted; /* WAL up to here is durable in the ring or pg_wal */
 	char padding[PG_CACHE_LINE_SIZE];
-	pg_atomic_uint64 drained; /* WAL before it is in pg_wal; its space is reusable */
+	pg_atomic_uint64 drained; /* pg_wal is synced up to here, so the ring can reuse that space */
 } RingPositions;
 
 /* Whether the ring's device has stalled or failed.  Lives in shared memory. */
@@ -139,9 +139,10 @@ typedef enum RingOutcome
 /*
  * The functions of a writer.  "renew" and those after it may be called in a critical section.
  *
- * Only five of those may wait for the device, and none of them holds the lock meanwhile:
- * "commit", "persist", "renew", "record_start" and "is_intact".  The caller runs the last three
- * one at a time.
+ * Only five of those may wait for a disk, and none of them holds the lock meanwhile: "commit",
+ * "persist", "renew", "record_start" and "is_intact".  The caller runs the last three one at a
+ * time.  A flat ring is only accessed as memory, so its writer may hold the lock while it
+ * persists.
  */
 typedef struct RingWriter
 {

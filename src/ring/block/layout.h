@@ -11,9 +11,11 @@
 #include "ring/header.h"
 
 /*
- * The file has a FrameFileHeader at 0, which never changes, two copies of the
- * FrameState, and then frames.  All are in the machine's byte order, and padded
- * to the header's unit, so that no write shares a sector with another.
+ * The file has a FrameFileHeader at 0, which never changes, two copies of the FrameState, and then
+ * frames.  All are in the machine's byte order.
+ *
+ * The "unit" is a power of two that is chosen when the file is made (see device.c).  The server
+ * aligns and pads each write to whole units, so that no write shares a sector with another.
  */
 #define FRAME_MIN_UNIT 4096
 #define FRAME_MAX_UNIT 65536
@@ -40,7 +42,7 @@ typedef struct FrameState
 	uint32 sealed; /* the ring is empty, whatever frames remain */
 	uint64 sequence;
 	uint64 generation; /* frames of any other are ignored */
-	XLogRecPtr start;  /* WAL before it is synced in pg_wal */
+	XLogRecPtr start;  /* pg_wal is synced up to here */
 	TimeLineID timeline;
 	pg_crc32c crc; /* of all that precedes it */
 } FrameState;

@@ -115,7 +115,8 @@ pace_rewrite_is_cheap(const Pace *pace, uint64 bytes)
 
 /*
  * Should a commit that needs several frames write the next one to the ring, rather than flush
- * pg_wal?  Also true until both devices have been measured.
+ * pg_wal?  The answer is also yes until both devices have been measured, and for one call in
+ * BULK_RETRY_INTERVAL of those that would get a no.
  */
 bool
 pace_use_ring_for_bulk(Pace *pace, DeviceSpeed pg_wal)

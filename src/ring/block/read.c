@@ -199,8 +199,12 @@ read_ring(RingFile *file)
 	else if (file->piece_count == 0)
 		ringfile_reject(file, RING_DAMAGED, "It is in use, but has no valid frame.");
 
-	/* A crash during the first activation leaves one empty frame and no state. */
 	merge_pieces(file);
+
+	/*
+	 * A crash during the first activation can leave one empty frame and no state.  Clear the end,
+	 * so that contents_is_empty() takes such a ring as never used.
+	 */
 	if (scan.state.magic == 0 && file->start >= file->end && file->piece_count == 0)
 		file->end = InvalidXLogRecPtr;
 }

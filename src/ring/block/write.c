@@ -35,8 +35,11 @@
  * Locking: the host's lock protects BlockWriterState, with these exceptions.  A slot's buffer
  * belongs to its leader.  renew() runs when no write is in flight, and takes no lock.  Nor do
  * record_start() and is_intact(), which use only the device and the state, and which the caller
- * serializes.  The lock is never held during I/O.  It is held in close_gate(), which may have to
- * wait for the slot's previous leader to open the gate.  That leader needs no lock to do so.
+ * serializes.  open_ring() writes only next_device, stage() is called only by the walreceiver, and
+ * used() is only for display, so those take no lock either.
+ *
+ * The lock is never held during I/O.  It is held in close_gate(), which may have to wait for the
+ * slot's previous leader to open the gate.  That leader needs no lock to do so.
  *
  *-------------------------------------------------------------------------
  */
@@ -54,11 +57,11 @@
 typedef struct WriteSlot
 {
 	bool in_flight;
-	bool is_abandoned; /* in flight, but to a file that has been replaced */
-	bool ran_alone;	   /* no other write has been in flight with it */
-	uint64 stalled_from;
+	bool is_abandoned;	 /* in flight, but to a file that has been replaced */
+	bool ran_alone;		 /* no other write has been in flight with it */
+	uint64 stalled_from; /* the time at which this write counts as stalled */
 	Frame frame;
-	uint32 first_unit;
+	uint32 first_unit; /* where in the file the frame goes */
 	uint32 units;
 } WriteSlot;
 
@@ -68,8 +71,8 @@ typedef struct BlockWriterState
 	Device device;
 	Device next_device; /* formatted, but not adopted yet */
 	FrameState state;	/* as last written; all zeros at first */
-	uint32 next_unit;
-	WriteSlot newest; /* the completed frame with the highest end */
+	uint32 next_unit;	/* where the next frame goes, if it fits before the file's end */
+	WriteSlot newest;	/* the completed frame with the highest end */
 
 	WriteSlot slots[RING_MAX_WRITES]; /* used round-robin */
 	int in_flight;
@@ -339,6 +342,12 @@ retire(const Ring *ring, WriteSlot *slot, bool written, int error)
 		ring_note_error(ring, error);
 	slot->in_flight = false;
 	log->in_flight--;
+
+	/*
+	 * Decide when the frame's space can be reused: at once if no commit relies on the frame, and
+	 * otherwise once its WAL is drained.  The newest frame is kept even then, so that recovery
+	 * always finds one.
+	 */
 	if (!written || !is_usable(ring))
 		reserve_space_until(log, slot, InvalidXLogRecPtr);
 	else if (slot->frame.to < log->newest.frame.to)
@@ -540,6 +549,8 @@ lead_or_wait(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 
 	host->lock(true);
 	outcome = check_ring_available(ring);
+
+	/* WAL that needs more than one frame is bulk WAL, which may be better synced in pg_wal. */
 	if (outcome == RING_PERSISTED && frame_end(ring, upto) < upto &&
 		!pace_use_ring_for_bulk(&log->pace, host->drain_speed()))
 		outcome = RING_DECLINED;
@@ -550,6 +561,12 @@ lead_or_wait(const Ring *ring, XLogRecPtr upto, uint64 *bytes)
 	}
 	if (log->in_flight > 0 || log->has_leader)
 		pace_note_concurrent_commit(&log->pace);
+
+	/*
+	 * Wait for a write in flight that covers our next frame's WAL.  If there is none, join the
+	 * leader that is preparing a frame, or else become that leader.  If no slot is free for that,
+	 * wait for the oldest write.
+	 */
 	slotno = find_write_covering(log, frame_end(ring, upto));
 	if (slotno == NO_SLOT && log->has_leader)
 	{

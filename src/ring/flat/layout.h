@@ -9,9 +9,10 @@
 #define NVWAL_FLAT_LAYOUT_H
 
 /*
- * In the machine's byte order, after the RingHeader.  "start" and "end" are
- * outside the CRC, on cache lines of their own, and in another 4 kB block than
- * the header.  WAL position p is at RING_DATA_OFFSET + p % size.
+ * The file has a RingHeader at 0, then the 8-byte words "start" and "end", and then the WAL.  The
+ * two words are in the machine's byte order, and no CRC covers them.  Each has a cache line of its
+ * own, in a different 4 kB block from the header.  WAL position p is at RING_DATA_OFFSET + p %
+ * size.
  */
 #define RING_START_OFFSET 4096
 #define RING_END_OFFSET (4096 + 128)
