@@ -26,7 +26,7 @@ typedef struct Cluster
 	bool archiving;				/* segments that a ring completes are to be archived */
 	bool starting;				/* a server is about to run on it */
 	bool is_dry_run;			/* pg_nvwal only asks what that start would do */
-	bool cannot_steer_recovery; /* it lacks the hook, to repair, fork or check recovery */
+	bool cannot_steer_recovery; /* that server lacks the core hook */
 	bool single_user;
 	bool has_conninfo; /* primary_conninfo is set */
 	bool has_target;   /* a recovery target is set */
@@ -39,7 +39,10 @@ cluster_directory_to_search(const Cluster *cluster)
 	return cluster->ring_directory_hangs ? NULL : cluster->ring_directory;
 }
 
-/* May a scan skip most of the WAL?  Only for a server that checks later how far recovery got. */
+/*
+ * May a scan skip most of the WAL?  Only in a real start of a server with the hook, which checks
+ * afterwards how far recovery got.
+ */
 static inline bool
 cluster_scans_quickly(const Cluster *cluster)
 {

@@ -3,8 +3,8 @@
  * copy_wal.c
  *	  Copy the WAL of a ring into the segment files.
  *
- * Exactly the ring's ranges are copied.  Page headers cannot tell them: segment
- * padding has none, and a page being reused keeps its old one for a while.
+ * We copy exactly the ranges that the ring says it holds.  Page headers cannot show which pages
+ * those are: segment padding has no headers, and a reused page keeps its old header for a while.
  *
  * A crash at any point is harmless, since doing it again gives the same files.
  *
@@ -53,9 +53,11 @@ read_ring(RingFile *ring, XLogRecPtr lsn, char *buf, size_t count)
 }
 
 /*
- * If the server never wrote the ring's last page, the rest of it holds old
- * records from a recycled segment, which must not follow ours.  If it did,
- * the rest may be later WAL, which stays.
+ * The ring ends in mid-page.  Zero the rest of that page in the segment file, if necessary.
+ *
+ * If the file does not have the ring's part of the page yet, the rest may hold old records from a
+ * recycled segment, which must not follow ours.  If the file does have it, the rest may be later
+ * WAL, which stays.
  */
 static void
 clear_after_end(RingFile *ring, XLogRecPtr range_start, int fd, const char *path, char *chunk)
@@ -70,7 +72,11 @@ clear_after_end(RingFile *ring, XLogRecPtr range_start, int fd, const char *path
 	if ((size_t) read_at(fd, in_file, count, offset) == count && memcmp(chunk, in_file, count) == 0)
 		return;
 
-	/* Sync the zeros first: the copy takes away the sign that they are due. */
+	/*
+	 * Sync the zeros before the caller copies the ring's part of the page.  If only that copy
+	 * survived a crash, the comparison above would succeed next time, and the old records would
+	 * stay.
+	 */
 	memset(chunk, 0, XLOG_BLCKSZ);
 	write_at(fd, path, chunk, page + XLOG_BLCKSZ - ring->end, offset + (off_t) count);
 	sync_file(fd, path);
@@ -136,14 +142,18 @@ copy_segment(RingFile *ring, XLogRecPtr from, XLogRecPtr upto, bool archiving, c
 }
 
 /*
- * When this returns, the ring's WAL is synced in pg_wal.  What is before the redo
- * pointer has been there, and if it is recycled, must not come back for the archive.
+ * Copy the ring's WAL at and after "start_lsn" into pg_wal, and sync it.  With "archiving", mark
+ * each segment that the copy completes as ready for the archiver.
+ *
+ * "start_lsn" must not be before the redo pointer.  Recovery needs no earlier WAL, and its segment
+ * may have been recycled.  If we created that segment again, it could be archived with only the
+ * ring's part in it.
  */
 void
-copy_wal_from_ring(RingFile *ring, XLogRecPtr redo, bool archiving)
+copy_wal_from_ring(RingFile *ring, XLogRecPtr start_lsn, bool archiving)
 {
 	uint64 size = ring->header.segment_size;
-	XLogRecPtr from = redo;
+	XLogRecPtr from = start_lsn;
 	char *chunk = palloc(CHUNK_SIZE);
 
 	for (XLogRecPtr upto; contents_next_range(ring, &from, &upto); from = upto)

@@ -12,8 +12,8 @@
 typedef enum RingRequired
 {
 	REQUIRED_NO,
-	REQUIRED_NO_LONGER, /* it did, but a restore or another server has replaced that WAL */
-	REQUIRED_PERHAPS,	/* nothing says so, but a ring seems to continue this WAL */
+	REQUIRED_NO_LONGER, /* it did, before a clean stop, reset, restore or run without nvwal */
+	REQUIRED_PERHAPS,	/* a ring was found with no marker, or the marker is unusable */
 	REQUIRED_YES,		/* a marker, a note or the operator says so */
 } RingRequired;
 
@@ -93,7 +93,7 @@ typedef enum Veto
 	VETO_LACKS_CHECKPOINT,	/* a primary's pg_wal ends before its last checkpoint */
 	VETO_LEAVES_EARLY,		/* a standby with files ahead of its WAL starts as a primary */
 	VETO_NEEDS_HOOK,		/* a repair or a new timeline is due, and there is no hook */
-	VETO_SINGLE_USER,		/* it would write WAL on the old timeline */
+	VETO_SINGLE_USER,		/* single-user mode would write WAL on the old timeline */
 } Veto;
 
 typedef struct Decision

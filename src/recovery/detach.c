@@ -87,9 +87,9 @@ keep_as_orphan(ClusterState *state, RingFile *ring)
 }
 
 /*
- * Remove the marker.  If it came from a backup, the history that the backup
- * replaced may have left another ring, which would stop a later start.  So would a snapshot's
- * copy of the ring, if we have used its source's.
+ * Set aside any other rings of ours that hold WAL, and remove the marker.  Such a ring would stop a
+ * later start.  It may be left from the run that a restored backup has replaced.  Or it may be a
+ * snapshot's copy of the ring, if we have used the original instead.
  */
 void
 detach_marker(ClusterState *state)
@@ -106,7 +106,7 @@ detach_marker(ClusterState *state)
 	marker_remove();
 }
 
-/* Set the ring aside if it is ours and unused, and remove the marker. */
+/* Set the ring aside if it is ours and is neither in use nor spent, and remove the marker. */
 void
 detach_ring(ClusterState *state)
 {
@@ -116,7 +116,10 @@ detach_ring(ClusterState *state)
 	if (state->own && ring->condition != RING_LOCKED && !note_is_spent(ring->header.nonce))
 		keep_as_orphan(state, ring);
 
-	/* No new timeline will tell this ring from a good one, should it turn up again. */
+	/*
+	 * Discarding an unpatched server's ring starts no new timeline.  So if the ring turns up again,
+	 * a note is needed to show that it must not be applied.
+	 */
 	else if (state->action == ACTION_DISCARD && state->is_unpatched && state->nonce != 0)
 		note_spent(state->nonce);
 	detach_marker(state);

@@ -44,8 +44,8 @@ typedef struct SlotFile
 typedef enum Decoded
 {
 	DECODED_NOTHING_LOST, /* they saw only drained WAL */
-	DECODED_FOR_GOOD,	  /* new WAL will replace it, so all logical slots go */
-	DECODED_MAY_RETURN,	  /* a repair may bring it back, and decides as it ends */
+	DECODED_FOR_GOOD,	  /* new WAL will replace what they saw, so all logical slots go */
+	DECODED_MAY_RETURN,	  /* a repair may bring it back, so the slots stay until that ends */
 } Decoded;
 
 /* What is to be removed, and the slots that were kept. */
@@ -95,8 +95,8 @@ remove_file(const Discard *discard, const char *path)
 }
 
 /*
- * As core drops a slot: the next start removes the renamed directory.  Overlayfs
- * cannot rename one of a lower layer, so that is removed at once.
+ * Drop a slot as core does, by renaming its directory to NAME.tmp.  The next start removes that.
+ * Overlayfs cannot rename a directory of a lower layer, so there we remove it at once.
  */
 static void
 drop_slot(const char *path)
@@ -149,7 +149,7 @@ visit_slot(Discard *discard, const char *path, const char *name)
 	fd = open(other, O_RDONLY | O_CLOEXEC);
 	if (fd < 0 && errno == ENOTDIR)
 		return;
-	/* A crash in the middle of drop_slot() can leave the directory alone. */
+	/* A crash in the middle of drop_slot() can leave the directory empty. */
 	if (fd < 0 && errno == ENOENT && (discard->dry_run || rmdir(path) == 0))
 		return;
 	if (fd < 0 || read_at(fd, &slot, sizeof(slot), 0) != sizeof(slot))
@@ -158,6 +158,12 @@ visit_slot(Discard *discard, const char *path, const char *name)
 
 	position = Max(slot.data.restart_lsn, slot.data.confirmed_flush);
 	is_logical = OidIsValid(slot.data.database);
+
+	/*
+	 * Keep a physical slot unless it is past the end of the WAL.  If subscribers saw only drained
+	 * WAL, keep a logical slot if it restarts within the WAL and has confirmed nothing past
+	 * "floor".  Otherwise keep a logical slot only if a repair may bring the lost WAL back.
+	 */
 	if (!is_logical ? position <= discard->end_of_wal :
 		discard->decoded == DECODED_NOTHING_LOST ?
 					  slot.data.restart_lsn <= discard->end_of_wal && position <= discard->floor :
@@ -180,7 +186,7 @@ visit_slot(Discard *discard, const char *path, const char *name)
 					   name, LSN_FORMAT_ARGS(position)),
 				errhint("Rebuild the %s that used it.", is_logical ? "subscriber" : "standby"));
 	else
-		/* The file lags the subscriber, which resumes from its own position. */
+		/* The slot's file can lag the subscriber, which resumes from its own position. */
 		ereport(WARNING,
 				errmsg("dropping replication slot \"%s\", whose subscriber may be past the end of the WAL",
 					   name),
@@ -189,10 +195,13 @@ visit_slot(Discard *discard, const char *path, const char *name)
 }
 
 /*
- * Remove the summaries, snapshots and slots that are past the end of the WAL.
+ * Remove the summaries, snapshots and slots that are past the end of the WAL.  DECODED_FOR_GOOD
+ * drops all logical slots, and DECODED_MAY_RETURN keeps them all, with their snapshots.
  *
- * No new commit will be below "floor".  A dry run, which only pg_nvwal makes, prints what it
- * would do.  Returns the names of the slots that remain, for a message.
+ * No new commit will be below "floor".  A dry run, which only pg_nvwal makes, prints what it would
+ * do.
+ *
+ * Returns the names of the remaining slots whose users may have seen lost WAL, for a message.
  */
 static char *
 remove_files_past(XLogRecPtr end_of_wal, XLogRecPtr floor, Decoded decoded, bool dry_run)
@@ -210,14 +219,17 @@ remove_files_past(XLogRecPtr end_of_wal, XLogRecPtr floor, Decoded decoded, bool
 	return discard.kept_slots.data;
 }
 
-/* Remove every logical snapshot.  No logical slot may be left. */
+/* Remove every logical snapshot.  The caller must have dropped all logical slots. */
 void
 discard_all_snapshots(void)
 {
 	sweep(&(Discard){0}, SNAPSHOTS, visit_snapshot);
 }
 
-/* Where new WAL will begin: only a new timeline gives up a cut-off record's pages. */
+/*
+ * Where new WAL will begin.  A new timeline begins after the last intact record.  Without a new
+ * timeline, recovery also keeps the whole pages of a record that was cut off.
+ */
 static XLogRecPtr
 end_of_wal(const ClusterState *state)
 {
@@ -233,7 +245,7 @@ spares_logical_replication(const ClusterState *state)
 			!state->wal_ends_before_ring);
 }
 
-/* Returns the names of the slots that remain, for a message. */
+/* Call remove_files_past() as this action requires, and return its list of slots. */
 static char *
 drop_state_past_end_of_wal(const ClusterState *state, bool dry_run)
 {
@@ -327,7 +339,12 @@ warn_of_discard(const ClusterState *state, const char *slots)
 					"Go on with this server only if the cluster has no other primary.  Promoting a standby that is past that point loses less."));
 }
 
-/* Carry out ACTION_DISCARD.  A note comes first, so that no later start can apply this ring. */
+/*
+ * Carry out ACTION_DISCARD.
+ *
+ * If other servers may have the ring's WAL, write NOTE_DISCARD first.  After a crash, that note
+ * makes the next start finish the discard, even if the ring has come back.
+ */
 void
 discard_ring(ClusterState *state)
 {
@@ -337,7 +354,10 @@ discard_ring(ClusterState *state)
 	if (!state_wal_stayed_here(state))
 		note_write(NOTE_DISCARD, state_as_note(state));
 
-	/* Drained WAL can end inside a record, and that position may have been handed out. */
+	/*
+	 * Drained WAL can end inside a record, and a logical consumer may have been given that
+	 * position.  Record it, so that no new commit is written below it.
+	 */
 	loss.end_of_wal = Max(state->scan.resume_at, note_read(NOTE_LOST, 0).end_of_wal);
 	note_write(NOTE_LOST, loss);
 	slots = drop_state_past_end_of_wal(state, false);
@@ -352,8 +372,10 @@ discard_ring(ClusterState *state)
 }
 
 /*
- * Carry out ACTION_REPAIR.  The note comes last before the marker goes, so it means that the rest
- * is done.
+ * Carry out ACTION_REPAIR, which begins a repair or goes on with one.
+ *
+ * NOTE_REPAIR is written after the files that refer to the lost WAL are removed, and before the
+ * marker is.  So a start that finds the note need not remove those files again.
  */
 void
 discard_begin_repair(ClusterState *state)
@@ -364,7 +386,10 @@ discard_begin_repair(ClusterState *state)
 	{
 		Note written = {.nonce = state->nonce, .end_of_wal = marker_written(state->nonce)};
 
-		/* The ring ends the repair if it turns up, but an old copy of it must not. */
+		/*
+		 * If the lost ring turns up, applying it ends the repair.  Record how far it had been
+		 * written, so that an old copy of it is not accepted.
+		 */
 		written.end_of_wal = Max(written.end_of_wal, marker_reached());
 		note_write(NOTE_WRITTEN, written);
 		pfree(drop_state_past_end_of_wal(state, false));

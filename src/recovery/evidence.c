@@ -7,8 +7,8 @@
  * search.c find the ring, and then works out the Evidence from the ClusterState.  It scans pg_wal
  * for the end of WAL only if the decision depends on that.  Nothing here changes a file.
  *
- * That includes what the operator has agreed to lose, so the rules for nvwal.on_lost_ring and
- * nvwal.discard_ring are here.  decide.c says how much consent a discard needs.
+ * The Evidence includes what the operator has agreed to lose, so the rules for nvwal.on_lost_ring
+ * and nvwal.discard_ring are here.  decide.c says how much consent a discard needs.
  *
  *-------------------------------------------------------------------------
  */
@@ -22,8 +22,8 @@
 #include "recovery/recovery.h"
 
 /*
- * Was it last running as a primary, with a checkpoint of its own?  That excludes a standby, and a
- * node that was promoted but has not completed a checkpoint since.  It need not have crashed.
+ * Did this node last run as a primary, with a checkpoint of its own?  That excludes a standby, and
+ * a node that was promoted but has not completed a checkpoint since.  It need not have crashed.
  */
 static bool
 was_plain_primary(const ControlFileData *control)
@@ -52,7 +52,7 @@ read_notes(ClusterState *state)
 		 control->checkPoint >= state->discard.end_of_wal))
 		state->discard = (Note){0};
 
-	/* So is the need for recovery to reach the commits of a ring that was applied. */
+	/* NOTE_APPLIED is out of date on another timeline, or after a checkpoint past its end. */
 	if (state->applied.timeline != timeline || control->checkPoint >= state->applied.end_of_wal)
 		state->applied = (Note){0};
 
@@ -132,8 +132,10 @@ is_stopped_or_restored(const ClusterState *state)
 	const ControlFileData *control = state->cluster->control;
 
 	/*
-	 * A clean stop does not end a repair.  An offline backup of a standby under repair lacks the
-	 * note, and can be recognized by having only the marker's copy in pg_wal.
+	 * A node under repair still lacks the ring's WAL after a clean stop, so it does not count as
+	 * stopped.  Normally the repair note shows that.  An offline backup of such a standby has no
+	 * notes, because it leaves pg_replslot out.  We recognize the backup by its having the marker's
+	 * copy in pg_wal but no marker.
 	 */
 	bool is_under_repair = state->has_repair_note ||
 						   (control_is_standby(control) && state->marker_condition == MARKER_OK &&
@@ -152,17 +154,29 @@ is_ring_required(const ClusterState *state, Consent consent)
 	if (state->has_repair_note)
 		return REQUIRED_YES;
 
-	/* The commits of a ring that was applied are required until recovery has passed them. */
+	/*
+	 * With no marker and no ring, the start normally goes ahead.  If a ring was applied earlier,
+	 * startup/repair.c then checks that recovery reaches its commits.  But if the operator has
+	 * consented to losing those commits, treat the ring as required, so that it is discarded.
+	 */
 	if (!has_marker && state->ring.condition == RING_MISSING)
 		return state->has_applied_note && consent != CONSENT_NONE ? REQUIRED_YES : REQUIRED_NO;
 	if (is_stopped_or_restored(state))
 		return REQUIRED_NO_LONGER;
 
-	/* A backup script can leave its label in the live directory. */
+	/*
+	 * There is a backup_label but no signal file.  This may be a restored backup, or a live
+	 * directory in which a backup script left its label.  Take it for the live directory if the
+	 * ring continues its WAL, or if the marker was made here.
+	 */
 	if (state->has_backup_label)
 		return state->scan.reached_limit || !state->is_copy ? REQUIRED_YES : REQUIRED_NO_LONGER;
 
-	/* A server without nvwal passes over the marker's copy in pg_wal, and leaves it there. */
+	/*
+	 * A server without nvwal can start if only the marker's copy in pg_wal is there, and it leaves
+	 * the copy in place.  If it has written other WAL at the ring's positions, the ring is
+	 * obsolete.
+	 */
 	if (has_marker && state->marker_is_only_in_wal &&
 		state->scan.contradicted_at != InvalidXLogRecPtr)
 		return REQUIRED_NO_LONGER;
@@ -179,7 +193,10 @@ check_ring(const ClusterState *state)
 		ring->condition == RING_NEWER)
 		return CHECK_OUT_OF_REACH;
 
-	/* Only the lost ring itself ends a repair, and only until a later timeline is reached. */
+	/*
+	 * During a repair, only the ring that was lost can fit, and only if the node has not moved on
+	 * to a later timeline.
+	 */
 	if (ring->condition == RING_OK && state->scan.reached_limit &&
 		(!state->has_repair_note ||
 		 (state->repair.nonce == ring->header.nonce &&
@@ -206,7 +223,7 @@ look_for_hidden_ring(ClusterState *state)
 	const bool repair_began_without_proof = (state->repair.flags & NOTE_MAY_BE_HIDDEN) != 0;
 	bool needs_proof;
 
-	/* A reboot takes a ring in memory away, and leaves no trace of it. */
+	/* A ring in memory needs no proof that it is gone: a reboot removes it without a trace. */
 	if (state->marker_condition == MARKER_OK)
 		needs_proof = media[marker->medium].filesystems != FILESYSTEM_MEMORY &&
 					  (state->ring.condition == RING_MISSING ||
@@ -215,7 +232,11 @@ look_for_hidden_ring(ClusterState *state)
 		needs_proof = state->ring.condition == RING_MISSING &&
 					  (state->marker_condition == MARKER_DAMAGED || repair_began_without_proof);
 
-	/* A repair sets old rings aside and makes a new one, in whichever directory is there. */
+	/*
+	 * One proof that the ring is gone is that its directory has changed since the marker was made.
+	 * But a start under repair changes that directory itself, by setting old rings aside and making
+	 * a new one.  So if the repair began without proof, such a change does not count.
+	 */
 	state->finding = "";
 	state->may_be_hidden = needs_proof &&
 						   !marker_ring_is_gone(repair_began_without_proof, &state->finding);
@@ -302,7 +323,7 @@ can_repair(const ClusterState *state)
 {
 	const Cluster *cluster = state->cluster;
 
-	/* No other node has the WAL of such a ring. */
+	/* An unpatched server sends only drained WAL, so no other node has what was lost. */
 	if (state->is_unpatched)
 		return false;
 	if (!cluster->single_user)
@@ -329,7 +350,10 @@ scan_to_end_of_wal(ClusterState *state)
 	const ControlFileData *control = state->cluster->control;
 	const Action action = decide_without_vetoes(state->evidence);
 
-	/* A discard is rare and final, so it reads everything. */
+	/*
+	 * A discard is final, so read all the WAL for it.  The exception is a volatile ring, whose loss
+	 * is expected at a reboot.
+	 */
 	const bool quick = cluster_scans_quickly(state->cluster) &&
 					   (action != ACTION_DISCARD || state_ring_is_volatile(state));
 
@@ -368,8 +392,11 @@ evidence_gather(ClusterState *state, const Cluster *cluster)
 									!state->has_signal && !state->has_backup_label;
 
 	/*
-	 * Single-user mode cannot start a new timeline.  After a plain primary's discard it need not:
-	 * it only marks the cluster as stopped, for pg_rewind.  Any other node would write WAL.
+	 * Single-user mode cannot start the new timeline that a discard needs.  A plain primary can do
+	 * without: repair_begin() marks the cluster as stopped, for pg_rewind, and exits with no replay
+	 * and no new WAL.  That relies on the data files being complete up to the last checkpoint.  A
+	 * standby, a backup or a newly promoted node would have to go through recovery, and would then
+	 * write WAL on the old timeline.
 	 */
 	evidence->single_user_would_write = cluster->single_user &&
 										(!was_plain_primary(control) || state->has_backup_label);

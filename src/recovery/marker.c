@@ -8,8 +8,9 @@
  * and goes by a rename from and to NAME.tmp, which core clears away at start.
  *
  * Its file "binding" names the ring, and says where that was made.  Its file "written" says how
- * far the ring has been written.  The others are empty, and their names say which inode
- * "binding" had when it was made, what start the ring has reached, and each MarkerFact.
+ * far the ring has been written.  The other files are empty, and only their names count.
+ * "origin-*" gives the inode that "binding" was created with, "reached-*" gives how far the ring's
+ * start position has advanced, and there is a file for each MarkerFact that is true.
  *
  * An offline backup leaves pg_replslot out too, but copies pg_wal.  So a copy of
  * "binding" is there for as long as the marker is, and stands in for a missing one.  It has a
@@ -136,7 +137,11 @@ create_empty(const char *path)
 	return fd >= 0 && close(fd) == 0;
 }
 
-/* A name for the inode of the file "binding", which a move keeps and no copy does. */
+/*
+ * The path of the "origin-*" file that matches the present inode and birth time of "binding", in a
+ * static buffer.  Moving the marker within a filesystem keeps those, and copying its files does
+ * not.
+ */
 static const char *
 origin_path(const char *directory)
 {
@@ -165,7 +170,7 @@ number_path(char *path, const char *directory, const char *prefix, uint64 number
 	return path;
 }
 
-/* The number in the name of such a file, or 0. */
+/* The highest number among the marker's files that number_path() named with "prefix", or 0. */
 static uint64
 read_number(const char *prefix)
 {
@@ -239,8 +244,9 @@ write_marker(const MarkerFile *contents, XLogRecPtr reached)
 }
 
 /*
- * Durably create the marker for a ring.  "reached" is its start, or invalid.  If that fails,
- * as on a full disk, this leaves no marker, and returns false with errno set.
+ * Durably create the marker for a ring.  "reached" is the first value for marker_reached(), or
+ * invalid if the ring's format does not use that.  On failure, as on a full disk, this leaves no
+ * marker, and returns false with errno set.
  */
 bool
 marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, bool cascaded,
@@ -277,7 +283,10 @@ marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline, b
 	return false;
 }
 
-/* Does the marker, or else its copy, record this fact? */
+/*
+ * Does the marker record this fact?  If the marker is missing, ask its copy, unless a repair or a
+ * discard is pending.
+ */
 bool
 marker_says(MarkerFact fact)
 {
@@ -386,7 +395,10 @@ marker_find_unsafe_shutdown(uint64 nonce)
 					then->unsafe_shutdowns, now.unsafe_shutdowns);
 }
 
-/* Open the files for marker_record_written().  A late write to them changes no later marker. */
+/*
+ * Open the files for marker_record_written().  The caller can then write without a lock: if the
+ * marker is replaced meanwhile, the write goes to the old files.
+ */
 WrittenFiles
 marker_open_written(void)
 {
@@ -416,7 +428,10 @@ marker_record_written(WrittenFiles files, uint64 nonce, XLogRecPtr upto)
 		close(files.in_copy);
 }
 
-/* How far this ring is known to have been written, or invalid.  An old copy has less. */
+/*
+ * How far the ring with this nonce is known to have been written, or invalid.  A ring file that
+ * ends before this position is an old copy.  During a repair, NOTE_WRITTEN has the value.
+ */
 XLogRecPtr
 marker_written(uint64 nonce)
 {
@@ -438,7 +453,10 @@ marker_written(uint64 nonce)
 			   InvalidXLogRecPtr;
 }
 
-/* The start that the ring's file has durably had, or invalid.  An old copy has less. */
+/*
+ * The latest start position that is known to be durable in the ring's file, or invalid.  A ring
+ * file that starts before this position is an old copy.
+ */
 XLogRecPtr
 marker_reached(void)
 {
@@ -480,14 +498,17 @@ read_marker_file(const char *path, Marker *marker)
 }
 
 /*
- * Read the marker, or else its copy.  *marker is meaningful only with MARKER_OK.  One whose
- * ring is noted as spent was about to be removed, and counts as absent.
+ * Read the marker.  If it is damaged, read its copy instead.  Do the same if it is missing, unless
+ * a repair or a discard is pending.  *marker is meaningful only with MARKER_OK.
+ *
+ * A marker whose ring is noted as spent was about to be removed, and counts as absent.
  */
 MarkerCondition
 marker_read(Marker *marker)
 {
 	MarkerCondition condition = read_marker_file(MARKER_FILE, marker);
 
+	/* A marker without "binding" is damaged, unless remove_in_place() was cut short. */
 	if (condition == MARKER_ABSENT && path_exists(MARKER_DIR) && !path_exists(TEMP_DIR))
 		condition = MARKER_DAMAGED;
 	if (condition == MARKER_ABSENT ? !note_repair_or_discard_pending() :
@@ -509,14 +530,17 @@ marker_exists(void)
 		   (path_exists(MARKER_COPY) && !note_repair_or_discard_pending());
 }
 
-/* Is it missing from pg_replslot?  Then a server without nvwal may have run here. */
+/*
+ * Is the marker missing from pg_replslot?  Then a server without nvwal may have run here.  This
+ * does not check that the copy in pg_wal exists.
+ */
 bool
 marker_is_only_in_wal(void)
 {
 	return !path_exists(MARKER_DIR);
 }
 
-/* Does another data directory's marker name this ring?  False if we cannot see. */
+/* Does the marker in "data_directory" name this ring?  False if it cannot be read. */
 bool
 marker_names(const char *data_directory, uint64 nonce)
 {
@@ -546,8 +570,9 @@ marker_is_original(void)
 }
 
 /*
- * Overlayfs cannot rename a directory of a lower layer.  While we take the
- * marker apart, NAME.tmp beside it tells that from damage.
+ * Remove the marker without renaming it, because overlayfs cannot rename a directory of a lower
+ * layer.  Create TEMP_DIR first, so that after a crash marker_read() does not take a half-removed
+ * marker for a damaged one.
  */
 static void
 remove_in_place(void)
@@ -558,7 +583,10 @@ remove_in_place(void)
 	remove_directory(MARKER_DIR);
 }
 
-/* Durably remove the marker, also if someone else has deleted it unsynced. */
+/*
+ * Durably remove the marker, and its copy unless a repair or a discard is pending.  If someone else
+ * has deleted the marker already, this makes that deletion durable.
+ */
 void
 marker_remove(void)
 {

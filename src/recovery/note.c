@@ -69,8 +69,10 @@ note_write(NoteKind kind, Note note)
 /*
  * Read a note, or return zeros if there is none.
  *
- * A note that cannot be understood is taken for the worst case: this node was
- * the primary of "timeline", which is the one that it is on now.
+ * If the note is damaged or of another version, or its guard directory is there without it, return
+ * a substitute which says that this node was the primary of "timeline".  The substitute has no
+ * nonce, end_of_wal or flags.  "timeline" has no other use, so a caller can pass 0 if it has no
+ * timeline to offer.
  */
 Note
 note_read(NoteKind kind, TimeLineID timeline)
@@ -102,7 +104,12 @@ remove_if_there(const char *path)
 		file_error("remove", path);
 }
 
-/* Is a repair or a discard due?  Then the marker's copy is only for a backup. */
+/*
+ * Is a repair or a discard pending, as shown by its guard directory?
+ *
+ * If so, MARKER_COPY does not stand in for a missing marker.  The copy is still kept, because an
+ * offline backup leaves the guard directory out.
+ */
 bool
 note_repair_or_discard_pending(void)
 {
@@ -124,12 +131,18 @@ note_remove(NoteKind kind)
 {
 	if (guard_dirs[kind] != NULL && path_exists(guard_dirs[kind]))
 	{
+		/*
+		 * If this is the last of the marker and the guard directories, remove MARKER_COPY first.
+		 * With no guard directory left, marker_read() would take the copy for a marker.
+		 */
 		if (!path_exists(MARKER_DIR) &&
 			!(path_exists(REPAIR_GUARD_DIR) && path_exists(DISCARD_GUARD_DIR)))
 			note_remove_marker_copy();
 		remove_if_there(guard_dirs[kind]);
 	}
 	remove_if_there(paths[kind]);
+
+	/* NOTE_WRITTEN is kept only for the length of a repair. */
 	if (kind == NOTE_REPAIR)
 		remove_if_there(paths[NOTE_WRITTEN]);
 }
@@ -144,11 +157,13 @@ spent_path(uint64 nonce)
 }
 
 /*
- * Record that a ring is spent: nothing in it is needed, whatever its file says.
+ * Record that a ring is spent: nothing in it is needed, even if its file still holds WAL.
  *
- * Only the note's name counts.  A full disk may have no inode for it, so it can also be a second
- * name of the marker's file.  If that fails too, the marker must still go: without this note, the
- * worst is a refusal while the ring is at hand.
+ * Only the note's name counts.  So if the file cannot be created, as on a disk with no free inode,
+ * we make a hard link to the marker's file instead.
+ *
+ * If that fails too, we only log it, so that the caller can still remove the marker.  At worst, a
+ * later start finds the ring without a marker and refuses to go on, which loses nothing.
  */
 void
 note_spent(uint64 nonce)

@@ -17,7 +17,7 @@ typedef enum NoteKind
 	NOTE_REPAIR,  /* the ring was lost, and streaming has not made up for it yet */
 	NOTE_DISCARD, /* the ring was discarded, so new WAL needs a new timeline */
 	NOTE_APPLIED, /* the ring was applied, and crash recovery has to get that far */
-	NOTE_LOST,	  /* commits were given up: say so, and put no new one below end_of_wal */
+	NOTE_LOST,	  /* commits were discarded: warn, and write no new commit below end_of_wal */
 	NOTE_WRITTEN, /* during a repair: the lost ring had been written up to end_of_wal */
 } NoteKind;
 
@@ -30,13 +30,19 @@ typedef enum NoteKind
 #define NOTE_MAGIC 0x544E564E /* "NVNT" */
 #define NOTE_VERSION 1
 
-/* The contents of a note, in the machine's byte order. */
+/*
+ * The contents of a note, in the machine's byte order.
+ *
+ * end_of_wal is normally the end of the last intact record in pg_wal when the note was first
+ * written.  In NOTE_LOST it also covers the whole pages of a record that was cut off.  In
+ * NOTE_WRITTEN it is how far the lost ring had been written.
+ */
 typedef struct Note
 {
 	uint32 magic; /* 0 if there is no note */
 	uint32 version;
 	uint64 nonce;		   /* of the ring; 0 if that is unknown */
-	XLogRecPtr end_of_wal; /* of pg_wal, when the note was written */
+	XLogRecPtr end_of_wal; /* see above */
 	TimeLineID timeline;
 	uint32 source; /* a Source */
 	uint32 flags;  /* the NOTE_ flags above */
@@ -46,9 +52,9 @@ typedef struct Note
 /* Where the WAL in a ring came from.  Stored in notes: do not renumber. */
 typedef enum Source
 {
-	SOURCE_SELF, /* this node was the primary */
-	SOURCE_PRIMARY,
-	SOURCE_STANDBY,
+	SOURCE_SELF,	/* this node was the primary */
+	SOURCE_PRIMARY, /* this node streamed from a primary */
+	SOURCE_STANDBY, /* this node streamed from another standby */
 } Source;
 
 /* Did note_read() find one? */

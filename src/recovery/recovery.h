@@ -39,7 +39,7 @@ extern void evidence_gather(ClusterState *state, const Cluster *cluster);
 extern void refusal_report(const ClusterState *state, int elevel);
 
 /* copy_wal.c */
-extern void copy_wal_from_ring(RingFile *ring, XLogRecPtr redo, bool archiving);
+extern void copy_wal_from_ring(RingFile *ring, XLogRecPtr start_lsn, bool archiving);
 
 /* search.c */
 extern void search_ring(ClusterState *state, bool is_stopped_or_restored);

@@ -75,7 +75,10 @@ scan_with(RingFile *ring, const Cluster *cluster)
 				   cluster_scans_quickly(cluster));
 }
 
-/* Lock an open ring, and say how far the WAL is intact with it. */
+/*
+ * Lock an open ring, check its identity, and scan the WAL with the ring applied.  Returns zeros,
+ * with no scan, if the ring is unusable or "is_stopped_or_restored" is set.
+ */
 static WalScanResult
 try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_stopped_or_restored)
 {
@@ -83,7 +86,10 @@ try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_stoppe
 	WalScanResult scan = {0};
 	const char *unsafe_shutdown;
 
-	/* Wait for the lock, unless this is a restore and the ring is another data directory's. */
+	/*
+	 * Wait for the lock, unless the ring is another data directory's and this cluster was stopped
+	 * cleanly or has a backup_label.
+	 */
 	contents_lock_and_read(ring, unused_rings_is_ours(ring) ||
 									 !(is_stopped_or_restored || state->has_backup_label));
 	check_identity(ring, cluster->control, nonce);
@@ -185,9 +191,11 @@ find_marked_ring(ClusterState *state, bool is_stopped_or_restored)
 }
 
 /*
- * A directory that was moved or copied without its marker is no longer its ring's
- * owner.  So look at any ring of this system that would add to our WAL.  A standby
- * leaves alone the rings that another node of its cluster still has a marker for.
+ * A RingTest: does this ring continue our WAL, and add something that pg_wal lacks?
+ *
+ * We do not ask who owns the ring, because a data directory that was moved or copied without its
+ * marker is no longer its ring's owner.  But a standby passes over a ring whose owner still has a
+ * marker for it, since that is another node of its cluster.
  */
 static bool
 continues_our_wal(RingFile *ring, const void *context)
@@ -209,8 +217,8 @@ continues_our_wal(RingFile *ring, const void *context)
 }
 
 /*
- * Does another data directory have a marker for this ring?  A snapshot of a volume keeps its
- * inodes, so this is the only way to tell that it is a copy.
+ * Does another data directory have a marker for this ring?  If so, ours is a copy of that one.  A
+ * snapshot of a volume keeps its inodes, so marker_is_original() cannot detect such a copy.
  */
 static bool
 is_marked_by_other_directory(const RingFile *ring)
@@ -340,7 +348,7 @@ flag_unlistable_directory(ClusterState *state, int list_errno)
 {
 	const Cluster *cluster = state->cluster;
 
-	/* If a start would create it, its device is there, and has no ring. */
+	/* If a start would create the missing directory, its device is mounted and has no ring. */
 	if (list_errno == ENOENT &&
 		place_ancestor_to_create_in(cluster->ring_directory, ".", cluster->medium) != NULL)
 		return;
@@ -364,8 +372,8 @@ flag_unmounted_directory(ClusterState *state)
 }
 
 /*
- * Check that the ring directory, and each ring of this cluster in it, can be read.  Without its
- * header, only a ring's name says whose it is.
+ * Check that the ring directory, and each ring of this cluster in it, can be read.  A ring's header
+ * may be unreadable, so go by the system identifier in its file name.
  */
 static void
 check_all_readable(ClusterState *state)

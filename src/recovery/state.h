@@ -51,8 +51,9 @@ typedef struct ClusterState
 	bool has_signal; /* either of the two */
 
 	/*
-	 * The ring that the marker names.  Without a marker it is an unlocked ring that holds WAL,
-	 * and that belongs to this data directory or continues its pg_wal.
+	 * The ring that the operator names (cluster->ring_file), or else the one that the marker
+	 * names.  With neither, it is an unlocked ring that holds WAL, and that belongs to this data
+	 * directory or continues its pg_wal.
 	 */
 	RingFile ring;	   /* locked if possible; RING_MISSING if there is none */
 	uint64 nonce;	   /* or 0 if that is unknown */
@@ -60,8 +61,8 @@ typedef struct ClusterState
 	bool is_copy;	   /* the marker was made in another data directory, or is from a backup */
 	bool is_unpatched; /* its server had no hook, so only drained WAL left the node */
 	bool predates_checkpoint;  /* it is older than the last checkpoint */
-	bool wal_ends_before_ring; /* pg_wal alone does not reach its start */
-	bool may_be_hidden;		   /* it is missing, and nothing proves that it is gone */
+	bool wal_ends_before_ring; /* pg_wal ends before its start, or before applied.end_of_wal */
+	bool may_be_hidden;		   /* it is not where it was made, and may not be gone */
 	const char *finding;	   /* if it is missing, a sentence on what is there instead */
 	WalScanResult scan;		   /* with the ring, or without it if it is given up */
 	TimeLineID timeline;	   /* of its WAL */
@@ -97,7 +98,10 @@ state_wal_stayed_here(const ClusterState *state)
 	return state->is_unpatched || state_ring_is_volatile(state);
 }
 
-/* Does the marker name a ring, or the operator in place of one that is missing or damaged? */
+/*
+ * Do we know which ring is meant?  Either a valid marker names it, or the operator has named a
+ * file.  The operator cannot override a marker of a newer format.
+ */
 static inline bool
 state_names_ring(const ClusterState *state)
 {
@@ -116,7 +120,10 @@ state_ring_has_vanished(const ClusterState *state)
 	if (condition == RING_MISSING)
 		return true;
 
-	/* For a copy of a data directory, it is just as gone if the source has it or has moved on. */
+	/*
+	 * A copy of a data directory may find the original's ring.  For the copy, that ring counts as
+	 * vanished if it is in use, or does not continue the copy's WAL.
+	 */
 	if (state->own || !state->is_copy)
 		return false;
 	return condition == RING_LOCKED || (condition == RING_OK && !state->scan.reached_limit);

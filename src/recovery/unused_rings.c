@@ -36,7 +36,10 @@ unused_rings_is_ours(const RingFile *ring)
 		   (marker_read(&marker) == MARKER_OK && marker.nonce == ring->header.nonce);
 }
 
-/* Open the first ring of this system that passes the test.  The test locks it. */
+/*
+ * Open the first ring of this system that is not spent and passes the test.  The test must lock the
+ * ring.  If there is none, return false, with *ring set to RING_MISSING.
+ */
 bool
 unused_rings_find(RingFile *ring, const char *directory, uint64 system_identifier, RingTest test,
 				  const void *context)
@@ -72,7 +75,7 @@ is_ours_with_wal(RingFile *ring, const void *except_nonce)
 	return ring->condition != RING_LOCKED && !contents_is_empty(ring);
 }
 
-/* Look for an unused ring of this data directory that may hold WAL. */
+/* Find a ring of ours that may hold WAL, and is not in use, spent or an orphan. */
 bool
 unused_rings_find_own(RingFile *ring, const char *directory, uint64 system_identifier,
 					  uint64 except_nonce)
@@ -149,13 +152,18 @@ unused_rings_tidy(const char *directory, const ControlFileData *control)
 
 		ringfile_open(&file, entries[i].path);
 
-		/* Reading a large ring takes long, and a crashed neighbour could not start meanwhile. */
+		/*
+		 * Read only our own rings.  Reading a large ring takes long, and while we hold its lock,
+		 * the crashed cluster that owns it cannot start.
+		 */
 		if (unused_rings_is_ours(&file))
 			contents_lock_and_read(&file, false);
 		else
 			(void) contents_lock(&file, false);
 
-		/* A copy of a data directory has its notes too. */
+		/*
+		 * A note alone does not make a ring ours, since a copied data directory has its notes too.
+		 */
 		may_be_ours = !entries[i].orphan && file.condition != RING_LOCKED &&
 					  (file.has_header ? unused_rings_is_ours(&file) :
 										 file.condition == RING_DAMAGED);

@@ -442,7 +442,8 @@ scan_wal(const ControlFileData *control, TimeLineID timeline, RingFile *ring, XL
 	Step step;
 
 	/*
-	 * This fails if pg_wal is missing, as on an unmounted disk.  That is not the end of the WAL.
+	 * Raise an error if pg_wal is missing, as on an unmounted disk.  The scan would otherwise take
+	 * the missing segments for the end of the WAL.
 	 */
 	sync_directory(XLOGDIR);
 	read_history(&scan, timeline);
