@@ -22,24 +22,32 @@
 /* How long each device is timed for, in each of up to four ways. */
 #define MEASURE_SECONDS 0.5
 
-/* The typical workloads, with their CPU seconds for each commit on modern hardware. */
+/*
+ * Typical workloads, for the gains that are worked out from the devices alone: the number of
+ * clients, and the CPU seconds that one transaction takes on modern hardware.
+ */
 #define CLIENTS 8
 #define LOOP_CPU 4.5e-6	 /* an INSERT and its COMMIT, in a procedure */
 #define INSERT_CPU 30e-6 /* the same from a client */
 #define MIX_CPU 200e-6	 /* a transaction of pgbench */
 
 /*
- * The CPU seconds of making WAL durable.  Stock takes two system calls, and wakes all who wait.
+ * The CPU seconds of one fsync of pg_wal, and of one write to a block ring.  Stock's figure covers
+ * two system calls, and waking all the sessions that wait.
  */
 #define FSYNC_CPU 100e-6
 #define RING_WRITE_CPU 60e-6
 
 /*
- * An assumed 0.2 ms between two machines, and the wake-ups of the walsender and the walreceiver.
+ * The seconds that a synchronous standby's answer takes, without the standby's own write.  This
+ * assumes 0.2 ms on the network, and adds the wake-ups of the walsender and the walreceiver.
  */
 #define ROUND_TRIP (200e-6 + 150e-6)
 
-/* A waiting session commits once for each fsync's time, or a little more if the fsyncs vary. */
+/*
+ * The most commits that one session is assumed to complete while it waits for pg_wal for as long as
+ * an average fsync takes.  That would be 1 if all fsyncs took equally long, but some are quicker.
+ */
 #define MAX_COMMITS_PER_FSYNC_TIME 1.5
 
 /* The device that pg_wal is on now. */
@@ -88,7 +96,10 @@ measure_stock(const char *directory)
 		CommitCost){.alone = fsync, .queued = 2 * fsync, .max_writes = 1, .write_cpu = FSYNC_CPU};
 }
 
-/* The cost of a small commit in a ring.  A commit on medium "replicated" waits for no device. */
+/*
+ * Measure the cost of a small commit in a ring.  On medium "replicated" the cost is zero, because
+ * the commit waits for no device.  The caller adds the wait for the standby.
+ */
 static CommitCost
 measure_small_commits(const char *directory, const Medium *medium)
 {
@@ -98,6 +109,8 @@ measure_small_commits(const char *directory, const Medium *medium)
 	if (medium_needs_standby(medium))
 		return (CommitCost){0};
 	alone = measure_ring(directory, medium, MEASURE_SMALL_COMMIT, MEASURE_SECONDS);
+
+	/* A ring that serves as the WAL buffers takes no lock, so its commits do not queue. */
 	if (medium->writers[0]->is_buffers)
 		return (CommitCost){.alone = alone, .queued = alone};
 
@@ -110,7 +123,11 @@ measure_small_commits(const char *directory, const Medium *medium)
 						.write_cpu = RING_WRITE_CPU};
 }
 
-/* Scale the cost of a small commit to the size of the workload's average commit. */
+/*
+ * Scale the cost of a small commit to the size of the workload's average commit, by timing commits
+ * of that size.  The cost stays as it is if the ring is in memory, if no commits were sampled, or
+ * if they average less than half a WAL page.
+ */
 static CommitCost
 measure_real_commits(const Workload *workload, const Choice *choice, CommitCost cost)
 {
@@ -131,8 +148,10 @@ measure_real_commits(const Workload *workload, const Choice *choice, CommitCost 
 }
 
 /*
- * Add the wait for a synchronous standby.  The sampled wait includes the standby's own fsync, which
- * a ring there would shorten.  Take that to be as long as ours, and subtract it.
+ * Add the delay of a synchronous standby's answer to a cost.  The delay is at least ROUND_TRIP.
+ *
+ * A sampled wait for a standby includes the standby's own fsync, which a ring there would shorten.
+ * So subtract that fsync, assuming that it takes as long as the sampled wait for our own pg_wal.
  */
 static CommitCost
 with_standby(const Workload *workload, CommitCost cost)
@@ -151,7 +170,10 @@ typical_gain(CommitCost present, CommitCost planned, int clients, double cpu_sec
 							(double) sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-/* The gain of the sampled workload, or else of pgbench, if commits had this cost. */
+/*
+ * The gain over stock if commits had the cost "planned".  It is for the sampled workload, or for
+ * pgbench if there is no usable sample.
+ */
 static Gain
 expected_gain(const Advice *advice, CommitCost planned, bool needs_standby)
 {
@@ -196,11 +218,16 @@ add_choice(Advice *advice, const char *directory, const Medium *medium)
 	/* An unpatched server leaves a commit to pg_wal if it waits for a standby. */
 	if (advice->waits_for_standby && !advice->has_hook && !needs_standby)
 		choice->gain = (Gain){1, 1};
+
+	/* If the directory is on another disk, also forecast the gain of moving pg_wal there. */
 	if (small.max_writes > 0 && device_of(directory) != wal.device)
 		choice->gain_moved_wal = expected_gain(advice, measure_stock(directory), false).throughput;
 }
 
-/* Add the medium that suits the directory, and any other that needs that kind of filesystem. */
+/*
+ * Add a choice for the medium that suits the directory best.  Also add one for each medium that
+ * works only on this kind of filesystem, as "replicated" does on tmpfs.
+ */
 static void
 add_choices_in(Advice *advice, const char *directory)
 {
@@ -212,6 +239,7 @@ add_choices_in(Advice *advice, const char *directory)
 			add_choice(advice, directory, medium);
 }
 
+/* Time the device of pg_wal, and add stock PostgreSQL as the first choice. */
 static void
 add_stock(Advice *advice, const char *wal_directory)
 {
@@ -219,13 +247,15 @@ add_stock(Advice *advice, const char *wal_directory)
 
 	show_progress("Timing ", wal_directory);
 	wal.cost = measure_stock(wal_directory);
+
+	/* The server's own WAL competes with the measurement, so add it to the result. */
 	if (workload->why_unknown == NULL)
 		wal.bandwidth = workload->wal_bytes_per_second + measure_bandwidth(wal_directory);
 
 	/*
-	 * The sampled rate counts XIDs, and so subtransactions and asynchronous commits too.  But
-	 * each commit that waits does so for about an fsync at least, which limits how many there can
-	 * be.
+	 * The sampled rate counts XIDs, so it includes subtransactions and asynchronous commits, which
+	 * do not wait for pg_wal.  A commit that does wait takes about one fsync or more.  So cap the
+	 * rate at what the sessions that were seen waiting could have committed.
 	 */
 	if (workload->committing > 0)
 		workload->commits_per_second = Min(workload->commits_per_second,
@@ -238,7 +268,7 @@ add_stock(Advice *advice, const char *wal_directory)
 												.gain_mix = 1};
 }
 
-/* Go by what was seen, or else by the configuration. */
+/* Do commits wait for a synchronous standby?  Without a usable sample, go by the configuration. */
 static bool
 commits_wait_for_standby(const Workload *workload)
 {
@@ -270,7 +300,11 @@ advise_command(const Options *options)
 	wal_directory = resolve(psprintf("%s/pg_wal", data));
 	wal.device = device_of(wal_directory);
 
-	/* A ring can help on pg_wal's own disk too, outside the data directory. */
+	/*
+	 * A ring can help on pg_wal's own disk too, but must be outside the data directory.  So unless
+	 * a directory on that disk was named, try the parent of the data directory, or the parent of
+	 * pg_wal if pg_wal is a link to somewhere else.
+	 */
 	path_parent(path_is_prefix_of_path(data, wal_directory) ? data : wal_directory, beside);
 	try_beside = device_of(beside) == wal.device && access(beside, W_OK) == 0;
 	for (; directories[count] != NULL; count++)
@@ -285,7 +319,7 @@ advise_command(const Options *options)
 	if (chdir(data) != 0)
 		file_error("enter data directory", data);
 
-	/* First, because timing the devices disturbs the load. */
+	/* Sample the load first, because timing the devices disturbs it. */
 	show_progress("Watching the load of ", data);
 	advice.workload = workload_sample(options);
 	advice.waits_for_standby = commits_wait_for_standby(&advice.workload);

@@ -43,7 +43,10 @@ static const char *const needs_query =
 #endif
 	"ORDER BY 1";
 
-/* The features that this build lacks: the configure option, and its keywords in pg_hba.conf. */
+/*
+ * The features that this build lacks.  Each has the configure option that enables it, and the
+ * keywords of pg_hba.conf that need it.
+ */
 static const struct
 {
 	const char *option;
@@ -166,7 +169,10 @@ check_constants(void)
 	ControlFileData *control;
 	bool crc_ok;
 
-	/* -D may name the directory of a configuration whose errors hide the data directory. */
+	/*
+	 * -D may name the directory of the configuration.  If that configuration has errors, we could
+	 * not learn the data directory from it, and are still in the configuration's directory.
+	 */
 	if (version == NULL && access("postgresql.conf", F_OK) == 0 && !config_is_known())
 		ereport(FATAL, errmsg("the server rejects the configuration in this directory"),
 				errdetail("%s", config_complaints()),
@@ -204,7 +210,10 @@ expand(const char *path, const char *macro, const char *directory)
 			   pstrdup(path);
 }
 
-/* Is the file in a directory of this search path? */
+/*
+ * Is the file in a directory of this search path?  In the path, "macro" stands for "directory".  A
+ * NULL path is just the macro.
+ */
 static bool
 is_on_path(const char *file, const char *path, const char *macro, const char *directory)
 {
@@ -216,6 +225,7 @@ is_on_path(const char *file, const char *path, const char *macro, const char *di
 	return false;
 }
 
+/* Would this build's server find a library of this name? */
 static bool
 has_library(const char *name)
 {
@@ -250,7 +260,7 @@ check_library(const Options *options, const char *setting, const char *name)
 		printf("  %s\n", source);
 }
 
-/* Unlike a start, this finds every missing library, and not just the first. */
+/* Report every missing library in a setting's list.  A start would report only the first. */
 static void
 check_library_list(const Options *options, const char *setting)
 {
@@ -309,6 +319,8 @@ check_last_build(void)
 	/* Root must not run a program that a file in the data directory names. */
 	if (program == NULL || geteuid() == 0)
 		return;
+
+	/* The line has the path of postgres, and then its quoted arguments.  Keep the directory. */
 	program[strcspn(program, "\"")] = '\0';
 	get_parent_directory(program);
 	program = psprintf("%s/pg_config", program);
@@ -318,7 +330,11 @@ check_last_build(void)
 		compare_builds(result.out.data);
 }
 
-/* Report what would stop a start, or make it warn.  Returns true if pg_hba.conf was checked. */
+/*
+ * Report what would stop a start, or make it warn.  For a stopped server, returns true if
+ * pg_hba.conf was checked, which needs nvwal to be preloaded.  For a running server the result
+ * means nothing, and check_server() checks that file.
+ */
 static bool
 check_start(const Options *options, bool is_running)
 {
@@ -355,7 +371,10 @@ check_configuration(const Options *options, bool is_running)
 	check_library_list(options, "session_preload_libraries");
 	check_library_list(options, "oauth_validator_libraries");
 
-	/* A trial start would get no further than a library that is missing here. */
+	/*
+	 * Skip the trial start if shared_preload_libraries has a problem.  The trial would only fail at
+	 * the first missing library.
+	 */
 	problems_before = problems;
 	check_library_list(options, "shared_preload_libraries");
 	return problems == problems_before && check_start(options, is_running);

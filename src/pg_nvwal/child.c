@@ -25,7 +25,10 @@
 #define POLL_INTERVAL_US 1000
 #define EXIT_NOT_RUN 127
 
-/* If we are root, become the owner of this path for good.  Returns false if that fails. */
+/*
+ * If we are root, switch permanently to the user that owns this path.  If root owns it, we stay
+ * root.  Returns false on failure.
+ */
 bool
 child_become_owner(const char *path)
 {
@@ -45,7 +48,10 @@ child_become_owner(const char *path)
 		   setgid(user ? user->pw_gid : st.st_gid) == 0 && setuid(st.st_uid) == 0;
 }
 
-/* The child keeps none of our standard streams, so one that is stuck holds up no script. */
+/*
+ * In the child, run the program.  It keeps none of our standard streams, so if it gets stuck, a
+ * script that reads our output does not wait for it.
+ */
 static void
 execute(const char *const *argv, const char *working_directory, const char *owned_path, int out,
 		int err)
@@ -58,7 +64,10 @@ execute(const char *const *argv, const char *working_directory, const char *owne
 	_exit(EXIT_NOT_RUN);
 }
 
-/* A process that waits for a device cannot die until that answers, so do not wait for its end. */
+/*
+ * Wait for the child to exit.  After the timeout, kill it and return false.  Do not wait for a
+ * killed child: if it is blocked on a device, it cannot die until the device answers.
+ */
 static bool
 wait_or_kill(pid_t pid, int timeout_seconds, int *status)
 {
@@ -88,7 +97,10 @@ read_and_close(int fd, StringInfo text)
 	close(fd);
 }
 
-/* Run it without a shell.  If we are root, it runs as the owner of "owned_path". */
+/*
+ * Run a program without a shell, and collect its output.  If we are root, the program runs as the
+ * owner of "owned_path".
+ */
 ChildResult
 child_run(const char *const *argv, const char *working_directory, const char *owned_path,
 		  int timeout_seconds)

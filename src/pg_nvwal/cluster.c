@@ -97,9 +97,9 @@ is_other_directory(const char *path)
 }
 
 /*
- * After a crash, another process can get the server's pid.  In a container that is often this
- * program or its parent, so rule those out, as pg_ctl does.  Also rule out a process whose
- * working directory is not the data directory.
+ * Could this pid, from postmaster.pid, still be the server's?  After a crash, another process can
+ * get that pid.  In a container that is often this program or its parent, so rule those out, as
+ * pg_ctl does.  Also rule out a process whose working directory is not the data directory.
  */
 static bool
 may_be_server(long pid)
@@ -108,7 +108,10 @@ may_be_server(long pid)
 		   !is_other_directory(psprintf("/proc/%ld/cwd", pid));
 }
 
-/* The server's pid, or 0.  A copied postmaster.pid names another directory. */
+/*
+ * The pid of the server that runs in the current directory, or 0 if there is none.  Ignore a
+ * postmaster.pid that names another data directory, since it was copied from there.
+ */
 long
 cluster_server_pid(void)
 {
@@ -120,6 +123,8 @@ cluster_server_pid(void)
 		file_error("open file", "postmaster.pid");
 	if (file == NULL)
 		return 0;
+
+	/* In single-user mode, the pid is stored as a negative number. */
 	if (fgets(line, sizeof(line), file) != NULL)
 		pid = labs(strtol(line, NULL, 10));
 	if (fgets(line, sizeof(line), file) != NULL)

@@ -3,8 +3,8 @@
  * config.c
  *	  Find a cluster's configuration, and ask the server program for its settings.
  *
- * It can be in the data directory, on the command line of the last start, or where Debian's
- * tools keep it.  A candidate counts only if it names this very data directory, since a
+ * The configuration can be in the data directory, on the command line of the last start, or where
+ * Debian's tools keep it.  A candidate counts only if it names this very data directory, since a
  * copy of a cluster has the original's postmaster.opts.
  *
  *-------------------------------------------------------------------------
@@ -80,7 +80,10 @@ use_directory(const char *directory)
 	command[FIRST_ARGUMENT + 2] = NULL;
 }
 
-/* The file has the program, and then each argument in double quotes, with no escapes. */
+/*
+ * Take the arguments from postmaster.opts.  Returns false if it has none that we can use.  The file
+ * has the program, and then each argument in double quotes, with no escapes.
+ */
 static bool
 use_last_command_line(const char *data_directory)
 {
@@ -124,7 +127,10 @@ file_in_arguments(void)
 	return access(file, F_OK) == 0 ? file : NULL;
 }
 
-/* A copy whose postmaster.opts names another data directory must not get that one's errors. */
+/*
+ * Does a -D in the current arguments name another data directory?  It does in the postmaster.opts
+ * of a copied cluster.  Errors in the original's configuration must not be reported for the copy.
+ */
 static bool
 arguments_name_other_cluster(void)
 {
@@ -158,7 +164,12 @@ find_in_debian_layout(const char *data_directory)
 	return false;
 }
 
-/* As for the server, -D may name the directory of the configuration instead. */
+/*
+ * Find the cluster's configuration, for the functions below to use.
+ *
+ * As with postgres itself, -D may name the directory of the configuration.  In that case, replace
+ * options->data_directory with the data directory that the configuration names.
+ */
 void
 config_find(Options *options)
 {
@@ -186,7 +197,10 @@ config_find(Options *options)
 	if (last_start == CANDIDATE_MATCHES)
 		return;
 
-	/* If the last start's own file has errors, another that happens to be valid is no substitute.
+	/*
+	 * If the last start's configuration file has errors, do not fall back on another that happens
+	 * to be valid.  But if it is the data directory's own postgresql.conf, try it again without the
+	 * last start's arguments.
 	 */
 	if (last_start == CANDIDATE_REJECTED)
 		rejected_file = file_in_arguments();
@@ -248,7 +262,7 @@ config_value(const char *name)
 	return is_known ? ask(name) : NULL;
 }
 
-/* The directory given as an option, else the configured one, else NULL. */
+/* The ring directory: the value of --directory, or else of nvwal.directory, or else NULL. */
 const char *
 config_ring_directory(const Options *options)
 {

@@ -24,7 +24,8 @@ refuse_running(const char *detail)
 
 /*
  * Is the ring locked by a server that runs in this data directory?  That server may be in another
- * container, with other pids and paths, so compare the directory's inode.
+ * container, with other pids and paths, so compare the directory's inode and time of birth.  A
+ * snapshot has the same ones, but a backup_label shows that this directory is only a backup.
  */
 static bool
 ring_is_in_use_here(const RingFile *ring)

@@ -3,8 +3,8 @@
  * elog.c
  *	  Enough of the server's error reporting to run the shared code outside it.
  *
- * pg_nvwal links the very objects that the module does, so that the two cannot
- * disagree.  Those report through ereport(), which ends up here.
+ * pg_nvwal links the same object files as the module does, so that the two cannot disagree.  That
+ * shared code reports through ereport(), which ends up here.
  *
  *-------------------------------------------------------------------------
  */

@@ -5,9 +5,9 @@
  *
  * This is arithmetic only.  Each session goes round a cycle: it uses a CPU, for which it may have
  * to queue, it waits for its commit, and it waits for other things, such as its client.  The
- *samples give the length of each part.  The forecast shortens the wait for the commit, and works
- *out how fast the cycle then goes round.  So it finds little gain if the CPUs are nearly full
- *already.
+ * samples give the length of each part.  The forecast shortens the wait for the commit, and works
+ * out how fast the cycle then goes round.  So it finds little gain if the CPUs are nearly full
+ * already.
  *
  * A session that waits for a lock is waiting for another session to finish its transaction and to
  * commit.  So those waits shrink in step with the time for which a lock is held.
@@ -20,13 +20,16 @@
 
 #include "pg_nvwal/forecast.h"
 
-/* The part of its other work for which a transaction holds a lock that is fought over. */
+/*
+ * A contended lock is assumed to be held for this fraction of a transaction's work, and then for
+ * the whole of its commit.
+ */
 #define LOCKED_WORK (1.0 / 3)
 
 /* Enough steps for each search below to settle. */
 #define STEPS 30
 
-/* The seconds that each commit takes, in a number of sessions that share some CPUs. */
+/* Some sessions that share some CPUs, and the seconds that one transaction spends on each part. */
 typedef struct Cycle
 {
 	double sessions; /* at least 1 */
@@ -34,14 +37,15 @@ typedef struct Cycle
 	double cpu;	  /* seconds on a CPU, without the queue for it */
 	double delay; /* seconds in which no CPU is needed */
 
-	/* Besides that, a commit waits for locks this many times as long as one is held. */
+	/* A transaction also waits for locks, this many times as long as it holds one. */
 	double lock_queue;
 	double locked_work; /* seconds for which a lock is held before the commit */
 } Cycle;
 
 /*
- * The commits a second of a whole number of sessions.  This is the "machine repairman" model of
- * queueing theory: "weight" is the odds that n sessions want a CPU at once.
+ * The commits a second of a cycle, if it had this whole number of sessions.  This is the "machine
+ * repairman" model of queueing theory.  "weight" is the relative probability that exactly n
+ * sessions want a CPU, and "busy" ends as the mean number of CPUs in use.
  */
 static double
 rate_of_whole(Cycle cycle, int sessions)
@@ -64,7 +68,7 @@ rate_of_whole(Cycle cycle, int sessions)
 	return busy / cycle.cpu;
 }
 
-/* The commits a second of a cycle. */
+/* The commits a second of a cycle.  For a fractional number of sessions, interpolate. */
 static double
 rate_of(Cycle cycle)
 {
@@ -92,7 +96,10 @@ wait_at_rate(CommitCost cost, double rate, double sessions)
 	return cost.alone + busy * (cost.queued - cost.alone);
 }
 
-/* The same, with the write of a synchronous standby that has a device like this one. */
+/*
+ * The whole wait of a commit: for the device, and then for the synchronous standby if there is one.
+ * The standby's device is assumed to be as fast as ours.
+ */
 static double
 whole_wait_at_rate(CommitCost cost, double rate, double sessions)
 {
@@ -101,7 +108,10 @@ whole_wait_at_rate(CommitCost cost, double rate, double sessions)
 	return cost.ack_delay > 0 ? 2 * wait + cost.ack_delay : wait;
 }
 
-/* The commits a second once the cost of a commit is added to a cycle that has none. */
+/*
+ * The commits a second after adding "cost" to "rest", which is a cycle without its commit.  The
+ * wait for the device and the rate depend on each other, so iterate until they settle.
+ */
 static double
 rate_with_commits(Cycle rest, CommitCost cost)
 {
@@ -121,9 +131,7 @@ rate_with_commits(Cycle rest, CommitCost cost)
 	return rate;
 }
 
-/*
- * Find the delay with which a cycle has this rate.  The rest of its time is then spent on CPUs.
- */
+/* Find by bisection the value of cycle.delay at which the cycle has this rate. */
 static double
 delay_for_rate(Cycle cycle, double rate)
 {
@@ -142,8 +150,8 @@ delay_for_rate(Cycle cycle, double rate)
 }
 
 /*
- * The gain of a sampled workload.  "wal_bandwidth" is the bytes a second that pg_wal takes, since
- * it still has to take all the WAL.
+ * The gain of a sampled workload.  "wal_bandwidth" is the most bytes a second that can be written
+ * to pg_wal.  It limits the gain, since all WAL still has to go there.
  */
 Gain
 forecast_workload(const Workload *workload, CommitCost present, CommitCost planned,
@@ -165,8 +173,9 @@ forecast_workload(const Workload *workload, CommitCost present, CommitCost plann
 		return (Gain){1, 1};
 
 	/*
-	 * A session uses at most one CPU, and none while it waits.  The rest is other work.  The
-	 * sessions can have what that leaves, or else their fair share.
+	 * Divide the busy CPUs between the sessions and other processes.  A session uses at most one
+	 * CPU, and none while it waits, so any use beyond that belongs to others.  The sessions can
+	 * have the CPUs that the others leave, or their fair share if that is more.
 	 */
 	own_cpus = Max(Min(workload->busy_cpus, working), 0.01);
 	other_cpus = Max(workload->busy_cpus - own_cpus, 0);
@@ -174,8 +183,13 @@ forecast_workload(const Workload *workload, CommitCost present, CommitCost plann
 					 workload->cpus * cycle.sessions / (cycle.sessions + other_cpus));
 	cycle.cpu = own_cpus / rate;
 
-	/* Less than one session is one that runs for part of the time, at a higher rate. */
+	/*
+	 * If fewer than one session was busy on average, model one session that is always busy.  Its
+	 * rate is higher in proportion.
+	 */
 	model_rate = rate * cycle.sessions / sessions;
+
+	/* Take today's commits and lock waits out of the cycle.  rate_with_commits() adds new ones. */
 	cycle.delay = Max(delay_for_rate(cycle, model_rate) - (waiting + workload->blocked) / rate, 0);
 	cycle.locked_work = LOCKED_WORK * working / rate;
 	cycle.lock_queue = workload->blocked / (LOCKED_WORK * working + waiting);

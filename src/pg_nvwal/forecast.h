@@ -13,11 +13,11 @@
 /* The seconds that a commit waits for a device. */
 typedef struct CommitCost
 {
-	double alone;
+	double alone;	  /* if no other commit is using the device */
 	double queued;	  /* if the device is busy with other commits when it arrives */
 	int max_writes;	  /* how many writes the device is given at once; 0 for memory */
 	double write_cpu; /* the CPU seconds of each write, and of sleeping for it */
-	double ack_delay; /* for a synchronous standby's answer, after its own write */
+	double ack_delay; /* for a standby's answer, without its write; 0 if no standby */
 } CommitCost;
 
 /* Multiples of the present speed. */

@@ -28,7 +28,7 @@ measure_now(void)
 	return INSTR_TIME_GET_DOUBLE(time);
 }
 
-/* As stock PostgreSQL commits: rewrite the last page of a segment, and sync it. */
+/* Time commits as stock PostgreSQL makes them: rewrite the current WAL page, and sync it. */
 double
 measure_fsync(const char *directory, double seconds)
 {

@@ -10,7 +10,7 @@
 
 #include "ring/medium.h"
 
-/* Bytes of WAL */
+/* The bytes of WAL in a small commit, and in the largest that can be timed. */
 #define MEASURE_SMALL_COMMIT 128
 #define MEASURE_LARGE_COMMIT ((size_t) 64 * 1024)
 

@@ -65,7 +65,10 @@ extern const char *config_ring_directory(const Options *options);
 
 /* elog.c */
 
-/* The text of the last message, which DEBUG1 keeps without printing. */
+/*
+ * The parts of the last ereport().  One at level DEBUG1 prints nothing, so callers use that level
+ * to get a message's text.
+ */
 extern char last_message[];
 extern char last_detail[];
 extern char last_hint[];

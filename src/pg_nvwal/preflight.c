@@ -60,8 +60,9 @@ add_message(Preflight *preflight, const Options *options, const Message *message
  * Is this message, though not FATAL, a reason why the trial failed?
  *
  * Core reports each error in a configuration file at level LOG, and then fails with a summary.
- * Once nvwal is loaded, the only file still to be read is pg_hba.conf, whose errors have a
- * context.  A line with no severity was written straight to stderr.
+ * "skipping missing" is no error: include_if_exists logs it.  Once nvwal is loaded, the only file
+ * still to be read is pg_hba.conf, whose errors have a context.  A line with no severity was
+ * written straight to stderr.
  */
 static bool
 is_error(const Message *message, bool preloads_nvwal)
@@ -141,7 +142,10 @@ preflight_run(const Options *options, int flags)
 			.not_checked =
 				"The settings were not checked, because no temporary directory could be made.  Set TMPDIR to a writable directory."};
 
-	/* The ring's device hung.  A start would go on without it, so try again with no probe. */
+	/*
+	 * The ring's device hung when it was probed.  That is only a warning, so run the trial again
+	 * without the probe, to check the other settings.
+	 */
 	if (run.timed_out && scratch_has_record(&run, RECORD_PROBING) &&
 		!scratch_has_record(&run, RECORD_PROBED))
 	{

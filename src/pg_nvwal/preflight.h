@@ -14,7 +14,10 @@
 #define PREFLIGHT_PROBE_DEVICE 0x01 /* write to the ring's directory, to learn its medium */
 #define PREFLIGHT_READ_HBA 0x02
 
-/* Something that stops the start, or that the server would start without. */
+/*
+ * A problem that stops the start, or a warning that the server would start without its ring or
+ * without one of its settings.
+ */
 typedef struct Finding
 {
 	bool stops_start;
@@ -30,7 +33,7 @@ typedef struct Preflight
 	const Finding *refusal;	 /* the first finding that stops the start, or NULL */
 	Finding *findings;
 	bool preloads_nvwal;
-	bool lacks_hook; /* known only if it does */
+	bool lacks_hook; /* known only if preloads_nvwal is true */
 } Preflight;
 
 extern Preflight preflight_run(const Options *options, int flags);

@@ -18,8 +18,8 @@
 #include "port/fileops.h"
 
 /*
- * The path of one of the server's programs.  It is beside this one, unless this one has not been
- * installed yet.  Then it is in the server that this one was built for.
+ * The path of one of the server's programs.  Use pg_nvwal's own directory if postgres is there too.
+ * Otherwise, as before pg_nvwal is installed, use the bindir of the server that it was built for.
  */
 char *
 program_path(const Options *options, const char *name)
@@ -31,7 +31,7 @@ program_path(const Options *options, const char *name)
 					name);
 }
 
-/* Does that server have the core hook?  If so, it exports a symbol with this name. */
+/* Does postgres have the core hook?  Search its executable for a symbol that the hook exports. */
 bool
 program_has_hook(const Options *options)
 {
@@ -51,7 +51,10 @@ program_has_hook(const Options *options)
 	return found;
 }
 
-/* Run it without a shell, keep one of its output streams, and return whether it succeeded. */
+/*
+ * Run a program without a shell, and return whether it succeeded.  "stream" is STDOUT_FILENO or
+ * STDERR_FILENO.  That stream is collected in "output", and the other is discarded.
+ */
 bool
 program_run(const char *const *argv, int stream, StringInfo output)
 {

@@ -42,9 +42,11 @@ query_connect(const Options *options)
 }
 
 /*
- * Run statements, up to a NULL, in one session, and return whether all succeeded.  Each row ends
- * with a zero byte, and "|" separates its columns.  The database's name goes in
- * PGDATABASE, because psql could take an argument for a connection string.
+ * Run a NULL-terminated list of statements in one session, and return whether all succeeded.  In
+ * "rows", each row ends with a zero byte, and "|" separates its columns.
+ *
+ * The database's name goes in PGDATABASE, because on the command line psql could mistake it for a
+ * connection string.
  */
 bool
 query_run_all(const Options *options, const char *database, const char *const *statements,

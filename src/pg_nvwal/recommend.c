@@ -12,7 +12,7 @@
 #include "pg_nvwal/pg_nvwal.h"
 #include "port/server.h"
 
-/* With fewer than core's default, there may be none left for the watchdog. */
+/* Core's default for max_worker_processes.  With fewer, none may be left for the watchdog. */
 #define ENOUGH_WORKERS 8
 
 #define MAX_SETTINGS 16
@@ -20,7 +20,7 @@
 /* Moving pg_wal does as well as a ring if it has this share of the ring's gain. */
 #define AS_GOOD 0.9
 
-/* Settings that keep a ring inactive, with a value that does not. */
+/* Settings whose "value" keeps commits from using a ring, and the value to suggest instead. */
 static const struct
 {
 	const char *name;
@@ -34,7 +34,8 @@ static const struct
 };
 
 /*
- * The server spells its own settings in one way, but passes on a module's as they were written.
+ * Does the setting have this value?  "postgres -C" prints core's settings in a canonical form, but
+ * a module's as they were written.  So accept the other spellings of "off".
  */
 static bool
 setting_is(const char *name, const char *value)
@@ -62,7 +63,7 @@ has_load(const Advice *advice)
 	return advice->workload.why_unknown == NULL;
 }
 
-/* The setting with which no commit waits for a disk in the first place, or NULL. */
+/* The name of a setting that is off, so that commits already wait for no disk; or NULL. */
 static const char *
 find_unsafe_setting(void)
 {
@@ -71,7 +72,7 @@ find_unsafe_setting(void)
 	return setting_is("synchronous_commit", "off") ? "synchronous_commit" : NULL;
 }
 
-/* The list that is configured, with nvwal in it. */
+/* The configured shared_preload_libraries, with nvwal added if it is missing. */
 static const char *
 preload_libraries(void)
 {
@@ -90,8 +91,8 @@ preload_libraries(void)
 }
 
 /*
- * Suggest a size from 64MB to 256MB.  Unless the ring is the WAL buffers, aim to hold one client's
- * commits for a second, if each takes a sector of 4kB, as it does on a disk.
+ * Suggest a ring size from 64MB to 256MB.  A ring that is the WAL buffers gets 64MB.  A block ring
+ * should hold what one client can commit in a second, if each commit takes a sector of 4kB.
  */
 static int
 ring_megabytes(const Choice *choice)
@@ -113,7 +114,7 @@ add_setting(const char **next, const char *name, const char *value)
 	return next;
 }
 
-/* Print all that the choice needs.  The size is only a suggestion, so it may be left out. */
+/* Print the settings that the choice needs.  nvwal.size is only a suggestion, so it is optional. */
 static void
 print_settings(const Advice *advice, const Choice *choice, bool with_size)
 {
@@ -138,6 +139,8 @@ print_settings(const Advice *advice, const Choice *choice, bool with_size)
 		const bool is_set_up = allowed != NULL && !setting_is("nvwal.allow_unpatched", "off");
 
 		next = add_setting(next, "nvwal.allow_unpatched", "on");
+
+		/* If nvwal is already allowed here, assume that max_connections was raised for it then. */
 		next = add_setting(next, "max_connections",
 						   psprintf("%d", connections + (is_set_up ? 0 : MAX_PLACEHOLDERS)));
 	}
@@ -149,6 +152,10 @@ print_settings(const Advice *advice, const Choice *choice, bool with_size)
 	output_settings("settings", pairs);
 }
 
+/*
+ * Is the choice's gain worthwhile?  Without a usable sample, go by the devices, unless commits
+ * would not use the ring or do not wait for a disk anyway.
+ */
 static bool
 helps(const Advice *advice, const Choice *choice)
 {
@@ -160,7 +167,7 @@ helps(const Advice *advice, const Choice *choice)
 	return Max(choice->gain_loop, choice->gain_inserts) >= WORTHWHILE_GAIN;
 }
 
-/* Does it lose no commit in a power cut, without counting on another machine? */
+/* Does this choice lose no commit in a power cut, without counting on another machine? */
 static bool
 is_safe_alone(const Choice *choice)
 {
@@ -293,7 +300,7 @@ note_hook(StringInfo notes, const Advice *advice, const Choice *best)
 						 MAX_PLACEHOLDERS);
 }
 
-/* All that the recommendation should be read with, a paragraph to a line. */
+/* The notes that go with the recommendation.  Each line is one paragraph. */
 static char *
 gather_notes(const Advice *advice, const Choice *best)
 {

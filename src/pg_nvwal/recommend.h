@@ -19,7 +19,7 @@ typedef struct Choice
 {
 	const Medium *medium; /* NULL for stock */
 	const char *directory;
-	bool needs_hook;	   /* and this server lacks it */
+	bool needs_hook;	   /* the medium needs the hook, and this server lacks it */
 	double commit_seconds; /* of one small commit by itself */
 
 	/* Gains that follow from the devices alone */
@@ -29,7 +29,7 @@ typedef struct Choice
 
 	/* For the workload that was sampled, or else for pgbench */
 	Gain gain;
-	double gain_with_hook;
+	double gain_with_hook; /* gain.throughput if the server had the hook */
 	double gain_moved_wal; /* of stock with pg_wal in this directory; 0 if that is no option */
 } Choice;
 

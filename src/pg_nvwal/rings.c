@@ -39,7 +39,10 @@ list_directory(const char *directory, int *count)
 	return entries;
 }
 
-/* Would the data directory that we are in use the ring at its next start? */
+/*
+ * Would the cluster in the current directory need this ring at its next start?  If its marker is
+ * damaged or of a later format, assume so.
+ */
 static bool
 is_needed(const RingFile *file)
 {
@@ -57,7 +60,10 @@ is_needed(const RingFile *file)
 	}
 }
 
-/* Open and lock a ring, and find its state and whether it may be removed. */
+/*
+ * Open and lock a ring, and find its state and whether it may be removed.  This may change the
+ * working directory, to the data directory that owns the ring.
+ */
 static RingStatus
 classify_ring(RingFile *file, const RingEntry *entry)
 {

@@ -4,8 +4,9 @@
  *	  Run the server program in a scratch data directory, and read its answer.
  *
  * "postgres -C" loads the preloaded libraries only after it has taken the lock file of its data
- * directory.  In the real one, that would fail beside a running server, and would replace a
- * crashed server's postmaster.pid.  So it gets a directory of symbolic links into the real one.
+ * directory.  In the real data directory, that would fail beside a running server, and would
+ * replace a crashed server's postmaster.pid.  So the server gets a scratch directory, which holds
+ * symbolic links into the real one.
  *
  * The caller must be in the real data directory.
  *
@@ -30,8 +31,9 @@ static const char *const logging_settings[] =
 	 "log_line_prefix=", "log_min_messages=warning", NULL};
 
 /*
- * Link what a setting may name by a relative path, such as a certificate.  Leave out the
- * directories with data, where a library might tidy up as it is loaded.
+ * Should this entry of the data directory get a link?  Most do, since a setting may name a file by
+ * a relative path, as for a certificate.  Leave out postmaster.pid.  Also leave out "base" and the
+ * pg_* directories other than pg_wal, where a library might remove files as it is loaded.
  */
 static bool
 should_link(const char *name)
@@ -45,7 +47,7 @@ should_link(const char *name)
 		   (stat(name, &st) == 0 && !S_ISDIR(st.st_mode));
 }
 
-/* Returns NULL if there is no place for it. */
+/* Make the scratch directory with its links, and return its path, or NULL on failure. */
 static char *
 create_directory(const char *data_directory)
 {
@@ -88,7 +90,10 @@ replace_all(const char *text, const char *from, const char *to)
 	return result.data;
 }
 
-/* Anything after the last whole record is the value that "postgres -C" prints. */
+/*
+ * Parse the module's records from the server's standard output.  Ignore what follows the last whole
+ * record, which is the value that "postgres -C" prints.
+ */
 static Record *
 read_records(const StringInfoData *out)
 {
@@ -116,7 +121,10 @@ read_records(const StringInfoData *out)
 	}
 }
 
-/* The server continues a message that has a newline in it with a tab. */
+/*
+ * Parse the server's standard error into messages.  The server puts a tab after each newline within
+ * a message, so join those lines first.
+ */
 static Message *
 read_messages(const char *log)
 {
@@ -132,7 +140,10 @@ read_messages(const char *log)
 
 		if (separator != NULL)
 		{
-			/* An error on the command line comes before log_line_prefix is emptied. */
+			/*
+			 * The severity is the last word before the separator.  An error in the command line is
+			 * logged before our empty log_line_prefix takes effect, so it has a prefix.
+			 */
 			*separator = '\0';
 			severity = strrchr(line, ' ') ? strrchr(line, ' ') + 1 : line;
 		}
@@ -193,6 +204,8 @@ run_in_new_directory(const Options *options, const char *const *arguments,
 		return false;
 	if (contents == SCRATCH_NO_CONFIGURATION)
 		(void) unlink(psprintf("%s/" PG_AUTOCONF_FILENAME, scratch));
+
+	/* To compute shared_memory_size, the server must load the preloaded libraries. */
 	argv[count++] = program_path(options, "postgres");
 	argv[count++] = "-C";
 	argv[count++] = "shared_memory_size";
@@ -218,7 +231,8 @@ run_in_new_directory(const Options *options, const char *const *arguments,
  * Run the server with these arguments, and then these "name=value" settings.  Both lists end with
  * NULL.  Returns false if no scratch directory could be made.
  *
- * An interrupt waits until the links are gone, or a careless clean-up could follow them later.
+ * Signals that would end this program are blocked until the scratch directory is removed.  If it
+ * were left behind, a careless clean-up could follow its links into the real data directory.
  */
 bool
 scratch_run(const Options *options, const char *const *arguments, const char *const *settings,

@@ -25,7 +25,10 @@ typedef struct SettingSource
 /* For each setting, the source that takes effect. */
 static SettingSource *sources;
 
-/* What the server says of each value in the files, with the setting's name as the context. */
+/*
+ * The messages that the server logged when it tested each value in the files.  The context of each
+ * names the setting.
+ */
 static const Message *value_errors;
 
 static bool
@@ -71,7 +74,10 @@ setting_of_option(const char *argument)
 	return NULL;
 }
 
-/* "name=value" may follow "-c" or "--" in the same argument, and may have dashes in the name. */
+/*
+ * Add the settings on the last start's command line.  "name=value" is either an argument of its
+ * own, or follows "-c" or "--" in the same argument.  The name may have dashes for underscores.
+ */
 static void
 add_command_line(const Options *options)
 {
@@ -123,7 +129,10 @@ is_name_character(char c)
 	return isalnum((unsigned char) c) || c == '_';
 }
 
-/* Is the name in the text?  In prose, one that is an ordinary word counts only in quotes. */
+/*
+ * Does the text contain this setting's name as a whole word?  If the text is prose, a name with no
+ * underscore or dot, such as "port", could be an ordinary word.  It then counts only in quotes.
+ */
 static bool
 mentions(const char *text, const char *name, bool is_prose)
 {
@@ -182,8 +191,8 @@ sources_of_message(const Options *options, const Message *message)
 	initStringInfo(&text);
 
 	/*
-	 * A message that gives a file and line needs no more.  We might even name another line, if the
-	 * setting is repeated.
+	 * If the message already gives a file and line, add nothing.  For a setting that is set twice,
+	 * we might name a different line and so contradict it.
 	 */
 	if (strstr(message->text, "\" line ") != NULL)
 		return text.data;
@@ -198,8 +207,8 @@ sources_of_message(const Options *options, const Message *message)
 		return text.data;
 
 	/*
-	 * Of a file that it cannot load, such as a certificate or a library, core gives only the
-	 * name.
+	 * No setting was named.  When core cannot load a file, such as a certificate or a library, it
+	 * names only the file.  So look for a setting with that value, or else guess from the wording.
 	 */
 	for (const SettingSource *source = sources; source != NULL; source = source->next)
 		if (strstr(message->text, psprintf("file \"%s\"", source->value)) != NULL)

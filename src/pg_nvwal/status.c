@@ -56,7 +56,10 @@ print_status(const Options *options, const ClusterState *state, const char *stat
 	output_end();
 }
 
-/* Work out what a start would do about the ring.  The preflight tells whether it has the hook. */
+/*
+ * Work out what a start would do about the ring.  The preflight tells whether the server has the
+ * hook.  With --ring, this is not treated as a start, since a start would not use that file.
+ */
 static void
 examine_for_start(ClusterState *state, Cluster *cluster, const Preflight *preflight)
 {
@@ -179,7 +182,8 @@ status_command(const Options *options)
 	/*
 	 * If both the ring and the settings would stop a start, report the ring.  But if the
 	 * configuration could not be read, report that: it may hold a setting, such as
-	 * nvwal.discard_ring, that lets the start go on.
+	 * nvwal.discard_ring, that lets the start go on.  If a ring may have been missed, leave it to
+	 * the code below to report the state "unknown".
 	 */
 	if (preflight.refusal != NULL && !cluster_may_have_missed_a_ring(&state) &&
 		(state.action != ACTION_REFUSE || !config_is_known()))

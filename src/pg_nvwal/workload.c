@@ -24,7 +24,7 @@
 
 #define RUN_UNDER_LOAD "For a forecast, run this again while it is under its usual load."
 
-/* A sentence on why sampling would show nothing, or an empty one. */
+/* Returns a sentence on why sampling would show nothing, or an empty string if it would work. */
 static const char *const obstacle_query =
 	"SELECT CASE WHEN pg_is_in_recovery() THEN 'This server is a standby.  For a forecast, run this on the primary.' "
 	"WHEN NOT pg_has_role('pg_read_all_stats', 'usage') "
@@ -32,16 +32,19 @@ static const char *const obstacle_query =
 	"WHEN NOT current_setting('track_activities')::bool THEN 'track_activities is off.  For a forecast, turn it on.' "
 	"ELSE '' END";
 
-/* The time, the number of transactions that have written, and the bytes of WAL. */
+/* The time, the XID counter, and the WAL insert position in bytes. */
 static const char *const counters_query =
 	"SELECT extract(epoch FROM clock_timestamp()), pg_snapshot_xmax(pg_current_snapshot()), "
 	"pg_current_wal_insert_lsn() - '0/0'";
 
 /*
- * Count the sessions in each state of a Workload, and those that a client is using.  Then sleep
- * for a random time.  A session with no XID waits for pg_wal only to evict a page, which no ring
- * speeds up.  One that has been idle for a second is taken to have no work.  The case of wait
- * events' names differs between majors.
+ * Take one sample, and then sleep for a random time.  The first five columns count the sessions in
+ * each state of a Workload, in the order of its fields.  The sixth counts those that are in use:
+ * running a statement, or inside a transaction.
+ *
+ * A session with no XID is not counted as committing.  It waits for pg_wal only to evict a page,
+ * which no ring speeds up.  A session that has been idle for a second is taken to have no work.
+ * lower() is needed because the case of wait events' names differs between majors.
  */
 #define SAMPLE_QUERY \
 	"PREPARE sample AS SELECT count(*) FILTER (WHERE state = 'active'), " \
@@ -88,7 +91,7 @@ read_cpu_seconds(double *cpus)
 		return numbers[0] / 1e6;
 	}
 
-	/* All but the fourth and fifth, which are idle time and idle time with I/O outstanding. */
+	/* Add up the times in /proc/stat, except the fourth and fifth, which are idle and iowait. */
 	parse_numbers(machine ? machine : "", numbers, lengthof(numbers));
 	*cpus = (double) sysconf(_SC_NPROCESSORS_ONLN);
 	return (numbers[0] + numbers[1] + numbers[2] + numbers[5] + numbers[6] + numbers[7]) /
@@ -136,13 +139,17 @@ add_up_rows(Workload *workload, const char *row, int samples)
 	workload->commits_per_second = (after[1] - before[1]) / (after[0] - before[0]);
 	workload->wal_bytes_per_second = (after[2] - before[2]) / (after[0] - before[0]);
 
-	/* A session's state and its wait event are not read at the same instant. */
+	/*
+	 * A session's state and its wait event are not read at the same instant, so more sessions may
+	 * seem to wait than to be active.
+	 */
 	workload->active = Max(workload->active,
 						   workload->committing + workload->replicating + workload->blocked);
 
 	/*
-	 * A pool has more sessions than clients, and nobody is waiting to use its idle ones.  So take
-	 * the number of clients to be the most sessions that were in use at once, but for rare peaks.
+	 * A connection pool has spare sessions, which are idle but have no client at work.  To leave
+	 * those out, estimate the number of clients as the 98th percentile of the sessions in use at
+	 * once.
 	 */
 	qsort(in_use, samples, sizeof(double), compare_doubles);
 	clients = Max(in_use[samples * 98 / 100], 1);

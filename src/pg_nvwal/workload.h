@@ -15,7 +15,7 @@ typedef struct Workload
 	const char *why_unknown; /* a sentence on why there are no figures; else NULL */
 
 	/* The mean number of sessions that were in each state */
-	double active;		 /* running a statement, which includes the next three */
+	double active;		 /* running a statement; includes the next three */
 	double committing;	 /* waiting for pg_wal */
 	double replicating;	 /* waiting for a synchronous standby */
 	double blocked;		 /* waiting for another transaction's lock */

@@ -17,7 +17,10 @@ answer_option(const char *name)
 	return GetConfigOption(name, true, false);
 }
 
-/* Flush at once, because pg_nvwal also reads the answer of a process that is stuck. */
+/*
+ * Write one record to standard output.  Flush it at once, so that pg_nvwal can read it even if this
+ * process then gets stuck and is killed.
+ */
 void
 answer_record(const char *kind, const char *first, const char *second)
 {
@@ -31,7 +34,10 @@ add_subject(void *setting_names)
 	errcontext(TRIAL_CONTEXT "%s", (const char *) setting_names);
 }
 
-/* Mark the messages from now on as being about these settings.  NULL ends that. */
+/*
+ * Give each later message a CONTEXT line that names these settings, so that pg_nvwal can say where
+ * they are set.  Spaces separate the names.  NULL turns this off.
+ */
 void
 answer_set_subject(const char *setting_names)
 {

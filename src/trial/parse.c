@@ -19,7 +19,8 @@
  * List every setting with its file and line, in the order in which the server reads them.
  *
  * Core reports a bad value without its line, and sometimes without the setting's name.  So test
- * each value too: that logs the same message, but with the name attached.
+ * each value too.  That logs the same message as a start would, but with the setting's name in its
+ * context.  pg_nvwal matches the two by their text.
  */
 void
 parse_configuration(const char *config_file, const char *data_directory)

@@ -5,8 +5,8 @@
  *
  * For a setting that is computed at run time, "postgres -C" does all that a start does up to the
  * creation of shared memory: it reads the configuration, loads the libraries and calls their
- * request hooks.  pg_nvwal runs that in a scratch data directory, since it takes the lock file.
- * This file adds the checks that a start makes later, by calling the same functions.
+ * request hooks.  It also takes the lock file, so pg_nvwal runs it in a scratch data directory.
+ * This file adds the checks that a start makes later, calling the same functions where it can.
  *
  * A FATAL error means that the server would not start.  A WARNING means that it would, but
  * without its ring or without one of its settings.
@@ -49,14 +49,20 @@ is_trial(void)
 	return answer_option(TRIAL_DATA_DIRECTORY) != NULL;
 }
 
-/* "postgres -C" hides all but FATAL errors.  Show nvwal's warnings, but not other libraries'. */
+/*
+ * "postgres -C" hides all but FATAL errors.  We turn warnings on only while nvwal's own code runs,
+ * so that other libraries' warnings stay hidden.
+ */
 static void
 show_warnings(bool show)
 {
 	SetConfigOption("log_min_messages", show ? "warning" : "fatal", PGC_SUSET, PGC_S_OVERRIDE);
 }
 
-/* The scratch directory has no link for some relative paths, such as "../server.key". */
+/*
+ * Point SSL settings at the real data directory, if their relative paths work only from there.  The
+ * scratch directory has no link for a path such as "../server.key".
+ */
 static void
 find_ssl_files(void)
 {
@@ -74,7 +80,10 @@ find_ssl_files(void)
 	}
 }
 
-/* Called before the settings are defined.  A request to parse something ends the process. */
+/*
+ * Called from _PG_init(), before nvwal's settings are defined.  If pg_nvwal only asked for a file
+ * or a list to be parsed, answer and exit.
+ */
 void
 trial_begin(void)
 {
@@ -113,7 +122,10 @@ wait_for_device(const char *directory)
 	answer_record(RECORD_PROBED, NULL, NULL);
 }
 
-/* This cluster's present rings count as free space, since a start removes them first. */
+/*
+ * Warn if the directory has no room for a ring.  A start removes the cluster's old rings first, so
+ * those count as free space.  They are recognized only by the system identifier in their names.
+ */
 static void
 judge_free_space(const char *directory)
 {
@@ -142,6 +154,10 @@ judge_free_space(const char *directory)
 				errdetail(NO_RING_DETAIL), errhint("Lower \"nvwal.size\" or free some space."));
 }
 
+/*
+ * Check the ring directory.  An error that would only leave a real start without a ring is reported
+ * as a WARNING.
+ */
 static void
 judge_directory(void)
 {
@@ -180,7 +196,10 @@ judge_directory(void)
 	PG_END_TRY();
 }
 
-/* A setting that keeps a good ring from taking commits, in the words of inactive_reason. */
+/*
+ * Why the settings would keep even a sound ring inactive, or NULL.  The wording is that of
+ * nvwal_status.inactive_reason.
+ */
 static const char *
 find_inactive_reason(void)
 {
@@ -243,6 +262,8 @@ trial_judge_settings(void)
 	if (!is_trial())
 		return;
 	show_warnings(true);
+
+	/* The checks need the real data directory.  The working directory stays the scratch one. */
 	DataDir = pstrdup(answer_option(TRIAL_DATA_DIRECTORY));
 	checkDataDir();
 
