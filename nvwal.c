@@ -29,7 +29,10 @@ const Server *server;
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
 
-/* Request or set up the shared memory of each part.  Both hooks call this: see shmem_share(). */
+/*
+ * Request or set up the shared memory of each part of nvwal, except what running_share() covers.
+ * Both shared memory hooks call this: see shmem_share().
+ */
 static void
 share_memory(void)
 {
@@ -58,6 +61,10 @@ request_memory(void)
 static void
 start_up(void)
 {
+	/*
+	 * Making the new ring needs the memory from running_share().  The other parts come last,
+	 * because some of them depend on that ring.
+	 */
 	running_share();
 	startup_handle_rings();
 	share_memory();
@@ -72,6 +79,7 @@ start_up(void)
 void
 _PG_init(void)
 {
+	/* This symbol is weak, so its address is null in a minor release that lacks it. */
 	if (&GetXLogInsertEndRecPtr == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("this minor release of PostgreSQL is too old for nvwal"),

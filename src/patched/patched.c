@@ -41,6 +41,7 @@ patched_has_hook(void)
 	return true;
 }
 
+/* The hook's "checkpointed".  "startup" is true at the end of recovery, and false otherwise. */
 static void
 checkpointed(bool startup)
 {
@@ -75,6 +76,8 @@ install(void)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("another WAL provider is already loaded"),
 				errhint("Keep only one of them in \"shared_preload_libraries\"."));
+
+	/* Write method "mmap" needs the watchdog even with no ring: see segwrite_prefault(). */
 	if (settings.wants_ring || segment_setup.method == WRITE_MMAP)
 		watchdog_register();
 	callbacks.buffer_pages = settings.mapped_pages;

@@ -46,8 +46,9 @@ reject_write_method(const SegmentSetup *setup, const char *why, const char *hint
 }
 
 /*
- * Raise an error unless O_DIRECT works, and set sector_size to its alignment.  Returns whether
- * the kernel reported that alignment, which proves that the page cache is really bypassed.
+ * Raise an error unless O_DIRECT works.  If the kernel reports the alignment that direct I/O
+ * needs, set sector_size to it and return true.  Only such a report proves that the page cache is
+ * really bypassed.
  */
 static bool
 check_direct_io(SegmentSetup *setup, int fd)
@@ -72,7 +73,10 @@ check_direct_io(SegmentSetup *setup, int fd)
 		setup->sector_size = Max(st.stx_dio_offset_align, st.stx_dio_mem_align);
 #endif
 
-	/* Try a write.  Only EINVAL counts: the server deals with a full disk as it always does. */
+	/*
+	 * Try a write.  Only EINVAL means that O_DIRECT is refused.  Ignore other errors, such as a
+	 * full disk, which the server deals with as it always does.
+	 */
 	if (fcntl(fd, F_SETFL, O_DIRECT) != 0 ||
 		(pwrite(fd, block.data, setup->sector_size, setup->sector_size) < 0 && errno == EINVAL))
 		reject_write_method(setup, psprintf("Its filesystem refuses O_DIRECT: %m."), hint);
@@ -100,16 +104,19 @@ check_overwrites_in_place(SegmentSetup *setup, int fd)
 							"Set \"nvwal.write_method\" to direct or stock.");
 
 	/*
-	 * On XFS a plain "cp" can make a reflink of the open segment at any moment,
-	 * and writes then move blocks.  O_DSYNC syncs that, and is otherwise free on a
-	 * write-through device.
+	 * On XFS a plain "cp" can make a reflink of the open segment at any moment, and later writes
+	 * then go to new blocks.  O_DSYNC makes that change of metadata durable.  While no metadata
+	 * changes, it costs nothing on a write-through device.
 	 */
 	setup->needs_dsync = setup->method == WRITE_OPEN_DIRECT && fs.f_type == XFS_SUPER_MAGIC;
 }
 
 /*
- * For open_direct, check that a write is durable with no sync.  The device must have no volatile
- * cache, and no block map that it saves only at a flush, as the device mapper may.
+ * For open_direct, check that a write is durable with no sync.  The device must report a
+ * write-through cache, or else nvwal.assume_persistent_cache must be on.
+ *
+ * That setting is not enough for a device-mapper volume, which may save its map of blocks only at
+ * a flush.  There we warn, and have segments opened with O_DSYNC.
  */
 static void
 check_device(SegmentSetup *setup, int fd)
@@ -156,7 +163,10 @@ check_method(SegmentSetup *setup, int fd)
 		check_device(setup, fd);
 }
 
-/* Fill in the rest of a set-up, or raise an error if its write method cannot work here. */
+/*
+ * Raise an error if setup->method cannot work in this pg_wal.  Otherwise set sector_size, store
+ * and needs_dsync in *setup, as far as the method needs them.
+ */
 void
 segcheck_write_method(SegmentSetup *setup)
 {
@@ -178,8 +188,9 @@ segcheck_write_method(SegmentSetup *setup)
 }
 
 /*
- * Is every block of a segment written?  Only then does a direct
- * write leave no metadata to sync.  A sparse copy fails this.
+ * Is every block of a segment allocated and written?  Only then does a direct write leave no
+ * metadata to sync.  Returns false for a sparse copy, and also if we cannot tell, as when the file
+ * has more than MAX_EXTENTS extents.
  */
 bool
 segcheck_is_allocated(int fd)

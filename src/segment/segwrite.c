@@ -8,11 +8,11 @@
  * WAL buffers, whose contents must be verified first (see verify.c).
  *
  * Methods "stock" and "direct" only write, and core syncs afterwards.  With "open_direct" and
- * "mmap" the write itself is durable, and core skips its sync.  Where neither holds, we sync here:
- * see needs_own_sync().  segcheck.c checks at startup that the method is safe on pg_wal's
- * filesystem and device.
+ * "mmap" the write itself is durable, and core skips its sync.  In a few cases a write is not
+ * durable and core does not sync it either, so we do: see needs_own_sync().  segcheck.c checks at
+ * startup that the method is safe on pg_wal's filesystem and device.
  *
- * The writes serve the drain, and every commit of a server that has no ring.  They run under
+ * The writes serve the drain, and every commit that does not use the ring.  They run under
  * WALWriteLock in a critical section, so any failure is a PANIC.  Each process keeps its last
  * segment open or mapped, in addition to the descriptor that core syncs.
  *
@@ -97,8 +97,9 @@ segwrite_mode(bool ring_is_buffers)
 }
 
 /*
- * Drop a segment from the page cache, so that it comes back in small pages:
- * msync writes a large folio out whole.  Only clean pages can be dropped.
+ * Drop a segment from the page cache, so that it is read back in small pages.  Small pages matter
+ * because msync writes out the whole of a large folio.  Only clean pages can be dropped, so write
+ * back the dirty ones first.
  */
 static void
 drop_from_page_cache(int fd)
@@ -168,6 +169,7 @@ map_segment(bool is_first_write)
 	}
 	if (segment.store == STORE_MSYNC)
 	{
+		/* If segwrite_prefault() has read this segment, it is in small pages already. */
 		if (is_first_write && segment.number > pg_atomic_read_u64(&shared->prefaulted))
 			drop_from_page_cache(segment.fd);
 		segment.mapping = cache_flush_map(STORE_MSYNC, segment.fd, wal_segment_size);

@@ -29,7 +29,7 @@ typedef struct Verifier
 {
 	XLogRecPtr upto;		/* InvalidXLogRecPtr before the first write */
 	pg_crc32c page_crc;		/* of the page's bytes before "upto" */
-	XLogRecPtr previous;	/* the last whole record, if one is known */
+	XLogRecPtr previous;	/* start of the last whole record, if one is known */
 	XLogRecPtr next_record; /* the padding after that record ends here */
 
 	/* The record being checked, which may span several pages and writes */
@@ -46,7 +46,7 @@ typedef struct Verifier
 
 static Verifier *verifier;
 
-/* "pages" is the size of the ring, or 0 if the WAL buffers are no ring. */
+/* Request or set up shared memory.  "pages" is the ring's size in mode "mapped", else 0. */
 void
 verify_share(int pages)
 {
@@ -176,6 +176,8 @@ verify_page(const char *page, XLogRecPtr lsn, size_t length, TimeLineID timeline
 		INIT_CRC32C(v->page_crc);
 	else if (!EQ_CRC32C(compute_crc(page, checked), v->page_crc))
 		report_damage(lsn, "That page has changed since it was last written.");
+
+	/* Check a new page's header.  The padding after a WAL switch has no headers. */
 	if (checked == 0 && lsn >= v->next_record)
 		at = check_page_header(page, lsn, timeline);
 	while (at < length)
@@ -207,7 +209,7 @@ verify_is_sealed(XLogRecPtr lsn)
 	return lsn < pg_atomic_read_u64(&verifier->sealed);
 }
 
-/* Is this copy of a sealed page as it was when it was checked? */
+/* Does this copy of a sealed page match the CRC that the drain saved for the page? */
 bool
 verify_sealed_page(const char *page, XLogRecPtr lsn)
 {

@@ -22,7 +22,10 @@
 /* Room for "/<system identifier>-<nonce>.orphan". */
 #define MAX_DIRECTORY_LENGTH (MAXPGPATH - 64)
 
-/* The result does not depend on the working directory, which a child process may have changed. */
+/*
+ * Return a value of nvwal.directory as a palloc'd absolute path.  A relative value starts at
+ * DataDir and not at the working directory, which a child process may have changed.
+ */
 char *
 directory_absolute(const char *setting)
 {
@@ -63,7 +66,10 @@ warn_of_risks(const char *directory, const Medium *medium)
 				errhint("Use ext4 or XFS, or keep space free."));
 }
 
-/* Return the canonical path for a value of nvwal.directory, if a ring may be there. */
+/*
+ * Return the canonical path for a value of nvwal.directory.  Raises an error if the directory
+ * cannot be reached, is inside the data directory, or has too long a path.
+ */
 static char *
 directory_resolve(const char *setting)
 {
@@ -95,6 +101,7 @@ directory_resolve(const char *setting)
 	return pstrdup(directory);
 }
 
+/* Create nvwal.directory.  "ancestor" is the nearest directory above it that exists. */
 static void
 create_directory(const char *ancestor)
 {
@@ -135,14 +142,21 @@ directory_or_ancestor(void)
 	return ancestor != NULL ? ancestor : directory_resolve(settings.directory);
 }
 
-/* Is this an error in the value itself?  After any other, the server starts without a ring. */
+/*
+ * Does this error from directory_prepare() mean that the value of nvwal.directory is invalid in
+ * itself?  That stops a start, though not a restart after a backend's crash.  After any other
+ * error, the server starts without a ring.
+ */
 bool
 directory_error_stops_start(int sqlerrcode)
 {
 	return sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE || sqlerrcode == ERRCODE_NAME_TOO_LONG;
 }
 
-/* Keep ALTER SYSTEM from storing a new directory that no start could use. */
+/*
+ * The check hook of nvwal.directory.  It keeps ALTER SYSTEM from storing a new directory that no
+ * start could use, by raising an error.  Values from any other source are accepted.
+ */
 bool
 directory_check_hook(char **value, void **extra, GucSource source)
 {
@@ -150,13 +164,17 @@ directory_check_hook(char **value, void **extra, GucSource source)
 	struct stat current;
 	struct stat st;
 
-	/* The device of the current directory may hang, so never write to that. */
 	if (ActivePortal == NULL || ActivePortal->commandTag != CMDTAG_ALTER_SYSTEM ||
 		(*value)[0] == '\0' || strcmp(*value, settings.directory) == 0)
 		return true;
 	directory = place_ancestor_to_create_in(directory_absolute(*value), DataDir, NULL);
 	if (directory == NULL)
 		directory = directory_resolve(*value);
+
+	/*
+	 * Try to create a file there, which raises an error if it fails.  Skip that for a writable
+	 * directory on the same device as the present nvwal.directory, because that device may hang.
+	 */
 	if (stat(directory, &st) != 0 || stat(settings.directory, &current) != 0 ||
 		st.st_dev != current.st_dev || access(directory, W_OK | X_OK) != 0)
 		(void) filesystem_probe(directory);

@@ -96,6 +96,10 @@ hint_from(const struct config_enum_entry *choices)
 	return psprintf("%s.", text);
 }
 
+/*
+ * Return the writer for this medium and mode, or raise an error if there is none.  Mode "auto"
+ * takes the medium's first writer that this server can use.
+ */
 static const RingWriter *
 writer_for(const Medium *row, const char *mode_name)
 {
@@ -111,7 +115,7 @@ writer_for(const Medium *row, const char *mode_name)
 			errhint("Set \"nvwal.mode\" to auto or %s.", row->writers[0]->mode));
 }
 
-/* Which setting cannot work because the server lacks the core hook?  NULL if none. */
+/* If a setting cannot work because the server lacks the core hook, say which.  Else NULL. */
 static const char *
 find_need_for_hook(void)
 {
@@ -132,7 +136,11 @@ find_need_for_hook(void)
 	return NULL;
 }
 
-/* The operator's own value wins.  If that is removed, a reload goes back to the boot value. */
+/*
+ * Change the default of one of core's integer settings.  A value that the operator has set still
+ * wins.  We change the boot value too, because a reload goes back to that if the operator's value
+ * is removed.
+ */
 static void
 change_default(const char *name, int value)
 {
@@ -145,8 +153,9 @@ static void
 change_core_defaults(void)
 {
 	/*
-	 * While pg_wal's disk stalls, commits stop once the WAL buffers are full.  But a bulk writer
-	 * can get that far ahead of pg_wal, and whoever then needs a flush waits for all of it.
+	 * This size is a compromise.  While pg_wal's disk stalls, commits go on only until the WAL
+	 * buffers are full.  But larger buffers let a bulk writer get further ahead of pg_wal, and
+	 * whoever then needs a flush waits for all of that WAL.
 	 */
 	change_default("wal_buffers", STAGED_WAL_BUFFERS / XLOG_BLCKSZ);
 
@@ -163,8 +172,9 @@ check_discard_ring(char **value, void **extra, GucSource source)
 }
 
 /*
- * A reload takes these up if the ring can be replaced.  A server that starts with no directory
- * has not been set up for any ring, so it needs a restart.
+ * Define nvwal.directory and nvwal.size.  A reload can change them if the medium's ring can be
+ * replaced while the server runs.  Otherwise they need a restart.  They also do if the server
+ * starts with no directory, because it is then not set up for any ring.
  */
 static void
 define_ring_variables(void)
@@ -244,8 +254,11 @@ log_hints(void)
 }
 
 /*
- * For a bad value of a module's setting, core warns and uses the default.
- * Nobody should get another medium or size than they asked for, so stop.
+ * Define the nvwal.* settings, check them, and fill in the struct "settings".
+ *
+ * If a module's setting has a bad value, core only warns and uses the default.  Nobody should get
+ * another medium or size than they asked for.  So we save the configured values before defining
+ * the settings, test them afterwards, and refuse to start if one is bad.
  */
 void
 settings_define(void)
@@ -282,7 +295,10 @@ settings_define(void)
 	else if (settings.wants_ring)
 		change_core_defaults();
 
-	/* In single-user mode too, or pg_rewind's own recovery would turn it off in pg_control. */
+	/*
+	 * Do this in single-user mode too.  pg_rewind runs that mode for crash recovery, which would
+	 * otherwise record in pg_control that wal_log_hints is off.
+	 */
 	if (settings.directory[0] != '\0')
 		log_hints();
 	(void) header_parse_nonce(discard_ring, &settings.discard_nonce);

@@ -17,7 +17,10 @@ typedef enum OnLostRing
 	LOST_RING_DISCARD,
 } OnLostRing;
 
-/* Those for pg_wal are in segment_setup. */
+/*
+ * nvwal's settings, and what follows from them.  The settings for how pg_wal is written are in
+ * segment_setup.
+ */
 typedef struct Settings
 {
 	char *directory;
@@ -31,8 +34,8 @@ typedef struct Settings
 	bool enabled;
 	bool use_ring;
 	bool allow_unpatched;
-	bool wants_ring;
-	bool ring_is_replaceable; /* it can come and go while the server runs */
+	bool wants_ring;		  /* set up for a ring, even if "enabled" is off */
+	bool ring_is_replaceable; /* the ring can come and go while the server runs */
 	const char *needs_hook;	  /* why these settings do not work on this server, or NULL */
 	uint64 discard_nonce;
 } Settings;

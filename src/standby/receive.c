@@ -110,9 +110,10 @@ persist_received(int fd, XLogRecPtr upto)
 }
 
 /*
- * May the ring be activated now?  Not before replay has begun: streaming can start before core
- * has removed backup_label, and a later start would ignore a marker that it found beside that
- * file.
+ * May the ring be activated now?
+ *
+ * Replay must have begun.  Streaming can start before core has removed backup_label, and a later
+ * start would ignore a marker that it found beside that file.
  */
 static bool
 may_activate(void)
@@ -123,8 +124,10 @@ may_activate(void)
 }
 
 /*
- * The hook's "flush_received": make the WAL before "upto" durable.  Uses the ring if it can, but
- * fsyncs the segment at its end, and when the walreceiver is exiting.
+ * The hook's "flush_received": make the WAL before "upto" durable, in the ring if possible.
+ *
+ * We fsync the segment instead if the ring cannot be used, if "upto" is the end of the segment, or
+ * if the walreceiver is exiting.  After such an fsync, we activate a waiting ring if we may.
  */
 void
 receive_flush(int fd, XLogRecPtr upto, TimeLineID timeline)

@@ -75,7 +75,10 @@ changes_only_buffers(XLogReaderState *record)
 		case RM_LOGICALMSG_ID:
 			return true;
 		case RM_HEAP2_ID:
-			/* Marking a page all-visible gives it an LSN, as hints are logged with a ring. */
+			/*
+			 * A rewrite record writes a mapping file.  A record that marks a page all-visible is
+			 * safe: it sets the page's LSN, because a server with a ring logs hint bits.
+			 */
 			return (info & XLOG_HEAP_OPMASK) != XLOG_HEAP2_REWRITE;
 		case RM_MULTIXACT_ID:
 			return info == XLOG_MULTIXACT_CREATE_ID;

@@ -42,8 +42,8 @@ discard_history_read(TimeLineID timeline)
 }
 
 /*
- * Find where this text of a history file, which may be NULL, leaves "timeline".  A discard on that
- * line or on any later one sets has_discard.
+ * Find the point at which a timeline history leaves "timeline".  "history" is the text of a
+ * history file, or NULL.  has_discard is set if a discard made that fork or any later one.
  */
 Fork
 discard_history_find_fork(const char *history, TimeLineID timeline)
@@ -62,9 +62,9 @@ discard_history_find_fork(const char *history, TimeLineID timeline)
 }
 
 /*
- * Refuse to start a backup that would stay on "timeline", although a history file shows that a
- * discard has ended it.  That happens if there is no signal file.  Barman restores that way by
- * default, but it does bring the later history files.
+ * Refuse to start a restored backup that would stay on "timeline", although a history file shows
+ * that a discard has ended that timeline.  A backup stays on its timeline if there is no signal
+ * file.  Barman restores that way by default, but it does bring the later history files.
  */
 void
 discard_history_check_restore(TimeLineID timeline)

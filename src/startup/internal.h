@@ -14,7 +14,7 @@
 /* What the walreceiver found when it last connected. */
 typedef struct Upstream
 {
-	TimeLineID timeline; /* 0 until it has */
+	TimeLineID timeline; /* 0 until the first connection */
 	XLogRecPtr lsn;
 	bool is_standby;
 } Upstream;
@@ -39,7 +39,7 @@ extern void repair_settings_honor_pause(void);
 /* The point at which a timeline history leaves some timeline. */
 typedef struct Fork
 {
-	XLogRecPtr lsn;	  /* invalid if it was never on that timeline */
+	XLogRecPtr lsn;	  /* invalid if the history never leaves that timeline */
 	bool has_discard; /* was this fork, or a later one, made by a discard? */
 } Fork;
 

@@ -49,7 +49,7 @@
 static Note repair;
 static Note discard;
 static Note applied;
-static bool on_own_timeline;
+static bool on_own_timeline; /* is begin_on_own_timeline() in effect? */
 
 static struct
 {
@@ -73,9 +73,10 @@ repair_upstream_is_standby(void)
 }
 
 /*
- * Override recovery_target_timeline = latest until replay has begun.  Core fails if the newest
- * timeline that it finds forks before our checkpoint or minRecoveryPoint, and pg_rewind would not
- * accept the crashed cluster that this leaves.
+ * Make a standby aim for its own timeline until replay has begun, in place of
+ * recovery_target_timeline = latest.  Core fails if the newest timeline that it finds forks before
+ * our checkpoint or minRecoveryPoint.  That failure would leave a crashed cluster, which pg_rewind
+ * does not accept.
  */
 static void
 begin_on_own_timeline(const ControlFileData *control, TimeLineID timeline)
@@ -123,9 +124,10 @@ restore_latest_timeline_goal(void)
 }
 
 /*
- * End single-user mode without writing WAL, and leave pg_control as a standby would that has
- * stopped at "end".  pg_rewind runs that mode to get a cleanly stopped cluster.  A checkpoint
- * would put other WAL where the new primary has the ring's, and pg_rewind might not notice.
+ * End single-user mode without writing WAL, and leave pg_control like that of a standby that has
+ * stopped at "end".  pg_rewind runs that mode to get a cleanly stopped cluster.  The usual
+ * shutdown checkpoint would be written at positions where the new primary has the lost ring's WAL,
+ * and pg_rewind might not notice the difference.
  */
 static void
 stop_without_wal(const ControlFileData *control, XLogRecPtr end, TimeLineID timeline)
@@ -199,7 +201,8 @@ repair_begin(ControlFileData *control)
 
 	/*
 	 * Single-user mode after a discard stops at once.  It need not replay, because a primary's
-	 * data files are complete up to each checkpoint.
+	 * data files are complete up to each checkpoint.  A former standby does not get here: see
+	 * VETO_SINGLE_USER.
 	 */
 	if (note_exists(discard) && !IsPostmasterEnvironment)
 	{
@@ -208,6 +211,8 @@ repair_begin(ControlFileData *control)
 		stop_without_wal(control, scan.last_record_end, discard.timeline);
 	}
 	set_crash_recovery_timeline(control, &discard);
+
+	/* In a restart after a backend's crash, the postmaster may still have the last override. */
 	restore_latest_timeline_goal();
 	if (note_exists(repair) && IsPostmasterEnvironment)
 		repair_settings_check(control);
@@ -250,8 +255,9 @@ why_upstream_is_insufficient(const Note *note, const Upstream *upstream)
 }
 
 /*
- * For the walreceiver, when this node cannot catch up.  Stop the server cleanly, with a
- * minRecoveryPoint that shows pg_rewind and Patroni how far it got.
+ * Stop the server cleanly.  The walreceiver calls this when the node cannot catch up, and it does
+ * not return.  First advance minRecoveryPoint, which shows pg_rewind and Patroni how far replay
+ * got.
  */
 void
 repair_stop_server(XLogRecPtr replayed)
@@ -263,8 +269,8 @@ repair_stop_server(XLogRecPtr replayed)
 }
 
 /*
- * Tell the startup process which server the walreceiver is about to stream from, and how far that
- * has got.  During a repair, log whether and where it can end.
+ * Tell the startup process which server the walreceiver is about to stream from, and where that
+ * server's WAL ends.  During a repair, log where the repair will end, or why it cannot.
  */
 void
 repair_connected(const Upstream *upstream)
@@ -334,7 +340,10 @@ finish_if_caught_up(void)
 		why_upstream_is_insufficient(note_exists(repair) ? &repair : &discard, &upstream) != NULL)
 		return;
 
-	/* Advance pg_wal and minRecoveryPoint first, or a crash could lose this WAL again. */
+	/*
+	 * Before the notes go, make sure that a crash cannot lose this WAL again.  In recovery,
+	 * XLogFlush() advances minRecoveryPoint, which first drains the ring if it is in use.
+	 */
 	XLogFlush(replayed);
 	if (note_exists(repair) && timeline != repair.timeline)
 		drop_logical_slots();
@@ -374,9 +383,12 @@ remove_promote_request(void)
 }
 
 /*
- * Must recovery not count as consistent yet, because a repair is pending?  This also ends the
- * repair once the node has caught up.  A request to promote is dropped and not deferred: by the
- * time that the repair ends, the cluster has a primary.
+ * The hook's "hold_recovery": return true while a repair is pending, so that recovery does not
+ * count as consistent.  This also removes the note of a repair or a discard once the node has
+ * caught up with its upstream.
+ *
+ * During a repair, a request to promote is dropped and not deferred: by the time that the repair
+ * ends, the cluster has a primary.
  */
 bool
 repair_holds_recovery(void)
@@ -408,8 +420,11 @@ fetch_archived_histories(void)
 }
 
 /*
- * Core calls this when replay has ended at "end".  After a discard, return the reason to write in
- * the history file of a new timeline.  Otherwise return NULL.
+ * The hook's "end_recovery": core calls this when replay has ended at "end".  If a discard needs a
+ * new timeline, return the reason to write in its history file.  Otherwise return NULL.
+ *
+ * This does not return during a repair, nor if replay has fallen short of an applied ring's
+ * commits.
  */
 char *
 repair_end_recovery(XLogRecPtr end)
@@ -446,8 +461,9 @@ fill_wal(XLogRecPtr upto)
 }
 
 /*
- * Remove the notes at the end of recovery.  That is safe because pg_control now has the new
- * timeline, or a checkpoint past the ring's commits.
+ * At the end of recovery, fill the WAL up to the position in the note "lost", and remove the
+ * notes.  Removing them is safe because pg_control now has any new timeline that a discard needed,
+ * or a checkpoint past an applied ring's commits.
  */
 void
 repair_recovery_ended(void)
@@ -458,11 +474,17 @@ repair_recovery_ended(void)
 		fill_wal(loss.end_of_wal);
 	note_remove(NOTE_DISCARD);
 	note_remove(NOTE_APPLIED);
+
+	/* Single-user mode keeps this note, so the next start still warns of the discard. */
 	if (IsUnderPostmaster)
 		note_remove(NOTE_LOST);
 }
 
-/* Is a repair under way?  The ring is not used meanwhile, so that all streamed WAL is synced. */
+/*
+ * Is a repair under way?  Our copy of the note may be out of date, so also look for the directory
+ * that is removed with the note.  The ring is not used during a repair, so that all streamed WAL
+ * is synced.
+ */
 bool
 repair_is_under_way(void)
 {

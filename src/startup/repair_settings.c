@@ -54,7 +54,7 @@ repair_settings_check(const ControlFileData *control)
 		ereport(WARNING, errmsg("the repair also waits for \"recovery_min_apply_delay\""),
 				errhint("Lower it to end the repair sooner, which applies the delayed changes."));
 
-	/* Core stops the server then, with a message that names no setting. */
+	/* If replay reaches the target first, core stops with a message that names no setting. */
 	if (target_setting() != NULL)
 		ereport(WARNING, errmsg("the repair fails if it reaches \"%s\"", target_setting()),
 				errdetail("Recovery is not consistent until this node has caught up."),
@@ -117,10 +117,13 @@ repair_settings_warn_if_no_upstream(void)
 }
 
 /*
- * Before a node under repair stops, report it as ready if recovery_target asks for an immediate
- * pause.  That is how pg_auto_failover has a node replay its own WAL before pg_rewind.  It waits
- * for postmaster.pid to say "ready", even after the server has exited.  So write that, although
- * the postmaster still refuses connections, and give it time to see it and stop the server.
+ * Before repair_stop_server() stops the server, report it as ready if the settings ask for a pause
+ * at recovery_target = immediate.
+ *
+ * pg_auto_failover uses those settings to have a node replay its own WAL before pg_rewind.  It
+ * waits for postmaster.pid to say "ready", and goes on waiting even after the server has exited.
+ * So we write "ready", although the postmaster still refuses connections.  We then give
+ * pg_auto_failover time to notice, and to stop the server itself.
  */
 void
 repair_settings_honor_pause(void)

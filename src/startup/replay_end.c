@@ -23,7 +23,7 @@
 #include "startup/startup.h"
 
 static XLogRecPtr replay_began_at;
-static bool restores_to_end; /* of the WAL, as opposed to a target */
+static bool restores_to_end; /* is this a restore with no recovery target? */
 
 /* Called as the startup process exits.  From now on, only the replication slots keep WAL. */
 static void
@@ -52,9 +52,10 @@ oldest_with_slots(XLogRecPtr lsn)
 }
 
 /*
- * The checkpoint that ends a restore removes old segments even if they are ready to be archived.
- * So keep this range until that is over, as a replication slot would.  Keep no more than that: an
- * older segment that the operator has copied would be archived a second time.
+ * Keep the WAL from "from" onwards until the startup process exits, as a replication slot would.
+ * The checkpoint that ends a restore would otherwise remove old segments, even those that are
+ * ready to be archived.  Keep nothing before "from": an older segment that the operator has copied
+ * to pg_wal would be archived a second time.
  */
 static void
 keep_wal_for_archiver(XLogRecPtr from, XLogRecPtr end)
@@ -82,7 +83,8 @@ mark_as_ready(const char *name)
 /*
  * See to it that the WAL which this restore has replayed reaches the archive, or the next restore
  * would stop at the gap.  The segments that a ring has completed are marked as ready already.
- * Those that the operator copied to pg_wal are not, nor are the history files.
+ * History files, and segments that the operator copied to pg_wal, are not.  We mark those only in
+ * a restore to the end of the WAL.
  */
 static void
 archive_replayed_wal(XLogRecPtr end, TimeLineID timeline)
@@ -115,6 +117,7 @@ archive_replayed_wal(XLogRecPtr end, TimeLineID timeline)
 		keep_wal_for_archiver(first_waiting, end);
 }
 
+/* Our rm_cleanup callback.  It does nothing after crash recovery. */
 static void
 after_replay(void)
 {
@@ -125,7 +128,10 @@ after_replay(void)
 		return;
 	discard_history_check_end(end, timeline);
 
-	/* A promoted standby has its first checkpoint after recovery, and so needs no help. */
+	/*
+	 * Skip a promoted standby.  Its first checkpoint comes after recovery has ended, and so keeps
+	 * the segments that are ready to be archived.
+	 */
 	if (XLogArchivingActive() && (restores_to_end || !PromoteIsTriggered()))
 		archive_replayed_wal(end, timeline);
 }

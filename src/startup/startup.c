@@ -13,7 +13,8 @@
  * enough.  If it was lost, other servers may have WAL that this one lacks, and recovery has to be
  * steered.  src/recovery/ leaves a note that says how.  In a repair, the node streams the lost
  * WAL again before it counts as consistent.  After a discard, it ends recovery on a new timeline.
- * repair.c does both, through the core hook.
+ * repair.c does both, through the core hook.  A discard needs no new timeline if no other server
+ * can have the lost WAL, as with a volatile ring or one from an unpatched run.
  *
  * The other files guard against what a discard can lead to: upstream.c against streaming from a
  * server with a different history, and discard_history.c and replay_end.c against a restore that
@@ -159,7 +160,9 @@ startup_handle_rings(void)
 	if (settings.directory[0] != '\0')
 		cluster.ring_directory = make_absolute_path(settings.directory);
 
-	/* Any check that can refuse the start must come before recovery_carry_out() changes files. */
+	/*
+	 * These checks can refuse the start, so make them before recovery_carry_out() changes files.
+	 */
 	if (settings.wants_ring)
 		watchdog_require();
 	recovery_examine(&state, &cluster);
@@ -187,7 +190,11 @@ startup_handle_rings(void)
 	early_log_record(false);
 }
 
-/* Clean up after recovery, and activate the new ring.  New WAL is on this timeline. */
+/*
+ * Clean up after recovery, and activate the new ring if nothing prevents that.  "timeline" is the
+ * one that new WAL is written on.  With the hook, core calls this just before the server accepts
+ * writes.  Without it, the watchdog calls this just after.
+ */
 void
 startup_recovery_ended(TimeLineID timeline)
 {

@@ -12,6 +12,8 @@
 #include "replication/walreceiver.h"
 
 /* startup.c */
+
+/* What this start recovered from old rings, and which ring was discarded.  Zeros mean none. */
 typedef struct StartReport
 {
 	XLogRecPtr recovered_from;

@@ -50,6 +50,8 @@ compare_histories(WalReceiverConn *conn, TimeLineID ours, TimeLineID theirs)
 
 		if (own != NULL && history == NULL)
 			history = fetch_history(conn, theirs);
+
+		/* Skip a timeline that we have no file for, or that the upstream was never on. */
 		if (own == NULL || (timeline < theirs &&
 							discard_history_find_fork(history, timeline).lsn == InvalidXLogRecPtr))
 			continue;
@@ -65,7 +67,10 @@ compare_histories(WalReceiverConn *conn, TimeLineID ours, TimeLineID theirs)
 	}
 }
 
-/* Stop the server if it has replayed past the fork, since it can then never catch up. */
+/*
+ * Stop the server if it has replayed past the fork, since it can then never catch up.  An invalid
+ * fork.lsn means that timeline "theirs" does not descend from "ours", which also stops it.
+ */
 static void
 stop_if_diverged(Fork fork, TimeLineID ours, XLogRecPtr replayed, TimeLineID theirs)
 {

@@ -31,7 +31,7 @@ typedef struct ProcStats
 	slock_t mutex; /* protects the rest */
 	int reader_pid;
 	uint64 at_reset[NUM_STATS];
-	uint64 at_reader_start[NUM_STATS]; /* or at a later reset */
+	uint64 at_reader_start[NUM_STATS]; /* at reader_pid's first read, or a later reset */
 } pg_attribute_aligned(PG_CACHE_LINE_SIZE) ProcStats;
 
 typedef struct Stats
@@ -104,7 +104,8 @@ count_wait(Stat histogram, uint64 began)
 
 /*
  * Count a durable commit: one in the ring if "reason" is FALLBACK_NONE, and otherwise a fallback.
- * Also record its wait since "began", unless that is 0.
+ * Also record its wait since "began", unless that is 0.  On a standby, the walreceiver's flushes
+ * are counted as commits.
  */
 void
 stats_count_commit(Fallback reason, uint64 began)

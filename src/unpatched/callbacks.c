@@ -100,7 +100,10 @@ make_durable(XLogRecPtr upto)
 	compat_lxid(MyProc) = commit.lxid;
 	drain_catch_up();
 
-	/* synchronous_standby_names may have been set since, and standbys get only drained WAL. */
+	/*
+	 * A synchronous standby may have been configured since before_commit().  Without the hook,
+	 * standbys are sent only drained WAL, so drain before waiting for one.
+	 */
 	if (sync_standbys_are_awaited())
 		XLogFlush(upto);
 	commit_persist(upto, true);
@@ -108,7 +111,8 @@ make_durable(XLogRecPtr upto)
 
 /*
  * At the end of the transaction, restore synchronous_commit, make the commit durable, and release
- * the placeholder, which makes it visible.  For a fallback, only count it.
+ * the placeholder, which makes the commit visible.  After an abort, skip the second step.  If core
+ * has flushed the commit, only count the fallback.
  */
 static void
 after_commit(XactEvent event, void *arg)

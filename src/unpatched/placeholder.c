@@ -171,7 +171,10 @@ placeholder_release(void)
 {
 	PGPROC *proc = my_placeholder->proc;
 
-	/* This also keeps backends from reusing a snapshot in which the transaction is running. */
+	/*
+	 * ProcArrayEndTransaction() clears the XIDs.  It also advances xactCompletionCount, which
+	 * keeps backends from reusing a snapshot in which the transaction is running.
+	 */
 	if (TransactionIdIsValid(proc->xid))
 	{
 		ProcArrayEndTransaction(proc, proc->xid);

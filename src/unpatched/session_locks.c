@@ -87,13 +87,16 @@ session_locks_conflict(void)
 }
 
 /*
- * Between transactions, find the relations that we still have locked.  Stores up to "max_count"
- * of them, and returns how many there are, which may be more.
+ * Between transactions, find the relations that we still have locked.  Stores up to "max_count" of
+ * them, and returns how many there are, which may be more.
  *
  * Nobody adds to our lists of locks at this time, so an empty one can be skipped without locking.
- * This misses fast-path locks, which are too weak to keep other DDL away.  It leaves out
- * AccessExclusiveLock, as VACUUM FULL takes.  No commit on that relation can be pending, since a
- * commit keeps its locks longer than its placeholder.
+ * The lists lack fast-path locks, but the session lock of a CONCURRENTLY command is too strong for
+ * the fast path.
+ *
+ * We leave out a relation that we hold in AccessExclusiveLock mode, as VACUUM FULL does.  No
+ * commit on that relation can be pending, since a commit keeps its locks longer than its
+ * placeholder.
  */
 static int
 find_session_locked_relations(LOCKTAG *found, int max_count)
@@ -150,7 +153,7 @@ unlist_at_exit(int code, Datum arg)
 }
 
 /*
- * Remember whether the committing transaction is VACUUM's.  That holds a session lock while it
+ * Remember whether the committing transaction is VACUUM's.  VACUUM holds a session lock while it
  * goes on to the TOAST table, but never calls WaitForLockers(), so it need not be listed.
  */
 static void

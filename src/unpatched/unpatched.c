@@ -103,7 +103,7 @@ obstacle(bool is_primary)
 	}
 }
 
-/* Has pg_control named a new checkpoint since the last call? */
+/* Has pg_control named a new checkpoint since we last looked?  False if its lock is busy. */
 static bool
 has_new_checkpoint(void)
 {
@@ -153,7 +153,7 @@ poll_events(void)
 	if (nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == BUFFER_CHECK_PENDING)
 		verify_wal_buffers();
 
-	/* In this order, so that the drained position covers the checkpoint. */
+	/* Look for a checkpoint first, so that the drained position is sure to cover it. */
 	has_checkpointed = has_new_checkpoint();
 	drain_catch_up();
 	if (has_checkpointed)

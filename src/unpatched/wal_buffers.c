@@ -23,9 +23,12 @@ static const char *buffers; /* NULL if they were not found */
 /*
  * Work out the address of the WAL buffers.
  *
- * They are the last part of "XLOG Ctl", and aligned to a page.  XLOGShmemSize() allows a whole
- * page for that, and a cache line for aligning the insertion locks.  Unless we subtracted the
- * cache line, the rounding below would be a page off whenever those locks end at a page boundary.
+ * They are the last part of the shared memory area "XLOG Ctl", and are aligned to a WAL page.  So
+ * we subtract their size from the end of the area, and round down.
+ *
+ * XLOGShmemSize() includes a whole page of slack for that alignment, and a cache line for aligning
+ * the insertion locks.  We subtract the cache line too.  Otherwise the result would be a page too
+ * high whenever those locks end at a page boundary.
  */
 void
 wal_buffers_locate(void)
@@ -99,7 +102,10 @@ wal_buffers_verify(void)
 	if (buffers == NULL)
 		return BUFFER_CHECK_FAILED;
 
-	/* On an idle server, nothing else would begin the next page. */
+	/*
+	 * If the WAL ends at a page boundary, the newest page has nothing to compare.  Insert a record
+	 * for the next attempt, since an idle server would not.
+	 */
 	if (count == 0)
 	{
 		static char filler[8];

@@ -228,7 +228,10 @@ nvwal_get_latency(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* Return each process's WAL reads.  As in pg_stat_activity, another user's shows only its pid. */
+/*
+ * Return each process's WAL reads.  As in pg_stat_activity, a row shows only the pid unless the
+ * caller has the privileges of that process's user, or of pg_read_all_stats.
+ */
 Datum
 nvwal_get_readers(PG_FUNCTION_ARGS)
 {
@@ -272,7 +275,7 @@ waiting_reason(void)
 						"in recovery, and no WAL is being streamed";
 }
 
-/* Return why there is no ring.  "failure" is why the last could not be made, or "". */
+/* Return why there is no ring.  "failure" is why the last attempt to make one failed, or "". */
 static const char *
 no_ring_reason(const char *failure)
 {
@@ -415,7 +418,10 @@ nvwal_get_core_hook(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(server->has_hook);
 }
 
-/* Wait until all WAL so far is in pg_wal, and return the position reached. */
+/*
+ * Wait until all WAL so far is synced in pg_wal, and return the position reached.  On a standby,
+ * wait only for the WAL that is in the ring.
+ */
 Datum
 nvwal_drain(PG_FUNCTION_ARGS)
 {

@@ -39,7 +39,11 @@ read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record
 	return server->read_page(buf, page, count, range->timeline) ? (int) count : -1;
 }
 
-/* If this page begins by continuing a record, at least how far does that go?  Otherwise 0. */
+/*
+ * If this page begins with the rest of a record, return a lower bound for the end of that record:
+ * the headers of later pages are not counted.  Returns InvalidXLogRecPtr if it does not, or if the
+ * page cannot be read.
+ */
 static XLogRecPtr
 continued_upto(const UndrainedRange *range, XLogRecPtr page)
 {
