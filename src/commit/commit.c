@@ -21,7 +21,9 @@
  * memory or raise an ERROR.
  *
  * The rest of this folder deals with WAL that is not in pg_wal yet.  visibility.c decides who may
- * see it, read_wal.c reads it for them, and statements.c drains it for those that need the files.
+ * see that WAL, and read_wal.c reads it for them.  statements.c drains it before statements that
+ * need it in pg_wal.  logical.c and row_locks.c keep track of logical replication and of prepared
+ * transactions, for the decisions here and in visibility.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -80,8 +82,11 @@ inactive_ring_reason(void)
 
 /*
  * May a commit that waits for synchronous standbys use the ring?  Only if they are sent undrained
- * WAL.  Otherwise it has to wait for a drain anyway, and the ring would only add a write.  As a
- * side effect, this records in the marker that standbys may have such WAL.
+ * WAL.  Otherwise the commit has to wait for a drain anyway, and the ring would only add a write.
+ * No such WAL is sent by an unpatched server, on medium volatile, or to a logical subscriber.
+ *
+ * As a side effect, this records in the marker that standbys may have undrained WAL.  If that
+ * fails, the answer is no.
  */
 static bool
 may_wait_for_standbys(void)
@@ -90,7 +95,12 @@ may_wait_for_standbys(void)
 		   !sync_standbys_are_all_logical() && lifecycle_record_standby_wait();
 }
 
-/* Why the ring cannot take a commit of this session just now, or FALLBACK_NONE. */
+/*
+ * Return why the ring cannot take this session's commit just now, or FALLBACK_NONE if it can.
+ *
+ * This has side effects, so call it once per commit.  See may_wait_for_standbys() and
+ * logical_worker_confirms_each_commit().
+ */
 Fallback
 commit_fallback_reason(void)
 {
@@ -137,7 +147,8 @@ write_to_ring(XLogRecPtr upto)
 	if (outcome == RING_DECLINED)
 	{
 		/*
-		 * If a write failed, drain now.  Until then, acknowledged commits may be only in memory.
+		 * If a write has failed, deactivate the ring now, which drains it.  The WAL buffers may
+		 * hold the only good copy of commits that were already acknowledged.
 		 */
 		lifecycle_handle_failed_write();
 		return ring_is_active() ? FALLBACK_TOO_LARGE : inactive_ring_reason();
@@ -163,7 +174,11 @@ find_two_phase_obstacle(TransactionId xid, Fallback reason)
 	if (reason != FALLBACK_NONE)
 		return reason;
 
-	/* An apply worker confirms these records without asking how far the WAL is flushed. */
+	/*
+	 * Two-phase commits do not use the ring on medium volatile or replicated, nor if a lost ring
+	 * would be discarded automatically.  Nor do those of an apply worker, because it confirms
+	 * them to its publisher without asking how far the WAL is flushed.
+	 */
 	if (!settings.medium->takes_two_phase || settings.on_lost_ring == LOST_RING_DISCARD ||
 		logical_may_be_applying())
 		return FALLBACK_TWO_PHASE;
@@ -186,6 +201,9 @@ flush_pg_wal_instead(XLogRecPtr upto, Fallback reason, uint64 began)
 /*
  * The hook's "accept_commit": return true if the commit that ends at "upto" will use the ring.
  * Otherwise flush pg_wal, and return false.
+ *
+ * "prepared" is the XID of a PREPARE TRANSACTION or COMMIT PREPARED, and is otherwise invalid.
+ * Core sets "must_flush" for a commit that has to be in pg_wal, such as one that deletes files.
  */
 bool
 commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush)
@@ -201,8 +219,9 @@ commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush)
 }
 
 /*
- * Wait for a standby to flush a commit that is in a ring in memory, since only then is it safe.
- * If the wait ends in any other way, flush pg_wal before anybody can see the commit.
+ * On medium replicated, wait for a standby to flush a commit that is in the ring, since only then
+ * is the commit safe.  If the wait ends in any other way, as when it is cancelled, flush pg_wal
+ * before anybody can see the commit.
  */
 static void
 wait_for_standby_copy(XLogRecPtr upto, uint64 began)
@@ -237,7 +256,10 @@ commit_persist(XLogRecPtr upto, bool wait_for_standbys)
 		stats_count_commit(FALLBACK_NONE, began);
 	END_CRIT_SECTION();
 
-	/* Only PREPARE TRANSACTION does not wait here, and a ring in memory never accepts that. */
+	/*
+	 * The first branch need not test "wait_for_standbys".  That is false only for PREPARE
+	 * TRANSACTION, which never uses the ring on medium replicated.
+	 */
 	if (reason == FALLBACK_NONE && needs_standby)
 		wait_for_standby_copy(upto, began);
 	else if (wait_for_standbys)

@@ -107,9 +107,12 @@ logical_note_own_commit(XLogRecPtr upto)
 }
 
 /*
- * This process is asking for the flush position.  If it may be applying changes, it is about to
- * confirm them, so note that.  Returns true if it leaves its commits to the WAL writer, as an
- * apply worker does by default.  It is then told what is drained, and waits for no drain.
+ * Called when this process asks for the flush position.  If it may be applying changes, assume
+ * that it is about to confirm them to its publisher, and remember that.
+ *
+ * Returns true if the process should be told only how far pg_wal is synced, and not wait for a
+ * drain.  That is so if it commits asynchronously, as an apply worker does by default, and its
+ * last synchronous commit is already drained.
  */
 bool
 logical_begin_confirming(void)
@@ -121,8 +124,8 @@ logical_begin_confirming(void)
 		return false;
 
 	/*
-	 * A new worker resumes after the last one's commits, and confirms them without knowing that
-	 * they may be undrained.  So drain once.
+	 * A new worker resumes after the commits of its predecessor.  It confirms those too, though
+	 * they may be undrained.  So drain at the first call.
 	 */
 	if (!has_drained_once)
 		(void) drain_inserted();

@@ -34,8 +34,11 @@ read_files(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size count, TimeLi
 
 /*
  * Like WALReadFromBuffers(), but stop at a page that was damaged after it was written to pg_wal.
- * The drain will not check that page again, and the file has a good copy.  Returns the number of
- * bytes read.
+ * Returns the number of bytes read.
+ *
+ * This matters only in mode mapped, where the WAL buffers are a file that other programs can
+ * overwrite.  A full page that the drain has checked and written is "sealed" (see verify.c).  The
+ * drain will not check that page again, and the segment file has a good copy.
  */
 static Size
 read_undamaged(char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
@@ -54,7 +57,11 @@ read_undamaged(char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
 			return done;
 		if (!verify_sealed_page(page.data, first))
 		{
-			/* If the page has left the buffers since, its CRC may be a later page's. */
+			/*
+			 * Warn once per process, and only if the page is still in the buffers.  If it has
+			 * just been evicted, we may have compared it with the CRC of the page that replaced
+			 * it.
+			 */
 			if (warned || WALReadFromBuffers(page.data, first, 1, timeline) == 0)
 				return done;
 			warned = true;
@@ -110,7 +117,10 @@ read_wal_for_reader(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size coun
 	if (RecoveryInProgress() || timeline != GetWALInsertionTimeLine())
 		return read_files(state, buf, lsn, count, timeline, error);
 
-	/* An extension may ask for a whole page, beyond what is there to read. */
+	/*
+	 * An extension may ask for a whole page, though the WAL ends within it.  Find where the
+	 * readable WAL ends, and return zeros for the rest of the request.
+	 */
 	readable = Max(pg_atomic_read_u64(&positions->persisted),
 				   pg_atomic_read_u64(&positions->drained));
 	if (lsn + count > readable)
@@ -129,7 +139,10 @@ read_wal_for_reader(XLogReaderState *state, char *buf, XLogRecPtr lsn, Size coun
 
 		if (done == 0)
 		{
-			/* The files have this page and what is drained, but maybe no more. */
+			/*
+			 * This page is not in the buffers, or is damaged there, so read it from its file.
+			 * Also read on as far as the WAL is drained.  Later pages may be only in the buffers.
+			 */
 			XLogRecPtr drained = pg_atomic_read_u64(&positions->drained);
 			XLogRecPtr in_files = Max(drained, TYPEALIGN64(XLOG_BLCKSZ, lsn + 1));
 

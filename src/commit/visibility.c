@@ -7,11 +7,15 @@
  * has stored such a position, or passed that WAL on, is then wrong and may never find out.  So
  * undrained WAL is shown only to those that are known to be safe with it:
  *
- * - a physical standby, since it can be rewound;
+ * - a physical standby, since it can be rewound (but see standby_may_see_undrained());
  * - the WAL summarizer, since a discard removes its files;
  * - a client's session, unless it may be feeding or applying logical replication.
  *
- * Everyone else waits for a drain, and so sees only what is in pg_wal.
+ * The medium can narrow that list.  On volatile, nobody is shown undrained WAL.  On replicated,
+ * only physical standbys are, until the synchronous standbys have flushed it.
+ *
+ * Everyone else sees only what is in pg_wal.  They wait for a drain first, except for an apply
+ * worker that commits asynchronously: see logical_begin_confirming().
  *
  *-------------------------------------------------------------------------
  */
@@ -27,9 +31,10 @@
 /*
  * May this physical walsender send undrained WAL?
  *
- * With wal_level = logical, its standby may be decoding for subscribers, and those cannot be
- * rewound.  A synchronous standby has to get the WAL at once all the same.  The marker first
- * records that it does, so that a discard needs --accept-loss and warns of those subscribers.
+ * With wal_level = logical, its standby may be decoding for subscribers, which cannot be rewound.
+ * So at that level, only a synchronous standby is sent such WAL, because commits wait for it.  We
+ * first record that in the marker, so that a discard needs --accept-loss and warns of the
+ * subscribers.
  */
 static bool
 standby_may_see_undrained(void)
@@ -46,8 +51,9 @@ is_commit_prepared(void)
 }
 
 /*
- * The same for any other process.  While a logical slot exists, no session may, because a
- * change-capture program may store what any session gets from pg_current_wal_lsn().
+ * May this process, which is not a physical walsender, be told of undrained WAL?  While a logical
+ * slot exists, a client's session may not, because a change-capture program may store what any
+ * session gets from pg_current_wal_lsn().
  */
 static bool
 process_may_see_undrained(void)
@@ -70,9 +76,12 @@ may_see_undrained(XLogRecPtr persisted)
 }
 
 /*
- * Return the end of the durable WAL, for GetFlushRecPtr() and GetXLogWriteRecPtr().  Their
- * callers expect it to cover every commit, so one that may not see the ring waits for a drain.
- * No caller in core is in a critical section, or holds a lock that writing WAL needs.
+ * The hook's "persisted": return the end of the durable WAL that this process may be told of.
+ * GetFlushRecPtr() and GetXLogWriteRecPtr() return the greater of this and their own position.
+ *
+ * Their callers expect the result to cover every commit.  So a process that may not see undrained
+ * WAL waits for a drain here.  That is safe, because no caller in core is in a critical section,
+ * or holds a lock that writing WAL needs.
  */
 XLogRecPtr
 visibility_durable_lsn(void)
@@ -90,8 +99,8 @@ visibility_durable_lsn(void)
 		return InvalidXLogRecPtr;
 
 	/*
-	 * Read "persisted" before the flag that says what the marker has recorded.  Otherwise we
-	 * could pair a new activation's position with the previous activation's flag.
+	 * Read "persisted" before lifecycle_record_standby_wait() reads marker_says_waited.
+	 * Otherwise we could pair a new activation's position with the previous activation's flag.
 	 */
 	pg_read_barrier();
 	needed = Max(needed, persisted);

@@ -17,11 +17,11 @@
 typedef enum RingState
 {
 	STATE_NO_RING,
-	STATE_WAITING, /* for recovery's end, a stream, the device, or a setting */
+	STATE_WAITING, /* the ring exists, but is not active */
 	STATE_ACTIVE,
-	STATE_SWITCHING, /* being activated or deactivated; the marker may exist */
-	STATE_STOPPED,
-	STATE_RING_DELETED, /* this and the rest are faults; only a new ring clears them */
+	STATE_SWITCHING,	/* being activated or deactivated; the marker may exist */
+	STATE_STOPPED,		/* deactivated for good, because the server is shutting down */
+	STATE_RING_DELETED, /* this and the rest are faults: the ring is never used again */
 	STATE_MARKER_DELETED,
 	STATE_RING_DAMAGED,
 	STATE_DEVICE_FAILED,
@@ -36,11 +36,11 @@ typedef struct CurrentRing
 	RingPositions positions;
 	char padding[PG_CACHE_LINE_SIZE];
 	pg_atomic_uint32 state; /* a RingState; changed under the state and copy locks */
-	TimeLineID timeline;
+	TimeLineID timeline;	/* of the last activation */
 
 	char more_padding[PG_CACHE_LINE_SIZE];
 	RingHealth health;
-	DeviceSpeed drain_speed; /* written under WALWriteLock; only a hint, so read without */
+	DeviceSpeed drain_speed; /* of pg_wal; written under WALWriteLock, read without a lock */
 
 	/* These change only while the ring is not in use, and under the copy lock. */
 	pg_atomic_uint64 nonce; /* of "file", or 0 if the server holds no file */
@@ -67,7 +67,7 @@ typedef struct WaitEvents
 extern CurrentRing *nvwal_shared;  /* NULL unless preloaded */
 extern LWLock *nvwal_state_lock;   /* serializes changes of state; taken first */
 extern LWLock *nvwal_copy_lock;	   /* serializes staging into the ring */
-extern LWLock *nvwal_drained_lock; /* keeps drain_catch_up() and a reset apart */
+extern LWLock *nvwal_drained_lock; /* held to reset the positions, and by drain_catch_up() */
 extern WaitEvents nvwal_wait;
 
 /* Set in the postmaster, and inherited by its children. */
@@ -102,14 +102,17 @@ ring_is_usable(void)
 	return ring_state() != STATE_NO_RING && ring_state() < STATE_STOPPED;
 }
 
-/* Is the ring written with system calls?  If not, it is mapped into memory. */
+/*
+ * Is the ring written with system calls, as a block ring is, and not mapped into memory?  This is
+ * also true if the server has no ring.
+ */
 static inline bool
 ring_is_on_disk(void)
 {
 	return nvwal_ring.base == NULL;
 }
 
-/* Would a crash now leave a cluster that needs its ring? */
+/* Might the marker exist, so that a start after a crash would need the ring? */
 static inline bool
 ring_may_have_marker(void)
 {

@@ -26,7 +26,8 @@
 
 /*
  * Record that pg_wal is synced up to "upto".  The ring's writer is told even if the ring is not
- * active, because that is how a deactivation empties it.  A ring with a fault is left alone.
+ * active, because that is how a deactivation empties a flat ring.  After a fault, we only update
+ * the position in shared memory, and do not touch the ring.
  */
 void
 drain_record_position(XLogRecPtr upto)
@@ -44,14 +45,17 @@ drain_record_position(XLogRecPtr upto)
 void
 drain_after_flush(XLogRecPtr upto, instr_time began)
 {
-	static uint64 last_time; /* one write can sync several segments */
+	static uint64 last_time; /* one XLogWrite() can call us for several segments */
 	const uint64 now = timer_now();
 	const uint64 time = now - Max((uint64) INSTR_TIME_GET_NANOSEC(began), last_time);
 	XLogRecPtr from = pg_atomic_read_u64(&nvwal_shared->positions.drained);
 
 	last_time = now;
 
-	/* As recovery ends, "from" is where streaming stopped, and not where this write began. */
+	/*
+	 * Do not measure the writes at the end of recovery.  "from" is then where streaming stopped,
+	 * and not where this write began.
+	 */
 	if (from != InvalidXLogRecPtr && upto > from && !RecoveryInProgress())
 		pace_measure(&nvwal_shared->drain_speed, time, upto - from);
 
@@ -77,7 +81,8 @@ drain_catch_up(void)
 		return;
 
 	/*
-	 * Advance by at most a segment at a time, as core does.  The check of a flat ring needs that.
+	 * Advance by at most a segment at a time, as core does.  persist_ring_is_intact() relies on
+	 * that, and could otherwise report a flat ring as damaged.
 	 */
 	LWLockAcquire(nvwal_drained_lock, LW_EXCLUSIVE);
 	while ((from = pg_atomic_read_u64(drained)) < flushed)
@@ -128,7 +133,7 @@ drain_received_upto(XLogRecPtr upto)
 		close(fd);
 		drain_record_position(upto);
 	}
-	/* The segment can be recycled if the walreceiver has synced it meanwhile. */
+	/* The file may be gone only if the walreceiver has synced it since we checked above. */
 	else if (upto > pg_atomic_read_u64(&positions->drained))
 		ereport(PANIC, errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path));
 }
@@ -157,7 +162,7 @@ drain_standby(XLogRecPtr upto)
 	if (!drain_standby_is_needed(upto))
 		return;
 
-	/* A deactivation drains too, and holds this lock until it has. */
+	/* If the ring is being deactivated, that has drained it by the time we get this lock. */
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
 	if (ring_may_have_marker() && activation->streaming && drain_standby_is_needed(upto))
 		drain_received();

@@ -3,11 +3,13 @@
  * drain_age.c
  *	  Keep the ring from getting further ahead of pg_wal than nvwal.max_undrained_age.
  *
- * Each commit checks this itself, because a stalled volume can hold up the watchdog too.  It must
- * not have to write shared memory for that, so the commits' times are not recorded.  We only keep
- * a time before which every commit is known to be drained, and now and then advance that with a
- * sample: the ring's end at some moment.  Once the drain has passed the sample, so have all
- * commits before it.
+ * Each commit checks the limit itself, because a stalled volume can hold up the watchdog too.  On
+ * a standby, the walreceiver checks it at each flush.
+ *
+ * Recording each commit's time would make every commit write to shared memory.  So we keep only
+ * "drained_before", a time before which all commits are known to be drained.  To advance it, we
+ * now and then take a sample of the current time and the ring's end position.  Once the drain has
+ * passed that position, all commits before that time are drained.
  *
  * The age is thus overestimated, by at most the time that a drain takes plus an eighth of the
  * limit.
@@ -81,6 +83,7 @@ drain_age_is_over_limit(void)
 	bool is_over;
 	bool should_log;
 
+	/* Take no lock if there is no limit, or if "drained_before" is recent. */
 	if (limit == 0 || now <= drained_before + limit / SAMPLES_PER_LIMIT)
 		return false;
 

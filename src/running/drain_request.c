@@ -82,7 +82,10 @@ wait_for_watchdog(XLogRecPtr upto)
 		pg_atomic_write_u32(&shared->is_requested, true);
 		SetLatch(watchdog);
 
-		/* The watchdog may be stuck on the data volume, so turn to the WAL writer too. */
+		/*
+		 * After a timeout, ask the WAL writer to flush too.  The watchdog may be stuck on the
+		 * data directory's volume, while that of pg_wal still works.
+		 */
 		if (ConditionVariableTimedSleep(&shared->served, WATCHDOG_WAIT_MS, nvwal_wait.drain) &&
 			!RecoveryInProgress())
 			XLogSetAsyncXactLSN(upto);

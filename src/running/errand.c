@@ -47,7 +47,10 @@
 /* How many cancelled children a process remembers, in order to reap them once they exit. */
 #define MAX_CANCELLED 32
 
-/* The postmaster sends most other signals to whole process groups. */
+/*
+ * The signal that cancels an errand.  Most others would not do, because the postmaster sends them
+ * to a child's whole process group, which includes that child's errands.
+ */
 #define CANCEL_SIGNAL SIGALRM
 
 int errand_ring_fd = -1;
@@ -55,6 +58,7 @@ void (*errand_on_cancel)(void);
 
 static pid_t cancelled[MAX_CANCELLED];
 
+/* The mappings that errand_share() has made. */
 static struct
 {
 	void *address;
@@ -301,7 +305,7 @@ errand_cancel(Errand *errand)
 	cancelled[unused] = errand->pid;
 }
 
-/* Wait for the result, and cancel the job if it is stuck. */
+/* Wait up to "seconds" for an errand, and cancel it on timeout.  Returns as errand_await(). */
 int
 errand_finish(Errand errand, int seconds)
 {
@@ -312,7 +316,10 @@ errand_finish(Errand errand, int seconds)
 	return result;
 }
 
-/* Start an errand and finish it.  If fork() fails, the job is not run: that is ERRAND_LOST. */
+/*
+ * Run "job" in an errand, and wait as errand_finish() does.  If fork() fails, the job is not run,
+ * and the result is ERRAND_LOST.
+ */
 int
 errand_run(int (*job)(void), int seconds)
 {

@@ -40,8 +40,8 @@
 bool first_ring_device_was_stalled;
 
 /*
- * Is this a restart after a backend's crash?  A bad nvwal.directory has then come with a reload,
- * and must not keep the server down.
+ * Is this a restart after a backend's crash?  If so, an invalid nvwal.directory must have been
+ * set by a reload, and must not keep the server down.
  */
 static bool is_restart;
 
@@ -124,8 +124,9 @@ release_ring(int code, Datum arg)
 }
 
 /*
- * note_is_spent(), for an errand.  It enters the data directory only for a moment, because it
- * would keep that volume from being unmounted if it got stuck there.
+ * note_is_spent(), for an errand.  We leave the data directory again at once.  An errand that got
+ * stuck on the ring's device with that as its working directory would keep the data volume from
+ * being unmounted.
  */
 static bool
 is_spent(uint64 nonce)
@@ -144,7 +145,8 @@ try_device(void)
 
 /*
  * If a marker names a ring, wait without a timeout until that ring's device answers, and return
- * true.  The last commits may be only there, and a write of the crashed server may be in flight.
+ * true.  The last commits may be only in that ring, and the crashed server may still have a write
+ * to it in flight.  Returns false at once if there is no valid marker.
  */
 static bool
 wait_for_old_ring_device(void)
@@ -189,8 +191,9 @@ first_ring_directory_is_readable(void)
 }
 
 /*
- * Does a write to the ring's directory return in time?  If not, warn that the server starts
- * without a ring.
+ * Does a write to nvwal.directory return in time?  If not, warn that the server starts without a
+ * ring.  But if a marker names a ring of the previous run, first wait for that ring's device, for
+ * as long as it takes, and try again.
  */
 bool
 first_ring_device_answers(void)
@@ -221,7 +224,10 @@ handle_ring_error(MemoryContext context)
 	FreeErrorData(error);
 }
 
-/* Return the directory for the new ring, or NULL if there is to be none. */
+/*
+ * Get nvwal.directory ready for a ring, and return its canonical path.  On failure, warn and
+ * return NULL, unless the error must stop the start.
+ */
 char *
 first_ring_prepare_directory(void)
 {
@@ -248,6 +254,11 @@ create_first_ring(const char *directory, const ControlFileData *control)
 
 	unused_rings_tidy(directory, control);
 	log_collector_free_ring_space();
+
+	/*
+	 * While nvwal is switched off, make no block ring.  The watchdog can make one later, which it
+	 * cannot do for a flat ring.
+	 */
 	if (settings.ring_is_replaceable && !settings.enabled)
 		return;
 	ring_setup_create(&file, directory, control);

@@ -39,15 +39,18 @@
 static struct
 {
 	/*
-	 * The time at which the running errand counts as stalled, or 0 if there is none.  The value
-	 * also identifies that errand, and cancelled_errand holds it once the errand is cancelled.
+	 * Only one errand at a time may use the ring's device.  We say that it has the "turn".
+	 *
+	 * errand_stalled_from is the time from which that errand counts as stalled, or 0 if nobody
+	 * has the turn.  The value also identifies the errand, and is copied to cancelled_errand if
+	 * the errand is cancelled.  errand_pid is set by the errand itself, while it runs its job.
 	 */
 	pg_atomic_uint64 errand_stalled_from;
 	pg_atomic_uint64 cancelled_errand;
 	pg_atomic_uint32 errand_pid;
 
 	pg_atomic_uint64 watched_stall; /* stalled_from of the last stall seen */
-	pg_atomic_uint64 watched_since;
+	pg_atomic_uint64 watched_since; /* when that stall was first seen */
 	pg_atomic_uint32 stall_is_logged;
 } * shared;
 
@@ -58,7 +61,7 @@ static struct
 	uint64 stalled_from;
 	TimeLineID timeline;
 	XLogRecPtr lsn;
-	bool touch;
+	bool touch; /* should check_file() update the file's mtime? */
 } errand;
 
 void
@@ -67,11 +70,7 @@ health_share(void)
 	shared = errand_share(sizeof(*shared));
 }
 
-/*
- * Only one errand at a time may use the ring's device.  It has its "turn" while
- * errand_stalled_from holds its value.  This ends that turn, and does nothing if another errand
- * has the turn by now.
- */
+/* End the turn that "stalled_from" identifies.  Does nothing if that turn is already over. */
 static void
 end_turn(uint64 stalled_from)
 {
@@ -194,7 +193,10 @@ run_errand(uint64 nonce, RingState (*job)(void), int seconds)
 	if (result == ERRAND_STUCK)
 		(void) pg_atomic_exchange_u64(&shared->cancelled_errand, errand.stalled_from);
 
-	/* If the failed errand is not in a call on the device, the next one need not wait for it. */
+	/*
+	 * The errand gave no result.  If it has not begun its job, or has finished it, then it is not
+	 * using the device, and the next errand need not wait for it.
+	 */
 	if (result < 0 && pg_atomic_read_u32(&shared->errand_pid) == 0)
 		end_turn(errand.stalled_from);
 	if (result == ERRAND_BUS_ERROR)
@@ -248,7 +250,8 @@ health_check(uint64 nonce)
 	XLogRecPtr durable = ring_durable_upto(&nvwal_ring);
 
 	/*
-	 * Stores to a mapping need not update the file's mtime, and rsync would then skip the file.
+	 * Update a mapped ring's mtime if there is new WAL.  Stores to a mapping need not do that,
+	 * and rsync would then skip the file.
 	 */
 	errand.touch = !ring_is_on_disk() && durable != touched_at;
 	touched_at = durable;
@@ -268,15 +271,18 @@ renew_file(void)
 }
 
 /*
- * Prepare an inactive ring to be activated at "lsn".  That takes several writes, for which we
- * allow three seconds.  The primary's commits may be waiting for a walreceiver, so that allows
- * only one second, unless its last attempt failed.
+ * Prepare an inactive ring to be activated at "lsn".
+ *
+ * That can take several writes, so we wait up to three seconds.  A walreceiver waits only one,
+ * because the primary's commits may be waiting for it.  If its last attempt failed, it waits
+ * three seconds too.
  */
 RingState
 health_renew(uint64 nonce, TimeLineID timeline, XLogRecPtr lsn)
 {
 	static RingState last = STATE_ACTIVE;
 
+	/* A write from the last activation must not be in flight, whether it is stalled or not. */
 	if (pg_atomic_read_u64(&nvwal_shared->health.stalled_from) != 0)
 		return STATE_WAITING;
 	errand.timeline = timeline;
@@ -347,8 +353,9 @@ stall_has_persisted(uint64 stall)
 }
 
 /*
- * Is the ring's device stalled, so that commits should use pg_wal?  The first process to notice
- * that a stall has begun or ended logs that.
+ * Is the ring's device stalled, so that commits should use pg_wal?  Always false for a flat ring.
+ *
+ * This also logs each stall once, when it has lasted for STALL_LOG_DELAY, and then logs its end.
  */
 bool
 health_is_stalled(void)
@@ -360,6 +367,8 @@ health_is_stalled(void)
 		return false;
 	stall = stall_began_at();
 	stalled = stall != 0;
+
+	/* Log only a change, and only in the one process whose exchange makes that change. */
 	if (stalled == pg_atomic_read_u32(&shared->stall_is_logged) ||
 		(stalled && !stall_has_persisted(stall)) ||
 		stalled == pg_atomic_exchange_u32(&shared->stall_is_logged, stalled))

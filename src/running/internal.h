@@ -16,13 +16,13 @@
 /* lifecycle.c: the last activation of the ring, in shared memory */
 typedef struct Activation
 {
-	pg_atomic_uint32 number;
-	bool streaming;	   /* is it the walreceiver's ring? */
-	bool switched_off; /* nvwal.enabled, as the watchdog last saw it */
-	bool marker_says_waited;
-	XLogRecPtr marker_says_written;
-	int marker_error;		/* the errno with which the marker could not be made, or 0 */
-	uint64 marker_retry_at; /* by timer_now() */
+	pg_atomic_uint32 number;		/* counts the attempts to activate */
+	bool streaming;					/* did a standby's walreceiver activate the ring? */
+	bool switched_off;				/* was nvwal.enabled off when the watchdog last looked? */
+	bool marker_says_waited;		/* see lifecycle_record_standby_wait() */
+	XLogRecPtr marker_says_written; /* see lifecycle_record_written() */
+	int marker_error;				/* the errno with which the marker could not be made, or 0 */
+	uint64 marker_retry_at;			/* no activation before this timer_now() */
 } Activation;
 
 extern Activation *activation;

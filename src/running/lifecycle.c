@@ -118,8 +118,12 @@ activate_locked(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascad
 {
 	const RingWriter *writer = nvwal_ring.writer;
 
-	/* A primary may have drained past "lsn" meanwhile, so it starts at the current position. */
 	pg_atomic_fetch_add_u32(&activation->number, 1);
+
+	/*
+	 * A primary may have drained past "lsn" meanwhile, so its ring starts at the current drained
+	 * position.  The two locks keep that position from moving.
+	 */
 	LWLockAcquire(WALWriteLock, LW_EXCLUSIVE);
 	LWLockAcquire(nvwal_drained_lock, LW_EXCLUSIVE);
 	writer->reset(&nvwal_ring, timeline,
@@ -134,9 +138,9 @@ activate_locked(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascad
 										  pg_atomic_read_u64(&nvwal_shared->positions.persisted));
 
 	/*
-	 * Change the state before the last look at the settings.  A session that has reloaded them,
-	 * and then finds the ring inactive, must be sure that we will not activate it with the old
-	 * ones.
+	 * Enter STATE_SWITCHING before we check the settings for the last time, and give up if a
+	 * reload is pending.  A session that has reloaded the settings, and then finds the ring
+	 * inactive, can thus be sure that we will not activate it under the old settings.
 	 */
 	set_state(STATE_SWITCHING);
 	if (ConfigReloadPending || activation->switched_off ||
@@ -157,7 +161,9 @@ activate_locked(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascad
 }
 
 /*
- * Try to activate the ring.  Nothing happens if its device does not answer.
+ * Try to activate the ring.  Nothing happens if its device does not answer, or if it is too soon
+ * after a failure to make the marker.  If the ring's file turns out to be deleted or damaged, or
+ * its device fails, the ring enters that fault state.
  *
  * On a standby, "received" is how far pg_wal is synced, and "cascaded" says whether the upstream
  * server is a standby.  A primary passes InvalidXLogRecPtr.  Only one process at a time calls
@@ -212,7 +218,10 @@ deactivate_locked(RingState next)
 			drain_inserted();
 	}
 
-	/* A block ring, or a faulty one, may still seem to hold WAL.  Record that it is obsolete. */
+	/*
+	 * A block ring, or a ring that is damaged or has failed, may still seem to hold WAL.  Record
+	 * that it is obsolete.
+	 */
 	pgstat_report_wait_start(nvwal_wait.marker);
 	if (next == STATE_RING_DAMAGED || next == STATE_DEVICE_FAILED ||
 		(was_bound && nvwal_ring.writer->renew != NULL))
@@ -266,8 +275,11 @@ lifecycle_give_up_ring(void)
 }
 
 /*
- * Record in the marker that synchronous standbys may have WAL that is only in the ring.  Returns
- * false if that fails, and they must then be sent no such WAL.
+ * Record in the marker that synchronous standbys may have WAL that is only in the ring.  On
+ * medium replicated that is always so, and nothing needs recording.
+ *
+ * Returns false if it could not be recorded.  A commit that waits for standbys must then not use
+ * the ring.  With wal_level = logical, the standbys are then also sent only drained WAL.
  */
 bool
 lifecycle_record_standby_wait(void)
@@ -285,9 +297,10 @@ lifecycle_record_standby_wait(void)
 }
 
 /*
- * Clean up if an earlier watchdog exited halfway through an activation or deactivation.  We do
- * not wait for one that is still under way: if its process were killed along with the postmaster,
- * we would wait for ever.
+ * Deactivate the ring if an earlier watchdog exited halfway through an activation or
+ * deactivation.  If the state lock is busy, another process may still be switching the ring.  We
+ * do not wait for the lock: if that process were killed along with the postmaster, we would wait
+ * for ever.
  */
 void
 lifecycle_finish_switch(void)
@@ -324,8 +337,12 @@ report_inactive(bool is_primary, bool is_start)
 }
 
 /*
- * Activate the ring for a primary, if nothing prevents that.  With the hook, this is called just
- * before the server accepts writes.  Without it, it is called just after.
+ * Reset the positions for a primary, and activate the ring if nothing prevents that.  With the
+ * hook, this is called just before the server accepts writes.  Without it, it is called just
+ * after.
+ *
+ * On medium replicated, the watchdog activates the ring later, once a synchronous standby
+ * streams.
  */
 void
 lifecycle_end_of_recovery(TimeLineID timeline)
@@ -342,7 +359,10 @@ lifecycle_end_of_recovery(TimeLineID timeline)
 	if (nvwal_ring.writer != NULL && nvwal_ring.writer->is_buffers)
 		verify_begin(nvwal_ring.data, nvwal_ring.size, lsn);
 
-	/* A standby may have received more than the new timeline keeps. */
+	/*
+	 * Forget the positions that we reached as a standby.  They may be past the point where the
+	 * new timeline begins.
+	 */
 	pg_atomic_write_u64(&nvwal_shared->positions.persisted, InvalidXLogRecPtr);
 	pg_atomic_write_u64(&nvwal_shared->positions.drained, lsn);
 	page_images_end_of_recovery();
@@ -356,7 +376,8 @@ lifecycle_end_of_recovery(TimeLineID timeline)
 
 /*
  * Deactivate the ring, because WAL without full-page images is about to be written (if
- * "is_primary") or replayed (if not).
+ * "is_primary") or replayed (if not).  The first concerns only a primary's ring, and the second
+ * only a ring that a walreceiver has activated.
  */
 void
 lifecycle_images_off(bool is_primary)
@@ -373,9 +394,11 @@ lifecycle_images_off(bool is_primary)
 }
 
 /*
- * After a checkpoint, record the drained position in the ring's file, and then in the marker.  A
- * start compares the two to detect an old copy of the file.  If the device does not answer, the
- * marker is left as it is.
+ * Called after each checkpoint on a primary.  Tell page_images.c of the new checkpoint.
+ *
+ * For an active block ring, also record the drained position in the ring's file, and then in the
+ * marker.  A start compares the two to detect an old copy of the file.  If the device does not
+ * answer, the marker is left as it is.
  */
 void
 lifecycle_checkpoint(void)
@@ -426,7 +449,8 @@ lifecycle_record_written(void)
 
 /*
  * Activate or deactivate the ring, as the settings, its device and the synchronous standbys now
- * require.  The watchdog calls this each time it wakes up.
+ * require.  The watchdog calls this each time it wakes up.  On a standby this only deactivates,
+ * because the walreceiver activates the ring there.
  */
 void
 lifecycle_adjust(void)

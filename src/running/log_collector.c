@@ -8,8 +8,9 @@
  * postmaster.  So it would keep an old ring locked, and keep the blocks of a mapped one
  * allocated.
  *
- * The first collector closes both in a fork handler.  If it dies, the fork of its successor looks
- * like any other fork.  So the postmaster also releases the lock and frees the blocks itself.
+ * The first collector closes the lock's sockets and unmaps the ring in a fork handler.  If that
+ * collector dies, we cannot tell the fork of its successor from any other fork.  So the
+ * postmaster also releases the lock, and frees the old ring's blocks, by itself.
  *
  *-------------------------------------------------------------------------
  */
@@ -76,6 +77,8 @@ is_last_process(void)
 /*
  * Release the ring's lock, which a collector may have inherited.  The postmaster calls this when
  * it is done with shared memory.  An abandoned errand still holds its own copy of the lock.
+ *
+ * A mapped ring is first opened again, for log_collector_free_ring_space().
  */
 void
 log_collector_release_ring_lock(void)

@@ -102,8 +102,8 @@ write_zeros(void)
 	static const char zeros[XLOG_BLCKSZ];
 
 	/*
-	 * A page at a time, or the page cache would use large folios, and each drain would write
-	 * more.
+	 * Write a page at a time.  Larger writes would make the page cache use large folios for this
+	 * file, and each drain would then write more than it has changed.
 	 */
 	for (int done = 0; done < STEP_BYTES; done += sizeof(zeros), temp_length += sizeof(zeros))
 		if (pwrite(temp_fd, zeros, sizeof(zeros), temp_length) != sizeof(zeros))

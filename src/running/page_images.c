@@ -26,12 +26,16 @@
 #include "running/running.h"
 #include "storage/lwlock.h"
 
-/* In place of a position, while full_page_writes is off. */
+/* The value of own_off_until while full_page_writes is off. */
 #define STILL_OFF PG_UINT64_MAX
 
+/*
+ * The WAL has all its images if "from" is past off_at and, on a primary, past own_off_until.
+ * That means that the last checkpoint began after full_page_writes was last off.
+ */
 typedef struct Images
 {
-	pg_atomic_uint64 from;			/* the result of redo_with_images() */
+	pg_atomic_uint64 from;			/* last checkpoint's redo pointer; see redo_with_images() */
 	pg_atomic_uint64 off_at;		/* where recovery last turned full_page_writes off */
 	pg_atomic_uint64 own_off_until; /* where this server's own setting was last off */
 } Images;
@@ -67,8 +71,8 @@ page_images_share(void)
 }
 
 /*
- * Read the latest checkpoint from pg_control.  The caller must not hold the state lock, because
- * ControlFileLock is taken before that.
+ * Read the latest checkpoint from pg_control.  The caller must not hold the state lock.  That
+ * could deadlock, because drain_standby() can take the state lock while ControlFileLock is held.
  */
 void
 page_images_read_checkpoint(void)
@@ -96,7 +100,10 @@ page_images_end_of_recovery(void)
 {
 	page_images_read_checkpoint();
 
-	/* The startup process applies its own value, which the checkpointer may never have had. */
+	/*
+	 * As recovery ends, core puts the startup process's value of full_page_writes into effect.
+	 * The checkpointer may never have had that value, so our assign hook may have missed it.
+	 */
 	if (!fullPageWrites)
 		pg_atomic_monotonic_advance_u64(&images->off_at, GetXLogInsertEndRecPtr());
 	if (fullPageWrites && GetXLogReplayRecPtr(NULL) == InvalidXLogRecPtr)
@@ -112,6 +119,8 @@ assign_full_page_writes(bool on, void *extra)
 {
 	if (next_assign_hook != NULL)
 		next_assign_hook(on, extra);
+
+	/* fullPageWrites still has the old value here. */
 	if (!AmCheckpointerProcess() || on == fullPageWrites)
 		return;
 

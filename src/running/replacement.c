@@ -46,7 +46,7 @@ typedef struct Message
 /* The errand's results. */
 static struct
 {
-	volatile bool has_answered;
+	volatile bool has_answered; /* has directory_prepare() returned? */
 	RingFile file;
 	int message_count;
 	Message messages[MAX_MESSAGES];
@@ -164,8 +164,9 @@ unlink_file(void)
 }
 
 /*
- * An errand: create the new ring.  It enters the data directory only after the ring's device has
- * answered, because a process that is stuck there would keep that volume from being unmounted.
+ * An errand: create the new ring.  Its working directory is the data directory only while it
+ * removes unused rings, and only once the ring's device has answered.  If it got stuck with that
+ * working directory, the data volume could not be unmounted.
  */
 static int
 make_file(void)
@@ -240,8 +241,8 @@ report_if_overdue(void)
 }
 
 /*
- * Return the progress of the new ring, without waiting.  When its errand ends, log what that had
- * to say.  If it failed, the result is REPLACEMENT_NONE.
+ * Return the progress of the new ring, without waiting.  When the errand has ended, log the
+ * messages that it saved.  If it has failed, log only the error, and return REPLACEMENT_NONE.
  */
 ReplacementProgress
 replacement_poll(void)
@@ -282,7 +283,10 @@ replacement_cancel(void)
 	progress = REPLACEMENT_NONE;
 }
 
-/* Switch to the new ring.  Returns false if an errand is still busy with the old one. */
+/*
+ * Switch to the new ring.  Returns false if an errand is stalled on the old ring, and has not
+ * been cancelled yet.
+ */
 bool
 replacement_adopt(void)
 {

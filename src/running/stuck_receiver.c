@@ -4,9 +4,9 @@
  *	  Let recovery go on while the walreceiver is stuck at the ring's device.
  *
  * Before a promotion, the startup process tells the walreceiver to stop, and waits until it has.
- * One that is in a write to a hung device cannot, and cannot be killed either.  So the watchdog
- * does what it would have done: it syncs the received WAL, gives the ring up, and reports the
- * walreceiver as stopped.
+ * A walreceiver that is in a write to a hung device can neither stop nor be killed.  So the
+ * watchdog does that work for it: it syncs the received WAL, deactivates the ring, and reports
+ * the walreceiver as stopped.
  *
  * That walreceiver has already written its WAL to the segment.  If its write to the ring ever
  * returns, it exits without touching the ring or pg_wal.  The postmaster starts no other
@@ -32,7 +32,7 @@ typedef enum ReceiverWrite
 static struct
 {
 	pg_atomic_uint32 write; /* a ReceiverWrite */
-	pg_atomic_uint64 nonce; /* of the ring that it goes to */
+	pg_atomic_uint64 nonce; /* of the ring that is being written */
 } * shared;
 
 static bool was_left_behind;
@@ -60,7 +60,7 @@ stuck_receiver_end_write(void)
 		return;
 	was_left_behind = true;
 
-	/* Core's exit callback expects this state. */
+	/* The watchdog has set WALRCV_STOPPED, which core's WalRcvDie() does not expect. */
 	SpinLockAcquire(&WalRcv->mutex);
 	WalRcv->walRcvState = WALRCV_STOPPING;
 	SpinLockRelease(&WalRcv->mutex);
@@ -87,11 +87,17 @@ stuck_receiver_leave_behind(void)
 	if (pg_atomic_read_u32(&shared->write) != RECEIVER_WRITING)
 		return;
 
-	/* It is stuck if the ring is stalled, or if its write is to a ring that has been replaced. */
+	/*
+	 * The walreceiver is stuck if the device is stalled, or if it is still writing to a ring that
+	 * has since been removed or replaced.
+	 */
 	if (!ring_is_stalled(&nvwal_ring) && pg_atomic_read_u64(&shared->nonce) == ring_nonce())
 		return;
 
-	/* While it is in that write, its stream cannot end, and the ring's timeline cannot change. */
+	/*
+	 * Sync what the walreceiver has written, if it has been told to stop.  While it is in its
+	 * write to the ring, its stream cannot end, so the ring's timeline cannot change.
+	 */
 	LWLockAcquire(nvwal_state_lock, LW_EXCLUSIVE);
 	is_stuck = WalRcv->walRcvState == WALRCV_STOPPING &&
 			   pg_atomic_read_u32(&shared->write) == RECEIVER_WRITING;

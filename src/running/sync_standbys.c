@@ -84,8 +84,9 @@ sync_standbys_have_flushed(XLogRecPtr upto)
 }
 
 /*
- * Make synchronous_commit = remote_write wait as "on" does, or undo that.  WAL that a standby has
- * only written is not in its ring yet.
+ * With "for_flush", make this session's synchronous_commit = remote_write wait as "on" does.
+ * Without it, undo that.  WAL that a standby has only written is neither in its ring nor synced
+ * in its pg_wal.
  */
 void
 sync_standbys_require_flush(bool for_flush)

@@ -5,7 +5,9 @@
  *
  * Each time it wakes up, the watchdog drains for queries that have asked (drain_request.c),
  * activates or deactivates the ring (lifecycle.c), replaces it if need be (replace_policy.c), and
- * makes WAL segments ahead of time (next_segments.c).
+ * makes WAL segments ahead of time (next_segments.c).  It lets recovery go on without a stuck
+ * walreceiver (stuck_receiver.c).  On an unpatched server, it also polls for the end of recovery,
+ * for drains and for checkpoints.
  *
  * Once a second it also checks that the ring's file and the marker are intact, looks for a smart
  * shutdown, and records in the marker how far the ring has been written.  On a standby, which has
@@ -40,8 +42,9 @@
 #define INTERVAL_MS 1000
 
 /*
- * How often a primary on medium replicated checks that it still has a standby.  Until it notices
- * that it has none and drains the ring, a reboot would lose the ring's only copy.
+ * How often a primary on medium replicated checks that it still has a synchronous standby.  If
+ * the standby is gone, the ring may have the only copy of some commits, and a reboot would lose
+ * them until the ring is drained.
  */
 #define STANDBY_INTERVAL_MS 50
 
@@ -147,7 +150,10 @@ nvwal_watchdog_main(Datum arg)
 	replacement_cancel();
 	next_segments_abandon();
 
-	/* Recovery may have just ended, and left notes that are no longer needed. */
+	/*
+	 * On an unpatched server, recovery may have ended since we last polled.  Poll once more, to
+	 * remove the notes that are then no longer needed.
+	 */
 	(void) server->poll_events();
 
 	/*
@@ -157,7 +163,7 @@ nvwal_watchdog_main(Datum arg)
 	if (server_is_stopping)
 		lifecycle_deactivate(STATE_STOPPED);
 
-	/* Status 1 asks for a restart, and is logged as a fault. */
+	/* Status 1 makes the postmaster restart us.  It also logs that exit, so use 0 at a shutdown. */
 	proc_exit(server_is_stopping ? 0 : 1);
 }
 

@@ -73,10 +73,11 @@ begin_persist(void)
 }
 
 /*
- * A gate lets processes sleep until another's write to the ring has finished.  That process
- * closes the gate before its write, and opens it afterwards.  It is a futex with these values,
- * because a wait for an LWLock cannot time out, and latches cost more.  GATE_AWAITED means closed
- * with sleepers to wake.
+ * A gate lets processes sleep until another process has finished a write to the ring.  The
+ * writing process closes the gate before its write, and opens it afterwards.
+ *
+ * A gate is a futex with one of these values.  We use a futex because a wait for an LWLock cannot
+ * time out, and latches cost more.  GATE_AWAITED means closed, with sleepers to wake.
  */
 enum
 {
