@@ -257,7 +257,7 @@ note_settings(StringInfo notes, const Choice *best)
 	for (size_t i = 0; i < lengthof(obstacles); i++)
 		if (setting_is(obstacles[i].name, obstacles[i].value))
 			appendStringInfo(notes,
-							 "%s = %s would keep the ring inactive, and you would gain nothing.%s\n",
+							 "%s = %s would keep commits from the ring, and you would gain nothing.%s\n",
 							 obstacles[i].name, obstacles[i].value,
 							 best->medium == NULL ?
 								 "" :

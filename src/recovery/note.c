@@ -70,9 +70,9 @@ note_write(NoteKind kind, Note note)
  * Read a note, or return zeros if there is none.
  *
  * If the note is damaged or of another version, or its guard directory is there without it, return
- * a substitute which says that this node was the primary of "timeline".  The substitute has no
- * nonce, end_of_wal or flags.  "timeline" has no other use, so a caller can pass 0 if it has no
- * timeline to offer.
+ * a substitute that assumes the worst.  It says that this node was the primary of "timeline", and
+ * for a repair, that the commits may still be on a standby or an unmounted device.  It has no nonce
+ * or end_of_wal.  "timeline" has no other use, so a caller can pass 0 if it has none to offer.
  */
 Note
 note_read(NoteKind kind, TimeLineID timeline)
@@ -91,7 +91,10 @@ note_read(NoteKind kind, TimeLineID timeline)
 	}
 	if (note.magic != NOTE_MAGIC || note.version != NOTE_VERSION ||
 		note.crc != header_crc_of_bytes(&note, offsetof(Note, crc)))
-		return (Note){.magic = NOTE_MAGIC, .timeline = timeline, .source = SOURCE_SELF};
+		return (Note){.magic = NOTE_MAGIC,
+					  .timeline = timeline,
+					  .source = SOURCE_SELF,
+					  .flags = kind == NOTE_REPAIR ? NOTE_WAITED | NOTE_MAY_BE_HIDDEN : 0};
 	return note;
 }
 

@@ -234,7 +234,7 @@ refusal_report(const ClusterState *state, int elevel)
 					   state->cluster->ring_directory),
 				errdetail_internal("%s", state->directory_problem),
 				errhint(
-					"Mount its device, make it readable by the user that runs the server, and start again.  On a new host, create the directory.  To restore without the ring, set a recovery target."));
+					"Mount its device, make it readable by the user that runs the server, and start again.  On a new host, create the directory, and have /etc/fstab list no absent device for it.  To restore without the ring, set a recovery target."));
 	else if (state->veto == VETO_SEARCH_INCOMPLETE)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("ring file \"%s\" may continue this restore, and cannot be read",

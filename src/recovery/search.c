@@ -358,7 +358,7 @@ flag_unlistable_directory(ClusterState *state, int list_errno)
 	state->evidence.search = SEARCH_INCOMPLETE;
 }
 
-/* Mark the search as incomplete if the ring directory only stands in for one that is unmounted. */
+/* Mark the search as incomplete if the ring directory's filesystem is not mounted. */
 static void
 flag_unmounted_directory(ClusterState *state)
 {
@@ -388,7 +388,7 @@ check_all_readable(ClusterState *state)
 	else if (cluster->ring_directory != NULL &&
 			 (entries = ringfile_list(cluster->ring_directory, &count)) == NULL)
 		flag_unlistable_directory(state, errno);
-	else if (cluster->ring_directory != NULL && state->continuing_count == 0)
+	if (cluster_directory_to_search(cluster) != NULL && state->continuing_count == 0)
 		flag_unmounted_directory(state);
 	for (int i = 0; entries != NULL && i < count; i++)
 		if (!entries[i].orphan && !note_is_spent(entries[i].nonce) &&

@@ -102,36 +102,46 @@ filesystem_mount_length(const char *directory)
 	return 0;
 }
 
+/* Is anything mounted at this path, which need not be canonical? */
+static bool
+is_mounted(const char *path)
+{
+	char resolved[PATH_MAX];
+
+	return realpath(path, resolved) != NULL &&
+		   (strcmp(resolved, "/") == 0 ||
+			filesystem_mount_length(resolved) == (int) strlen(resolved));
+}
+
 /*
- * If /etc/fstab lists a mount point at or above this directory, and nothing is mounted there or
- * further down the directory's path, return that mount point.  Otherwise return NULL, as also if
- * the directory does not exist or /etc/fstab cannot be read.
- *
- * Only paths are compared, so any filesystem that is mounted there passes.  An entry's options,
- * such as noauto, are ignored.
+ * If /etc/fstab lists a mount point on the way to this directory, and nothing is mounted there,
+ * return that mount point.  Otherwise return NULL.  The directory's path must be absolute, and need
+ * not exist.
  */
 char *
 filesystem_missing_mount(const char *directory)
 {
+	FILE *fstab = setmntent(_PATH_MNTTAB, "re");
 	char resolved[PATH_MAX];
 	const struct mntent *entry;
 	char *missing = NULL;
-	FILE *fstab;
 
-	if (realpath(directory, resolved) == NULL || (fstab = setmntent(_PATH_MNTTAB, "re")) == NULL)
+	if (fstab == NULL)
 		return NULL;
+	if (realpath(directory, resolved) == NULL)
+		strlcpy(resolved, directory, sizeof(resolved));
 	while (missing == NULL && (entry = getmntent(fstab)) != NULL)
 	{
-		/*
-		 * Do not resolve the entry's path, because an unrelated mount may hang.  So an entry whose
-		 * path goes through a symbolic link never matches.
-		 */
-		canonicalize_path(entry->mnt_dir);
+		char mount_point[MAXPGPATH];
 
-		/* Is the entry on the directory's path, and below the deepest mount that is there? */
-		if (strlen(entry->mnt_dir) > 1 && path_is_prefix_of_path(entry->mnt_dir, resolved) &&
-			(int) strlen(entry->mnt_dir) > filesystem_mount_length(resolved))
-			missing = pstrdup(entry->mnt_dir);
+		/* Compare the names first, so as not to touch an unrelated mount, which may hang. */
+		strlcpy(mount_point, entry->mnt_dir, sizeof(mount_point));
+		canonicalize_path(mount_point);
+		if (is_absolute_path(mount_point) &&
+			(path_is_prefix_of_path(mount_point, directory) ||
+			 path_is_prefix_of_path(mount_point, resolved)) &&
+			!is_mounted(mount_point))
+			missing = pstrdup(mount_point);
 	}
 	endmntent(fstab);
 	return missing;

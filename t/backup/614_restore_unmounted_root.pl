@@ -12,13 +12,19 @@ use Test::More;
 my $disk = Rig::Disk->new(megabytes => 16);
 my $scratch = Rig::Disk::directory();
 my $mount = "$scratch/my device";
-mkdir $_ or die "mkdir: $!" for $mount, "$mount/rings", "$mount-2";
+mkdir $_
+  or die "mkdir: $!"
+  for $mount, "$mount/rings", "$mount-2", "$scratch/other";
+symlink "$scratch/other", "$scratch/other-link" or die "symlink: $!";
 symlink $mount, "$scratch/link" or die "symlink: $!";
 
 # This mount is in the test's own namespace, so the machine's file is not touched.
 append_to_file("$scratch/fstab", <<"FSTAB");
 LABEL=root / ext4 defaults 0 1
 LABEL=swap none swap sw 0 0
+stray
+LABEL=other $scratch/other-link ext4 nofail 0 2
+LABEL=inner $scratch/my\\040device/inner ext4 noauto 0 2
 LABEL=ring $scratch/my\\040device/ ext4 nofail 0 2
 FSTAB
 root_run(qw(mount --bind), "$scratch/fstab", '/etc/fstab');
@@ -71,10 +77,15 @@ like(join('|', $late->pg_nvwal('status')),
 restore("$mount/rings")
   ->refuses($unmounted, 'a directory that the mount would cover');
 restore("$scratch/link")->refuses($unmounted, 'a link to the mount point');
+restore("$scratch/other-link")
+  ->refuses(qr/Nothing is mounted at "\S+other-link"/, 'a link in fstab');
 is(rows_after_start(restore("$mount-2")),
 	0, 'a directory with a similar name is no obstacle');
 
 root_run(qw(mount --bind), $disk->path, $mount);
+restore("$mount/inner")->refuses(
+	qr/Nothing is mounted at "\Q$mount\E\/inner"/,
+	'a mount point that does not exist yet');
 is(rows_after_start($late), 10, 'once it is mounted, every commit is there');
 root_run('umount', $mount);
 

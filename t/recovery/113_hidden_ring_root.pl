@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 
 use Rig::Disk;
 
-use NvwalTest qw(eventually needs_hook);
+use NvwalTest qw(eventually needs_hook patch_file);
 use Rig::Root qw(root_run);
 use Test::More;
 
@@ -173,6 +173,12 @@ SKIP:
 		join('|', $node->pg_nvwal('discard')),
 		qr/^1\|.*may be a copy/s,
 		'nor for a plain discard');
+	my $repair_note = $node->data_dir . '/pg_replslot/NVWAL-repair';
+	patch_file($repair_note, 0, 'XXXX');
+	like(
+		join('|', $node->pg_nvwal('discard')),
+		qr/^1\|.*--accept-loss/s,
+		"nor once the repair's note is damaged");
 	unmount($mount);
 	bind_mount($disk->path, $mount);
 	bind_mount($rings, $rings);

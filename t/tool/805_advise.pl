@@ -180,7 +180,7 @@ nvwal.enabled = 'No'
 CONF
 $text = advise($memory);
 like($text, qr/The server is not running/, 'it needs no server');
-like($text, qr/^$_ would keep the ring inactive/m, "it names $_")
+like($text, qr/^$_ would keep commits from the ring/m, "it names $_")
   for 'wal_level = minimal', 'full_page_writes = off', 'nvwal.enabled = off';
 
 $node->append_conf('postgresql.conf',
