@@ -89,7 +89,7 @@ inactive_ring_reason(void)
  * fails, the answer is no.
  */
 static bool
-may_wait_for_standbys(void)
+allow_ring_for_standby_wait(void)
 {
 	return server->has_hook && settings.medium->audience != AUDIENCE_NOBODY &&
 		   !sync_standbys_are_all_logical() && lifecycle_record_standby_wait();
@@ -98,8 +98,8 @@ may_wait_for_standbys(void)
 /*
  * Return why the ring cannot take this session's commit just now, or FALLBACK_NONE if it can.
  *
- * This has side effects, so call it once per commit.  See may_wait_for_standbys() and
- * logical_worker_confirms_each_commit().
+ * This has side effects, so call it once per commit.  See allow_ring_for_standby_wait() and
+ * logical_test_and_clear_confirmed().
  */
 Fallback
 commit_fallback_reason(void)
@@ -110,8 +110,8 @@ commit_fallback_reason(void)
 		return inactive_ring_reason();
 	if (!settings.use_ring)
 		return FALLBACK_USE_RING_OFF;
-	if ((sync_standbys_are_awaited() && !may_wait_for_standbys()) ||
-		(ring_is_on_disk() && logical_worker_confirms_each_commit()))
+	if ((sync_standbys_are_awaited() && !allow_ring_for_standby_wait()) ||
+		(ring_is_on_disk() && logical_test_and_clear_confirmed()))
 		return FALLBACK_WAITS_FOR_STANDBY;
 	if (medium_needs_standby(medium) && !sync_standbys_are_awaited())
 		return FALLBACK_LOCAL_COMMIT;
@@ -210,7 +210,7 @@ commit_accept(XLogRecPtr upto, TransactionId prepared, bool must_flush)
 {
 	Fallback reason = must_flush ? FALLBACK_CHANGES_FILES : commit_fallback_reason();
 
-	logical_note_own_commit(upto);
+	logical_remember_own_commit(upto);
 	if (TransactionIdIsValid(prepared))
 		reason = find_two_phase_obstacle(prepared, reason);
 	if (reason != FALLBACK_NONE)

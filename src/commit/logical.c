@@ -79,12 +79,12 @@ logical_announced_lsn(void)
  * worker that confirms every commit drains for each, so the ring would only add a write.
  */
 bool
-logical_worker_confirms_each_commit(void)
+logical_test_and_clear_confirmed(void)
 {
-	bool would = has_confirmed;
+	bool was_confirmed = has_confirmed;
 
 	has_confirmed = false;
-	return would;
+	return was_confirmed;
 }
 
 /*
@@ -101,7 +101,7 @@ logical_may_be_applying(void)
 }
 
 void
-logical_note_own_commit(XLogRecPtr upto)
+logical_remember_own_commit(XLogRecPtr upto)
 {
 	last_own_commit_end = upto;
 }

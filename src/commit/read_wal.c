@@ -55,7 +55,7 @@ read_undamaged(char *buf, XLogRecPtr lsn, Size count, TimeLineID timeline)
 
 		if (WALReadFromBuffers(page.data, first, XLOG_BLCKSZ, timeline) != XLOG_BLCKSZ)
 			return done;
-		if (!verify_sealed_page(page.data, first))
+		if (!verify_sealed_page_matches(page.data, first))
 		{
 			/*
 			 * Warn once per process, and only if the page is still in the buffers.  If it has

@@ -116,7 +116,7 @@ measure_small_commits(const char *directory, const Medium *medium)
 
 	/* Time several writers together, to see how many writes the device really works on at once. */
 	overlap = RING_DEFAULT_WRITES * alone /
-			  measure_rings(directory, medium, MEASURE_SECONDS, RING_DEFAULT_WRITES);
+			  measure_concurrent_rings(directory, medium, MEASURE_SECONDS, RING_DEFAULT_WRITES);
 	return (CommitCost){.alone = alone,
 						.queued = alone + alone / Max(overlap, 1),
 						.max_writes = RING_DEFAULT_WRITES,
@@ -129,7 +129,7 @@ measure_small_commits(const char *directory, const Medium *medium)
  * if they average less than half a WAL page.
  */
 static CommitCost
-measure_real_commits(const Workload *workload, const Choice *choice, CommitCost cost)
+scale_to_average_commit(const Workload *workload, const Choice *choice, CommitCost cost)
 {
 	double bytes;
 	double factor;
@@ -211,7 +211,7 @@ add_choice(Advice *advice, const char *directory, const Medium *medium)
 		.gain_inserts = typical_gain(present, planned, CLIENTS, INSERT_CPU),
 		.gain_mix = typical_gain(present, planned, CLIENTS, MIX_CPU),
 	};
-	choice->gain = expected_gain(advice, measure_real_commits(workload, choice, small),
+	choice->gain = expected_gain(advice, scale_to_average_commit(workload, choice, small),
 								 needs_standby);
 	choice->gain_with_hook = choice->gain.throughput;
 

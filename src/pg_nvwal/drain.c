@@ -30,7 +30,7 @@ refuse_running(const char *detail)
 static bool
 ring_is_in_use_here(const RingFile *ring)
 {
-	RingOwner here;
+	PathIdentity here;
 
 	return ring->condition == RING_LOCKED && ring->has_header && header_identify_file(".", &here) &&
 		   here.inode == ring->header.owner.inode &&

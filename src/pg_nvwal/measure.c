@@ -150,7 +150,7 @@ measure_ring(const char *directory, const Medium *medium, size_t bytes, double s
  * Each writer is a process with its own ring.  Returns the harmonic mean of their times.
  */
 double
-measure_rings(const char *directory, const Medium *medium, double seconds, int writers)
+measure_concurrent_rings(const char *directory, const Medium *medium, double seconds, int writers)
 {
 	double *times = mmap(NULL, writers * sizeof(double), PROT_READ | PROT_WRITE,
 						 MAP_SHARED | MAP_ANONYMOUS, -1, 0);

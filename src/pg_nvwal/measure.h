@@ -21,7 +21,7 @@ extern double measure_bandwidth(const char *directory);
 extern double measure_fsync(const char *directory, double seconds);
 extern double measure_ring(const char *directory, const Medium *medium, size_t bytes,
 						   double seconds);
-extern double measure_rings(const char *directory, const Medium *medium, double seconds,
-							int writers);
+extern double measure_concurrent_rings(const char *directory, const Medium *medium, double seconds,
+									   int writers);
 
 #endif

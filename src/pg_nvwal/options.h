@@ -11,8 +11,8 @@
 /* Exit codes.  The last four are those of "status". */
 #define EXIT_OK 0
 #define EXIT_ERROR 1
-#define EXIT_IN_RING 2 /* stopped, and its next start needs nvwal */
-#define EXIT_REFUSED 3 /* stopped, and a server would refuse to start */
+#define EXIT_NEEDS_NVWAL 2 /* stopped, and its next start needs nvwal */
+#define EXIT_REFUSED 3	   /* stopped, and a server would refuse to start */
 #define EXIT_RUNNING 4
 #define EXIT_UNKNOWN 5 /* crashed, and the ring directory is not known */
 

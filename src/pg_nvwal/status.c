@@ -65,7 +65,7 @@ examine_for_start(ClusterState *state, Cluster *cluster, const Preflight *prefli
 {
 	cluster->starting = cluster->ring_file == NULL;
 	cluster->is_dry_run = true;
-	cluster->cannot_steer_recovery = preflight->lacks_hook;
+	cluster->lacks_hook = preflight->lacks_hook;
 	recovery_examine(state, cluster);
 }
 
@@ -195,7 +195,7 @@ status_command(const Options *options)
 		print_status(options, &state, "in_ring",
 					 psprintf("ring file \"%s\" continues the WAL of this restore; start the server with nvwal, or run \"pg_nvwal drain\"",
 							  state.continuing[0].ring.path));
-		return EXIT_IN_RING;
+		return EXIT_NEEDS_NVWAL;
 	}
 	switch (state.action)
 	{
@@ -210,7 +210,7 @@ status_command(const Options *options)
 			{
 				print_status(options, &state, "discarding",
 							 "a ring was discarded; start the server with nvwal, so that it takes a new timeline");
-				return EXIT_IN_RING;
+				return EXIT_NEEDS_NVWAL;
 			}
 			print_status(options, &state, "clean",
 						 "no commits are in a ring; any server can open this cluster");
@@ -220,11 +220,11 @@ status_command(const Options *options)
 						 contents_is_empty(&state.ring) ?
 							 "the ring is empty, but the marker still names it; start the server with nvwal, or run \"pg_nvwal drain\"" :
 							 "commits are in the ring; start the server with nvwal, or run \"pg_nvwal drain\"");
-			return EXIT_IN_RING;
+			return EXIT_NEEDS_NVWAL;
 		case ACTION_SET_ASIDE:
 			print_status(options, &state, "restored",
 						 "the data directory was restored or reset, so the ring will not be applied; \"pg_nvwal drain\" removes the marker");
-			return EXIT_IN_RING;
+			return EXIT_NEEDS_NVWAL;
 		case ACTION_DISCARD:
 			if (state_ring_is_volatile(&state))
 				print_status(options, &state, "volatile_lost",
@@ -237,11 +237,11 @@ status_command(const Options *options)
 			else
 				print_status(options, &state, "discarding",
 							 "a discard was cut short; start the server with nvwal, or run \"pg_nvwal discard\" again");
-			return EXIT_IN_RING;
+			return EXIT_NEEDS_NVWAL;
 		case ACTION_REPAIR:
 			print_status(options, &state, "repairing",
 						 "the ring was lost; start the server with nvwal, to repair this node by streaming");
-			return EXIT_IN_RING;
+			return EXIT_NEEDS_NVWAL;
 		default:
 			break;
 	}

@@ -86,7 +86,7 @@ apply_continuing_rings(ClusterState *state)
 
 		/* Keep a later start from taking this for a ring that it still needs. */
 		if (unused_rings_is_ours(ring) && !ringfile_is_orphan(ring))
-			note_spent(ring->header.nonce);
+			note_mark_spent(ring->header.nonce);
 		detach_when_replayed(state, ring);
 		ring->start = Max(ring->start, from);
 		report_restored(ring, "It continues the WAL of this restore.");

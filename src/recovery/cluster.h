@@ -26,7 +26,7 @@ typedef struct Cluster
 	bool archiving;				/* segments that a ring completes are to be archived */
 	bool starting;				/* a server is about to run on it */
 	bool is_dry_run;			/* pg_nvwal only asks what that start would do */
-	bool cannot_steer_recovery; /* that server lacks the core hook */
+	bool lacks_hook;			/* that server lacks the core hook */
 	bool single_user;
 	bool has_conninfo; /* primary_conninfo is set */
 	bool has_target;   /* a recovery target is set */
@@ -46,7 +46,7 @@ cluster_directory_to_search(const Cluster *cluster)
 static inline bool
 cluster_scans_quickly(const Cluster *cluster)
 {
-	return cluster->starting && !cluster->is_dry_run && !cluster->cannot_steer_recovery;
+	return cluster->starting && !cluster->is_dry_run && !cluster->lacks_hook;
 }
 
 #endif

@@ -19,7 +19,7 @@
 static uint64
 birth_time_of(const char *path)
 {
-	RingOwner identity;
+	PathIdentity identity;
 
 	return header_identify_file(path, &identity) ? identity.birth_time : 0;
 }
@@ -121,7 +121,7 @@ detach_ring(ClusterState *state)
 	 * a note is needed to show that it must not be applied.
 	 */
 	else if (state->action == ACTION_DISCARD && state->is_unpatched && state->nonce != 0)
-		note_spent(state->nonce);
+		note_mark_spent(state->nonce);
 	detach_marker(state);
 }
 

@@ -384,13 +384,13 @@ discard_begin_repair(ClusterState *state)
 
 	if (!state->has_repair_note)
 	{
-		Note written = {.nonce = state->nonce, .end_of_wal = marker_written(state->nonce)};
+		Note written = {.nonce = state->nonce, .end_of_wal = marker_ring_end(state->nonce)};
 
 		/*
 		 * If the lost ring turns up, applying it ends the repair.  Record how far it had been
 		 * written, so that an old copy of it is not accepted.
 		 */
-		written.end_of_wal = Max(written.end_of_wal, marker_reached());
+		written.end_of_wal = Max(written.end_of_wal, marker_ring_start());
 		note_write(NOTE_WRITTEN, written);
 		pfree(drop_state_past_end_of_wal(state, false));
 	}

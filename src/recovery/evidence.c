@@ -66,13 +66,13 @@ static void
 read_data_directory(ClusterState *state)
 {
 	state->marker_condition = marker_read(&state->marker);
-	state->marker_is_only_in_wal = marker_is_only_in_wal();
+	state->marker_dir_is_missing = marker_dir_is_missing();
 	state->marker_is_original = marker_is_original();
 	state->marker_says_cascaded = marker_says(MARKER_CASCADED);
 	state->marker_says_waited = marker_says(MARKER_WAITED);
 	state->marker_says_decodes_drained = marker_says(MARKER_DECODES_DRAINED);
 	state->marker_says_unpatched = marker_says(MARKER_UNPATCHED);
-	state->marker_reached = marker_reached();
+	state->marker_ring_start = marker_ring_start();
 
 	state->has_backup_label = path_exists(BACKUP_LABEL_FILE);
 	state->has_standby_signal = path_exists(STANDBY_SIGNAL_FILE);
@@ -139,7 +139,7 @@ is_stopped_or_restored(const ClusterState *state)
 	 */
 	bool is_under_repair = state->has_repair_note ||
 						   (control_is_standby(control) && state->marker_condition == MARKER_OK &&
-							state->marker_is_only_in_wal && !state->has_recovery_signal);
+							state->marker_dir_is_missing && !state->has_recovery_signal);
 
 	return (control_is_stopped(control) && !is_under_repair) ||
 		   (state->has_backup_label && state->has_signal);
@@ -177,7 +177,7 @@ is_ring_required(const ClusterState *state, Consent consent)
 	 * the copy in place.  If it has written other WAL at the ring's positions, the ring is
 	 * obsolete.
 	 */
-	if (has_marker && state->marker_is_only_in_wal &&
+	if (has_marker && state->marker_dir_is_missing &&
 		state->scan.contradicted_at != InvalidXLogRecPtr)
 		return REQUIRED_NO_LONGER;
 	return state_names_ring(state) ? REQUIRED_YES : REQUIRED_PERHAPS;
@@ -387,7 +387,7 @@ evidence_gather(ClusterState *state, const Cluster *cluster)
 	evidence->can_repair = can_repair(state);
 	evidence->discard_is_pending = state->has_discard_note;
 	evidence->wal_stayed_here = state_wal_stayed_here(state);
-	evidence->lacks_hook = cluster->cannot_steer_recovery;
+	evidence->lacks_hook = cluster->lacks_hook;
 	evidence->leaves_standby_mode = cluster->starting && control_is_standby(control) &&
 									!state->has_signal && !state->has_backup_label;
 

@@ -146,7 +146,7 @@ static const char *
 origin_path(const char *directory)
 {
 	static char path[MAXPGPATH];
-	RingOwner contents;
+	PathIdentity contents;
 
 	snprintf(path, sizeof(path), "%s/binding", directory);
 	(void) header_identify_file(path, &contents);
@@ -244,7 +244,7 @@ write_marker(const MarkerFile *contents, XLogRecPtr reached)
 }
 
 /*
- * Durably create the marker for a ring.  "reached" is the first value for marker_reached(), or
+ * Durably create the marker for a ring.  "reached" is the first value for marker_ring_start(), or
  * invalid if the ring's format does not use that.  On failure, as on a full disk, this leaves no
  * marker, and returns false with errno set.
  */
@@ -293,7 +293,7 @@ marker_says(MarkerFact fact)
 	char path[MAXPGPATH];
 	MarkerFile copy;
 
-	if (!marker_is_only_in_wal())
+	if (!marker_dir_is_missing())
 		return access(fact_path(path, MARKER_DIR, fact), F_OK) == 0;
 	read_file(MARKER_COPY, &copy, sizeof(copy));
 	return !note_repair_or_discard_pending() && (copy.facts & 1 << fact) != 0;
@@ -433,7 +433,7 @@ marker_record_written(WrittenFiles files, uint64 nonce, XLogRecPtr upto)
  * ends before this position is an old copy.  During a repair, NOTE_WRITTEN has the value.
  */
 XLogRecPtr
-marker_written(uint64 nonce)
+marker_ring_end(uint64 nonce)
 {
 	Note kept = note_read(NOTE_WRITTEN, 0);
 	CopyFile copy;
@@ -442,7 +442,7 @@ marker_written(uint64 nonce)
 	if (kept.nonce == nonce)
 		return kept.end_of_wal;
 	read_file(MARKER_DIR WRITTEN, &written, sizeof(written));
-	if (marker_is_only_in_wal())
+	if (marker_dir_is_missing())
 	{
 		read_file(MARKER_COPY, &copy, sizeof(copy));
 		written = copy.written;
@@ -458,16 +458,16 @@ marker_written(uint64 nonce)
  * file that starts before this position is an old copy.
  */
 XLogRecPtr
-marker_reached(void)
+marker_ring_start(void)
 {
 	return read_number(REACHED);
 }
 
-/* Raise marker_reached().  The old value stays true, so a failure does no harm. */
+/* Raise marker_ring_start().  The old value stays true, so a failure does no harm. */
 void
 marker_advance(XLogRecPtr reached)
 {
-	XLogRecPtr before = marker_reached();
+	XLogRecPtr before = marker_ring_start();
 	char from[MAXPGPATH];
 	char to[MAXPGPATH];
 
@@ -535,7 +535,7 @@ marker_exists(void)
  * does not check that the copy in pg_wal exists.
  */
 bool
-marker_is_only_in_wal(void)
+marker_dir_is_missing(void)
 {
 	return !path_exists(MARKER_DIR);
 }

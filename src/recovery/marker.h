@@ -55,17 +55,17 @@ typedef struct WrittenFiles
 
 extern bool marker_create(const RingFile *ring, const Medium *medium, TimeLineID timeline,
 						  bool cascaded, XLogRecPtr reached);
-extern XLogRecPtr marker_reached(void);
+extern XLogRecPtr marker_ring_start(void);
 extern void marker_advance(XLogRecPtr reached);
 extern WrittenFiles marker_open_written(void);
 extern void marker_record_written(WrittenFiles files, uint64 nonce, XLogRecPtr upto);
-extern XLogRecPtr marker_written(uint64 nonce);
+extern XLogRecPtr marker_ring_end(uint64 nonce);
 extern MarkerCondition marker_read(Marker *marker);
 extern bool marker_names(const char *data_directory, uint64 nonce);
 extern bool marker_from_this_boot(const Marker *marker);
 extern bool marker_is_original(void);
 extern bool marker_exists(void);
-extern bool marker_is_only_in_wal(void);
+extern bool marker_dir_is_missing(void);
 extern bool marker_says(MarkerFact fact);
 extern bool marker_add(MarkerFact fact);
 extern bool marker_ring_is_gone(bool changed_by_us, const char **finding);

@@ -169,7 +169,7 @@ spent_path(uint64 nonce)
  * later start finds the ring without a marker and refuses to go on, which loses nothing.
  */
 void
-note_spent(uint64 nonce)
+note_mark_spent(uint64 nonce)
 {
 	int fd = open(spent_path(nonce), O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
 

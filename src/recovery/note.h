@@ -70,7 +70,7 @@ extern void note_remove(NoteKind kind);
 extern bool note_repair_or_discard_pending(void);
 extern void note_remove_marker_copy(void);
 
-extern void note_spent(uint64 nonce);
+extern void note_mark_spent(uint64 nonce);
 extern bool note_is_spent(uint64 nonce);
 extern void note_forget_spent(uint64 nonce);
 

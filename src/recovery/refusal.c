@@ -180,7 +180,7 @@ errdetail_mismatch(const ClusterState *state)
 {
 	const RingFile *ring = &state->ring;
 	const XLogRecPtr end = ringfile_wal_end(ring);
-	const XLogRecPtr written = marker_written(ring->header.nonce);
+	const XLogRecPtr written = marker_ring_end(ring->header.nonce);
 
 	if (state->predates_checkpoint)
 		return errdetail("The ring starts at %X/%X, which is older than the last checkpoint, at %X/%X.",

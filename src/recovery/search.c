@@ -55,7 +55,7 @@ predates_checkpoint(const RingFile *ring, const ClusterState *state)
 	const ControlFileData *control = state->cluster->control;
 
 	return !control_is_standby(control) &&
-		   contents_is_old_copy(ring, state->marker_reached, control->checkPointCopy.redo,
+		   contents_is_old_copy(ring, state->marker_ring_start, control->checkPointCopy.redo,
 								control->checkPoint);
 }
 
@@ -64,7 +64,7 @@ static bool
 is_stale(const RingFile *ring, const ClusterState *state)
 {
 	return predates_checkpoint(ring, state) ||
-		   ringfile_wal_end(ring) < marker_written(ring->header.nonce);
+		   ringfile_wal_end(ring) < marker_ring_end(ring->header.nonce);
 }
 
 /* Would recovery, with the ring applied, reach the end of the ring's WAL? */

@@ -28,13 +28,13 @@ typedef struct ClusterState
 	/* The marker */
 	MarkerCondition marker_condition;
 	Marker marker;				/* valid only with MARKER_OK */
-	bool marker_is_only_in_wal; /* pg_replslot has none, so at most the copy in pg_wal is there */
+	bool marker_dir_is_missing; /* pg_replslot has none, so at most the copy in pg_wal is there */
 	bool marker_is_original;	/* it was made here, and did not come with a backup */
 	bool marker_says_cascaded;	/* these four are its MarkerFacts */
 	bool marker_says_waited;
 	bool marker_says_decodes_drained;
 	bool marker_says_unpatched;
-	XLogRecPtr marker_reached; /* see marker_reached() */
+	XLogRecPtr marker_ring_start; /* see marker_ring_start() */
 
 	/* The notes.  One that is missing or out of date is all zeros here. */
 	bool has_repair_note;

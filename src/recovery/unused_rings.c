@@ -27,7 +27,7 @@
 bool
 unused_rings_is_ours(const RingFile *ring)
 {
-	RingOwner self;
+	PathIdentity self;
 	Marker marker;
 
 	if (!ringfile_is_owned_by(ring, ".") || !header_identify_file(".", &self))
@@ -111,7 +111,7 @@ unused_rings_ignore(const RingFile *ring)
 			errmsg("could not retire ring file \"%s\": %m", ring->path),
 			errdetail("This cluster no longer needs it, and will ignore it."),
 			errhint("Check its device, which may be read-only, full or failing."));
-	note_spent(ring->header.nonce);
+	note_mark_spent(ring->header.nonce);
 }
 
 /* Remove a spent ring, or set it aside if it has WAL that we lack, as after a discard. */

@@ -53,7 +53,7 @@ header_parse_nonce(const char *text, uint64 *nonce)
  * that owns the ring.  Returns false with errno set on failure.
  */
 bool
-header_identify_file(const char *file, RingOwner *owner)
+header_identify_file(const char *file, PathIdentity *owner)
 {
 	char path[PATH_MAX];
 	struct statx st;

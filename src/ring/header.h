@@ -16,21 +16,21 @@
 /* The formats.  A medium's writer chooses, and every later release reads both. */
 #define RING_FORMAT_FLAT 1
 #define RING_FORMAT_FRAMES 2
-#define RING_VERSION RING_FORMAT_FRAMES /* the highest format that we can read */
+#define RING_NEWEST_FORMAT RING_FORMAT_FRAMES /* the highest format that we can read */
 
 #define RING_MIN_SIZE ((uint64) 1024 * 1024)
 #define RING_MAX_SIZE ((uint64) 1024 * 1024 * 1024)
 
 /*
- * The identity of a data directory.  No one field is enough: containers share paths, and inode
- * numbers get reused.
+ * The identity of a directory, such as the data directory.  No one field is enough: containers
+ * share paths, and inode numbers get reused.
  */
-typedef struct RingOwner
+typedef struct PathIdentity
 {
 	uint64 inode;
 	uint64 birth_time; /* nanoseconds; 0 if the filesystem has none */
 	char path[1024];   /* canonical, padded with zeros */
-} RingOwner;
+} PathIdentity;
 
 typedef struct RingHeader
 {
@@ -48,7 +48,7 @@ typedef struct RingHeader
 	uint64 size; /* of the data area */
 	uint32 page_size;
 	uint32 segment_size;
-	RingOwner owner;
+	PathIdentity owner;
 } RingHeader;
 
 /* A nonce is the random number that names one ring.  It is always printed like this. */
@@ -60,6 +60,6 @@ typedef struct RingHeader
 extern pg_crc32c header_crc_of_bytes(const void *bytes, size_t count);
 extern pg_crc32c header_compute_crc(const RingHeader *header);
 extern bool header_parse_nonce(const char *text, uint64 *nonce);
-extern bool header_identify_file(const char *file, RingOwner *owner);
+extern bool header_identify_file(const char *file, PathIdentity *owner);
 
 #endif

@@ -42,7 +42,7 @@ place_describe(const char *directory)
 	RingPlace place = {.mount_length = filesystem_mount_length(directory),
 					   .unsafe_shutdowns = SHUTDOWNS_NOT_COUNTED};
 	int fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	RingOwner identity;
+	PathIdentity identity;
 
 	place.root_length = filesystem_root_length(directory, (int) place.mount_length);
 	if (fd < 0)
@@ -83,7 +83,7 @@ static bool
 is_on_newer_filesystem(const RingPlace *then, const RingPlace *now, const char *directory,
 					   uint64 time)
 {
-	RingOwner root;
+	PathIdentity root;
 
 	return now->root_length != 0 && now->root_length == then->root_length &&
 		   header_identify_file(psprintf("%.*s", (int) now->root_length, directory), &root) &&

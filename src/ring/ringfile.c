@@ -47,8 +47,8 @@ ringfile_shares_filesystem(const RingFile *file, const char *directory)
 bool
 ringfile_is_owned_by(const RingFile *file, const char *data_directory)
 {
-	const RingOwner *recorded = &file->header.owner;
-	RingOwner owner;
+	const PathIdentity *recorded = &file->header.owner;
+	PathIdentity owner;
 
 	if (!file->has_header || !header_identify_file(data_directory, &owner) ||
 		owner.inode != recorded->inode || owner.birth_time != recorded->birth_time)
@@ -160,10 +160,10 @@ read_header(RingFile *file)
 		return;
 	if (h->magic != RING_MAGIC)
 		ringfile_reject(file, RING_DAMAGED, "The file does not begin with a ring header.");
-	else if (h->version > RING_VERSION)
+	else if (h->version > RING_NEWEST_FORMAT)
 		ringfile_reject(file, RING_NEWER,
 						"The ring has format %u, and this nvwal knows formats up to %d.",
-						h->version, RING_VERSION);
+						h->version, RING_NEWEST_FORMAT);
 	else if (h->crc != header_compute_crc(h))
 		ringfile_reject(file, RING_DAMAGED, "The checksum of the ring header is wrong.");
 	else if (h->version == 0 || h->size < RING_MIN_SIZE || h->size > RING_MAX_SIZE ||

@@ -35,7 +35,7 @@ typedef struct RingHealth
 	 * The time, by RingHost's now(), at which the writes in flight count as stalled.  0 if no
 	 * write is in flight.
 	 */
-	pg_atomic_uint64 stalled_from;
+	pg_atomic_uint64 stall_deadline;
 	pg_atomic_uint32 error; /* the errno of the first failure, until the file is replaced */
 } RingHealth;
 
@@ -239,7 +239,7 @@ ring_durable_upto(const Ring *ring)
 static inline bool
 ring_is_stalled(const Ring *ring)
 {
-	uint64 from = pg_atomic_read_u64(&ring->health->stalled_from);
+	uint64 from = pg_atomic_read_u64(&ring->health->stall_deadline);
 
 	return from != 0 && ring->host->now() >= from;
 }

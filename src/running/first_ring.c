@@ -57,7 +57,7 @@ remove_marker_after_clean_stop(void)
 	if (!marker_names(".", nvwal_file->header.nonce) ||
 		get_controlfile(".", &crc_ok)->state != DB_SHUTDOWNED || !crc_ok)
 		return;
-	note_spent(nvwal_file->header.nonce);
+	note_mark_spent(nvwal_file->header.nonce);
 	marker_remove();
 }
 

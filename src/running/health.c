@@ -41,15 +41,15 @@ static struct
 	/*
 	 * Only one errand at a time may use the ring's device.  We say that it has the "turn".
 	 *
-	 * errand_stalled_from is the time from which that errand counts as stalled, or 0 if nobody
+	 * errand_stall_deadline is the time from which that errand counts as stalled, or 0 if nobody
 	 * has the turn.  The value also identifies the errand, and is copied to cancelled_errand if
 	 * the errand is cancelled.  errand_pid is set by the errand itself, while it runs its job.
 	 */
-	pg_atomic_uint64 errand_stalled_from;
+	pg_atomic_uint64 errand_stall_deadline;
 	pg_atomic_uint64 cancelled_errand;
 	pg_atomic_uint32 errand_pid;
 
-	pg_atomic_uint64 watched_stall; /* stalled_from of the last stall seen */
+	pg_atomic_uint64 watched_stall; /* stall_deadline of the last stall seen */
 	pg_atomic_uint64 watched_since; /* when that stall was first seen */
 	pg_atomic_uint32 stall_is_logged;
 } * shared;
@@ -58,7 +58,7 @@ static struct
 static struct
 {
 	RingState (*job)(void);
-	uint64 stalled_from;
+	uint64 stall_deadline;
 	TimeLineID timeline;
 	XLogRecPtr lsn;
 	bool touch; /* should check_file() update the file's mtime? */
@@ -70,11 +70,11 @@ health_share(void)
 	shared = errand_share(sizeof(*shared));
 }
 
-/* End the turn that "stalled_from" identifies.  Does nothing if that turn is already over. */
+/* End the turn that "stall_deadline" identifies.  Does nothing if that turn is already over. */
 static void
-end_turn(uint64 stalled_from)
+end_turn(uint64 stall_deadline)
 {
-	(void) pg_atomic_compare_exchange_u64(&shared->errand_stalled_from, &stalled_from, 0);
+	(void) pg_atomic_compare_exchange_u64(&shared->errand_stall_deadline, &stall_deadline, 0);
 }
 
 /*
@@ -89,9 +89,9 @@ take_turn(int seconds)
 		uint64 now = nvwal_ring.host->now();
 		uint64 other = 0;
 
-		errand.stalled_from = now + seconds * SECOND;
-		if (pg_atomic_compare_exchange_u64(&shared->errand_stalled_from, &other,
-										   errand.stalled_from))
+		errand.stall_deadline = now + seconds * SECOND;
+		if (pg_atomic_compare_exchange_u64(&shared->errand_stall_deadline, &other,
+										   errand.stall_deadline))
 			return true;
 		if (now >= other)
 			return false;
@@ -105,7 +105,7 @@ end_own_turn(void)
 	uint32 pid = getpid();
 
 	(void) pg_atomic_compare_exchange_u32(&shared->errand_pid, &pid, 0);
-	end_turn(errand.stalled_from);
+	end_turn(errand.stall_deadline);
 }
 
 /* The body of the child process.  It does not touch a device that has already failed. */
@@ -128,12 +128,12 @@ errand_main(void)
 void
 health_forget_killed_errand(void)
 {
-	const uint64 stalled_from = pg_atomic_fetch_add_u64(&shared->errand_stalled_from, 0);
+	const uint64 stall_deadline = pg_atomic_fetch_add_u64(&shared->errand_stall_deadline, 0);
 	uint32 pid = pg_atomic_read_u32(&shared->errand_pid);
 
 	if (pid != 0 && errand_is_dead((pid_t) pid) &&
 		pg_atomic_compare_exchange_u32(&shared->errand_pid, &pid, 0))
-		end_turn(stalled_from);
+		end_turn(stall_deadline);
 }
 
 /*
@@ -143,11 +143,11 @@ health_forget_killed_errand(void)
 bool
 health_block_errands(void)
 {
-	const uint64 stalled_from = pg_atomic_read_u64(&shared->errand_stalled_from);
+	const uint64 stall_deadline = pg_atomic_read_u64(&shared->errand_stall_deadline);
 
 	health_forget_killed_errand();
-	if (stalled_from != 0 && stalled_from == pg_atomic_read_u64(&shared->cancelled_errand))
-		end_turn(stalled_from);
+	if (stall_deadline != 0 && stall_deadline == pg_atomic_read_u64(&shared->cancelled_errand))
+		end_turn(stall_deadline);
 	if (!take_turn(1))
 		return false;
 	pg_atomic_write_u32(&shared->errand_pid, 0);
@@ -158,7 +158,7 @@ health_block_errands(void)
 void
 health_allow_errands(void)
 {
-	end_turn(errand.stalled_from);
+	end_turn(errand.stall_deadline);
 }
 
 /* Return the fault state for the ring's first I/O error, or STATE_ACTIVE if it has had none. */
@@ -185,20 +185,20 @@ run_errand(uint64 nonce, RingState (*job)(void), int seconds)
 		return STATE_WAITING;
 	if (nonce == 0 || nonce != ring_nonce())
 	{
-		end_turn(errand.stalled_from);
+		end_turn(errand.stall_deadline);
 		return STATE_WAITING;
 	}
 	errand.job = job;
 	result = errand_run(errand_main, seconds);
 	if (result == ERRAND_STUCK)
-		(void) pg_atomic_exchange_u64(&shared->cancelled_errand, errand.stalled_from);
+		(void) pg_atomic_exchange_u64(&shared->cancelled_errand, errand.stall_deadline);
 
 	/*
 	 * The errand gave no result.  If it has not begun its job, or has finished it, then it is not
 	 * using the device, and the next errand need not wait for it.
 	 */
 	if (result < 0 && pg_atomic_read_u32(&shared->errand_pid) == 0)
-		end_turn(errand.stalled_from);
+		end_turn(errand.stall_deadline);
 	if (result == ERRAND_BUS_ERROR)
 		ring_note_error(&nvwal_ring, EIO);
 	if (ring_error(&nvwal_ring) != 0)
@@ -283,7 +283,7 @@ health_renew(uint64 nonce, TimeLineID timeline, XLogRecPtr lsn)
 	static RingState last = STATE_ACTIVE;
 
 	/* A write from the last activation must not be in flight, whether it is stalled or not. */
-	if (pg_atomic_read_u64(&nvwal_shared->health.stalled_from) != 0)
+	if (pg_atomic_read_u64(&nvwal_shared->health.stall_deadline) != 0)
 		return STATE_WAITING;
 	errand.timeline = timeline;
 	errand.lsn = lsn;
@@ -327,8 +327,8 @@ health_record_start(uint64 nonce, XLogRecPtr lsn)
 static uint64
 stall_began_at(void)
 {
-	const uint64 writes = pg_atomic_read_u64(&nvwal_shared->health.stalled_from);
-	const uint64 errand_from = pg_atomic_read_u64(&shared->errand_stalled_from);
+	const uint64 writes = pg_atomic_read_u64(&nvwal_shared->health.stall_deadline);
+	const uint64 errand_from = pg_atomic_read_u64(&shared->errand_stall_deadline);
 	const uint64 from = writes != 0 && (errand_from == 0 || writes < errand_from) ? writes :
 																					errand_from;
 

@@ -200,7 +200,7 @@ lifecycle_activate(TimeLineID timeline, XLogRecPtr received, bool cascaded)
 static void
 deactivate_locked(RingState next)
 {
-	bool was_bound = ring_may_have_marker();
+	bool may_have_marker = ring_may_have_marker();
 
 	if (ring_error(&nvwal_ring) != 0)
 		next = health_write_fault();
@@ -209,7 +209,7 @@ deactivate_locked(RingState next)
 	 * A commit that still saw the ring active had inserted its record by then, so this drain
 	 * covers it.  A primary has no commits until recovery is declared over.
 	 */
-	if (was_bound)
+	if (may_have_marker)
 	{
 		set_state(STATE_SWITCHING);
 		if (activation->streaming)
@@ -224,9 +224,9 @@ deactivate_locked(RingState next)
 	 */
 	pgstat_report_wait_start(nvwal_wait.marker);
 	if (next == STATE_RING_DAMAGED || next == STATE_DEVICE_FAILED ||
-		(was_bound && nvwal_ring.writer->renew != NULL))
-		note_spent(nvwal_file->header.nonce);
-	if (was_bound)
+		(may_have_marker && nvwal_ring.writer->renew != NULL))
+		note_mark_spent(nvwal_file->header.nonce);
+	if (may_have_marker)
 		marker_remove();
 	pgstat_report_wait_end();
 	set_state(next);

@@ -35,7 +35,7 @@ static int old_ring_fd = -1; /* the old mapped ring, opened without its lock */
  * collector, so the first child that inherits the pipe is that collector.
  */
 static void
-note_fork(void)
+remember_fork(void)
 {
 	collector_was_forked = syslogPipe[0] >= 0 || collector_was_forked;
 }
@@ -50,7 +50,7 @@ close_ring_in_first_collector(void)
 			nvwal_ring.writer->close(&nvwal_ring);
 		ring_lock_close();
 	}
-	note_fork();
+	remember_fork();
 }
 
 /* Install the fork handlers, if the first collector has yet to be started. */
@@ -58,7 +58,7 @@ void
 log_collector_watch_forks(void)
 {
 	if (Logging_collector && syslogPipe[0] < 0)
-		(void) pthread_atfork(NULL, note_fork, close_ring_in_first_collector);
+		(void) pthread_atfork(NULL, remember_fork, close_ring_in_first_collector);
 }
 
 /*

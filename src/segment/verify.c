@@ -198,7 +198,7 @@ verify_page(const char *page, XLogRecPtr lsn, size_t length, TimeLineID timeline
 void
 verify_mark_written(void)
 {
-	pg_write_barrier(); /* store the CRCs before "sealed"; see verify_sealed_page() */
+	pg_write_barrier(); /* store the CRCs before "sealed"; see verify_sealed_page_matches() */
 	pg_atomic_write_u64(&verifier->sealed, verifier->upto - verifier->upto % XLOG_BLCKSZ);
 }
 
@@ -211,7 +211,7 @@ verify_is_sealed(XLogRecPtr lsn)
 
 /* Does this copy of a sealed page match the CRC that the drain saved for the page? */
 bool
-verify_sealed_page(const char *page, XLogRecPtr lsn)
+verify_sealed_page_matches(const char *page, XLogRecPtr lsn)
 {
 	pg_read_barrier(); /* read the CRC after the caller's read of "sealed" */
 	return EQ_CRC32C(compute_crc(page, XLOG_BLCKSZ),

@@ -286,9 +286,9 @@ settings_define(void)
 	settings.writer = writer_for(settings.medium, mode_choices[mode].name);
 
 	/* Single-user mode applies a ring, but creates none. */
-	settings.needs_hook = find_need_for_hook();
+	settings.missing_hook_reason = find_need_for_hook();
 	settings.wants_ring = IsPostmasterEnvironment && settings.directory[0] != '\0' &&
-						  settings.needs_hook == NULL;
+						  settings.missing_hook_reason == NULL;
 	settings.ring_is_replaceable = settings.wants_ring && settings.writer->adopt != NULL;
 	if (settings.wants_ring && settings.writer->is_buffers)
 		settings.mapped_pages = settings.size_mb * (1024 * 1024 / XLOG_BLCKSZ);

@@ -34,9 +34,9 @@ typedef struct Settings
 	bool enabled;
 	bool use_ring;
 	bool allow_unpatched;
-	bool wants_ring;		  /* set up for a ring, even if "enabled" is off */
-	bool ring_is_replaceable; /* the ring can come and go while the server runs */
-	const char *needs_hook;	  /* why these settings do not work on this server, or NULL */
+	bool wants_ring;				 /* set up for a ring, even if "enabled" is off */
+	bool ring_is_replaceable;		 /* the ring can come and go while the server runs */
+	const char *missing_hook_reason; /* why these settings do not work on this server, or NULL */
 	uint64 discard_nonce;
 } Settings;
 

@@ -29,7 +29,7 @@ extern void repair_settings_check(const ControlFileData *control);
 extern TimeLineID repair_settings_pinned_timeline(void);
 extern void repair_settings_name_slot_in_errors(void);
 extern void repair_settings_warn_if_no_upstream(void);
-extern void repair_settings_honor_pause(void);
+extern void repair_settings_report_ready(void);
 
 /* discard_history.c */
 

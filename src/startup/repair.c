@@ -263,7 +263,7 @@ void
 repair_stop_server(XLogRecPtr replayed)
 {
 	XLogFlush(replayed);
-	repair_settings_honor_pause();
+	repair_settings_report_ready();
 	kill(PostmasterPid, SIGINT);
 	proc_exit(0);
 }

@@ -126,7 +126,7 @@ repair_settings_warn_if_no_upstream(void)
  * pg_auto_failover time to notice, and to stop the server itself.
  */
 void
-repair_settings_honor_pause(void)
+repair_settings_report_ready(void)
 {
 	if (recoveryTarget != RECOVERY_TARGET_IMMEDIATE ||
 		recoveryTargetAction != RECOVERY_TARGET_ACTION_PAUSE || !EnableHotStandby)

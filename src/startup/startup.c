@@ -109,8 +109,8 @@ report_server(void)
 {
 	ereport(LOG, errmsg("starting nvwal %s on a server %s the core hook", NVWAL_VERSION,
 						server->has_hook ? "with" : "without"));
-	if (settings.needs_hook != NULL)
-		ereport(WARNING, errmsg("nvwal uses no ring, because %s", settings.needs_hook),
+	if (settings.missing_hook_reason != NULL)
+		ereport(WARNING, errmsg("nvwal uses no ring, because %s", settings.missing_hook_reason),
 				errdetail("Commits wait for fsync, and pg_wal is written as on stock PostgreSQL."),
 				errhint(
 					"Change that setting, or run a server with the hook.  See \"Without the hook\" in nvwal's manual."));
@@ -128,7 +128,7 @@ startup_handle_rings(void)
 		.control = control,
 		.medium = settings.medium,
 		.starting = true,
-		.cannot_steer_recovery = !server->has_hook,
+		.lacks_hook = !server->has_hook,
 		.single_user = !IsPostmasterEnvironment,
 		.has_conninfo = PrimaryConnInfo[0] != '\0',
 		.has_target = recoveryTarget != RECOVERY_TARGET_UNSET,
@@ -139,7 +139,6 @@ startup_handle_rings(void)
 						 XLogArchiveMode != ARCHIVE_MODE_OFF,
 	};
 	ClusterState state;
-	const bool has_directory = settings.wants_ring && settings.directory[0] != '\0';
 	char *directory = NULL;
 
 	early_log_record(true);
@@ -154,7 +153,7 @@ startup_handle_rings(void)
 	 * If writes to the device hang, reads may still work, as on a frozen filesystem.  Test both,
 	 * since the old ring only has to be read.
 	 */
-	first_ring_device_was_stalled = has_directory && !first_ring_device_answers();
+	first_ring_device_was_stalled = settings.wants_ring && !first_ring_device_answers();
 	cluster.ring_directory_hangs = first_ring_device_was_stalled &&
 								   !first_ring_directory_is_readable();
 	if (settings.directory[0] != '\0')
@@ -169,7 +168,7 @@ startup_handle_rings(void)
 	if (state.action == ACTION_REFUSE)
 		refusal_report(&state, FATAL);
 	discard_history_check_restore(control_timeline(control));
-	if (has_directory && !first_ring_device_was_stalled)
+	if (settings.wants_ring && !first_ring_device_was_stalled)
 		directory = first_ring_prepare_directory();
 	if (server->has_hook)
 		segcheck_write_method(&segment_setup);

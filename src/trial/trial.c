@@ -64,7 +64,7 @@ show_warnings(bool show)
  * scratch directory has no link for a path such as "../server.key".
  */
 static void
-find_ssl_files(void)
+redirect_ssl_files(void)
 {
 	static const char *const names[] = {"ssl_ca_file",	"ssl_cert_file",	  "ssl_crl_dir",
 										"ssl_crl_file", "ssl_dh_params_file", "ssl_key_file"};
@@ -100,7 +100,7 @@ trial_begin(void)
 	if (file != NULL || list != NULL)
 		proc_exit(0);
 
-	find_ssl_files();
+	redirect_ssl_files();
 	answer_record(RECORD_LOADED, NULL, NULL);
 	if (!server->has_hook)
 		answer_record(RECORD_LACKS_HOOK, NULL, NULL);
@@ -204,7 +204,7 @@ static const char *
 find_inactive_reason(void)
 {
 	if (!settings.wants_ring)
-		return settings.needs_hook;
+		return settings.missing_hook_reason;
 	if (!settings.enabled)
 		return "nvwal.enabled is off";
 	if (!XLogIsNeeded())

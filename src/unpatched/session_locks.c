@@ -157,7 +157,7 @@ unlist_at_exit(int code, Datum arg)
  * goes on to the TOAST table, but never calls WaitForLockers(), so it need not be listed.
  */
 static void
-note_vacuum(XactEvent event, void *arg)
+remember_vacuum(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT)
 		was_vacuum = (MyProc->statusFlags & PROC_IN_VACUUM) != 0;
@@ -194,6 +194,6 @@ after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
 void
 session_locks_install(void)
 {
-	RegisterXactCallback(note_vacuum, NULL);
+	RegisterXactCallback(remember_vacuum, NULL);
 	RegisterResourceReleaseCallback(after_transaction, NULL);
 }

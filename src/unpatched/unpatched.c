@@ -31,8 +31,8 @@
 static struct
 {
 	bool has_seen_end_of_recovery;
-	XLogRecPtr checkpoint;	/* the last checkpoint seen in pg_control */
-	pg_atomic_uint32 proof; /* a BufferCheckResult */
+	XLogRecPtr checkpoint;		   /* the last checkpoint seen in pg_control */
+	pg_atomic_uint32 buffer_check; /* a BufferCheckResult */
 } * shared;
 
 static const ControlFileData *control_file;
@@ -92,7 +92,7 @@ obstacle(bool is_primary)
 	if (placeholder_count() == 0)
 		return "max_connections leaves no room for placeholders";
 
-	switch (pg_atomic_read_u32(&shared->proof))
+	switch (pg_atomic_read_u32(&shared->buffer_check))
 	{
 		case BUFFER_CHECK_PASSED:
 			return NULL;
@@ -121,15 +121,15 @@ has_new_checkpoint(void)
 static void
 verify_wal_buffers(void)
 {
-	const BufferCheckResult proof = wal_buffers_verify();
+	const BufferCheckResult result = wal_buffers_verify();
 
-	if (proof == BUFFER_CHECK_FAILED)
+	if (result == BUFFER_CHECK_FAILED)
 		ereport(WARNING,
 				errmsg("nvwal's ring is not active, because the WAL buffers do not match pg_wal"),
 				errdetail(
 					"This server may encrypt its WAL, or lay out its shared memory in another way.  Commits wait for fsync."),
 				errhint("Use a build of community PostgreSQL, or a server with the core hook."));
-	pg_atomic_write_u32(&shared->proof, proof);
+	pg_atomic_write_u32(&shared->buffer_check, result);
 }
 
 /*
@@ -150,7 +150,8 @@ poll_events(void)
 	if (!shared->has_seen_end_of_recovery)
 		startup_recovery_ended(GetWALInsertionTimeLine());
 	shared->has_seen_end_of_recovery = true;
-	if (nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == BUFFER_CHECK_PENDING)
+	if (nvwal_ring.writer != NULL &&
+		pg_atomic_read_u32(&shared->buffer_check) == BUFFER_CHECK_PENDING)
 		verify_wal_buffers();
 
 	/* Look for a checkpoint first, so that the drained position is sure to cover it. */
@@ -158,7 +159,8 @@ poll_events(void)
 	drain_catch_up();
 	if (has_checkpointed)
 		lifecycle_checkpoint();
-	return nvwal_ring.writer != NULL && pg_atomic_read_u32(&shared->proof) == BUFFER_CHECK_PENDING;
+	return nvwal_ring.writer != NULL &&
+		   pg_atomic_read_u32(&shared->buffer_check) == BUFFER_CHECK_PENDING;
 }
 
 const Server unpatched_server = {

@@ -283,8 +283,8 @@ no_ring_reason(const char *failure)
 		return "single-user mode";
 	if (settings.directory[0] == '\0')
 		return "nvwal.directory is not set";
-	if (settings.needs_hook != NULL)
-		return settings.needs_hook;
+	if (settings.missing_hook_reason != NULL)
+		return settings.missing_hook_reason;
 	if (settings.ring_is_replaceable && !settings.enabled)
 		return "nvwal.enabled is off";
 	return failure[0] != '\0' ? failure : "the watchdog has yet to make a ring";

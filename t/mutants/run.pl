@@ -172,8 +172,8 @@ my @rewrites = (
 	[
 		'src/running/health.c',
 		'renewing with writes in flight',
-		qr/health.stalled_from\) != 0/,
-		'health.stalled_from) == 1',
+		qr/health.stall_deadline\) != 0/,
+		'health.stall_deadline) == 1',
 		'308'
 	],
 	[
@@ -190,7 +190,7 @@ my @rewrites = (
 	],
 	[
 		'src/running/lifecycle.c', 'no note that the ring is spent',
-		qr/\bnote_spent\(\S+\)/, '(void) 0',
+		qr/\bnote_mark_spent\(\S+\)/, '(void) 0',
 		'306'
 	],
 	[

@@ -174,11 +174,13 @@ SKIP:
 		qr/^1\|.*may be a copy/s,
 		'nor for a plain discard');
 	my $repair_note = $node->data_dir . '/pg_replslot/NVWAL-repair';
+	my $intact = PostgreSQL::Test::Utils::slurp_file($repair_note);
 	patch_file($repair_note, 0, 'XXXX');
 	like(
 		join('|', $node->pg_nvwal('discard')),
-		qr/^1\|.*--accept-loss/s,
+		qr/^1\|.*may be a copy/s,
 		"nor once the repair's note is damaged");
+	patch_file($repair_note, 0, $intact);
 	unmount($mount);
 	bind_mount($disk->path, $mount);
 	bind_mount($rings, $rings);

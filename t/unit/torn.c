@@ -360,7 +360,7 @@ activate(void)
 {
 	XLogRecPtr lsn = published;
 
-	while (pg_atomic_read_u64(&health.stalled_from) != 0)
+	while (pg_atomic_read_u64(&health.stall_deadline) != 0)
 		step();
 	begin_errand();
 	require(unsure_count == 0, "no write outlives its generation");

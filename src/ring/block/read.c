@@ -22,7 +22,7 @@
  * Give up after checksumming this many times the ring's size.  That bounds the time spent on a
  * damaged file that is full of valid headers with invalid WAL.
  */
-#define MAX_CHECKED_RINGS 16
+#define MAX_CHECKSUM_PASSES 16
 
 typedef struct FrameScan
 {
@@ -132,7 +132,7 @@ collect_frames(FrameScan *scan)
 	for (uint64 at = 0; at < size && (frame = read_window_at(scan, at)) != NULL;
 		 at += scan->header.unit)
 	{
-		if (scan->checked > MAX_CHECKED_RINGS * size)
+		if (scan->checked > MAX_CHECKSUM_PASSES * size)
 		{
 			ringfile_reject(file, RING_DAMAGED, "Too many of its frames are damaged.");
 			break;

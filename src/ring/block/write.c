@@ -57,9 +57,9 @@
 typedef struct WriteSlot
 {
 	bool in_flight;
-	bool is_abandoned;	 /* in flight, but to a file that has been replaced */
-	bool ran_alone;		 /* no other write has been in flight with it */
-	uint64 stalled_from; /* the time at which this write counts as stalled */
+	bool is_abandoned;	   /* in flight, but to a file that has been replaced */
+	bool ran_alone;		   /* no other write has been in flight with it */
+	uint64 stall_deadline; /* the time at which this write counts as stalled */
 	Frame frame;
 	uint32 first_unit; /* where in the file the frame goes */
 	uint32 units;
@@ -152,7 +152,7 @@ adopt(const Ring *ring)
 	log->device = log->next_device;
 	log->state = (FrameState){0};
 	log->pace = (Pace){0};
-	pg_atomic_write_u64(&ring->health->stalled_from, 0);
+	pg_atomic_write_u64(&ring->health->stall_deadline, 0);
 	pg_atomic_write_u32(&ring->health->error, 0);
 	ring->host->unlock();
 }
@@ -255,9 +255,9 @@ begin_write(const Ring *ring, WriteSlot *slot)
 		log->slots[i].ran_alone = false;
 	slot->ran_alone = log->in_flight++ == 0;
 	slot->in_flight = true;
-	slot->stalled_from = ring->host->now() + RING_STALL_TIMEOUT_NS;
+	slot->stall_deadline = ring->host->now() + RING_STALL_TIMEOUT_NS;
 	if (slot->ran_alone)
-		pg_atomic_write_u64(&ring->health->stalled_from, slot->stalled_from);
+		pg_atomic_write_u64(&ring->health->stall_deadline, slot->stall_deadline);
 }
 
 /*
@@ -292,8 +292,8 @@ update_stall_deadline(const Ring *ring)
 		return;
 	for (int i = 0; log->in_flight > 0 && i < RING_MAX_WRITES; i++)
 		if (log->slots[i].in_flight)
-			first = Min(first, log->slots[i].stalled_from);
-	pg_atomic_write_u64(&ring->health->stalled_from, first);
+			first = Min(first, log->slots[i].stall_deadline);
+	pg_atomic_write_u64(&ring->health->stall_deadline, first);
 }
 
 /* May commits be acknowledged from a frame now?  The caller holds the lock. */
@@ -362,7 +362,7 @@ retire(const Ring *ring, WriteSlot *slot, bool written, int error)
 	}
 
 	/*
-	 * Order the stores above before the store to stalled_from.  A process that reads 0 there may
+	 * Order the stores above before the store to stall_deadline.  A process that reads 0 there may
 	 * call renew(), which takes no lock.
 	 */
 	pg_memory_barrier();
