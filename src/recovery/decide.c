@@ -88,6 +88,13 @@ find_veto(Evidence e, Action action)
 		return VETO_LEAVES_EARLY;
 	if (e.lacks_hook && (action == ACTION_REPAIR || needs_new_timeline))
 		return VETO_NEEDS_HOOK;
+
+	/*
+	 * A node under repair waits for a primary, and does not look for its ring again.  If a whole
+	 * cluster started before its devices were mounted, every node would wait for ever.
+	 */
+	if (e.device_is_absent && action == ACTION_REPAIR)
+		return VETO_DEVICE_ABSENT;
 	if (e.single_user_would_write && needs_new_timeline)
 		return VETO_SINGLE_USER;
 	return VETO_NONE;

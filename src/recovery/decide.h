@@ -66,6 +66,9 @@ typedef struct Evidence
 	bool lacks_hook;		  /* the server can neither repair nor force a new timeline */
 	bool leaves_standby_mode; /* a standby is being started as a primary */
 
+	/* The ring may be on a device that is not mounted yet, and its directory is missing. */
+	bool device_is_absent;
+
 	/* This is single-user mode, on a standby, a backup or a node that was just promoted. */
 	bool single_user_would_write;
 
@@ -93,6 +96,7 @@ typedef enum Veto
 	VETO_LACKS_CHECKPOINT,	/* a primary's pg_wal ends before its last checkpoint */
 	VETO_LEAVES_EARLY,		/* a standby with files ahead of its WAL starts as a primary */
 	VETO_NEEDS_HOOK,		/* a repair or a new timeline is due, and there is no hook */
+	VETO_DEVICE_ABSENT,		/* a repair would begin before the ring's device is there */
 	VETO_SINGLE_USER,		/* single-user mode would write WAL on the old timeline */
 } Veto;
 

@@ -332,6 +332,20 @@ can_repair(const ClusterState *state)
 		   (!control_is_stopped(cluster->control) || (state->repair.flags & NOTE_SINGLE_USER) != 0);
 }
 
+/*
+ * May the ring be hidden, and is its directory missing in a place where a start does not create it?
+ * A repair that has begun goes on regardless.
+ */
+static bool
+device_is_absent(const ClusterState *state)
+{
+	const char *directory = cluster_directory_to_search(state->cluster);
+
+	return state->may_be_hidden && !state->has_repair_note && directory != NULL &&
+		   access(directory, F_OK) != 0 && errno == ENOENT &&
+		   place_ancestor_to_create_in(directory, ".", state->cluster->medium) == NULL;
+}
+
 /* Is this a restore that is to use any ring which continues its WAL? */
 static bool
 restore_wants_rings(const ClusterState *state)
@@ -387,6 +401,7 @@ evidence_gather(ClusterState *state, const Cluster *cluster)
 	evidence->can_repair = can_repair(state);
 	evidence->discard_is_pending = state->has_discard_note;
 	evidence->wal_stayed_here = state_wal_stayed_here(state);
+	evidence->device_is_absent = device_is_absent(state);
 	evidence->lacks_hook = cluster->lacks_hook;
 	evidence->leaves_standby_mode = cluster->starting && control_is_standby(control) &&
 									!state->has_signal && !state->has_backup_label;

@@ -266,6 +266,13 @@ refusal_report(const ClusterState *state, int elevel)
 							  "a new timeline"),
 				errhint(
 					"Start it once with such a server, or rebuild it from another node or a backup."));
+	else if (state->veto == VETO_DEVICE_ABSENT)
+		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("could not access ring directory \"%s\", which may hold the last commits",
+					   state->cluster->ring_directory),
+				errdetail_internal("%s", state->finding),
+				errhint(
+					"Mount its device, and start again.  If the device is gone for good, create the directory, and this node will stream the missing WAL."));
 	else if (state->veto == VETO_NONE && state->has_repair_note && evidence->check == CHECK_LOST)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("this node is under repair, and can only start as a streaming standby"),

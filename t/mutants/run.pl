@@ -229,7 +229,7 @@ my @rewrites = (
 	[
 		'src/commit/logical.c',
 		'confirming undrained WAL',
-		qr/\(MyBackendType == B_BG_WORKER && .*;(?=\n}\n\nvoid\nlogical_note)/s,
+		qr/\(MyBackendType == B_BG_WORKER && .*;(?=\n}\n\nvoid\nlogical_remember)/s,
 		'false;',
 		'513'
 	],

@@ -15,7 +15,7 @@ sub table
 
 my @cases = table('with vetoes');
 is( scalar @cases,
-	4 * 4 * 3 * 4 * 2 * 3 * 2**7,
+	4 * 4 * 3 * 4 * 2 * 3 * 2**8,
 	'every combination has a decision');
 
 # Assert that the cases which the code describes occur, and that none gets such an action.
@@ -89,6 +89,8 @@ never(
 	'no standby becomes a primary with data files ahead of its WAL',
 	sub { $_->{leaves} && $_->{behind} });
 never('repair', 'no repair begins without the hook', sub { $_->{no_hook} });
+never('repair', "nor before the ring's device is there",
+	sub { $_->{absent} });
 never(
 	$ANY_START,
 	'no WAL is written on a timeline that must end',
@@ -104,6 +106,7 @@ my %holds = (
 	leaves_early => sub { $_->{leaves} && $_->{behind} },
 	needs_hook =>
 	  sub { $_->{no_hook} && (forks() || $_->{intended} eq 'repair') },
+	device_absent => sub { $_->{absent} && $_->{intended} eq 'repair' },
 	single_user => sub { $_->{single} && forks() });
 
 sub always

@@ -44,6 +44,33 @@ sub refuses_with
 	return truncate $auto, 0;
 }
 
+note "a standby's device is late";
+{
+	my $directory = $three->ring_dir;
+	$three->pause_drain;
+	my $late = $one->commit_in_ring;
+	$one->resume_drain;
+	$three->catch_up($one);
+	$three->crash_losing_undrained;
+	rename $directory, "$directory.device" or die "rename: $!";
+	$three->refuses(qr/FATAL:  could not access ring directory.*Mount its/s,
+		'no repair begins');
+	like(
+		join('|', $three->pg_nvwal('status')),
+		qr/^3\|.*could not access ring directory/s,
+		'status agrees');
+	mkdir $directory or die "mkdir: $!";
+	like(
+		join('|', $three->pg_nvwal('status')),
+		qr/^2\|state: +repairing/,
+		'unless the directory is created');
+	rename "$directory.device", $directory or die "rename: $!";
+	$three->starts_with(qr/nvwal restored [1-9]/, 'the ring is applied');
+	$three->catch_up($one);
+	is($three->count_of($late), 10, 'with its commits');
+	$three->expect_standby_ring($one);
+}
+
 note 'a standby';
 my $can_decode = $two->pg_version >= 16;
 $two->create_logical_slot_on_standby($one, 'kept', 'postgres')

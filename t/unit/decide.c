@@ -34,6 +34,7 @@ static const char *const vetoes[] = {[VETO_NONE] = "none",
 									 [VETO_LACKS_CHECKPOINT] = "lacks_checkpoint",
 									 [VETO_LEAVES_EARLY] = "leaves_early",
 									 [VETO_NEEDS_HOOK] = "needs_hook",
+									 [VETO_DEVICE_ABSENT] = "device_absent",
 									 [VETO_SINGLE_USER] = "single_user"};
 
 /* The combination that is being taken apart, as a number whose digits have different bases. */
@@ -55,6 +56,7 @@ take_veto_evidence(Evidence *e)
 	e->discard_is_pending = take(2);
 	e->wal_stayed_here = take(2);
 	e->lacks_hook = take(2);
+	e->device_is_absent = take(2);
 	e->single_user_would_write = take(2);
 	e->leaves_standby_mode = take(2);
 	e->wal_lacks_checkpoint = take(2);
@@ -85,10 +87,10 @@ main(int argc, char **argv)
 		printf("required %s check %s other_copy %s consent %s can_repair %d ",
 			   requireds[e.required], checks[e.check], copies[e.other_copy], consents[e.consent],
 			   e.can_repair);
-		printf("search %s pending %d stayed %d no_hook %d single %d leaves %d no_checkpoint %d behind %d ",
+		printf("search %s pending %d stayed %d no_hook %d absent %d single %d leaves %d no_checkpoint %d behind %d ",
 			   searches[e.search], e.discard_is_pending, e.wal_stayed_here, e.lacks_hook,
-			   e.single_user_would_write, e.leaves_standby_mode, e.wal_lacks_checkpoint,
-			   e.wal_is_behind_data);
+			   e.device_is_absent, e.single_user_would_write, e.leaves_standby_mode,
+			   e.wal_lacks_checkpoint, e.wal_is_behind_data);
 		printf("scans %d veto_unscanned %s intended %s veto %s action %s\n",
 			   decide_needs_end_of_wal(unscanned), vetoes[decide(unscanned).veto],
 			   actions[decide_without_vetoes(e)], vetoes[decide(e).veto],
