@@ -4,8 +4,8 @@
  *	  Durable file operations.
  *
  * Core has its own, but they obey "fsync = off" and differ between the server and frontend
- * programs.  These always sync: once a ring is gone, what they wrote is the only copy, and
- * pg_rewind recovers a cluster with fsync off.
+ * programs.  The functions here that sync ignore that setting: once a ring is gone, what they wrote
+ * is the only copy, and pg_rewind recovers a cluster with fsync off.
  *
  * A failure is FATAL, unless the function's comment says otherwise.
  *

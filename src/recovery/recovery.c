@@ -4,18 +4,18 @@
  *	  Deal with the ring of the last run, before WAL recovery begins.
  *
  * After a crash, the last commits may be only in the ring, while pg_wal looks complete without
- * them.  The code in this folder runs before PostgreSQL reads any WAL.  It puts those commits in
- * pg_wal, or else makes sure that they are not lost without the operator's consent.  The server
- * and pg_nvwal share all of it, so it uses no shared memory.  Paths are relative to the data
- * directory, which must be the working directory.
+ * them.  recovery_examine() and recovery_carry_out() run before PostgreSQL reads any WAL.  They put
+ * those commits in pg_wal, or else make sure that they are not lost without the operator's consent.
+ * The server and pg_nvwal share this whole folder, so it uses no shared memory.  Paths are relative
+ * to the data directory, which must be the working directory.
  *
- * Despite its name, this folder has no part in WAL replay.  Whatever needs a server, such as
+ * Despite its name, this folder does not replay WAL.  Whatever needs a server, such as
  * steering replay after a lost ring, is in src/startup/, which calls this code.  The ring that
  * the server then makes for itself is in src/running/.
  *
  * The data directory keeps two kinds of record.  The marker (marker.c) exists while a ring is in
  * use, and names that ring.  A note (note.c) carries a decision across a crash, once the marker
- * is gone.
+ * is gone.  A running server writes and removes these too, through the same two files.
  *
  * The work has three steps, and only the last changes any file.
  *

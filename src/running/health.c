@@ -3,11 +3,13 @@
  * health.c
  *	  Use the ring's device outside a commit, and detect a stall, a failure or a deleted ring.
  *
- * Only commits and a standby's walreceiver write to the ring directly.  Any other use of the
- * device by a running server is an errand: a child process that its parent abandons if it takes
- * too long (see errand.c).  The errands here check the ring's file, reset it for an activation,
- * and record a checkpoint in it.  A commit's own write counts as stalled after
- * RING_STALL_TIMEOUT_NS, which is in ring/writer.h.
+ * A system call on a hung device cannot be interrupted.  So in a running server, only commits and a
+ * standby's walreceiver make such calls on the ring themselves.  Any other is made by an errand: a
+ * child process that its parent abandons if it takes too long (see errand.c).  The errands here
+ * check the ring's file, renew a block ring for an activation, and record a checkpoint in a block
+ * ring.  A flat ring is mapped into memory, and any process may store to it without an errand.
+ *
+ * A commit's own write counts as stalled after RING_STALL_TIMEOUT_NS, which is in ring/writer.h.
  *
  * An abandoned errand may still complete one write, which must never land in a newer generation
  * of the ring.  So only one errand at a time may use a ring, counting abandoned ones, and a ring
@@ -250,7 +252,7 @@ health_check(uint64 nonce)
 	XLogRecPtr durable = ring_durable_upto(&nvwal_ring);
 
 	/*
-	 * Update a mapped ring's mtime if there is new WAL.  Stores to a mapping need not do that,
+	 * Update a flat ring's mtime if there is new WAL.  Stores to a mapping need not do that,
 	 * and rsync would then skip the file.
 	 */
 	errand.touch = !ring_is_on_disk() && durable != touched_at;
@@ -273,9 +275,9 @@ renew_file(void)
 /*
  * Prepare an inactive ring to be activated at "lsn".
  *
- * That can take several writes, so we wait up to three seconds.  A walreceiver waits only one,
- * because the primary's commits may be waiting for it.  If its last attempt failed, it waits
- * three seconds too.
+ * That can take several writes, so the timeout is three seconds.  The exception is a walreceiver
+ * that has not just failed at this.  It gets one second, since the primary's commits may be waiting
+ * for it.
  */
 RingState
 health_renew(uint64 nonce, TimeLineID timeline, XLogRecPtr lsn)

@@ -1,7 +1,9 @@
 /*-------------------------------------------------------------------------
  *
  * sync_standbys.c
- *	  Find out what the synchronous standbys have acknowledged.
+ *	  Find out which synchronous standbys there are, and what they have acknowledged.
+ *
+ * On any medium, a commit asks here whether it will wait for standbys, and for which kind.
  *
  * On medium replicated, a commit in the ring is safe only once a standby has it too.  Only a
  * physical standby counts, since only that can take over, or repair this node.  A subscriber

@@ -6,10 +6,15 @@
  * Other servers may hold WAL that was only in the ring.  So this node must not write other WAL at
  * those positions on that timeline, and must not be used as if it still had all its WAL.  There
  * are two ways out.  In a repair, it streams until it has caught up with its upstream, and only
- * then counts as consistent.  In a discard, it ends recovery on a new timeline.
+ * then counts as consistent.  In a discard, a node that becomes a primary ends recovery on a new
+ * timeline.  A node that stays a standby only has to catch up.  If no other server can have the
+ * ring's WAL, as with a volatile ring, a discard needs neither.
  *
- * A note in the data directory says which is due (see recovery/discard.c).  We remove the note
- * only when the result is durable, so a crash just starts over.
+ * NOTE_REPAIR or NOTE_DISCARD in the data directory says which is due (see recovery/discard.c).  We
+ * remove the note only when the result is durable, so a crash just starts over.
+ *
+ * This file acts on two more notes.  NOTE_APPLIED says how far replay must get after a ring was
+ * applied.  NOTE_LOST gives a position below which no new commit may be written after a discard.
  *
  *-------------------------------------------------------------------------
  */
@@ -201,8 +206,8 @@ repair_begin(ControlFileData *control)
 
 	/*
 	 * Single-user mode after a discard stops at once.  It need not replay, because a primary's
-	 * data files are complete up to each checkpoint.  A former standby does not get here: see
-	 * VETO_SINGLE_USER.
+	 * data files are complete up to each checkpoint.  A former standby would have to replay, so
+	 * recovery/decide.c has refused it with VETO_SINGLE_USER.
 	 */
 	if (note_exists(discard) && !IsPostmasterEnvironment)
 	{
@@ -461,7 +466,7 @@ fill_wal(XLogRecPtr upto)
 }
 
 /*
- * At the end of recovery, fill the WAL up to the position in the note "lost", and remove the
+ * At the end of recovery, fill the WAL up to the position in NOTE_LOST, and remove the
  * notes.  Removing them is safe because pg_control now has any new timeline that a discard needed,
  * or a checkpoint past an applied ring's commits.
  */

@@ -111,7 +111,7 @@ make_durable(XLogRecPtr upto)
 
 /*
  * At the end of the transaction, restore synchronous_commit, make the commit durable, and release
- * the placeholder, which makes the commit visible.  After an abort, skip the second step.  If core
+ * the placeholder, which makes the commit visible.  An abort has nothing to make durable.  If core
  * has flushed the commit, only count the fallback.
  */
 static void

@@ -102,8 +102,10 @@ persist_reset_ring(const Ring *ring, TimeLineID timeline, XLogRecPtr lsn)
 	memcpy(&header, ring->base, sizeof(header));
 
 	/*
-	 * Recovery reads on past end, and must not find another timeline's records there.  The fence
-	 * for the header below makes these zeros durable before start and end are set.
+	 * In case end is damaged, recovery also looks for records past it (see walscan_extend()).  It
+	 * must not find another timeline's there.  If the ring is the WAL buffers, it must not be
+	 * cleared, because they are in use.  The fence for the header below makes these zeros durable
+	 * before start and end are set.
 	 */
 	if (!ring->writer->is_buffers && header.timeline != 0 && header.timeline != timeline)
 	{
@@ -245,8 +247,8 @@ persist_advance_start(const Ring *ring, XLogRecPtr upto)
 }
 
 /*
- * Check that no other program has overwritten the header, start or end.  Must not run
- * concurrently with persist_reset_ring().
+ * Check that no other program has overwritten the header, start or end.  The caller must ignore the
+ * result if persist_reset_ring() has run meanwhile.
  *
  * The two words keep moving, so we can only check that they are plausible.  Each advances before
  * its position in shared memory does, so the positions that we read first are lower bounds.  One
