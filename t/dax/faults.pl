@@ -90,9 +90,16 @@ subtest 'the device mounted without dax' => sub {
 
 	$machine->run('umount /pmem; mount -t ext4 /dev/pmem0 /pmem');
 	probe_finds($server, 'block', 'refuses MAP_SYNC');
-	$server->refuses(
-		qr{FATAL:  ring directory "/pmem/remounted" is not on medium "pmem".*refuses MAP_SYNC.*with option dax}s,
-		'without dax');
+	like(
+		$server->start,
+		qr{WARNING:  ring directory "/pmem/remounted" is not on medium "pmem".*refuses MAP_SYNC.*with option dax.*nvwal restored [1-9]}s,
+		'without dax, the start warns, and applies the old ring');
+	is( $server->sql(
+			'SELECT count(*), bool_or(active OR nonce IS NOT NULL) FROM t, nvwal_status'
+		),
+		"$ROWS|f",
+		'every commit is there, and there is no new ring');
+	$server->stop('immediate');
 
 	$machine->run('umount /pmem; mount -t ext4 -o dax /dev/pmem0 /pmem');
 	$server->start;
