@@ -3,11 +3,13 @@
  * logical.c
  *	  Keep logical replication from depending on undrained WAL.
  *
- * A subscriber cannot be rewound.  So a publisher decodes only WAL that is in pg_wal, and a
- * subscriber confirms to its publisher only what is in its own pg_wal.  A lost ring then leaves
- * no subscriber ahead of its publisher, and none without changes that it has confirmed.
+ * A subscriber cannot be rewound.  So a primary decodes only WAL that is in pg_wal, and a
+ * subscriber confirms to its publisher only what is in its own pg_wal.  A lost ring then leaves no
+ * subscriber ahead of its publisher, and none without changes that it has confirmed.  The
+ * exception is a subscriber that a synchronous standby feeds: see standby_may_see_undrained().
  *
- * This file recognizes the processes concerned.  visibility.c and commit.c act on that.
+ * This file recognizes the processes concerned.  visibility.c and commit.c act on that.  It also
+ * tells logical walsenders of a commit early, if the ring is on a disk.
  *
  *-------------------------------------------------------------------------
  */

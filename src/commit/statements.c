@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * statements.c
- *	  Drain before a statement that expects to find every commit in pg_wal.
+ *	  On a primary, drain before a statement that expects to find every commit in pg_wal.
  *
  * VACUUM is caught by ProcessUtility_hook, and SQL functions by object_access_hook.  That hook
  * fires when the executor initializes the expression, not at each call.  So the drain covers at

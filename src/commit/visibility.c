@@ -4,8 +4,8 @@
  *	  Decide who may see WAL that is only in the ring.
  *
  * If the ring is lost, new WAL takes the positions of the WAL that only the ring held.  Whoever
- * has stored such a position, or passed that WAL on, is then wrong and may never find out.  So
- * undrained WAL is shown only to those that are known to be safe with it:
+ * has stored such a position, or passed that WAL on, is then wrong and may never find out.  So a
+ * primary shows undrained WAL only to those that are known to be safe with it:
  *
  * - a physical standby, since it can be rewound (but see standby_may_see_undrained());
  * - the WAL summarizer, since a discard removes its files;
@@ -16,6 +16,9 @@
  *
  * Everyone else sees only what is in pg_wal.  They wait for a drain first, except for an apply
  * worker that commits asynchronously: see logical_begin_confirming().
+ *
+ * A standby shows all its WAL, since the primary has it too.  Without the hook this file is not
+ * used, and core reports only what is in pg_wal.
  *
  *-------------------------------------------------------------------------
  */

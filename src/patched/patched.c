@@ -7,8 +7,8 @@
  * WAL provider, with a table of callbacks whose contracts are in patches/xlogprovider.h.  It also
  * implements the struct Server for such a server.
  *
- * Core calls nvwal for each commit, drain, checkpoint and read of the WAL, so the polling
- * functions here do nothing.
+ * Core tells nvwal of drains, checkpoints and the end of recovery, so the polling functions here
+ * do nothing.
  *
  *-------------------------------------------------------------------------
  */

@@ -4,7 +4,8 @@
  *	  The check command: can this build run that cluster?
  *
  * It compares the cluster with this build's constants and features, has the server judge the
- * settings (see preflight.c), and asks a running server what its databases use.
+ * settings (see preflight.c), and asks a running server what its databases use.  For a stopped
+ * cluster, it also checks whether a start would be refused because of the ring.
  *
  *-------------------------------------------------------------------------
  */

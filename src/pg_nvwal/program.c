@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * program.c
- *	  Run one of the server's programs.
+ *	  Find and run the server's programs, and tell whether postgres has the core hook.
  *
  *-------------------------------------------------------------------------
  */

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * compat.h
- *	  Every difference between the PostgreSQL majors that nvwal builds for.
+ *	  The code that differs between the PostgreSQL majors that nvwal builds for.
  *
  * The rest of the source is written for the newest.  An older one gets the
  * missing names here, and where no name fits both there is a compat_ function.

@@ -3,8 +3,9 @@
  * copy_wal.c
  *	  Copy the WAL of a ring into the segment files.
  *
- * We copy exactly the ranges that the ring says it holds.  Page headers cannot show which pages
- * those are: segment padding has no headers, and a reused page keeps its old header for a while.
+ * We copy the ranges that the ring says it holds, but nothing before the redo pointer.  Page
+ * headers cannot show which pages those are: segment padding has no headers, and a reused page
+ * keeps its old header for a while.
  *
  * A crash at any point is harmless, since doing it again gives the same files.
  *

@@ -3,8 +3,9 @@
  * detach.c
  *	  End a data directory's dependence on its ring.
  *
- * Every action ends by removing the marker.  Before that, each ring of this data directory that
- * still holds WAL is renamed to an orphan, since a later start would refuse to pass over it.
+ * The marker is removed here when its ring is applied, given up or set aside.  Before that, a ring
+ * of this data directory that still holds WAL is renamed to an orphan, since a later start would
+ * refuse to pass over it.  A ring that is spent or in use is left alone.
  *
  *-------------------------------------------------------------------------
  */

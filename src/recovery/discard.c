@@ -10,7 +10,8 @@
  * New WAL may reuse the lost positions.  A WAL summary, logical snapshot or replication slot that
  * knows the old contents would make an incremental backup or a subscriber skip the new ones
  * without a word.  They are removed before the server reads any of them, and before the marker
- * goes, so a crash in the middle leaves the discard still to be done.
+ * goes, so a crash in the middle leaves the discard still to be done.  The repair of a standby
+ * keeps its logical slots and snapshots for now, since the same WAL may come back.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,18 +3,20 @@
  * marker.c
  *	  The marker, which tells a data directory that it depends on a ring.
  *
- * It is a directory in pg_replslot with no "state" file.  Any PostgreSQL server
- * stops on that before redo, while backup tools leave pg_replslot out.  It comes
- * and goes by a rename from and to NAME.tmp, which core clears away at start.
+ * It is a directory in pg_replslot with no "state" file.  A server without nvwal stops on that
+ * before redo, while backup tools leave pg_replslot out.  It comes and goes by a rename from and
+ * to NAME.tmp, which core clears away at start.  Where overlayfs refuses that rename, it is
+ * removed in place.
  *
  * Its file "binding" names the ring, and says where that was made.  Its file "written" says how
  * far the ring has been written.  The other files are empty, and only their names count.
- * "origin-*" gives the inode that "binding" was created with, "reached-*" gives how far the ring's
- * start position has advanced, and there is a file for each MarkerFact that is true.
+ * "origin-*" gives the inode that "binding" was created with, "reached-*" gives how far a block
+ * ring's start position has advanced, and there is a file for each MarkerFact that is true.
  *
- * An offline backup leaves pg_replslot out too, but copies pg_wal.  So a copy of
- * "binding" is there for as long as the marker is, and stands in for a missing one.  It has a
- * flag for each MarkerFact, and also says how far the ring has been written.
+ * An offline backup leaves pg_replslot out too, but copies pg_wal.  So a copy of "binding" is
+ * there for as long as the marker is, and stands in for a missing one unless a repair or a discard
+ * is pending.  It has a flag for each MarkerFact but MARKER_DECODES_DRAINED, and also says how far
+ * the ring has been written.
  *
  * Paths are relative to the data directory, which is the working directory.
  *

@@ -30,12 +30,11 @@
  *
  * Third, the action is carried out.  A ring that continues pg_wal is copied there (apply.c).  One
  * that is lost is given up, for good or until its WAL has been streamed again (discard.c).  One
- * whose WAL a restore has replaced is set aside (detach.c).  Otherwise refusal.c says why the
- * cluster cannot start.  Each action orders its writes so that the next start can finish it after
- * a crash.
+ * whose WAL a restore has replaced is set aside (detach.c).  If the start is refused, refusal.c
+ * says why.  Each action orders its writes so that the next start can finish it after a crash.
  *
  * A restore with no recovery target needs no ring to be consistent, but should have every commit.
- * So it also applies any ring that continues its WAL.
+ * So it also applies the rings that continue its WAL, unless they are spent, in use or discarded.
  *
  *-------------------------------------------------------------------------
  */

@@ -6,7 +6,8 @@
  * The scan reads from the redo pointer up to a limit that the caller gives, and makes the checks
  * that recovery will make.  Given a ring, it reads each page as it would be with that ring
  * applied, and the limit is usually the ring's end.  It changes no file.  A quick scan checks
- * only the first page of most segments, and reads the last few whole.
+ * only the first page of most segments, and reads the last few whole.  For a restore, the scan
+ * begins near the ring's start instead: see walscan_join().
  *
  * If a scan with a ring reaches its limit, a second pass reads pg_wal without the ring, and looks
  * for a valid record that the ring would overwrite with different bytes.  A server without nvwal

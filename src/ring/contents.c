@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * contents.c
- *	  Lock and read the WAL in a ring file that nobody is writing, whatever its format.
+ *	  Lock, read and empty a ring file that nobody is writing, whatever its format.
  *
  * Reading a ring finds its "pieces": the ranges of WAL that it holds, and where each is in the
  * file.  The code for each format does that (see format.h), and the rest works on the pieces.

@@ -16,6 +16,8 @@
  * its copy of the directory.  So nvwal must not change the directory before it has decided whether
  * the ring is gone.  If it may have changed the directory already, it does not use this proof.
  *
+ * This file also decides where a start may create a ring directory that is missing.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"

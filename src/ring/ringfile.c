@@ -1,11 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * ringfile.c
- *	  Find, open, rename and remove ring files.
+ *	  Find, open, stamp, rename and remove ring files.
  *
  * A ring is named <system identifier>-<nonce>.ring, or .orphan once it is set aside.  Whoever
- * uses one holds its flock.  Only the server that writes a ring maps it.  Everyone else reads it
- * with pread(), so that a bad block is an error and not a SIGBUS.
+ * writes one, or reads its WAL, holds its flock.  Only the server that writes a flat ring maps it.
+ * Everyone else reads it with pread(), so that a bad block is an error and not a SIGBUS.
  *
  *-------------------------------------------------------------------------
  */

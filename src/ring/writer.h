@@ -4,9 +4,9 @@
  *	  The interface between the server and a way of writing a ring.
  *
  * A writer is the code that makes WAL durable in one format of ring.  There are three:
- * flat/mapped.c, flat/staged.c and block/write.c.  The server calls a writer through a
- * RingWriter, and the writer calls back through a RingHost.  A writer uses nothing else of the
- * server, so the unit tests can run it in a program of its own.
+ * flat/mapped.c, flat/staged.c and block/write.c.  The server calls a writer through a RingWriter,
+ * and the writer calls back through a RingHost.  Beyond that, a writer needs little more of the
+ * server than error reporting, so the unit tests can run it in a program of its own.
  *
  * "The lock" in this file is the one behind RingHost's lock() and unlock().
  *

@@ -3,9 +3,10 @@
  * drain_request.c
  *	  Let a query wait for a drain in a way that can be cancelled.
  *
- * Neither an fsync nor a wait for WALWriteLock can be interrupted.  A query that made them
- * itself would hang for as long as the disk of pg_wal does, whatever its statement_timeout.  So
- * it asks the watchdog to drain, and sleeps on a condition variable until that is done.
+ * Neither an fsync nor a wait for WALWriteLock can be interrupted.  A query that made them itself
+ * would hang for as long as the disk of pg_wal does, whatever its statement_timeout.  So it asks
+ * the watchdog to drain, and sleeps on a condition variable until that is done.  If there is no
+ * watchdog, the query drains by itself.
  *
  *-------------------------------------------------------------------------
  */

@@ -10,8 +10,10 @@
  * the postmaster would wait for it at shutdown.
  *
  * An errand is not a server process.  It takes no LWLock, and cannot write to the log.  A stuck
- * one can outlive the server, so it first releases everything but the ring.  It has no other open
- * file, its working directory is "/", and it shares only memory that came from errand_share().
+ * one can outlive the server, so it first releases what it does not need.  It keeps the ring's
+ * file, the socket for the ring's lock, and its pipe.  Its working directory is "/", though a job
+ * may enter the data directory for a moment.  The only writable memory that it shares is a flat
+ * ring's mapping, and what came from errand_share().
  *
  * An errand that takes too long is cancelled with a signal, and so is one whose parent has
  * exited.  The system call that it is in may still complete, but it then only runs

@@ -1,15 +1,16 @@
 /*-------------------------------------------------------------------------
  *
  * first_ring.c
- *	  Make the ring that a server starts with, and remove its ring when it stops.
+ *	  Make the ring that a server starts with, and at a stop remove it unless it is needed.
  *
  * The postmaster does both, once for each lifetime of shared memory, so also around a restart
  * after a backend's crash.  Its children inherit the ring's lock, and the mapping of a flat ring.
  * Rings that are made while the server runs are in replacement.c.
  *
- * A failure to make the ring stops the start only if a setting is invalid in itself.  If the
- * directory is missing or on the wrong medium, or its device is full, failing or stalled, the
- * server runs without a ring.
+ * A setting that is invalid in itself stops the start.  If the directory is missing or on the
+ * wrong medium, or its device is full, failing or stalled, the server runs without a ring.  But if
+ * the device is stalled and a marker names the last run's ring, the start first waits for that
+ * ring's device, with no timeout.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,18 +3,20 @@
  * health.c
  *	  Use the ring's device outside a commit, and detect a stall, a failure or a deleted ring.
  *
- * A system call on a hung device cannot be interrupted.  So in a running server, only commits and a
- * standby's walreceiver make such calls on the ring themselves.  Any other is made by an errand: a
- * child process that its parent abandons if it takes too long (see errand.c).  The errands here
- * check the ring's file, renew a block ring for an activation, and record a checkpoint in a block
- * ring.  A flat ring is mapped into memory, and any process may store to it without an errand.
+ * A system call on a hung device cannot be interrupted.  So only commits and a standby's
+ * walreceiver make such calls on the running server's ring themselves.  Any other is made by an
+ * errand: a child process that its parent abandons if it takes too long (see errand.c).  The
+ * errands here check the ring's file, renew a block ring for an activation, and record a
+ * checkpoint in a block ring.  A flat ring is mapped into memory, and any process may store to it
+ * without an errand.
  *
- * A commit's own write counts as stalled after RING_STALL_TIMEOUT_NS, which is in ring/writer.h.
+ * A commit's own write to a block ring counts as stalled after RING_STALL_TIMEOUT_NS, which is in
+ * ring/writer.h.
  *
- * An abandoned errand may still complete one write, which must never land in a newer generation
- * of the ring.  So only one errand at a time may use a ring, counting abandoned ones, and a ring
- * is renewed only while no commit's write is in flight.  An abandoned errand is also cancelled,
- * so it does nothing to a ring that replaces its own.
+ * An abandoned errand may still complete one write, which must never land in a newer generation of
+ * the ring.  So only one of these errands at a time may use a ring, counting abandoned ones, and a
+ * ring is renewed only while no commit's write is in flight.  An abandoned errand is also
+ * cancelled, so it does nothing to a ring that replaces its own.
  *
  *-------------------------------------------------------------------------
  */

@@ -1,16 +1,16 @@
 /*-------------------------------------------------------------------------
  *
  * lifecycle.c
- *	  Activate and deactivate the ring.
+ *	  Activate and deactivate the ring, and keep the marker up to date.
  *
  * To activate the ring is to reset it and create the marker; from then on commits may use it.  No
  * commit is acknowledged from the ring unless the marker is durable.
  *
  * There is one way to deactivate it, whatever the reason.  We drain it, write a note that it is
- * "spent" if its file might still seem to hold WAL, and remove the marker.  None of those steps
- * uses the ring's device, and nobody waits for that device while holding the state lock, the copy
- * lock or WALWriteLock.  So any process can deactivate the ring at any time, even if the device
- * hangs.
+ * "spent" if its file might still seem to hold WAL, and remove the marker.  The drain stores to a
+ * flat ring's mapping, but none of those steps makes a system call on the ring's device.  Nobody
+ * waits for that device while holding the state lock, the copy lock or WALWriteLock.  So any
+ * process can deactivate the ring at any time, even if the device hangs.
  *
  *-------------------------------------------------------------------------
  */

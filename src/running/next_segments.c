@@ -5,8 +5,9 @@
  *
  * While pg_wal grows, core fills each new segment with zeros when the WAL gets there, and holds
  * WALWriteLock meanwhile.  On a cloud volume that stops the drain for over a tenth of a second.
- * So the watchdog makes the next segments beforehand.  It syncs the zeros in small steps, because
- * a drain would otherwise queue behind all of them at the device.
+ * So on a primary whose ring is active, the watchdog makes the next segments beforehand.  It syncs
+ * the zeros in small steps, because a drain would otherwise queue behind all of them at the
+ * device.
  *
  *-------------------------------------------------------------------------
  */

@@ -11,7 +11,8 @@
  *
  * Once a second it also checks that the ring's file and the marker are intact, looks for a smart
  * shutdown, and records in the marker how far the ring has been written.  On a standby, which has
- * no WAL writer, it drains the ring then too.
+ * no WAL writer, it drains the ring then too.  It also removes a ring that a restore has kept
+ * (kept_ring.c), and reads segments ahead for write method "mmap".
  *
  * It never waits long for the ring's device: see health.c.
  *

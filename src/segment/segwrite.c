@@ -12,7 +12,7 @@
  * durable and core does not sync it either, so we do: see needs_own_sync().  segcheck.c checks at
  * startup that the method is safe on pg_wal's filesystem and device.
  *
- * The writes serve the drain, and every commit that does not use the ring.  They run under
+ * The writes serve a primary's drain, and every commit that does not use the ring.  They run under
  * WALWriteLock in a critical section, so any failure is a PANIC.  Each process keeps its last
  * segment open or mapped, in addition to the descriptor that core syncs.
  *

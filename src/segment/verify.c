@@ -3,10 +3,10 @@
  * verify.c
  *	  Check WAL on its way out of a ring that is the WAL buffers.
  *
- * In mode "mapped" the WAL buffers are a file, which another program can overwrite.  The drain
- * therefore makes a private copy of each page, and passes it through here before writing it.  We
- * check page headers, record headers and record CRCs, and PANIC on a mismatch.  A record is
- * checked before its last byte is written, so pg_wal never gets a complete damaged record.
+ * In mode "mapped" the WAL buffers are a file, which another program can overwrite.  A primary's
+ * drain therefore makes a private copy of each page, and passes it through here before writing it.
+ * We check page headers, record headers and record CRCs, and PANIC on a mismatch.  A record is
+ * checked before its last byte is written, so the drain never writes a complete damaged record.
  *
  * A page is written several times as it fills, so we also check that the part written before has
  * not changed.  Once a page is full and written, it is "sealed".  Its CRC is kept, so that WAL

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * directory.c
- *	  Check the ring directory.
+ *	  Check the ring directory, and create it if a start may.
  *
  * There is no falling back to another medium: a device that is not mounted must
  * not quietly become a folder on the root disk.

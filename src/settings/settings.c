@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * settings.c
- *	  The nvwal.* settings.
+ *	  The nvwal.* settings, and the changes that a ring makes to core's settings.
  *
  *-------------------------------------------------------------------------
  */

@@ -7,12 +7,13 @@
  * report a flush without an fsync of pg_wal.  This needs the core hook.
  *
  * The walreceiver still writes each message to its segment.  Where it would fsync the file, it
- * copies the new bytes to the ring, and persists them there.  It does fsync a segment that is
- * full.  So the undrained WAL is always in one segment, which any process can drain with an
- * fsync.  replay.c keeps replay from changing files ahead of the drain.
+ * copies the new bytes to the ring, and persists them there.  It does fsync if the ring cannot be
+ * used, or if the segment is full.  So the undrained WAL is always in one segment, which any
+ * process can drain with an fsync.  replay.c keeps replay from changing files ahead of the drain.
  *
  * A stream can begin at a lower position or on another timeline than the last.  So the ring is
- * activated at a stream's first real fsync, and deactivated when the stream ends.
+ * activated only after a real fsync in the stream (see may_activate()), and deactivated when the
+ * stream ends.
  *
  *-------------------------------------------------------------------------
  */

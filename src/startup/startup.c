@@ -7,7 +7,7 @@
  * with that ring in shmem_startup_hook, before anything reads pg_wal.  It calls src/recovery/ to
  * examine the files, decide, and copy the ring into pg_wal or give it up.  That folder works on
  * files alone, so that pg_nvwal can link it too.  This one has the parts that need a server.  The
- * postmaster then has src/running/ make a new ring, which is activated when recovery ends.
+ * postmaster then has src/running/ make a new ring, if the settings ask for one.
  *
  * If the old ring was applied, ordinary WAL recovery follows, and we only check that it gets far
  * enough.  If it was lost, other servers may have WAL that this one lacks, and recovery has to be
@@ -16,9 +16,9 @@
  * repair.c does both, through the core hook.  A discard needs no new timeline if no other server
  * can have the lost WAL, as with a volatile ring or one from an unpatched run.
  *
- * The other files guard against what a discard can lead to: upstream.c against streaming from a
- * server with a different history, and discard_history.c and replay_end.c against a restore that
- * follows the discarded WAL.
+ * Three files guard against what a discard can lead to: upstream.c against streaming from a server
+ * with a different history, and discard_history.c and replay_end.c against a restore that follows
+ * the discarded WAL.  replay_end.c also sees that a restore's WAL is archived.
  *
  *-------------------------------------------------------------------------
  */

@@ -8,7 +8,8 @@
  * ring's nonce, so comparing history files detects that.
  *
  * We also stop a node that has lost a ring and can never catch up with this upstream, so that the
- * operator can rewind it or change its settings.
+ * operator can rewind it or change its settings.  The same goes for a standby that has replayed
+ * discarded WAL.  Otherwise we tell repair.c where the upstream's WAL ends.
  *
  *-------------------------------------------------------------------------
  */

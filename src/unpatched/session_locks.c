@@ -7,9 +7,9 @@
  * in which it expects their rows.  But WaitForLockers() skips a writer whose PGPROC has been
  * cleared, though a placeholder may still keep its rows invisible.  The index would lack them.
  *
- * Such a command holds a session-level lock on its table from one transaction to the next.  So
- * the rule is: while any process holds such a lock, a commit that has a lock on the same relation
- * does not use the ring.
+ * Such a command holds a session-level lock on its table from one transaction to the next.  So the
+ * rule is: while any process holds such a lock, a commit that has a lock on the same relation does
+ * not use the ring.  VACUUM's session locks do not count.
  *
  * The process lists its relations in shared memory, and then waits for the placeholders that are
  * in use.  A commit claims its placeholder, and then reads the list.  Each has a full barrier

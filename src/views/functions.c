@@ -3,9 +3,9 @@
  * functions.c
  *	  The functions behind the views.
  *
- * These are the extension's SQL-callable functions.  Those behind a view return a materialized
- * set, even if it has one row.  Each builds a Row by appending columns with the put_ functions,
- * in the order of the SQL definition.
+ * These are the extension's SQL-callable functions.  Those with several columns return a
+ * materialized set, even if it has one row.  Each of those builds a Row by appending columns with
+ * the put_ functions, in the order of the SQL definition.
  *
  * A new release only appends columns.  So this library also serves an older version of the
  * extension, which sees the leading columns, until ALTER EXTENSION UPDATE is run.

@@ -1,14 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * device.c
- *	  Durable writes to a ring file of format 2.
+ *	  Format a ring file of format 2, write to it durably, and read it back.
  *
- * The file is written in full beforehand, so a write changes no metadata, and with
- * O_DSYNC is durable when it returns.
+ * The file is written in full beforehand, so a write allocates no blocks, unless the filesystem is
+ * copy-on-write.  With O_DSYNC, a write is durable when it returns.
  *
  * Each write opens the file by its path, and closes it again.  That takes a few microseconds, and
  * has three advantages.  An idle process holds no file open, so the ring can be replaced and its
- * device unmounted.  A commit never goes to a file that was deleted or hidden by a mount.  And a
+ * device unmounted.  A commit notices if the file has been deleted, or hidden by a mount.  And a
  * write learns of its own failure, though Linux reports that only once for each open file.
  *
  *-------------------------------------------------------------------------

@@ -13,7 +13,8 @@
  * Several frames can be in flight at once.  Each begins at the position that was durable when it
  * was issued, so they overlap, and none depends on another in flight.  "persisted" can therefore
  * advance to a frame's end as soon as its own write returns.  A frame's space is reused only when
- * its write has returned, its WAL is drained, and a later frame is complete.
+ * its write has returned.  If commits rely on the frame, its WAL must also be drained, and a later
+ * frame complete.
  *
  * Commits are grouped.  If a frame in flight covers a commit, or another process is preparing the
  * next frame, the commit waits for that one.  Otherwise it becomes the leader of the next frame.
@@ -22,11 +23,12 @@
  * writes it, and opens the gate.  So most commits sleep just once.
  *
  * If the WAL does not fit in one frame, the frame ends at a WAL page boundary, and the commit
- * loops to write another.  Recovery and the walsenders accept a record that is cut off only
- * there.
+ * loops to write another.  Recovery and the walsenders accept a record that is cut off only there.
+ * Such a commit goes to pg_wal instead if pace.c expects that to be better.
  *
  * Once a write has failed, or while one is stalled, no new frame is issued, and followers leave
- * when their wait times out.  So only a leader can be stuck on the device.
+ * when their wait times out.  So of the commits, only a leader can be stuck on the device.  On a
+ * standby, the walreceiver writes each frame itself, and can be stuck too.
  *
  * The file can be replaced while a leader is stuck.  Its slot is then abandoned: nobody else uses
  * that buffer or gate, and the result of the write is ignored.  A leader copies the file's

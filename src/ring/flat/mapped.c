@@ -5,7 +5,8 @@
  *
  * In mode "mapped", backends insert their WAL straight into the ring.  A commit therefore copies
  * nothing and takes no lock.  It waits for earlier insertions to finish, and flushes their bytes
- * from the CPU cache.
+ * from the CPU cache if the medium needs that.  A standby inserts no WAL, so its walreceiver
+ * copies to the ring, as in mode "staged".
  *
  *-------------------------------------------------------------------------
  */

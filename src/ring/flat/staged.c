@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * staged.c
- *	  The writer for a ring that commits copy their WAL to.
+ *	  The writer for a flat ring that commits copy their WAL to.
  *
  * In mode "staged", a commit copies its WAL from the WAL buffers to the ring, and persists it
  * there.  It holds the copy lock (RingHost.lock) for that.  Without the lock, a process that was
