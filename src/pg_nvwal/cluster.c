@@ -53,6 +53,7 @@ cluster_enter(const Options *options, bool predict_start)
 {
 	Cluster cluster = {.ring_file = options->ring_file, .archiving = true};
 	struct stat st;
+	bool is_restore;
 	bool crc_ok;
 
 	if (options->data_directory == NULL)
@@ -64,12 +65,11 @@ cluster_enter(const Options *options, bool predict_start)
 	if (predict_start && config_value("nvwal.discard_ring") != NULL)
 		(void) header_parse_nonce(config_value("nvwal.discard_ring"), &cluster.discard_nonce);
 
-	/* Looking up a setting runs "postgres -C", so skip these unless this is a restore. */
-	if (access(psprintf("%s/" RECOVERY_SIGNAL_FILE, options->data_directory), F_OK) == 0)
-	{
-		cluster.has_target = predict_start && has_recovery_target();
+	/* Looking up a setting runs "postgres -C", so skip these where they cannot matter. */
+	is_restore = access(psprintf("%s/" RECOVERY_SIGNAL_FILE, options->data_directory), F_OK) == 0;
+	cluster.has_target = is_restore && predict_start && has_recovery_target();
+	if (is_restore || cluster.has_conninfo)
 		cluster.medium = medium_in_configuration();
-	}
 	if (chdir(options->data_directory) != 0 || stat(".", &st) != 0)
 		file_error("enter data directory", options->data_directory);
 	if (!path_exists("global/pg_control"))

@@ -71,8 +71,9 @@ note_write(NoteKind kind, Note note)
  *
  * If the note is damaged or of another version, or its guard directory is there without it, return
  * a substitute that assumes the worst.  It says that this node was the primary of "timeline", and
- * for a repair, that the commits may still be on a standby or an unmounted device.  It has no nonce
- * or end_of_wal.  "timeline" has no other use, so a caller can pass 0 if it has none to offer.
+ * for a repair, that the commits may still be on a standby or an unmounted device.  It has no
+ * end_of_wal, and only a repair's has a nonce, which is NOTE_WRITTEN's.  "timeline" has no other
+ * use, so a caller can pass 0 if it has none to offer.
  */
 Note
 note_read(NoteKind kind, TimeLineID timeline)
@@ -89,12 +90,16 @@ note_read(NoteKind kind, TimeLineID timeline)
 		(void) read_at(fd, &note, sizeof(note), 0);
 		close(fd);
 	}
-	if (note.magic != NOTE_MAGIC || note.version != NOTE_VERSION ||
-		note.crc != header_crc_of_bytes(&note, offsetof(Note, crc)))
-		return (Note){.magic = NOTE_MAGIC,
-					  .timeline = timeline,
-					  .source = SOURCE_SELF,
-					  .flags = kind == NOTE_REPAIR ? NOTE_WAITED | NOTE_MAY_BE_HIDDEN : 0};
+	if (note.magic == NOTE_MAGIC && note.version == NOTE_VERSION &&
+		note.crc == header_crc_of_bytes(&note, offsetof(Note, crc)))
+		return note;
+
+	note = (Note){.magic = NOTE_MAGIC, .timeline = timeline, .source = SOURCE_SELF};
+	if (kind == NOTE_REPAIR)
+	{
+		note.nonce = note_read(NOTE_WRITTEN, 0).nonce;
+		note.flags = NOTE_WAITED | NOTE_MAY_BE_HIDDEN;
+	}
 	return note;
 }
 

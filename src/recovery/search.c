@@ -388,7 +388,7 @@ check_all_readable(ClusterState *state)
 	else if (cluster->ring_directory != NULL &&
 			 (entries = ringfile_list(cluster->ring_directory, &count)) == NULL)
 		flag_unlistable_directory(state, errno);
-	if (cluster_directory_to_search(cluster) != NULL && state->continuing_count == 0)
+	if (cluster_directory_to_search(cluster) != NULL)
 		flag_unmounted_directory(state);
 	for (int i = 0; entries != NULL && i < count; i++)
 		if (!entries[i].orphan && !note_is_spent(entries[i].nonce) &&

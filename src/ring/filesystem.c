@@ -102,15 +102,26 @@ filesystem_mount_length(const char *directory)
 	return 0;
 }
 
-/* Is anything mounted at this path, which need not be canonical? */
+/*
+ * Is a filesystem mounted at this path, which need not be canonical?  systemd binds a directory
+ * over itself to make it writable for a service.  So a mount on its parent's device counts only if
+ * "is_bind" says that a bind mount is expected.
+ */
 static bool
-is_mounted(const char *path)
+is_mounted(const char *path, bool is_bind)
 {
 	char resolved[PATH_MAX];
+	struct stat parent;
+	struct stat st;
 
-	return realpath(path, resolved) != NULL &&
-		   (strcmp(resolved, "/") == 0 ||
-			filesystem_mount_length(resolved) == (int) strlen(resolved));
+	if (realpath(path, resolved) == NULL)
+		return false;
+	if (strcmp(resolved, "/") == 0)
+		return true;
+	if (is_bind)
+		return filesystem_mount_length(resolved) == (int) strlen(resolved);
+	return stat(resolved, &st) == 0 && stat(psprintf("%s/..", resolved), &parent) == 0 &&
+		   st.st_dev != parent.st_dev;
 }
 
 /*
@@ -140,7 +151,7 @@ filesystem_missing_mount(const char *directory)
 		if (is_absolute_path(mount_point) &&
 			(path_is_prefix_of_path(mount_point, directory) ||
 			 path_is_prefix_of_path(mount_point, resolved)) &&
-			!is_mounted(mount_point))
+			!is_mounted(mount_point, hasmntopt(entry, "bind") || hasmntopt(entry, "rbind")))
 			missing = pstrdup(mount_point);
 	}
 	endmntent(fstab);

@@ -76,6 +76,15 @@ like(join('|', $late->pg_nvwal('status')),
 	qr/^3\|.*$unmounted/s, 'pg_nvwal status agrees');
 restore("$mount/rings")
   ->refuses($unmounted, 'a directory that the mount would cover');
+root_run(qw(mount --bind), $mount, $mount);
+restore($mount)
+  ->refuses($unmounted,
+	'a mount point that is bound over itself, as by systemd');
+root_run('umount', $mount);
+system_or_bail('cp', glob($disk->path . '/*.ring'), "$mount/rings");
+restore("$mount/rings")
+  ->refuses($unmounted,
+	'a ring there does not show that the device has no later one');
 restore("$scratch/link")->refuses($unmounted, 'a link to the mount point');
 restore("$scratch/other-link")
   ->refuses(qr/Nothing is mounted at "\S+other-link"/, 'a link in fstab');

@@ -173,15 +173,20 @@ SKIP:
 		join('|', $node->pg_nvwal('discard')),
 		qr/^1\|.*may be a copy/s,
 		'nor for a plain discard');
-	my $repair_note = $node->data_dir . '/pg_replslot/NVWAL-repair';
-	my $intact = PostgreSQL::Test::Utils::slurp_file($repair_note);
-	patch_file($repair_note, 0, 'XXXX');
+	unmount($mount);
+	bind_mount($disk->path, $mount);
+	bind_mount($rings, $rings);
+	has_all($note);
+
+	note "the device is late, and the repair's note is damaged";
+	($note) = $node->crash_with_commits;
+	unmount($rings, $mount);
+	$node->single_user;
+	patch_file($node->data_dir . '/pg_replslot/NVWAL-repair', 0, 'XXXX');
 	like(
 		join('|', $node->pg_nvwal('discard')),
-		qr/^1\|.*may be a copy/s,
-		"nor once the repair's note is damaged");
-	patch_file($repair_note, 0, $intact);
-	unmount($mount);
+		qr/^1\|.*Mount the device/s,
+		'a plain discard still fails');
 	bind_mount($disk->path, $mount);
 	bind_mount($rings, $rings);
 	has_all($note);
