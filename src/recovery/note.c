@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * note.c
- *	  What a data directory has to remember of a ring once the marker is gone.
+ *	  Small files that record what became of a ring, and outlast its marker.
  *
  * Notes are files in pg_replslot.  Core passes over them, backups leave them out,
  * and a pg_rewind that does any work removes them.  A repair and a discard also have a guard

@@ -4,8 +4,8 @@
  *	  Say why a cluster cannot start, and what the ways out are.
  *
  * The harmless way out comes first.  No discard is offered if access to the ring is denied, if a
- * newer nvwal wrote it, or if its commits are likely to be elsewhere.  docs/runbook.md has an entry
- * for each message.
+ * newer nvwal wrote it, or if its commits may be on an unmounted device or a synchronous standby.
+ * docs/runbook.md has an entry for each message.
  *
  *-------------------------------------------------------------------------
  */

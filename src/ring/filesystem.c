@@ -3,8 +3,8 @@
  * filesystem.c
  *	  Find a directory's kind of filesystem, its mount point and its identity.
  *
- * This file only finds out what is there.  The table in medium.c says which kinds of filesystem
- * each medium accepts.
+ * This file finds out what is there, if need be by writing to a scratch file.  The table in
+ * medium.c says which kinds of filesystem each medium accepts.
  *
  *-------------------------------------------------------------------------
  */
