@@ -40,7 +40,8 @@ static const struct
 static bool
 setting_is(const char *name, const char *value)
 {
-	static const char *const off[] = {"off", "of", "false", "f", "no", "n", "0"};
+	static const char *const off[] = {"off", "of", "false", "fals", "fal",
+									  "fa",	 "f",  "no",	"n",	"0"};
 	const char *found = config_value(name);
 
 	for (size_t i = 0; found != NULL && i < lengthof(off); i++)
@@ -91,7 +92,7 @@ preload_libraries(void)
 }
 
 /*
- * Suggest a ring size from 64MB to 256MB.  A ring that is the WAL buffers gets 64MB.  A block ring
+ * Suggest a ring size from 64MB to 256MB.  A flat ring gets 64MB.  A block ring
  * should hold what one client can commit in a second, if each commit takes a sector of 4kB.
  */
 static int

@@ -53,7 +53,7 @@ typedef enum Decoded
 typedef struct Discard
 {
 	XLogRecPtr end_of_wal;
-	XLogRecPtr floor;
+	XLogRecPtr min_commit_lsn; /* no new commit will be written below this */
 	Decoded decoded;
 	bool dry_run;
 	StringInfoData kept_slots;
@@ -141,6 +141,7 @@ visit_slot(Discard *discard, const char *path, const char *name)
 	SlotFile slot;
 	XLogRecPtr position;
 	bool is_logical;
+	bool keep;
 	int fd;
 
 	/* This leaves out the marker, and slots that are half made or dropped. */
@@ -160,15 +161,17 @@ visit_slot(Discard *discard, const char *path, const char *name)
 	position = Max(slot.data.restart_lsn, slot.data.confirmed_flush);
 	is_logical = OidIsValid(slot.data.database);
 
-	/*
-	 * Keep a physical slot unless it is past the end of the WAL.  If subscribers saw only drained
-	 * WAL, keep a logical slot if it restarts within the WAL and has confirmed nothing past
-	 * "floor".  Otherwise keep a logical slot only if a repair may bring the lost WAL back.
-	 */
-	if (!is_logical ? position <= discard->end_of_wal :
-		discard->decoded == DECODED_NOTHING_LOST ?
-					  slot.data.restart_lsn <= discard->end_of_wal && position <= discard->floor :
-					  discard->decoded == DECODED_MAY_RETURN)
+	if (!is_logical)
+		keep = position <= discard->end_of_wal;
+	else if (discard->decoded == DECODED_NOTHING_LOST)
+	{
+		/* It must be able to restart, and must not skip any new commit. */
+		keep = slot.data.restart_lsn <= discard->end_of_wal && position <= discard->min_commit_lsn;
+	}
+	else
+		keep = discard->decoded == DECODED_MAY_RETURN;
+
+	if (keep)
 	{
 		if (!is_logical || discard->decoded != DECODED_NOTHING_LOST)
 			appendStringInfo(&discard->kept_slots, "%s\"%s\"", discard->kept_slots.len ? ", " : "",
@@ -199,16 +202,16 @@ visit_slot(Discard *discard, const char *path, const char *name)
  * Remove the summaries, snapshots and slots that are past the end of the WAL.  DECODED_FOR_GOOD
  * drops all logical slots, and DECODED_MAY_RETURN keeps them all, with their snapshots.
  *
- * No new commit will be below "floor".  A dry run, which only pg_nvwal makes, prints what it would
- * do.
+ * No new commit will be below min_commit_lsn.  A dry run, which only pg_nvwal makes, prints what it
+ * would do.
  *
  * Returns the names of the remaining slots whose users may have seen lost WAL, for a message.
  */
 static char *
-remove_files_past(XLogRecPtr end_of_wal, XLogRecPtr floor, Decoded decoded, bool dry_run)
+remove_files_past(XLogRecPtr end_of_wal, XLogRecPtr min_commit_lsn, Decoded decoded, bool dry_run)
 {
 	Discard discard = {.end_of_wal = end_of_wal,
-					   .floor = floor,
+					   .min_commit_lsn = min_commit_lsn,
 					   .decoded = decoded,
 					   .dry_run = dry_run};
 
@@ -349,18 +352,18 @@ warn_of_discard(const ClusterState *state, const char *slots)
 void
 discard_ring(ClusterState *state)
 {
-	Note loss = state_as_note(state);
+	Note note = state_as_note(state);
 	char *slots;
 
 	if (!state_wal_stayed_here(state))
-		note_write(NOTE_DISCARD, state_as_note(state));
+		note_write(NOTE_DISCARD, note);
 
 	/*
 	 * Drained WAL can end inside a record, and a logical consumer may have been given that
 	 * position.  Record it, so that no new commit is written below it.
 	 */
-	loss.end_of_wal = Max(state->scan.resume_at, note_read(NOTE_LOST, 0).end_of_wal);
-	note_write(NOTE_LOST, loss);
+	note.end_of_wal = Max(state->scan.resume_at, note_read(NOTE_LOST, 0).end_of_wal);
+	note_write(NOTE_LOST, note);
 	slots = drop_state_past_end_of_wal(state, false);
 	detach_ring(state);
 	note_remove(NOTE_APPLIED);

@@ -7,8 +7,9 @@
  * we search the ring directory.  A restore may use several rings, whatever its marker says.
  * Nothing here changes a file.
  *
- * A ring is "ours" if its header names this data directory as the owner.  It is "marked" if its
- * owner has a marker for it, and an "orphan" once it has been renamed to set it aside.  It is
+ * A ring is "ours" if its header names this data directory as the owner.  If the directory is no
+ * longer at the path in the header, our marker or a note must name the ring too.  It is "marked" if
+ * its owner has a marker for it, and an "orphan" once it has been renamed to set it aside.  It is
  * "spent" if a note says that pg_wal needs nothing from it.
  *
  *-------------------------------------------------------------------------
@@ -83,15 +84,12 @@ static WalScanResult
 try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_stopped_or_restored)
 {
 	const Cluster *cluster = state->cluster;
+	const bool may_have_crashed = !is_stopped_or_restored && !state->has_backup_label;
 	WalScanResult scan = {0};
 	const char *unsafe_shutdown;
 
-	/*
-	 * Wait for the lock, unless the ring is another data directory's and this cluster was stopped
-	 * cleanly or has a backup_label.
-	 */
-	contents_lock_and_read(ring, unused_rings_is_ours(ring) ||
-									 !(is_stopped_or_restored || state->has_backup_label));
+	/* A lock on our own ring, or after a crash, may be that of a server which is just exiting. */
+	contents_lock_and_read(ring, unused_rings_is_ours(ring) || may_have_crashed);
 	check_identity(ring, cluster->control, nonce);
 	if (ring->condition != RING_OK || is_stopped_or_restored)
 		return scan;
@@ -101,7 +99,7 @@ try_ring(RingFile *ring, const ClusterState *state, uint64 nonce, bool is_stoppe
 		return scan;
 	}
 
-	/* A primary's stored end may be too low, so extend it, unless the ring is too old to use. */
+	/* No checksum covers a flat ring's end, so look for records past it, unless it is too old. */
 	if (!control_is_standby(cluster->control) && !predates_checkpoint(ring, state) &&
 		ringfile_wal_end(ring) >= cluster->control->checkPointCopy.redo)
 		walscan_extend(cluster->control, ring, cluster_scans_quickly(cluster));

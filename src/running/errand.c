@@ -11,9 +11,9 @@
  *
  * An errand is not a server process.  It takes no LWLock, and cannot write to the log.  A stuck
  * one can outlive the server, so it first releases what it does not need.  It keeps the ring's
- * file, the socket for the ring's lock, and its pipe.  Its working directory is "/", though a job
- * may enter the data directory for a moment.  The only writable memory that it shares is a flat
- * ring's mapping, and what came from errand_share().
+ * file, its pipe, and a socket through which it can hand over a new ring's lock (see ring_lock.c).
+ * Its working directory is "/", though a job may enter the data directory for a moment.  The only
+ * writable memory that it shares is a flat ring's mapping, and what came from errand_share().
  *
  * An errand that takes too long is cancelled with a signal, and so is one whose parent has
  * exited.  The system call that it is in may still complete, but it then only runs
@@ -160,8 +160,9 @@ close_server_files(int answer_fd)
 }
 
 /*
- * The handler of CANCEL_SIGNAL.  Unless a signal kills it, an errand exits with status 0.  If its
- * parent is gone, the postmaster may inherit it, and would take another status for a crash.
+ * The handler of CANCEL_SIGNAL.  A cancelled errand exits with status 0, as one that has finished
+ * does.  If its parent is gone, the postmaster may inherit it, and would take another status for a
+ * crash.
  */
 static void
 on_cancel(int signal)

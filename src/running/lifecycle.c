@@ -110,8 +110,8 @@ report_marker_error(int error)
 
 /*
  * Reset the ring's positions, create the marker, and make the ring active.  It stays in
- * STATE_WAITING if that fails.  The caller holds the state lock, and has renewed the ring at
- * "lsn".
+ * STATE_WAITING if that fails.  The caller holds the state lock, and health_renew() has prepared
+ * the file to begin at "lsn".
  */
 static void
 activate_locked(TimeLineID timeline, XLogRecPtr lsn, bool streaming, bool cascaded)
@@ -375,9 +375,9 @@ lifecycle_end_of_recovery(TimeLineID timeline)
 }
 
 /*
- * Deactivate the ring, because WAL without full-page images is about to be written (if
- * "is_primary") or replayed (if not).  The first concerns only a primary's ring, and the second
- * only a ring that a walreceiver has activated.
+ * Deactivate the ring, because there will be WAL without full-page images.  With "is_primary", this
+ * server is about to write such WAL, and we deactivate a primary's ring.  Otherwise it is about to
+ * replay some, and we deactivate a ring that the walreceiver has activated.
  */
 void
 lifecycle_images_off(bool is_primary)

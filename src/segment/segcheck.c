@@ -180,7 +180,7 @@ segcheck_write_method(SegmentSetup *setup)
 		return;
 	if (fd >= 0)
 		close(fd); /* an error left it open */
-	fd = -1;
+	fd = -1;	   /* in case the next call raises an error too */
 	fd = filesystem_scratch_file(XLOGDIR);
 	check_method(setup, fd);
 	close(fd);

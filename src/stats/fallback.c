@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * fallback.c
- *	  Why a commit waited for pg_wal.
+ *	  The names of the reasons why a commit waited for pg_wal.  Their enum is in stats.h.
  *
  *-------------------------------------------------------------------------
  */

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * undrained.c
- *	  Count the commits that only the ring holds.
+ *	  Count the commits that only the ring holds, and find the time of the oldest.
  *
  * The count is made on demand, by reading the undrained WAL.  Keeping a counter would add work to
  * every commit.

@@ -24,7 +24,7 @@
 #include "ring/block/pace.h"
 #include "ring/writer.h"
 
-/* For how many writes after two commits have overlapped a leader may still yield. */
+/* Once two commits have overlapped, leaders may yield for this many further writes. */
 #define CONCURRENCY_MEMORY_WRITES 16
 
 /* The credit for yielding: what a commit that joins adds, what a write adds, and its cap. */
