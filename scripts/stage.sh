@@ -204,7 +204,8 @@ else
 	build_server "$flavour"
 	build_module
 fi
-grep -qF WalProviderApiVersion "$("$pg_config" --bindir)/postgres" && HOOK=yes || HOOK=no
+# Under an emulator, "postgres" is a script, and the program has a suffix.
+grep -qF WalProviderApiVersion "$("$pg_config" --bindir)"/postgres* && HOOK=yes || HOOK=no
 export HOOK
 PG_MAJOR=$(major_of "$pg_config")
 bindir=$("$pg_config" --bindir)

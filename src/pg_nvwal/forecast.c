@@ -173,9 +173,10 @@ forecast_workload(const Workload *workload, CommitCost present, CommitCost plann
 		return (Gain){1, 1};
 
 	/*
-	 * Divide the busy CPUs between the sessions and other processes.  A session uses at most one
-	 * CPU, and none while it waits, so any use beyond that belongs to others.  The sessions can
-	 * have the CPUs that the others leave, or their fair share if that is more.
+	 * Divide the busy CPUs between the sessions and other processes.  A session and its client use
+	 * at most one CPU, and none while waiting for a commit or a lock, so any use beyond that
+	 * belongs to others.  The sessions can have the CPUs that the others leave, or their fair share
+	 * if that is more.
 	 */
 	own_cpus = Max(Min(workload->busy_cpus, working), 0.01);
 	other_cpus = Max(workload->busy_cpus - own_cpus, 0);

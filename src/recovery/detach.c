@@ -3,9 +3,10 @@
  * detach.c
  *	  End a data directory's dependence on its ring.
  *
- * The marker is removed here when its ring is applied, given up or set aside.  Before that, a ring
- * of this data directory that still holds WAL is renamed to an orphan, since a later start would
- * refuse to pass over it.  A ring that is spent or in use is left alone.
+ * The marker is removed here when its ring is applied, given up or set aside.  Before that, this
+ * data directory's other rings that hold WAL are renamed to orphans, since a later start would
+ * refuse to pass over them.  So is the marker's own ring, unless it was applied.  A ring that is
+ * spent or in use is left alone.
  *
  *-------------------------------------------------------------------------
  */
@@ -103,6 +104,10 @@ detach_marker(ClusterState *state)
 	{
 		keep_as_orphan(state, &other);
 		ringfile_close(&other);
+
+		/* If it could be neither renamed nor noted as spent, we would find it again for ever. */
+		if (!ringfile_is_orphan(&other) && !note_is_spent(other.header.nonce))
+			break;
 	}
 	marker_remove();
 }

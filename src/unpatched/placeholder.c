@@ -61,6 +61,8 @@ placeholder_share(bool has_ring)
 		return;
 
 	ConditionVariableInit(&shared->released);
+
+	/* MAX_PLACEHOLDERS is in port/server.h, because pg_nvwal needs it too. */
 	count = has_ring ? Min(MAX_PLACEHOLDERS, MaxConnections / 4) : 0;
 	count = Min(count, (MaxConnections - compat_reserved_connections) / 2);
 	for (int i = 0; i < count; i++)
