@@ -114,6 +114,20 @@ write_zeros(void)
 }
 
 /*
+ * Store the segment size in the file's otherwise zeroed first page header.  pg_waldump takes that
+ * size from an arbitrary file in pg_wal, and gives up if it finds a zero.  With no magic number,
+ * the page still cannot pass for WAL.  Returns false on failure.
+ */
+static bool
+write_segment_size(void)
+{
+	const uint32 size = wal_segment_size;
+
+	return pwrite(temp_fd, &size, sizeof(size), offsetof(XLogLongPageHeaderData, xlp_seg_size)) ==
+		   sizeof(size);
+}
+
+/*
  * Do one step of making the next segment, if one is needed.  Returns true if the watchdog should
  * call this again without sleeping.
  */
@@ -144,7 +158,7 @@ next_segments_prepare(void)
 	ok = temp_fd >= 0 && write_zeros();
 	if (ok && temp_length < wal_segment_size)
 		return true;
-	ok = ok && pg_fsync(temp_fd) == 0 && install_segment();
+	ok = ok && write_segment_size() && pg_fsync(temp_fd) == 0 && install_segment();
 	close_keeping_errno(temp_fd);
 	temp_fd = -1;
 	if (!ok)

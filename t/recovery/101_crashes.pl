@@ -37,7 +37,17 @@ note 'a backend crash, with the log collector outliving it';
 $node->append_conf('postgresql.conf', 'logging_collector = on');
 $node->restart;
 
-sub find_collector { return ($node->children(qr/logger/))[0] }
+# Not by its title, which an emulator hides.
+sub find_collector
+{
+	for my $pid ($node->children)
+	{
+		return $pid
+		  if grep { (readlink($_) // '') =~ m{/pgdata/log/} }
+		  glob "/proc/$pid/fd/*";
+	}
+	return;
+}
 
 # Or it would keep the ring locked after a SIGKILL of the postmaster.
 my $collector = find_collector();

@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use NvwalTest qw(MODES eventually);
+use NvwalTest qw(MODES eventually run_program);
 use PostgreSQL::Test::Utils;
 use Rig::Client;
 use Rig::Watchdog qw(await_idle_watchdog pause_watchdog);
@@ -156,8 +156,12 @@ ok(!-e $next, 'nor without an active ring');
 
 reload_with('nvwal.enabled' => 'on');
 eventually('the next segment', sub { -e $next });
-ok(slurp_file($next) eq "\0" x $SEGMENT,
+ok( slurp_file($next) eq pack("x32 L \@$SEGMENT", $SEGMENT),
 	'otherwise it is, once the current one is half full');
+like(
+	(run_program('pg_waldump', $next))[2],
+	qr/could not find a valid record/,
+	'pg_waldump can learn the segment size from it, and finds no WAL there');
 
 my $inode = (stat $next)[1];
 fill(0.6);
