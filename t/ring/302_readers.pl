@@ -175,6 +175,11 @@ for my $case (
 		$node->restart;
 	}
 	$standby->catch_up($node);
+
+	# After a restart the standby lacks nothing, yet is sent its last segment again, from the file.
+	$node->until_true(
+		"state = 'streaming' AND sent_lsn = pg_current_wal_flush_lsn() FROM pg_stat_replication"
+	);
 	$node->sql('SELECT pg_stat_nvwal_reset()');
 	system_or_bail('pgbench', '-n', '-c2', '-t2000', '-Mprepared', @script,
 		$node->connstr('postgres'));
